@@ -1,0 +1,118 @@
+/* calls CASE COUNT: makes that many calls in the current folder, from open to close.
+ * Prints the nanoseconds that took, and the peak of resident memory in KiB. */
+#include "harness.h"
+
+#include <ppaml/tracer.h>
+#include <pthread.h>
+
+static ppaml_tracer_t tracer;
+static ppaml_phase_t step;
+static ppaml_key_t key;
+static long calls;
+static pthread_barrier_t all_recorded;
+
+static void check(int code) {
+    if (code != 0) {
+        fprintf(stderr, "%s\n", ppaml_last_error());
+        exit(1);
+    }
+}
+
+#define REPEAT(statements)                                                                                             \
+    for (long i = 0, count = calls; i < count; i++) {                                                                  \
+        statements;                                                                                                    \
+    }
+
+static void floor_case(void) { REPEAT(uint64_t a = cycles(); uint64_t b = cycles(); __asm__("" ::"r"(a), "r"(b))) }
+static void clock_case(void) { REPEAT(monotonic_ns(); monotonic_ns()) }
+static void libotf_case(void) { libotf_calls(calls); }
+static void otf2_case(void) { otf2_calls(calls); }
+
+static void plain(void) { REPEAT(check(ppaml_phase_start(&step)); check(ppaml_phase_stop(&step))) }
+static void one_task(void) { REPEAT(check(ppaml_task_start(&step, 7)); check(ppaml_task_stop(&step, 7))) }
+static void new_tasks(void) { REPEAT(check(ppaml_task_start(&step, i)); check(ppaml_task_stop(&step, i))) }
+static void spans(void) { REPEAT(ppaml_span_t span; check(ppaml_span_begin(&step, &span)); check(ppaml_span_end(&span))) }
+
+static inline void call_with(ppaml_value_t value) {
+    check(ppaml_phase_start_with(&step, &value, 1));
+    check(ppaml_phase_stop(&step));
+}
+
+static void integers(void) { REPEAT(call_with(ppaml_int(&key, i & 1023))) }
+static void floats(void) { REPEAT(call_with(ppaml_float(&key, i * 0.37))) }
+static void texts(void) { REPEAT(call_with(ppaml_text(&key, i & 1 ? "accept" : "reject"))) }
+
+static void *worker(void *unused) {
+    plain();
+    pthread_barrier_wait(&all_recorded);
+    return unused;
+}
+
+static void on_threads(int count) {
+    pthread_t threads[16];
+    pthread_barrier_init(&all_recorded, NULL, count);
+    for (int i = 0; i < count; i++)
+        pthread_create(&threads[i], NULL, worker, NULL);
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void one_thread(void) { on_threads(1); }
+static void two_threads(void) { on_threads(2); }
+static void sixteen_threads(void) { on_threads(16); }
+
+static const struct {
+    const char *name;
+    void (*run)(void);
+    int resolution, enabled; /* Both zero for a case that opens no tracer. */
+} cases[] = {
+    {"floor", floor_case, 0, 0},
+    {"clock", clock_case, 0, 0},
+    {"libotf", libotf_case, 0, 0},
+    {"otf2", otf2_case, 0, 0},
+    {"plain", plain, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"nanoseconds", plain, PPAML_RESOLUTION_NS, PPAML_ENABLED},
+    {"disabled", plain, PPAML_RESOLUTION_US, PPAML_DISABLED},
+    {"one-thread", one_thread, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"two-threads", two_threads, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"sixteen-threads", sixteen_threads, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"one-task", one_task, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"new-tasks", new_tasks, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"spans", spans, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"integer", integers, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"float", floats, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"text", texts, PPAML_RESOLUTION_US, PPAML_ENABLED},
+};
+
+/* getrusage would include the process that forked this one. */
+static long peak_kib(void) {
+    char line[256];
+    long peak = -1;
+    FILE *status = fopen("/proc/self/status", "r");
+    while (status && fgets(line, sizeof line, status))
+        sscanf(line, "VmHWM: %ld", &peak);
+    return peak;
+}
+
+int main(int argc, char **argv) {
+    for (size_t c = 0; argc == 3 && c < sizeof cases / sizeof *cases; c++) {
+        if (strcmp(argv[1], cases[c].name) != 0)
+            continue;
+        ppaml_options_t options = {.base = "trace", .resolution = cases[c].resolution, .enabled = cases[c].enabled};
+        calls = atol(argv[2]);
+        uint64_t started = monotonic_ns();
+        if (options.enabled) {
+            check(ppaml_tracer_init_with(&tracer, &options));
+            check(ppaml_phase_init(&tracer, &step, "step"));
+            check(ppaml_key_init(&tracer, &key, "key"));
+        }
+        cases[c].run();
+        if (options.enabled)
+            check(ppaml_tracer_done(&tracer));
+        uint64_t elapsed = monotonic_ns() - started;
+        printf("%" PRIu64 " %ld\n", elapsed, peak_kib());
+        return 0;
+    }
+    fprintf(stderr, "usage: calls CASE COUNT\n");
+    return 2;
+}

@@ -1,0 +1,116 @@
+//! What every entry point passes through: null checks, the last error, and the panic guard.
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, c_char, c_int};
+use std::io::Write;
+use std::panic::{self, AssertUnwindSafe};
+
+use ppamltracer_core::{Error, ErrorKind, Result};
+
+/// Room for the longest path and its cause.
+const MESSAGE_LEN: usize = 4608;
+
+thread_local! {
+    // With no destructor, it still works in `atexit` handlers.
+    static LAST_ERROR: UnsafeCell<[u8; MESSAGE_LEN]> = const { UnsafeCell::new([0; MESSAGE_LEN]) };
+}
+
+/// What a function does, which decides its failure codes.
+#[derive(Clone, Copy)]
+pub enum Action {
+    Open,
+    Record,
+    Other,
+}
+
+impl Action {
+    fn code(self, kind: ErrorKind) -> c_int {
+        use ErrorKind::{Argument, BaseUnset, Close, Closed, Define, Open, Record, Setting};
+        match (self, kind) {
+            (Self::Open, BaseUnset) => 5,
+            (Self::Open, Setting) => 3,
+            (Self::Open, Argument | Open | Define | Record | Close | Closed) | (Self::Record, _) => 2,
+            (Self::Other, _) => 1,
+        }
+    }
+
+    #[inline(always)]
+    pub fn run(self, body: impl FnOnce() -> Result<()>) -> c_int {
+        match panic::catch_unwind(AssertUnwindSafe(body)) {
+            Ok(Ok(())) => 0,
+            Ok(Err(error)) => self.fail(error),
+            Err(_) => self.fail(Error::new(ErrorKind::Record, "internal error in ppamltracer")),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fail(self, error: Error) -> c_int {
+        let mut message = [0; MESSAGE_LEN];
+        let mut room = &mut message[..MESSAGE_LEN - 1];
+        let _ = write!(room, "{error}");
+        let len = MESSAGE_LEN - room.len();
+        // SAFETY: the buffer is this thread's, has room for `len` bytes, and no reference to it exists.
+        LAST_ERROR.with(|last| unsafe { last.get().cast::<u8>().copy_from(message.as_ptr(), len) });
+        self.code(error.kind())
+    }
+}
+
+/// The message of this thread's latest failure, with the path and the system's cause; "" if there
+/// has been none. It is overwritten by the thread's next failure.
+#[unsafe(no_mangle)]
+pub extern "C" fn ppaml_last_error() -> *const c_char {
+    LAST_ERROR.with(|last| last.get().cast_const().cast())
+}
+
+#[cold]
+pub fn refuse(message: &str) -> Error {
+    Error::new(ErrorKind::Argument, message)
+}
+
+#[cold]
+fn null_pointer() -> Error {
+    refuse("an argument is a null pointer")
+}
+
+/// # Safety
+/// `pointer` is null or valid for reading a `T`.
+#[inline(always)]
+pub unsafe fn read<T>(pointer: *const T) -> Result<T> {
+    // SAFETY: it is not null, so the caller's promise applies.
+    if pointer.is_null() { Err(null_pointer()) } else { Ok(unsafe { pointer.read_unaligned() }) }
+}
+
+/// Fills a caller's struct. A failure leaves it blank, so that later calls on it fail too.
+///
+/// # Safety
+/// `pointer` is null or valid for writing a `T`.
+#[inline(always)]
+pub unsafe fn fill<T: Default>(pointer: *mut T, make: impl FnOnce() -> Result<T>) -> Result<()> {
+    if pointer.is_null() {
+        return Err(null_pointer());
+    }
+    let (value, result) = match make() {
+        Ok(value) => (value, Ok(())),
+        Err(error) => (T::default(), Err(error)),
+    };
+    // SAFETY: it is not null, so the caller's promise applies.
+    unsafe { pointer.write_unaligned(value) };
+    result
+}
+
+/// # Safety
+/// `pointer` is null, or a NUL-terminated string that outlives `'a`.
+#[inline(always)]
+pub unsafe fn optional_string<'a>(pointer: *const c_char) -> Option<&'a [u8]> {
+    // SAFETY: it is not null, so the caller's promise applies.
+    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_bytes())
+}
+
+/// # Safety
+/// As for [`optional_string`].
+#[inline(always)]
+pub unsafe fn string<'a>(pointer: *const c_char) -> Result<&'a [u8]> {
+    // SAFETY: the caller's promise is passed on.
+    unsafe { optional_string(pointer) }.ok_or_else(null_pointer)
+}

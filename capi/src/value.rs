@@ -1,0 +1,127 @@
+//! Values on calls, and sampled counters.
+
+use std::ffi::{c_char, c_int};
+use std::mem::MaybeUninit;
+
+use ppamltracer_core::{Counter, Key, MAX_VALUES, Result, Value};
+
+use crate::boundary::{Action, fill, read, refuse, string};
+use crate::tracer::{handle, ppaml_tracer_t};
+
+/// The name of a value on calls.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct ppaml_key_t {
+    opaque: [u64; 2],
+}
+
+/// A series of numbers over time.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct ppaml_counter_t {
+    opaque: [u64; 2],
+}
+
+/// For ppaml_value_t.kind: `integer` holds the value.
+pub const PPAML_VALUE_INT: c_int = 1;
+/// For ppaml_value_t.kind: `real` holds the value.
+pub const PPAML_VALUE_FLOAT: c_int = 2;
+/// For ppaml_value_t.kind: `text` holds the value.
+pub const PPAML_VALUE_TEXT: c_int = 3;
+
+/// A key with its value. Make one with ppaml_int, ppaml_float or ppaml_text.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ppaml_value_t {
+    key: ppaml_key_t,
+    kind: c_int,
+    integer: i64,
+    real: f64,
+    text: *const c_char,
+}
+
+/// # Safety
+/// `values` is null or valid for reading `count` values, and their strings outlive `'a`.
+#[inline(always)]
+unsafe fn convert<'a, 'b>(
+    values: *const ppaml_value_t,
+    count: usize,
+    room: &'b mut [MaybeUninit<Value<'a>>; MAX_VALUES],
+) -> Result<&'b [Value<'a>]> {
+    let room = room.get_mut(..count).ok_or_else(|| refuse("a start or stop takes at most 32 values"))?;
+    for (index, slot) in room.iter_mut().enumerate() {
+        // SAFETY: a null `values` fails at index 0; otherwise the caller's promise applies.
+        let value = unsafe { read(values.wrapping_add(index)) }?;
+        let key = Key::from_bits(value.key.opaque);
+        slot.write(match value.kind {
+            PPAML_VALUE_INT => key.int(value.integer),
+            PPAML_VALUE_FLOAT => key.float(value.real),
+            // SAFETY: the caller's promise is passed on.
+            PPAML_VALUE_TEXT => key.text(unsafe { string(value.text) }?),
+            _ => return Err(refuse("a value was not made by ppaml_int, ppaml_float or ppaml_text")),
+        });
+    }
+    // SAFETY: the loop has filled all `count` slots.
+    Ok(unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), count) })
+}
+
+/// # Safety
+/// As for `convert`.
+#[inline(always)]
+pub unsafe fn with_values<T>(
+    values: *const ppaml_value_t,
+    count: usize,
+    act: impl FnOnce(&[Value<'_>]) -> Result<T>,
+) -> Result<T> {
+    let mut room = [const { MaybeUninit::uninit() }; MAX_VALUES];
+    // SAFETY: the caller's promise is passed on.
+    act(unsafe { convert(values, count, &mut room) }?)
+}
+
+/// For a stop, which takes place even if its values are refused.
+///
+/// # Safety
+/// As for `convert`.
+#[inline(always)]
+pub unsafe fn with_values_or_none(
+    values: *const ppaml_value_t,
+    count: usize,
+    stop: impl FnOnce(&[Value<'_>]) -> Result<()>,
+) -> Result<()> {
+    let mut room = [const { MaybeUninit::uninit() }; MAX_VALUES];
+    // SAFETY: the caller's promise is passed on.
+    let converted = unsafe { convert(values, count, &mut room) };
+    stop(converted.as_deref().unwrap_or_default())?;
+    converted.map(drop)
+}
+
+/// Defines a key. Fails with 1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ppaml_key_init(
+    tracer: *const ppaml_tracer_t,
+    key: *mut ppaml_key_t,
+    name: *const c_char,
+) -> c_int {
+    // SAFETY: the crate's rule for pointers.
+    Action::Other.run(|| unsafe { fill(key, || Ok(ppaml_key_t { opaque: handle(tracer)?.key(string(name)?)?.to_bits() })) })
+}
+
+/// Defines a counter. Fails with 1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ppaml_counter_init(
+    tracer: *const ppaml_tracer_t,
+    counter: *mut ppaml_counter_t,
+    name: *const c_char,
+) -> c_int {
+    // SAFETY: the crate's rule for pointers.
+    Action::Other.run(|| unsafe {
+        fill(counter, || Ok(ppaml_counter_t { opaque: handle(tracer)?.counter(string(name)?)?.to_bits() }))
+    })
+}
+
+/// Records a counter's value now, on this thread's lane. Fails with 2.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ppaml_counter_sample(counter: *const ppaml_counter_t, value: f64) -> c_int {
+    // SAFETY: the crate's rule for pointers.
+    Action::Record.run(|| Counter::from_bits(unsafe { read(counter) }?.opaque).sample(value))
+}

@@ -1,0 +1,58 @@
+# Shared by the scripts: the checkout's folders, and installing what a machine lacks.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+target=${CARGO_TARGET_DIR:-$root/target}
+tools=$target/tools
+export PATH="$tools/bin:$tools/venv/bin:$PATH"
+
+step() { printf '\n== %s\n' "$*" >&2; }
+
+die() {
+    printf '%s: %s\n' "$0" "$*" >&2
+    exit 1
+}
+
+# need_packages PACKAGE=PROOF…  installs each Debian package whose proof, a command or a path, is missing.
+need_packages() {
+    local pair proof missing=() as_root=()
+    for pair in "$@"; do
+        proof=${pair#*=}
+        [[ -e $proof ]] || command -v "$proof" >/dev/null || missing+=("${pair%%=*}")
+    done
+    ((${#missing[@]})) || return 0
+    command -v apt-get >/dev/null || die "install these first (their Debian names): ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    step "installing ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_cargo() {
+    command -v cargo >/dev/null || die "Rust 1.88 or later is needed: see https://rustup.rs"
+}
+
+# Installs the pinned Python tools in a private environment.
+need_python_tools() {
+    cmp -s "$root/ci/requirements.txt" "$tools/venv/requirements.txt" && return 0
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv=/nonexistent
+    step "installing the Python tools"
+    python3 -m venv --clear "$tools/venv"
+    "$tools/venv/bin/pip" install --quiet --requirement "$root/ci/requirements.txt"
+    cp "$root/ci/requirements.txt" "$tools/venv/"
+}
+
+# Installs the product in the build folder, and points compilers and the shell at it.
+use_fresh_install() {
+    prefix=$target/prefix
+    "$root/ci/install" "$prefix" >&2
+    export PATH="$prefix/bin:$PATH" PKG_CONFIG_PATH="$prefix/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}"
+}
+
+# compile OUTPUT ARGUMENT…  builds a C program against the installed library.
+compile() {
+    local flags
+    read -ra flags <<<"$(pkg-config --cflags --libs ppamltracer)"
+    "${CC:-cc}" -O2 -g -Wall -Wextra -Werror -pthread -o "$@" "${flags[@]}" -lm
+}

@@ -1,0 +1,109 @@
+//! A stream's text on its way to the events file.
+
+use std::path::PathBuf;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use crate::error::{FileResult, OnFile};
+use crate::store::encode::Out;
+use crate::store::files;
+use crate::store::side::Side;
+use crate::sys::{self, HeldFile};
+use crate::value::MAX_ENCODED_LEN;
+
+/// A power of two, so that masking an offset keeps it in bounds.
+const CAPACITY: usize = 256 << 10;
+/// The last store may be 16 bytes wide.
+pub const SIDE_LEN: usize = CAPACITY + 16;
+/// Below this there is room for any one record, with its time and values.
+const FULL: usize = CAPACITY - MAX_ENCODED_LEN - 256;
+
+pub struct Buffer {
+    data: NonNull<u8>,
+    len: usize,
+    /// The length of the events file.
+    base: u64,
+    side: Arc<Side>,
+    path: PathBuf,
+    file: Option<HeldFile>,
+    keeps_file_open: bool,
+}
+
+// SAFETY: `data` points into `side`, whose data only this buffer touches.
+unsafe impl Send for Buffer {}
+
+impl Buffer {
+    /// # Safety
+    /// `side` must have [`SIDE_LEN`] bytes of data, which nothing else accesses.
+    pub unsafe fn new(side: Arc<Side>, path: PathBuf, base: u64, keeps_file_open: bool) -> Self {
+        Self { data: side.data(), len: 0, base, side, path, file: None, keeps_file_open }
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.len < FULL
+    }
+
+    #[inline(always)]
+    pub fn draft(&mut self) -> Draft<'_> {
+        Draft { data: self.data, len: self.len, buffer: self }
+    }
+
+    fn text(&self) -> &[u8] {
+        // SAFETY: the range lies within the side's data, and no draft exists while `self` is borrowed.
+        unsafe { std::slice::from_raw_parts(self.data.as_ptr(), self.len.min(CAPACITY)) }
+    }
+
+    /// Appends the text to the events file, and returns that file's length. A failure changes nothing.
+    pub fn drain(&mut self) -> FileResult<u64> {
+        let _guest = sys::Guest::enter();
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => HeldFile::open(&files::existing(), &self.path).on("open", &self.path)?,
+        };
+        files::write_at(&file, self.base, self.text()).on("write", &self.path)?;
+        self.file = self.keeps_file_open.then_some(file);
+        self.base += self.len as u64;
+        self.len = 0;
+        self.side.rebase(self.base);
+        Ok(self.base)
+    }
+
+    /// The events that vanish if this buffer is dropped undrained.
+    pub fn events_at_risk(&self) -> u64 {
+        let is_event = |line: &&[u8]| matches!(line.first(), Some(b'E' | b'L' | b'N' | b'C'));
+        if self.side.volatile { self.text().split(|&byte| byte == b'\n').filter(is_event).count() as u64 } else { 0 }
+    }
+}
+
+/// Text that no reader sees, and no crash keeps, until it is published.
+pub struct Draft<'a> {
+    // Copies, which the compiler can keep in registers across the stores.
+    data: NonNull<u8>,
+    len: usize,
+    buffer: &'a mut Buffer,
+}
+
+impl Draft<'_> {
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.len < FULL
+    }
+
+    #[inline(always)]
+    pub fn publish(self) {
+        self.buffer.len = self.len;
+        // SAFETY: the buffer keeps its side alive.
+        unsafe { Side::publish(self.data, self.buffer.base + self.len as u64) };
+    }
+}
+
+impl Out for Draft<'_> {
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, bytes: [u8; N], len: usize) {
+        const { assert!(CAPACITY + N <= SIDE_LEN) };
+        // SAFETY: the masked offset plus `N` is within the side's `SIDE_LEN` bytes.
+        unsafe { self.data.add(self.len & (CAPACITY - 1)).cast().write(bytes) };
+        self.len += len;
+    }
+}

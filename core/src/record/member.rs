@@ -1,0 +1,237 @@
+//! One writer's share in a trace's files: joining, defining things, and leaving.
+
+use std::fs;
+use std::io::ErrorKind as IoKind;
+use std::sync::Mutex;
+
+use crate::clock::Timebase;
+use crate::error::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
+use crate::options::Settings;
+use crate::store::definitions::{self, Kind};
+use crate::store::encode::{self, Tag};
+use crate::store::side::{Content, Side};
+use crate::store::{Death, Ending, Ledger, Locked, Note, Paths, StreamEntry, TraceEntry, WriterEntry, files};
+use crate::sys::{self, HeldFile, LockMode};
+
+pub struct Member {
+    pub paths: Paths,
+    pub timebase: Timebase,
+    pub trace_id: u64,
+    writer: u32,
+    entry: WriterEntry,
+    /// `None` once the writer has left.
+    presence: Mutex<Option<Presence>>,
+}
+
+struct Presence {
+    ledger: Ledger,
+    _sign_of_life: HeldFile,
+}
+
+/// The files of a new stream.
+pub struct StreamFiles {
+    pub id: u32,
+    pub lane: u32,
+    pub side: Side,
+    /// The time in the events file, and that file's length.
+    pub tick: u64,
+    pub len: u64,
+}
+
+/// How far closing got with a writer's streams.
+pub enum Outcome {
+    /// All are written out; these notes seal them.
+    Finished(Vec<Note>),
+    /// A thread is stuck inside an event, so they are completed from their side files.
+    Stuck,
+    /// Some could not be written, so the side files stay.
+    Failed,
+}
+
+impl Member {
+    /// Joins the trace at the base, or replaces it. A child that inherited its tracer gives the
+    /// trace's id, and never replaces anything. `first` runs under the same lock.
+    pub fn join<T>(
+        settings: &Settings,
+        inherited: Option<u64>,
+        first: impl FnOnce(&Member, &mut Locked<'_>) -> FileResult<T>,
+    ) -> FileResult<(Self, T)> {
+        let _guest = sys::Guest::enter();
+        loop {
+            let mut ledger = Ledger::new(settings.paths.clone());
+            let mut locked = if inherited.is_some() { ledger.lock()? } else { ledger.lock_or_create()? };
+            let trace = match trace_to_join(&locked, settings, inherited)? {
+                Some(trace) => trace,
+                None if locked.is_blank() && !settings.paths.master().exists() => begin_trace(&mut locked, settings)?,
+                None => {
+                    locked.remove_trace()?;
+                    continue;
+                }
+            };
+            locked.reap_some();
+            let member = Self::new(&locked, settings, &trace, inherited.is_some());
+            let entered = member.enter(&mut locked).and_then(|sign| Ok((sign, first(&member, &mut locked)?)));
+            let (sign_of_life, first) = match entered {
+                Ok(entered) => entered,
+                Err(error) => {
+                    member.back_out(locked);
+                    return Err(error);
+                }
+            };
+            drop(locked);
+            *sys::lock(&member.presence) = Some(Presence { ledger, _sign_of_life: sign_of_life });
+            return Ok((member, first));
+        }
+    }
+
+    fn new(locked: &Locked<'_>, settings: &Settings, trace: &TraceEntry, inherited: bool) -> Self {
+        let timebase = Timebase::of(trace, &settings.clock);
+        let (pid, host, journal) = (std::process::id(), sys::host_name(), locked.journal());
+        let rank = settings.job.rank.map(|rank| format!("{} rank {rank}", host.split('.').next().unwrap_or(&host)));
+        let label = match rank {
+            Some(rank) if journal.writers.values().any(|other| other.label == rank) => format!("{rank} pid {pid}"),
+            Some(rank) => rank,
+            None if journal.writers.is_empty() => String::new(),
+            None => format!("pid {pid}"),
+        };
+        let entry = WriterEntry {
+            pid,
+            host,
+            label,
+            run: settings.job.run_id.clone(),
+            inherited,
+            call_ns: timebase.call_cost_ns().saturating_add(settings.binding_cost.as_nanos() as u64),
+            side_dir: settings.side_dir.clone(),
+            ..WriterEntry::default()
+        };
+        let (paths, writer) = (settings.paths.clone(), journal.next_writer());
+        Self { paths, timebase, trace_id: trace.id, writer, entry, presence: Mutex::new(None) }
+    }
+
+    fn enter(&self, locked: &mut Locked<'_>) -> FileResult<HeldFile> {
+        let path = self.paths.writer_lock(self.writer);
+        files::remove(&path)?;
+        let sign_of_life = HeldFile::open(files::existing().create_new(true), &path).on("create", &path)?;
+        match sign_of_life.try_lock(LockMode::Exclusive) {
+            Err(error) if error.kind() != IoKind::Unsupported => return Err(error).on("lock", &path),
+            _ => locked.note([self.entry.note(self.writer)])?,
+        }
+        Ok(sign_of_life)
+    }
+
+    /// After a failed open, leaves no half-made trace and no writer that seems to have crashed.
+    fn back_out(&self, mut locked: Locked<'_>) {
+        locked.remove_leftovers([self.writer]);
+        let _ = if self.writer == 1 { locked.remove_trace() } else { locked.note([Ending::Closed.note(self.writer)]) };
+    }
+
+    /// The name of the writer's first lane.
+    pub fn main_lane_name(&self) -> &str {
+        if self.entry.label.is_empty() { "main" } else { &self.entry.label }
+    }
+
+    /// A lane's name with the writer's label before it.
+    pub fn labelled(&self, name: &[u8]) -> Vec<u8> {
+        [self.entry.label.as_bytes(), if self.entry.label.is_empty() { b"" } else { b" " }, name].concat()
+    }
+
+    /// Runs `act` while holding the trace's lock.
+    pub fn with_ledger<T>(&self, act: impl FnOnce(&mut Locked<'_>) -> FileResult<T>) -> FileResult<T> {
+        let _guest = sys::Guest::enter();
+        match &mut *sys::lock(&self.presence) {
+            Some(presence) => act(&mut presence.ledger.lock()?),
+            None => Err(FileError::refused("add to", &self.paths.master(), "the tracer is closed")),
+        }
+    }
+
+    pub fn define(&self, kind: Kind, name: &[u8], location: Option<(&[u8], u32)>) -> Result<Tag> {
+        let known = sys::lock(&self.presence).as_ref().ok_or(Error::CLOSED)?.ledger.id(kind, name);
+        let id = known.map_or_else(|| self.with_ledger(|ledger| ledger.define(kind, name, location)), Ok);
+        id.map(Tag::new).map_err(|error| error.during(ErrorKind::Define))
+    }
+
+    pub fn create_stream(&self, content: Content, capacity: usize, lane: &[u8]) -> FileResult<StreamFiles> {
+        self.with_ledger(|locked| self.create_stream_in(locked, content, capacity, lane))
+    }
+
+    /// The files come first and the master file last, so the trace is valid at every moment.
+    pub fn create_stream_in(
+        &self,
+        locked: &mut Locked<'_>,
+        content: Content,
+        capacity: usize,
+        lane_name: &[u8],
+    ) -> FileResult<StreamFiles> {
+        let (id, lane, tick) = (locked.journal().next_stream(), locked.next_id(Kind::Lane)?, self.timebase.now());
+        let side_path = self.paths.side(self.entry.side_dir.as_deref(), self.trace_id, id);
+        let mut opening = Vec::new();
+        encode::time(tick, Tag::new(lane), &mut opening);
+        let len = opening.len() as u64;
+        let mut create = || {
+            self.paths.remove_companions(id)?;
+            files::create(&self.paths.events(id), &opening)?;
+            let base = if content == Content::Text { len } else { 0 };
+            let side = Side::create(&side_path, content, self.trace_id, base, capacity)?;
+            locked.add_lane(id, lane_name, Some(StreamEntry::note(id, self.writer, side.volatile)))?;
+            Ok(StreamFiles { id, lane, side, tick, len })
+        };
+        create().inspect_err(|_| locked.remove_unannounced())
+    }
+
+    /// Ends the writer. The last to leave also completes what dead writers left.
+    pub fn leave(&self, outcome: Outcome, lost: u64) -> FileResult<()> {
+        let _guest = sys::Guest::enter();
+        let Some(mut presence) = sys::lock(&self.presence).take() else { return Ok(()) };
+        let mut locked = presence.ledger.lock()?;
+        let lost = (lost > 0).then(|| WriterEntry::lost_note(self.writer, lost));
+        match outcome {
+            Outcome::Finished(seals) => {
+                locked.note(seals.into_iter().chain(lost).chain([Ending::Closed.note(self.writer)]))?;
+                locked.remove_leftovers([self.writer]);
+            }
+            Outcome::Stuck => locked.complete(self.writer, Some(Death::now(self.entry.pid)), Ending::Closed)?,
+            Outcome::Failed => return locked.note(lost),
+        }
+        if locked.is_exclusive() && !locked.journal().unended().is_empty() && !locked.is_in_use() {
+            locked.recover(None, false)?;
+        }
+        Ok(())
+    }
+}
+
+fn trace_to_join(locked: &Locked<'_>, settings: &Settings, inherited: Option<u64>) -> FileResult<Option<TraceEntry>> {
+    let (journal, master) = (locked.journal(), settings.paths.master());
+    let same_run = settings.job.run_id.as_ref().is_some_and(|run| journal.has_run(run));
+    let trace = journal.trace.clone().filter(|trace| match inherited {
+        Some(id) => trace.id == id,
+        None => same_run || locked.is_in_use(),
+    });
+    if trace.is_none() {
+        return match inherited {
+            Some(_) => Err(FileError::refused("join", &master, "another run has replaced the trace")),
+            None if is_font(&master) => Err(FileError::refused("replace", &master, "it is a font, not a trace")),
+            None => Ok(None),
+        };
+    }
+    if !locked.is_exclusive() {
+        let why = "its filesystem has no file locks; give each process its own base, and merge them afterwards";
+        return Err(FileError::refused("join", &master, why));
+    }
+    locked.check_format().map(|()| trace)
+}
+
+/// OpenType fonts share the extension.
+fn is_font(path: &std::path::Path) -> bool {
+    let mut magic = [0; 4];
+    fs::File::open(path).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut magic)).is_ok()
+        && matches!(&magic, b"OTTO" | b"\0\x01\0\0")
+}
+
+fn begin_trace(locked: &mut Locked<'_>, settings: &Settings) -> FileResult<TraceEntry> {
+    let trace = Timebase::new_trace(settings.resolution);
+    let mut header = Vec::new();
+    definitions::header(trace.id, trace.ticks_per_second, &mut header);
+    trace.note().write(&mut header);
+    locked.append(&header).inspect_err(|_| drop(files::remove(&settings.paths.definitions())))?;
+    Ok(trace)
+}

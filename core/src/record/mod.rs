@@ -1,0 +1,25 @@
+//! Recording, from the inside out:
+//!
+//! - `buffer`, `text`, `lanes` and `stream` turn calls into well-nested text, behind a `biased` lock;
+//! - `finished` collects calls that are recorded after the fact;
+//! - `member` is one writer's share in a trace's files, and `recorder` owns its streams;
+//! - `seat` is one thread's use of a recorder, which `local` or a `shortcut` finds from a handle;
+//! - `registry` lists the open tracers, and sees to fork and exit.
+//!
+//! Locks are taken in this order: stray stops, the list of streams or one stream, the ledger.
+
+mod biased;
+mod buffer;
+mod finished;
+mod lanes;
+pub mod local;
+mod member;
+mod recorder;
+pub mod registry;
+mod seat;
+mod shortcut;
+mod stream;
+mod text;
+
+pub use lanes::MAX_DEPTH;
+pub use recorder::SpanId;

@@ -1,0 +1,130 @@
+//! The tracers open in this process, and what becomes of them at a fork and at exit.
+
+use std::cell::Cell;
+use std::mem::{self, ManuallyDrop};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+
+use super::local;
+use super::recorder::Recorder;
+use crate::error::{Error, Result};
+use crate::options::Settings;
+use crate::sys::{self, HeldFiles, ThreadExitHook};
+use crate::tracer::Handle;
+
+struct Registry {
+    open: Vec<Slot>,
+    last_serial: u64,
+    thread_exit: Option<ThreadExitHook>,
+}
+
+#[derive(Clone)]
+struct Slot {
+    tracer: Handle,
+    settings: Arc<Settings>,
+    trace_id: u64,
+    /// Empty in a forked child until its first event, when it joins the trace as a new writer.
+    recorder: Arc<OnceLock<Result<Arc<Recorder>>>>,
+}
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { open: Vec::new(), last_serial: 0, thread_exit: None });
+
+/// Set in a child that a signal handler forked from inside the tracer, whose locks it may hold.
+static UNUSABLE: AtomicBool = AtomicBool::new(false);
+
+fn registry() -> Result<MutexGuard<'static, Registry>> {
+    if UNUSABLE.load(Ordering::Relaxed) { Err(Error::CLOSED) } else { Ok(sys::lock(&REGISTRY)) }
+}
+
+pub fn open(settings: Settings, inherited: Option<u64>) -> Result<Handle> {
+    static HOOKED: AtomicBool = AtomicBool::new(false);
+    if !HOOKED.swap(true, Ordering::Relaxed) {
+        sys::at_fork(before_fork, after_fork_in_parent, after_fork_in_child);
+        sys::at_exit(close_all);
+    }
+    let recorder = Recorder::open(&settings, inherited)?;
+    let mut registry = registry()?;
+    if registry.last_serial == 0 {
+        // Stray memory, or a handle from another copy of this library, is then unlikely to match.
+        registry.last_serial = (sys::random() >> 2 | 1 << 61) & !0xffff_ffff;
+    }
+    registry.last_serial += 1;
+    let (tracer, trace_id) = (Handle(registry.last_serial), recorder.member.trace_id);
+    let recorder = Arc::new(OnceLock::from(Ok(Arc::new(recorder))));
+    registry.open.push(Slot { tracer, settings: Arc::new(settings), trace_id, recorder });
+    Ok(tracer)
+}
+
+fn slot(tracer: Handle) -> Result<Slot> {
+    registry()?.open.iter().find(|slot| slot.tracer == tracer).cloned().ok_or(Error::CLOSED)
+}
+
+pub fn find(tracer: Handle) -> Result<Arc<Recorder>> {
+    let slot = slot(tracer)?;
+    slot.recorder.get_or_init(|| Recorder::open(&slot.settings, Some(slot.trace_id)).map(Arc::new)).clone()
+}
+
+/// `None` in a forked child that never used the tracer.
+pub fn remove(tracer: Handle) -> Result<Option<Arc<Recorder>>> {
+    let slot = {
+        let mut registry = registry()?;
+        let index = registry.open.iter().position(|slot| slot.tracer == tracer).ok_or(Error::CLOSED)?;
+        let slot = registry.open.swap_remove(index);
+        registry.open.shrink_to_fit();
+        slot
+    };
+    let mut unused = false;
+    let recorder = slot.recorder.get_or_init(|| {
+        unused = true;
+        Err(Error::CLOSED)
+    });
+    match recorder {
+        Ok(recorder) => Ok(Some(recorder.clone())),
+        Err(_) if unused => Ok(None),
+        Err(error) => Err(error.causing(crate::ErrorKind::Close, "this process recorded nothing")),
+    }
+}
+
+pub fn watch_this_thread() {
+    if let Ok(mut registry) = registry() {
+        registry.thread_exit.get_or_insert_with(|| ThreadExitHook::new(local::thread_ended)).arm_for_this_thread();
+    }
+}
+
+extern "C" fn close_all() {
+    let _ = std::panic::catch_unwind(|| {
+        let open = local::guarded(|| Ok(registry()?.open.iter().map(|slot| slot.tracer).collect::<Vec<_>>()));
+        // There is nobody left to tell of a failure, but the trace itself shows it.
+        open.into_iter().flatten().for_each(|tracer| drop(tracer.close()));
+    });
+    local::thread_ended(std::ptr::null_mut());
+}
+
+/// The two locks that a child needs. It abandons everything behind the others.
+type Frozen = (MutexGuard<'static, Registry>, HeldFiles);
+
+thread_local! {
+    static FROZEN: Cell<Option<ManuallyDrop<Frozen>>> = const { Cell::new(None) };
+}
+
+extern "C" fn before_fork() {
+    if let Some(registry) = (!local::is_inside()).then(registry).and_then(Result::ok) {
+        FROZEN.set(Some(ManuallyDrop::new((registry, HeldFiles::freeze()))));
+    }
+}
+
+extern "C" fn after_fork_in_parent() {
+    drop(FROZEN.take().map(ManuallyDrop::into_inner));
+}
+
+extern "C" fn after_fork_in_child() {
+    local::forget_inherited();
+    let Some((mut registry, files)) = FROZEN.take().map(ManuallyDrop::into_inner) else {
+        return UNUSABLE.store(true, Ordering::Relaxed);
+    };
+    for slot in &mut registry.open {
+        mem::forget(mem::take(&mut slot.recorder));
+    }
+    // SAFETY: held files belong to recorders, all forgotten by now, or to threads that the child lacks.
+    unsafe { files.close_all() };
+}

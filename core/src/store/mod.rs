@@ -1,0 +1,26 @@
+//! A trace's files: their names, their formats, and completing what a dead writer left.
+//!
+//! `ppamltracer-analysis` reads traces through this module. It is not part of the stable API.
+
+pub(crate) mod batch;
+pub mod definitions;
+pub mod encode;
+pub(crate) mod files;
+mod journal;
+mod ledger;
+mod paths;
+mod recover;
+pub(crate) mod side;
+mod snapshot;
+
+pub use crate::error::{FileError, FileResult, OnFile};
+pub use journal::{Ending, FORMAT, Journal, Note, StreamEntry, TraceEntry, WriterEntry};
+pub use ledger::{Ledger, Locked};
+pub use paths::{Paths, master_text, parse_master};
+pub use recover::{Death, Recovered};
+pub use snapshot::{StreamView, WriterView};
+
+/// An id for a new trace or run.
+pub fn random_id() -> u64 {
+    crate::sys::random()
+}

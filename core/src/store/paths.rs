@@ -1,0 +1,108 @@
+//! The names of a trace's files, and the master file that lists its streams.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::files;
+use crate::error::FileResult;
+
+/// The files of one trace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Paths {
+    base: PathBuf,
+}
+
+impl Paths {
+    /// Drops one trailing `.otf`, as libotf does.
+    pub fn new(base: &Path) -> Self {
+        let bytes = base.as_os_str().as_bytes();
+        Self { base: OsStr::from_bytes(bytes.strip_suffix(b".otf").unwrap_or(bytes)).into() }
+    }
+
+    /// What every file's name starts with.
+    pub fn base(&self) -> &Path {
+        &self.base
+    }
+
+    /// `BASE` followed by `suffix`.
+    pub fn with(&self, suffix: &str) -> PathBuf {
+        let mut name = self.base.clone().into_os_string();
+        name.push(suffix);
+        name.into()
+    }
+
+    /// `BASE.otf`.
+    pub fn master(&self) -> PathBuf {
+        self.with(".otf")
+    }
+
+    /// `BASE.0.def`.
+    pub fn definitions(&self) -> PathBuf {
+        self.of_stream(0, "def")
+    }
+
+    /// `BASE.STREAM.events`.
+    pub fn events(&self, stream: u32) -> PathBuf {
+        self.of_stream(stream, "events")
+    }
+
+    /// `BASE.STREAM.EXTENSION`, the number in hex.
+    pub fn of_stream(&self, stream: u32, extension: &str) -> PathBuf {
+        self.with(&format!(".{stream:x}.{extension}"))
+    }
+
+    /// The file that a writer keeps locked for as long as it lives.
+    pub fn writer_lock(&self, writer: u32) -> PathBuf {
+        self.with(&format!(".{writer:x}.lock"))
+    }
+
+    /// A stream's side file: beside the trace, or in a folder that many traces may share.
+    pub fn side(&self, folder: Option<&Path>, trace_id: u64, stream: u32) -> PathBuf {
+        match folder {
+            Some(folder) => folder.join(format!("ppamltracer-{trace_id:016x}.{stream:x}.side")),
+            None => self.of_stream(stream, "side"),
+        }
+    }
+
+    /// Removes the files that libotf would read along with a stream's events.
+    pub(crate) fn remove_companions(&self, stream: u32) -> FileResult<()> {
+        ["events.z", "def", "def.z", "snaps", "snaps.z", "stats", "stats.z"]
+            .into_iter()
+            .try_for_each(|extension| files::remove(&self.of_stream(stream, extension)))
+    }
+}
+
+/// The lanes of each stream, and whether every line could be read.
+pub fn parse_master(text: &[u8]) -> (BTreeMap<u32, Vec<u32>>, bool) {
+    let text = String::from_utf8_lossy(text);
+    let hex = |digits: &str| u32::from_str_radix(digits.trim(), 16).ok();
+    let mut streams = BTreeMap::<u32, Vec<u32>>::new();
+    let mut readable = true;
+    for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let parsed = line.split_once(':').and_then(|(stream, lanes)| {
+            let lanes = lanes.split(',').filter(|lane| !lane.trim().is_empty()).map(hex);
+            Some((hex(stream).filter(|&stream| stream != 0)?, lanes.collect::<Option<Vec<_>>>()?))
+        });
+        match parsed {
+            Some((stream, lanes)) => streams.entry(stream).or_default().extend(lanes),
+            None => readable = false,
+        }
+    }
+    (streams, readable)
+}
+
+/// A master file with one line for each stream.
+pub fn master_text<'a>(streams: impl IntoIterator<Item = (u32, &'a [u32])>) -> String {
+    let mut text = String::new();
+    for (stream, lanes) in streams {
+        let lanes: Vec<String> = lanes.iter().map(|lane| format!("{lane:x}")).collect();
+        let _ = writeln!(text, "{stream:x}:{}", lanes.join(","));
+    }
+    text
+}

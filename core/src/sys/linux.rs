@@ -1,0 +1,80 @@
+//! Linux.
+
+use std::ffi::c_int;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub use libc::__errno_location as errno;
+
+pub const MONOTONIC: libc::clockid_t = libc::CLOCK_MONOTONIC;
+pub const CANCEL_DISABLE: c_int = 1;
+
+/// The kernel keeps the counter as its clock source only while it is steady and agrees across cores.
+pub fn kernel_trusts_cycles() -> bool {
+    let counter = match std::env::consts::ARCH {
+        "x86_64" => "tsc",
+        "aarch64" => "arch_sys_counter",
+        _ => return false,
+    };
+    fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+        .is_ok_and(|source| source.trim() == counter)
+}
+
+/// Equal in processes whose monotonic clocks are the same clock.
+pub fn boot_id() -> Option<String> {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let time_namespace = fs::read_link("/proc/self/ns/time").unwrap_or_default();
+    let digits: String = time_namespace.to_string_lossy().chars().filter(char::is_ascii_digit).collect();
+    Some(format!("{}.{digits}", boot.trim()))
+}
+
+/// Gives the file real blocks, so that a store through a mapping cannot fail on a full disk.
+pub fn reserve_blocks(file: &File, len: usize) -> io::Result<()> {
+    // SAFETY: the descriptor is open.
+    if unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, len as libc::off_t) } == 0 {
+        return Ok(());
+    }
+    super::file::fill_with_zeros(file, len)
+}
+
+fn membarrier(command: c_int) -> libc::c_long {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) }
+}
+
+pub fn has_fence_for_all_threads() -> bool {
+    let commands = membarrier(libc::MEMBARRIER_CMD_QUERY);
+    commands > 0 && commands as c_int & libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED != 0
+}
+
+/// Returns once every thread of the process has passed a full memory fence.
+pub fn fence_all_threads() {
+    let fence = || membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
+    // Registering takes milliseconds in a threaded process, and most never need it.
+    if !fence() && (membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) != 0 || !fence()) {
+        // A sandbox has since forbidden the call. Pending stores drain far sooner than this.
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+static EXIT_HOOK: OnceLock<extern "C" fn()> = OnceLock::new();
+
+extern "C" fn run_exit_hook() {
+    if let Some(hook) = EXIT_HOOK.get() {
+        hook();
+    }
+}
+
+// A finaliser runs after every `atexit` handler and C++ destructor, which may still be tracing.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static FINALISER: extern "C" fn() = run_exit_hook;
+
+pub fn at_exit(hook: extern "C" fn()) {
+    // The reference pulls the finaliser out of a static library.
+    std::hint::black_box(&FINALISER);
+    let _ = EXIT_HOOK.set(hook);
+}

@@ -1,0 +1,109 @@
+//! Everything that depends on the operating system or the processor.
+
+mod cpu;
+mod file;
+mod mapping;
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod os;
+
+use std::ffi::{CStr, c_int, c_void};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use cpu::{cycles, hex16, thread_id};
+pub use file::{HeldFile, HeldFiles, LockMode, check_size_limit};
+pub use mapping::Mapping;
+pub use os::{at_exit, boot_id, fence_all_threads, has_fence_for_all_threads, kernel_trusts_cycles};
+
+/// The monotonic clock that [`Interval::monotonic`](crate::Interval::monotonic) refers to.
+pub fn monotonic_ns() -> u64 {
+    read_clock(os::MONOTONIC)
+}
+
+pub fn epoch_ns() -> u64 {
+    read_clock(libc::CLOCK_REALTIME)
+}
+
+fn read_clock(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+pub fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the length passed leaves the buffer's last NUL in place.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    CStr::from_bytes_until_nul(&name).map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
+}
+
+/// The pid and the time are mixed in because a forked child inherits the hasher's keys.
+pub fn random() -> u64 {
+    RandomState::new().hash_one((std::process::id(), epoch_ns()))
+}
+
+/// Locks without regard to poison: a panic is reported where it happens, and must not spread.
+#[inline(always)]
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
+    // SAFETY: the handlers stay callable, because libraries that hold this crate are never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+/// Runs a function when a thread ends. Unlike Rust's thread-local destructors, it does not run on
+/// the main thread before `atexit` handlers, and it can be armed again while a thread is ending.
+pub struct ThreadExitHook(Option<libc::pthread_key_t>);
+
+impl ThreadExitHook {
+    pub fn new(hook: extern "C" fn(*mut c_void)) -> Self {
+        let mut key = 0;
+        // SAFETY: `key` is valid for the write, and `hook` stays callable as in `at_fork`.
+        let status = unsafe { libc::pthread_key_create(&mut key, Some(hook)) };
+        Self((status == 0).then_some(key))
+    }
+
+    pub fn arm_for_this_thread(&self) {
+        if let Some(key) = self.0 {
+            // SAFETY: the key is never deleted, and the value is never dereferenced.
+            unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+        }
+    }
+}
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, previous: *mut c_int) -> c_int;
+}
+
+/// Held around system calls: keeps the host's `errno`, and defers `pthread_cancel`, which would
+/// otherwise unwind through us from inside `write`.
+pub struct Guest {
+    errno: c_int,
+    cancel_state: c_int,
+}
+
+impl Guest {
+    pub fn enter() -> Self {
+        let mut cancel_state = 0;
+        // SAFETY: both pointers refer to this thread's own memory.
+        unsafe {
+            pthread_setcancelstate(os::CANCEL_DISABLE, &mut cancel_state);
+            Self { errno: *os::errno(), cancel_state }
+        }
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        // SAFETY: both pointers refer to this thread's own memory.
+        unsafe {
+            pthread_setcancelstate(self.cancel_state, &mut self.cancel_state);
+            *os::errno() = self.errno;
+        }
+    }
+}
