@@ -56,3 +56,9 @@ compile() {
     read -ra flags <<<"$(pkg-config --cflags --libs ppamltracer)"
     "${CC:-cc}" -O2 -g -Wall -Wextra -Werror -pthread -o "$@" "${flags[@]}" -lm
 }
+
+need_mpi() { need_packages openmpi-bin=mpirun libopenmpi-dev=/usr/lib/"$(uname -m)"-linux-gnu/openmpi/include/mpi.h; }
+
+need_libotf() {
+    need_packages otf-trace=otfprofile libopen-trace-format-dev=/usr/include/open-trace-format/otf.h
+}

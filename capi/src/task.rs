@@ -115,7 +115,11 @@ pub unsafe extern "C" fn ppaml_task_stop_with(
 /// Puts the calls that a task starts from now on in a lane of this name. The task keeps the lane
 /// until this is called with NULL. Fails with 1.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ppaml_tracer_name_task(tracer: *const ppaml_tracer_t, task: u64, name: *const c_char) -> c_int {
+pub unsafe extern "C" fn ppaml_tracer_name_task(
+    tracer: *const ppaml_tracer_t,
+    task: u64,
+    name: *const c_char,
+) -> c_int {
     // SAFETY: the crate's rule for pointers.
     Action::Other.run(|| unsafe {
         match optional_string(name) {

@@ -53,7 +53,8 @@ impl ppaml_options_t {
             return Err(refuse("ppaml_options_t was not zeroed before use"));
         }
         // SAFETY: the caller's promise is passed on.
-        let [base, side_dir, run_id] = [self.base, self.side_dir, self.run_id].map(|text| unsafe { optional_string(text) });
+        let [base, side_dir, run_id] =
+            [self.base, self.side_dir, self.run_id].map(|text| unsafe { optional_string(text) });
         let mut options = Options::new();
         if let Some(base) = base {
             options = options.base(OsStr::from_bytes(base));

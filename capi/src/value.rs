@@ -41,32 +41,23 @@ pub struct ppaml_value_t {
 }
 
 /// # Safety
-/// `values` is null or valid for reading `count` values, and their strings outlive `'a`.
+/// `value` is null or valid for reading, and its string outlives `'a`.
 #[inline(always)]
-unsafe fn convert<'a, 'b>(
-    values: *const ppaml_value_t,
-    count: usize,
-    room: &'b mut [MaybeUninit<Value<'a>>; MAX_VALUES],
-) -> Result<&'b [Value<'a>]> {
-    let room = room.get_mut(..count).ok_or_else(|| refuse("a start or stop takes at most 32 values"))?;
-    for (index, slot) in room.iter_mut().enumerate() {
-        // SAFETY: a null `values` fails at index 0; otherwise the caller's promise applies.
-        let value = unsafe { read(values.wrapping_add(index)) }?;
-        let key = Key::from_bits(value.key.opaque);
-        slot.write(match value.kind {
-            PPAML_VALUE_INT => key.int(value.integer),
-            PPAML_VALUE_FLOAT => key.float(value.real),
-            // SAFETY: the caller's promise is passed on.
-            PPAML_VALUE_TEXT => key.text(unsafe { string(value.text) }?),
-            _ => return Err(refuse("a value was not made by ppaml_int, ppaml_float or ppaml_text")),
-        });
+unsafe fn convert<'a>(value: *const ppaml_value_t) -> Result<Value<'a>> {
+    // SAFETY: the caller's promise is passed on.
+    let value = unsafe { read(value) }?;
+    let key = Key::from_bits(value.key.opaque);
+    match value.kind {
+        PPAML_VALUE_INT => Ok(key.int(value.integer)),
+        PPAML_VALUE_FLOAT => Ok(key.float(value.real)),
+        // SAFETY: the caller's promise is passed on.
+        PPAML_VALUE_TEXT => Ok(key.text(unsafe { string(value.text) }?)),
+        _ => Err(refuse("a value was not made by ppaml_int, ppaml_float or ppaml_text")),
     }
-    // SAFETY: the loop has filled all `count` slots.
-    Ok(unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), count) })
 }
 
 /// # Safety
-/// As for `convert`.
+/// `values` is null or valid for reading `count` values.
 #[inline(always)]
 pub unsafe fn with_values<T>(
     values: *const ppaml_value_t,
@@ -74,25 +65,28 @@ pub unsafe fn with_values<T>(
     act: impl FnOnce(&[Value<'_>]) -> Result<T>,
 ) -> Result<T> {
     let mut room = [const { MaybeUninit::uninit() }; MAX_VALUES];
-    // SAFETY: the caller's promise is passed on.
-    act(unsafe { convert(values, count, &mut room) }?)
+    let room = room.get_mut(..count).ok_or_else(|| refuse("a start or stop takes at most 32 values"))?;
+    for (index, slot) in room.iter_mut().enumerate() {
+        // SAFETY: a null `values` fails at index 0; otherwise the caller's promise applies.
+        slot.write(unsafe { convert(values.wrapping_add(index)) }?);
+    }
+    // SAFETY: the loop has filled all `count` slots.
+    act(unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), count) })
 }
 
 /// For a stop, which takes place even if its values are refused.
 ///
 /// # Safety
-/// As for `convert`.
+/// As for [`with_values`].
 #[inline(always)]
 pub unsafe fn with_values_or_none(
     values: *const ppaml_value_t,
     count: usize,
-    stop: impl FnOnce(&[Value<'_>]) -> Result<()>,
+    stop: impl Fn(&[Value<'_>]) -> Result<()>,
 ) -> Result<()> {
-    let mut room = [const { MaybeUninit::uninit() }; MAX_VALUES];
     // SAFETY: the caller's promise is passed on.
-    let converted = unsafe { convert(values, count, &mut room) };
-    stop(converted.as_deref().unwrap_or_default())?;
-    converted.map(drop)
+    unsafe { with_values(values, count, |values| Ok(stop(values))) }
+        .unwrap_or_else(|refusal| stop(&[]).and(Err(refusal)))
 }
 
 /// Defines a key. Fails with 1.
@@ -103,7 +97,8 @@ pub unsafe extern "C" fn ppaml_key_init(
     name: *const c_char,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Other.run(|| unsafe { fill(key, || Ok(ppaml_key_t { opaque: handle(tracer)?.key(string(name)?)?.to_bits() })) })
+    Action::Other
+        .run(|| unsafe { fill(key, || Ok(ppaml_key_t { opaque: handle(tracer)?.key(string(name)?)?.to_bits() })) })
 }
 
 /// Defines a counter. Fails with 1.

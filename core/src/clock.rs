@@ -43,7 +43,7 @@ impl Interval {
 /// Turns this process's clocks into the ticks of one trace.
 #[derive(Clone, Debug)]
 pub(crate) struct Timebase {
-    counts_cycles: bool,
+    pub counts_cycles: bool,
     manual: Option<Arc<AtomicU64>>,
     zero_monotonic_ns: i64,
     zero_epoch_ns: i64,
@@ -203,10 +203,6 @@ impl StreamClock {
 
     fn read(timebase: &Timebase) -> Reading {
         tightest_reading(sys::cycles, || timebase.since_zero(sys::monotonic_ns()))
-    }
-
-    pub fn counts_cycles(&self) -> bool {
-        self.timebase.counts_cycles
     }
 
     /// The cycle counter, or 0 where it is not used.

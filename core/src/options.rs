@@ -175,7 +175,10 @@ impl Options {
         let resolutions = [("us", Resolution::Microseconds), ("ns", Resolution::Nanoseconds)];
         let clocks = [("auto", Clock::Auto), ("monotonic", Clock::Monotonic)];
         let base = self.base.or_else(|| read(variable::BASE).map(PathBuf::from)).ok_or_else(|| {
-            Error::new(ErrorKind::BaseUnset, format!("no trace base was given, and {} is unset or empty", variable::BASE))
+            Error::new(
+                ErrorKind::BaseUnset,
+                format!("no trace base was given, and {} is unset or empty", variable::BASE),
+            )
         })?;
         let side_dir = self.side_dir.or_else(|| read(variable::SIDE_DIR).map(PathBuf::from));
         Ok(Some(Settings {

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 
 use crate::clock::Interval;
 use crate::error::Result;
-use crate::record::{SpanId, local};
+use crate::record::{SpanId, Spread, local};
 use crate::store::definitions::Kind;
 use crate::store::encode::Tag;
 use crate::tracer::{Handle, check_name};
@@ -43,13 +43,21 @@ impl Phase {
     /// [`Phase::start`], with values on the call.
     #[inline(always)]
     pub fn start_with(self, values: &[Value<'_>]) -> Result<()> {
-        self.tracer.unless_disabled(#[inline(always)] || self.start_checked(Checked::new(self.tracer, values)?))
+        self.tracer.unless_disabled(
+            #[inline(always)]
+            || self.start_checked(Checked::new(self.tracer, values)?),
+        )
     }
 
     /// [`Phase::stop`], with values on the call. They replace the start's values of the same key.
     #[inline(always)]
     pub fn stop_with(self, values: &[Value<'_>]) -> Result<()> {
-        ending(self.tracer, values, #[inline(always)] |values| self.stop_checked(values))
+        ending(
+            self.tracer,
+            values,
+            #[inline(always)]
+            |values| self.stop_checked(values),
+        )
     }
 
     /// The part of [`Phase::start`] that cannot fail or panic, for bindings that count instructions.
@@ -57,38 +65,50 @@ impl Phase {
     #[doc(hidden)]
     #[inline(always)]
     pub fn try_start(self) -> bool {
-        local::quickly(self.tracer, #[inline(always)] |text| text.try_start(self.tag, ()))
+        local::quickly(
+            self.tracer,
+            #[inline(always)]
+            |text, count| text.try_start(count, self.tag, ()),
+        )
     }
 
     /// As [`Phase::try_start`], for [`Phase::stop`].
     #[doc(hidden)]
     #[inline(always)]
     pub fn try_stop(self) -> bool {
-        local::quickly(self.tracer, #[inline(always)] |text| text.try_stop(self.tag, ()))
+        local::quickly(
+            self.tracer,
+            #[inline(always)]
+            |text, count| text.try_stop(count, self.tag, ()),
+        )
     }
 
     #[inline(always)]
     fn start_checked(self, values: impl Values) -> Result<()> {
-        let quick = local::quickly(self.tracer, #[inline(always)] |text| text.try_start(self.tag, values));
-        if quick || self.tracer.is_disabled() { Ok(()) } else { self.start_slowly(values) }
+        let quick = local::quickly(
+            self.tracer,
+            #[inline(always)]
+            |text, count| text.try_start(count, self.tag, values),
+        );
+        if quick || self.tracer.is_disabled() {
+            Ok(())
+        } else {
+            local::record(self.tracer, move |seat| seat.start(self.tag, values))
+        }
     }
 
     #[inline(always)]
     fn stop_checked(self, values: impl Values) -> Result<()> {
-        let quick = local::quickly(self.tracer, #[inline(always)] |text| text.try_stop(self.tag, values));
-        if quick || self.tracer.is_disabled() { Ok(()) } else { self.stop_slowly(values) }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn start_slowly(self, values: impl Values) -> Result<()> {
-        local::record(self.tracer, |seat| seat.start(self.tag, values))
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn stop_slowly(self, values: impl Values) -> Result<()> {
-        local::record(self.tracer, |seat| seat.stop(self.tag, values))
+        let quick = local::quickly(
+            self.tracer,
+            #[inline(always)]
+            |text, count| text.try_stop(count, self.tag, values),
+        );
+        if quick || self.tracer.is_disabled() {
+            Ok(())
+        } else {
+            local::record(self.tracer, move |seat| seat.stop(self.tag, values))
+        }
     }
 
     /// Starts a call that stops when the guard is dropped.
@@ -125,7 +145,19 @@ impl Phase {
         if self.tracer.is_disabled() {
             return Ok(Span { tracer: self.tracer, id: SpanId::default() });
         }
-        let id = local::record(self.tracer, #[inline(always)] |seat| seat.begin(self.tag, lane, values))?;
+        let quick = match lane {
+            Some(_) => None,
+            None => local::quickly_shared(
+                self.tracer,
+                |seat| seat.spread,
+                #[inline(always)]
+                |stream, count, spread| stream.try_begin(count, spread, self.tag, values),
+            ),
+        };
+        let id = match quick {
+            Some(id) => id,
+            None => local::record(self.tracer, move |seat| seat.recorder().begin(seat.spread, self.tag, lane, values))?,
+        };
         Ok(Span { tracer: self.tracer, id })
     }
 
@@ -204,10 +236,18 @@ impl Span {
 
     #[inline(always)]
     fn finish(&self, values: impl Values) -> Result<()> {
-        if self.tracer.is_disabled() {
-            return Ok(());
+        let Self { tracer, id } = *self;
+        let quick = local::quickly_shared(
+            tracer,
+            |_| id.spread(),
+            #[inline(always)]
+            |stream, count, _| stream.try_end(count, id, values),
+        );
+        if quick.is_some() || tracer.is_disabled() {
+            Ok(())
+        } else {
+            local::record(tracer, move |seat| seat.recorder().end(id, values))
         }
-        local::record(self.tracer, #[inline(always)] |seat| seat.recorder().end(self.id, values))
     }
 
     /// The span as two numbers, for bindings. The call goes on.
@@ -239,13 +279,13 @@ impl Task {
     /// Starts a call on the task.
     #[inline]
     pub fn start(self) -> Result<()> {
-        self.phase.tracer.unless_disabled(#[inline(always)] || self.start_checked(()))
+        self.start_checked(())
     }
 
     /// Stops a call, by the rule of [`Phase::stop`].
     #[inline]
     pub fn stop(self) -> Result<()> {
-        self.phase.tracer.unless_disabled(#[inline(always)] || self.stop_checked(()))
+        self.stop_checked(())
     }
 
     /// [`Task::start`], with values on the call.
@@ -261,12 +301,32 @@ impl Task {
     #[inline(always)]
     fn start_checked(self, values: impl Values) -> Result<()> {
         let Phase { tracer, tag } = self.phase;
-        local::record(tracer, #[inline(always)] |seat| seat.recorder().start_task(self.id, tag, values))
+        let quick = local::quickly_shared(
+            tracer,
+            |_| Spread::of(self.id),
+            #[inline(always)]
+            |stream, count, _| stream.try_start_task(count, self.id, tag, values),
+        );
+        if quick.is_some() || tracer.is_disabled() {
+            Ok(())
+        } else {
+            local::record(tracer, move |seat| seat.recorder().start_task(self.id, tag, values))
+        }
     }
 
     #[inline(always)]
     fn stop_checked(self, values: impl Values) -> Result<()> {
         let Phase { tracer, tag } = self.phase;
-        local::record(tracer, #[inline(always)] |seat| seat.stop_task(self.id, tag, values))
+        let quick = local::quickly_shared(
+            tracer,
+            |_| Spread::of(self.id),
+            #[inline(always)]
+            |stream, count, _| stream.try_stop_task(count, self.id, tag, values),
+        );
+        if quick.is_some() || tracer.is_disabled() {
+            Ok(())
+        } else {
+            local::record(tracer, move |seat| seat.recorder().stop_task(self.id, tag, values, seat.own()))
+        }
     }
 }

@@ -108,7 +108,9 @@ pub struct Counter {
 impl Counter {
     /// Records the counter's value now, on this thread's lane.
     pub fn sample(self, value: f64) -> Result<()> {
-        if self.tracer.is_disabled() || local::quickly(self.tracer, |text| text.try_sample(self.tag, value)) {
+        if self.tracer.is_disabled()
+            || local::quickly(self.tracer, |text, count| text.try_sample(count, self.tag, value))
+        {
             return Ok(());
         }
         local::record(self.tracer, |seat| seat.sample(self.tag, value))

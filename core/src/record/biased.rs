@@ -9,10 +9,10 @@ use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, compiler_fence};
-use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::latch::{Latch, Latched};
 use crate::sys;
 
 /// Turns of the owner's without a visit before the bias returns. It spreads the cost of a fence.
@@ -26,7 +26,7 @@ pub struct Biased<T> {
     busy: AtomicBool,
     biased: AtomicBool,
     value: UnsafeCell<T>,
-    gate: Mutex<Gate>,
+    gate: Latch<Gate>,
 }
 
 struct Gate {
@@ -46,7 +46,7 @@ pub struct Stuck;
 impl<T> Biased<T> {
     /// A lock with no owner, which works as a mutex.
     pub fn new(value: T) -> Self {
-        let gate = Mutex::new(Gate { revoked: true, turns_until_bias: None });
+        let gate = Latch::new(Gate { revoked: true, turns_until_bias: None });
         Self { busy: AtomicBool::new(false), biased: AtomicBool::new(false), value: value.into(), gate }
     }
 
@@ -73,7 +73,7 @@ impl<T> Biased<T> {
         if self.busy.load(Relaxed) {
             return Err(Stuck);
         }
-        let mut gate = sys::lock(&self.gate);
+        let mut gate = self.gate.lock();
         // Keeps out a signal handler on this thread.
         self.busy.store(true, Relaxed);
         compiler_fence(SeqCst);
@@ -89,9 +89,8 @@ impl<T> Biased<T> {
     }
 
     /// Enters from any thread. The owner may too, but then pays for a fence.
-    #[inline(always)]
     pub fn visit(&self) -> Result<Guard<'_, T>, Stuck> {
-        let mut gate = sys::lock(&self.gate);
+        let mut gate = self.gate.lock();
         if let Some(turns) = &mut gate.turns_until_bias {
             *turns = CALM_TURNS;
         }
@@ -100,6 +99,14 @@ impl<T> Biased<T> {
             gate.revoked = true;
         }
         Ok(Guard { lock: self, gate, as_owner: false })
+    }
+
+    /// Enters a lock that has no owner, unless it is taken.
+    #[inline(always)]
+    pub fn try_unowned<R>(&self, act: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        let gate = self.gate.try_lock()?;
+        // SAFETY: we hold the mutex, and no owner is inside or can enter without it.
+        if gate.revoked { act(unsafe { &mut *self.value.get() }) } else { None }
     }
 
     #[cold]
@@ -144,7 +151,7 @@ impl<T> Drop for Quick<'_, T> {
 /// Access under the mutex.
 pub struct Guard<'a, T> {
     lock: &'a Biased<T>,
-    gate: MutexGuard<'a, Gate>,
+    gate: Latched<'a, Gate>,
     as_owner: bool,
 }
 

@@ -69,7 +69,13 @@ pub struct Lanes {
 
 impl Lanes {
     pub fn new() -> Self {
-        Self { all: Vec::new(), idle: Vec::new(), idle_by_name: HashMap::new(), newest_task: None, tasks: HashMap::default() }
+        Self {
+            all: Vec::new(),
+            idle: Vec::new(),
+            idle_by_name: HashMap::new(),
+            newest_task: None,
+            tasks: HashMap::default(),
+        }
     }
 
     /// Adds an idle lane.
@@ -78,7 +84,14 @@ impl Lanes {
         // A random start keeps a forked child from mistaking its parent's spans for its own.
         let generation = crate::sys::random() as u32;
         let name = name.map(Box::from);
-        self.all.push(Lane { calls: Vec::with_capacity(8), tag, holder: Holder::Nobody, too_deep: 0, generation, name });
+        self.all.push(Lane {
+            calls: Vec::with_capacity(8),
+            tag,
+            holder: Holder::Nobody,
+            too_deep: 0,
+            generation,
+            name,
+        });
         self.release(self.all.len() - 1);
     }
 
@@ -91,8 +104,15 @@ impl Lanes {
         self.all.iter().enumerate()
     }
 
-    /// Takes an idle lane of this name, after `define` has supplied one if there is none.
+    /// Takes an idle lane that has no name.
     #[inline(always)]
+    pub fn try_take(&mut self, holder: Holder) -> Option<usize> {
+        let lane = self.idle.pop()?;
+        self.all.get_mut(lane)?.holder = holder;
+        Some(lane)
+    }
+
+    /// Takes an idle lane of this name, after `define` has supplied one if there is none.
     pub fn take(&mut self, name: Option<&[u8]>, holder: Holder, define: impl Fn() -> Result<Tag>) -> Result<usize> {
         loop {
             let idle = match name {
@@ -110,13 +130,14 @@ impl Lanes {
     }
 
     #[inline(always)]
-    fn release(&mut self, index: usize) {
+    pub fn release(&mut self, index: usize) {
         let lane = &mut self.all[index];
         lane.holder = Holder::Nobody;
         lane.generation = lane.generation.wrapping_add(1);
         if lane.name.is_none() { self.idle.push(index) } else { self.release_named(index) }
     }
 
+    #[cold]
     #[inline(never)]
     fn release_named(&mut self, index: usize) {
         self.idle_by_name.entry(self.all[index].name.clone().unwrap_or_default()).or_default().push(index);
@@ -129,7 +150,6 @@ impl Lanes {
     }
 
     /// Frees a lane that was only held for its open calls, once it has none.
-    #[inline(always)]
     pub fn release_if_done(&mut self, index: usize) {
         let lane = &self.all[index];
         if !lane.calls.is_empty() {
@@ -137,11 +157,25 @@ impl Lanes {
         }
         match lane.holder {
             Holder::Span | Holder::LeftBy(_) => self.release(index),
-            Holder::Task(task) if lane.name.is_none() && self.newest_task != Some((task, index)) => {
-                self.tasks.remove(&task);
-                self.release(index);
-            }
-            Holder::Task(_) | Holder::Thread | Holder::Nobody => {}
+            Holder::Task(task) => self.task_stopped(task, index),
+            Holder::Thread | Holder::Nobody => {}
+        }
+    }
+
+    /// As [`Lanes::release_if_done`], for a lane known to be this task's.
+    #[inline(always)]
+    pub fn task_stopped(&mut self, task: u64, index: usize) {
+        if !matches!(self.newest_task, Some((newest, _)) if newest == task) {
+            self.release_listed_task(task, index);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn release_listed_task(&mut self, task: u64, index: usize) {
+        if self.all[index].calls.is_empty() && self.all[index].name.is_none() {
+            self.tasks.remove(&task);
+            self.release(index);
         }
     }
 
@@ -149,26 +183,49 @@ impl Lanes {
     pub fn of_task(&self, task: u64) -> Option<usize> {
         match self.newest_task {
             Some((newest, lane)) if newest == task => Some(lane),
-            _ => self.tasks.get(&task).copied(),
+            _ if self.tasks.is_empty() => None,
+            _ => self.of_listed_task(task),
         }
     }
 
-    /// The task's lane, which it takes now if it has none.
+    #[cold]
+    #[inline(never)]
+    fn of_listed_task(&self, task: u64) -> Option<usize> {
+        self.tasks.get(&task).copied()
+    }
+
+    /// The task's lane, which it takes now if it has none. `None` if no lane is free.
     #[inline(always)]
-    pub fn for_task(&mut self, task: u64, define: impl Fn() -> Result<Tag>) -> Result<usize> {
+    pub fn try_for_task(&mut self, task: u64) -> Option<usize> {
         if let Some(lane) = self.of_task(task) {
-            return Ok(lane);
+            return Some(lane);
         }
-        let lane = match self.newest_task.take() {
+        let lane = match self.newest_task {
             Some((_, lane)) if self.all[lane].calls.is_empty() => lane,
-            busy => {
-                self.tasks.extend(busy);
-                self.take(None, Holder::Task(task), define)?
-            }
+            _ => self.list_newest_task()?,
         };
         self.all[lane].holder = Holder::Task(task);
         self.newest_task = Some((task, lane));
-        Ok(lane)
+        Some(lane)
+    }
+
+    /// Makes way for a newer task, and returns an idle lane for it.
+    #[cold]
+    #[inline(never)]
+    fn list_newest_task(&mut self) -> Option<usize> {
+        let lane = self.idle.pop()?;
+        self.tasks.extend(self.newest_task.take());
+        Some(lane)
+    }
+
+    /// As [`Lanes::try_for_task`], after `define` has supplied a lane if none is free.
+    pub fn for_task(&mut self, task: u64, define: impl Fn() -> Result<Tag>) -> Result<usize> {
+        loop {
+            match self.try_for_task(task) {
+                Some(lane) => return Ok(lane),
+                None => self.add(define()?, None),
+            }
+        }
     }
 
     /// Moves a task to a lane of this name, or back to taking lanes as it needs them.

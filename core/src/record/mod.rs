@@ -1,7 +1,7 @@
 //! Recording, from the inside out:
 //!
 //! - `buffer`, `text`, `lanes` and `stream` turn calls into well-nested text, behind a `biased` lock;
-//! - `finished` collects calls that are recorded after the fact;
+//! - `tasks` puts spans and tasks on shared streams, and `finished` collects calls that are recorded after the fact;
 //! - `member` is one writer's share in a trace's files, and `recorder` owns its streams;
 //! - `seat` is one thread's use of a recorder, which `local` or a `shortcut` finds from a handle;
 //! - `registry` lists the open tracers, and sees to fork and exit.
@@ -12,6 +12,7 @@ mod biased;
 mod buffer;
 mod finished;
 mod lanes;
+mod latch;
 pub mod local;
 mod member;
 mod recorder;
@@ -19,7 +20,8 @@ pub mod registry;
 mod seat;
 mod shortcut;
 mod stream;
+mod tasks;
 mod text;
 
 pub use lanes::MAX_DEPTH;
-pub use recorder::SpanId;
+pub use tasks::{SpanId, Spread};

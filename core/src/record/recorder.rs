@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::biased::{Biased, Guard, Stuck};
 use super::buffer::{Buffer, SIDE_LEN};
 use super::finished::Batch;
-use super::lanes::{Caller, Holder, Lanes};
+use super::lanes::{Holder, Lanes};
 use super::member::{Member, Outcome, StreamFiles};
 use super::stream::Stream;
+use super::tasks::TaskStreams;
 use super::text::Text;
 use crate::clock::{Interval, StreamClock};
 use crate::error::{Error, ErrorKind, FileResult, Result};
@@ -20,17 +21,11 @@ use crate::store::side::{Content, Side};
 use crate::sys;
 use crate::value::Values;
 
-/// Tasks are spread over this many streams by id. A prime suits both counters and addresses.
-const TASK_STREAMS: usize = 7;
 /// Later streams open their file for each drain, so that we never use up the host's descriptors.
 const STREAMS_WITH_OPEN_FILES: usize = 16;
 
 /// A stream, until the tracer closes.
 pub type StreamLock = Biased<Option<Stream>>;
-
-/// A span's generation (32 bits), lane (24) and task stream (8).
-#[derive(Clone, Copy, Debug, Default)]
-pub struct SpanId(pub u64);
 
 /// What a lane is for, which gives it its default name.
 #[derive(Clone, Copy)]
@@ -43,7 +38,7 @@ pub struct Recorder {
     pub member: Member,
     closed: AtomicBool,
     streams: Mutex<Streams>,
-    task_streams: [OnceLock<Result<Arc<StreamLock>>>; TASK_STREAMS],
+    pub(super) task_streams: TaskStreams,
     /// An error stays, as a stream's does.
     batch: Mutex<Option<Result<Batch>>>,
     /// One stop at a time searches other lanes, or two could each miss the call meant for them.
@@ -99,7 +94,7 @@ impl Recorder {
             member,
             closed: AtomicBool::new(false),
             streams: Mutex::new(Streams { all: vec![stream.clone()], vacant: vec![stream] }),
-            task_streams: Default::default(),
+            task_streams: TaskStreams::new(),
             batch: Mutex::default(),
             stray_stops: Mutex::default(),
             lanes_by_role: [AtomicU32::new(1), AtomicU32::new(0)],
@@ -155,6 +150,10 @@ impl Recorder {
         streams.vacant.pop().map_or_else(|| self.new_stream(&mut streams, Role::Thread, name), Ok)
     }
 
+    pub(super) fn new_task_stream(&self) -> Result<Arc<StreamLock>> {
+        self.new_stream(&mut sys::lock(&self.streams), Role::Task, None)
+    }
+
     pub fn take_back(&self, stream: Arc<StreamLock>) {
         let mut streams = sys::lock(&self.streams);
         if !self.is_closed() {
@@ -162,92 +161,7 @@ impl Recorder {
         }
     }
 
-    #[inline(always)]
-    fn with_task_stream<T>(&self, task: u64, act: impl FnOnce(&mut Stream) -> Result<T>) -> Result<T> {
-        let index = task as usize % TASK_STREAMS;
-        let stream = match self.task_streams[index].get() {
-            Some(Ok(stream)) => stream,
-            _ => self.new_task_stream(index)?,
-        };
-        match stream.visit().as_deref_mut() {
-            Ok(Some(stream)) => act(stream),
-            _ => Err(Error::CLOSED),
-        }
-    }
-
-    #[cold]
-    fn new_task_stream(&self, index: usize) -> Result<&Arc<StreamLock>> {
-        let create = || self.new_stream(&mut sys::lock(&self.streams), Role::Task, None);
-        self.task_streams[index].get_or_init(create).as_ref().map_err(Error::clone)
-    }
-
-    #[inline(always)]
-    pub fn start_task(&self, task: u64, phase: Tag, values: impl Values) -> Result<()> {
-        self.with_task_stream(task, #[inline(always)] |stream| {
-            let id = stream.id;
-            let lane = stream.lanes.for_task(task, || self.define_lane(id, Role::Task, None))?;
-            stream.start(lane, phase, values)
-        })
-    }
-
-    /// `false`, with nothing done, unless this is the phase of the task's innermost call.
-    #[inline(always)]
-    pub fn try_stop_task(&self, task: u64, phase: Tag, values: impl Values) -> Result<bool> {
-        self.with_task_stream(task, #[inline(always)] |stream| match stream.lanes.of_task(task) {
-            Some(lane) => Ok(stream.try_stop_on(lane, phase, values)),
-            None => Ok(false),
-        })
-    }
-
-    #[cold]
-    pub fn stop_task(&self, task: u64, phase: Tag, values: impl Values, own: Own<'_>) -> Result<()> {
-        let (tick, stopped) = self.with_task_stream(task, |stream| {
-            let tick = stream.text.now();
-            Ok((tick, stream.stop(Caller::Task(task), phase, tick, values)?))
-        })?;
-        if stopped || self.stop_elsewhere(phase, tick, values, own)? {
-            return Ok(());
-        }
-        self.with_task_stream(task, |stream| stream.note_unmatched(phase.id(), tick))
-    }
-
-    pub fn name_task(&self, task: u64, name: Option<&[u8]>) -> Result<()> {
-        self.with_task_stream(task, |stream| {
-            let id = stream.id;
-            stream.lanes.name_task(task, name, || self.define_lane(id, Role::Task, name))
-        })
-    }
-
-    /// Begins a span in the task stream that `spread` selects.
-    #[inline(always)]
-    pub fn begin(&self, spread: u8, phase: Tag, name: Option<&[u8]>, values: impl Values) -> Result<SpanId> {
-        self.with_task_stream(spread.into(), #[inline(always)] |stream| {
-            let id = stream.id;
-            let lane = stream.lanes.take(name, Holder::Span, || self.define_lane(id, Role::Task, name))?;
-            stream.start(lane, phase, values)?;
-            Ok(SpanId(u64::from(stream.lanes[lane].generation) << 32 | (lane as u64) << 8 | u64::from(spread)))
-        })
-    }
-
-    #[inline(always)]
-    pub fn end(&self, span: SpanId, values: impl Values) -> Result<()> {
-        let (generation, index) = ((span.0 >> 32) as u32, (span.0 as u32 >> 8) as usize);
-        self.with_task_stream(span.0 & 0xff, #[inline(always)] |stream| {
-            let lane = stream.lanes.get_mut(index).filter(|lane| matches!(lane.holder, Holder::Span) && lane.generation == generation);
-            let phase = lane.and_then(|lane| lane.calls.last()).map(|call| call.phase);
-            if let Some(phase) = phase && stream.try_stop_on(index, phase, values) {
-                return Ok(());
-            }
-            let tick = stream.text.now();
-            match phase {
-                Some(phase) => stream.stop_on(index, phase, tick, values).map(drop),
-                None => stream.note_unmatched(0, tick),
-            }
-        })
-    }
-
     /// Stops the latest open call of a phase on any lane but a span's. `false` if there is none.
-    #[cold]
     pub fn stop_elsewhere(&self, phase: Tag, tick: u64, values: impl Values, own: Own<'_>) -> Result<bool> {
         let _one_at_a_time = sys::lock(&self.stray_stops);
         let streams = sys::lock(&self.streams).all.clone();

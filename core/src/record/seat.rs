@@ -4,9 +4,10 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::local::Local;
-use super::recorder::{Own, Recorder, Role, SpanId, StreamLock};
+use super::recorder::{Own, Recorder, Role, StreamLock};
 use super::shortcut;
 use super::stream::Stream;
+use super::tasks::Spread;
 use crate::error::{Error, Result};
 use crate::store::encode::Tag;
 use crate::tracer::Handle;
@@ -20,11 +21,11 @@ pub struct Seat {
     /// Taken at the first plain call. A failure stays, so that events fail quickly.
     stream: OnceCell<Result<Arc<StreamLock>>>,
     /// Spreads different threads' spans over the task streams.
-    spread: u8,
+    pub spread: Spread,
 }
 
 impl Seat {
-    pub fn new(tracer: Handle, recorder: Arc<Recorder>, local: &'static Local, spread: u8) -> Self {
+    pub fn new(tracer: Handle, recorder: Arc<Recorder>, local: &'static Local, spread: Spread) -> Self {
         Self { tracer, local, recorder, stream: OnceCell::new(), spread }
     }
 
@@ -102,19 +103,6 @@ impl Seat {
 
     pub fn name_lane(&self, name: &[u8]) -> Result<()> {
         self.with_lane(Some(name), |_, _| Ok(()))
-    }
-
-    #[inline(always)]
-    pub fn begin(&self, phase: Tag, lane: Option<&[u8]>, values: impl Values) -> Result<SpanId> {
-        self.recorder.begin(self.spread, phase, lane, values)
-    }
-
-    #[inline(always)]
-    pub fn stop_task(&self, task: u64, phase: Tag, values: impl Values) -> Result<()> {
-        if self.recorder.try_stop_task(task, phase, values)? {
-            return Ok(());
-        }
-        self.recorder.stop_task(task, phase, values, self.own())
     }
 
     pub fn flush(&self) -> Result<()> {

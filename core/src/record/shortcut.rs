@@ -50,6 +50,10 @@ pub fn find(tracer: Handle) -> Option<&'static Slot> {
 
 /// Enters or updates the seat, unless its slot is another's. It must not move until [`remove`].
 pub fn add(seat: &Seat) {
+    // Whoever finds a slot reads the cycle counter without asking.
+    if !seat.recorder().member.timebase.counts_cycles {
+        return;
+    }
     let thread = sys::thread_id();
     let slot = slot_for(thread, seat.tracer);
     if find(seat.tracer).is_some() || slot.thread.compare_exchange(0, thread, Acquire, Relaxed).is_ok() {

@@ -34,7 +34,7 @@ impl Stream {
         }
         let result = act(self);
         if let Some(home) = self.home.map(|home| &mut self.lanes[home])
-            && self.text.is_hot_on(home.tag)
+            && self.text.is_on(home.tag)
             && home.too_deep == 0
         {
             self.text.lent_calls = mem::take(&mut home.calls);
@@ -57,21 +57,26 @@ impl Stream {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    /// A drain comes before the clock is read, so that it is not charged to the call.
+    /// Starts a call at a `count` of the cycle counter, if nothing is unusual.
     #[inline(always)]
-    pub fn start(&mut self, index: usize, phase: Tag, values: impl Values) -> Result<()> {
-        let calls = &self.lanes[index].calls;
-        if !self.text.buffer.has_room() || calls.len() == calls.capacity() {
-            self.prepare_start(index)?;
+    pub fn try_start_on(&mut self, index: usize, count: u64, phase: Tag, values: impl Values) -> bool {
+        let Some(lane) = self.lanes.get_mut(index) else { return false };
+        if !self.text.buffer.has_room() || lane.calls.len() == lane.calls.capacity() {
+            return false;
         }
-        let lane = &mut self.lanes[index];
         self.text.turn_to(lane.tag);
-        self.text.write_now(text::enter(phase, values));
-        lane.calls.push(Call { phase, start: self.text.tick() });
+        self.text.write(count, text::enter(phase, values));
+        text::push_if_room(&mut lane.calls, Call { phase, start: self.text.tick() });
+        true
+    }
+
+    /// A drain comes before the clock is read, so that it is not charged to the call.
+    pub fn start(&mut self, index: usize, phase: Tag, values: impl Values) -> Result<()> {
+        self.prepare_start(index)?;
+        self.try_start_on(index, self.text.count(), phase, values);
         Ok(())
     }
 
-    #[cold]
     fn prepare_start(&mut self, index: usize) -> Result<()> {
         self.make_room().inspect_err(|_| self.lanes.release_if_done(index))?;
         let lane = &mut self.lanes[index];
@@ -84,16 +89,16 @@ impl Stream {
         Err(too_deep())
     }
 
-    /// Stops a lane's innermost call now, if it is of this phase and nothing else is unusual.
+    /// Stops a lane's innermost call at `count`, if it is of this phase and nothing else is unusual.
     #[inline(always)]
-    pub fn try_stop_on(&mut self, index: usize, phase: Tag, values: impl Values) -> bool {
-        let lane = &mut self.lanes[index];
-        if !self.text.buffer.has_room() || lane.too_deep > 0 || lane.calls.pop_if(|call| call.phase == phase).is_none() {
+    pub fn try_stop_on(&mut self, index: usize, count: u64, phase: Tag, values: impl Values) -> bool {
+        let Some(lane) = self.lanes.get_mut(index) else { return false };
+        if !self.text.buffer.has_room() || lane.too_deep > 0 || lane.calls.pop_if(|call| call.phase == phase).is_none()
+        {
             return false;
         }
         self.text.turn_to(lane.tag);
-        self.text.write_now(text::leave(phase, values));
-        self.lanes.release_if_done(index);
+        self.text.write(count, text::leave(phase, values));
         true
     }
 

@@ -4,7 +4,6 @@ use super::buffer::{Buffer, Draft};
 use super::lanes::Call;
 use crate::clock::StreamClock;
 use crate::store::encode::{self, Tag, TimeFormat};
-use crate::sys;
 use crate::value::Values;
 
 /// A stream's buffer, with the time and lane that it has reached.
@@ -19,34 +18,39 @@ pub struct Text {
     pub lent_calls: Vec<Call>,
 }
 
-/// The owner's events. Each returns `false`, having done nothing, if it is at all unusual.
+/// The owner's events, at a `count` of the cycle counter. Each returns `false`, having done nothing, if it is at all unusual.
 impl Text {
     #[inline(always)]
-    pub fn try_start(&mut self, phase: Tag, values: impl Values) -> bool {
+    pub fn try_start(&mut self, count: u64, phase: Tag, values: impl Values) -> bool {
         if !self.buffer.has_room() || self.lent_calls.len() == self.lent_calls.capacity() {
             return false;
         }
-        self.write_at(sys::cycles(), #[inline(always)] move |text| {
-            push_if_room(&mut text.lent_calls, Call { phase, start: text.tick });
-        }, enter(phase, values));
+        self.write_at(
+            count,
+            #[inline(always)]
+            move |text| {
+                push_if_room(&mut text.lent_calls, Call { phase, start: text.tick });
+            },
+            enter(phase, values),
+        );
         true
     }
 
     #[inline(always)]
-    pub fn try_stop(&mut self, phase: Tag, values: impl Values) -> bool {
+    pub fn try_stop(&mut self, count: u64, phase: Tag, values: impl Values) -> bool {
         if !self.buffer.has_room() || self.lent_calls.pop_if(|call| call.phase == phase).is_none() {
             return false;
         }
-        self.write_at(sys::cycles(), |_| {}, leave(phase, values));
+        self.write(count, leave(phase, values));
         true
     }
 
     #[inline(always)]
-    pub fn try_sample(&mut self, counter: Tag, value: f64) -> bool {
+    pub fn try_sample(&mut self, count: u64, counter: Tag, value: f64) -> bool {
         if !self.buffer.has_room() || self.lent_calls.capacity() == 0 {
             return false;
         }
-        self.write_at(sys::cycles(), |_| {}, move |out| encode::sample(counter, value, out));
+        self.write(count, move |out| encode::sample(counter, value, out));
         true
     }
 }
@@ -58,8 +62,8 @@ impl Text {
     }
 
     #[inline(always)]
-    pub fn write_now(&mut self, record: impl FnOnce(&mut Draft<'_>)) {
-        self.write_at(self.clock.count(), |_| {}, record);
+    pub fn write(&mut self, count: u64, record: impl FnOnce(&mut Draft<'_>)) {
+        self.write_at(count, |_| {}, record);
     }
 
     #[inline(always)]
@@ -105,9 +109,12 @@ impl Text {
         }
     }
 
-    /// Whether the `try_` functions, which read the cycle counter, may write on this lane.
-    pub fn is_hot_on(&self, lane: Tag) -> bool {
-        self.lane == lane && self.clock.counts_cycles()
+    pub fn is_on(&self, lane: Tag) -> bool {
+        self.lane == lane
+    }
+
+    pub fn count(&self) -> u64 {
+        self.clock.count()
     }
 
     pub fn now(&mut self) -> u64 {
@@ -140,7 +147,7 @@ pub fn leave(phase: Tag, values: impl Values) -> impl FnOnce(&mut Draft<'_>) {
 
 /// `Vec::push` would bring a call to the allocator onto the hot path.
 #[inline(always)]
-fn push_if_room(calls: &mut Vec<Call>, call: Call) {
+pub fn push_if_room(calls: &mut Vec<Call>, call: Call) {
     let len = calls.len();
     if let Some(slot) = calls.spare_capacity_mut().first_mut() {
         slot.write(call);

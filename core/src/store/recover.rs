@@ -152,7 +152,9 @@ impl StreamView {
     /// What the stream is known to lack, in words.
     pub fn loss(&self, events: &std::path::Path) -> Option<String> {
         match &self.missing_side {
-            Some(side) => Some(format!("{} is missing or damaged, so the last events of its stream are too", side.display())),
+            Some(side) => {
+                Some(format!("{} is missing or damaged, so the last events of its stream are too", side.display()))
+            }
             None => self.cut.then(|| format!("{} is cut short", events.display())),
         }
     }

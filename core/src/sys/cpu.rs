@@ -55,7 +55,10 @@ pub fn hex16(number: u64) -> [u8; 16] {
         let bytes = _mm_cvtsi64_si128(number.swap_bytes() as i64);
         let nibbles = _mm_and_si128(_mm_unpacklo_epi8(_mm_srli_epi16(bytes, 4), bytes), _mm_set1_epi8(0xf));
         let letters = _mm_and_si128(_mm_cmpgt_epi8(nibbles, _mm_set1_epi8(9)), _mm_set1_epi8(LETTER_GAP as i8));
-        std::mem::transmute::<__m128i, [u8; 16]>(_mm_add_epi8(_mm_add_epi8(nibbles, _mm_set1_epi8(b'0' as i8)), letters))
+        std::mem::transmute::<__m128i, [u8; 16]>(_mm_add_epi8(
+            _mm_add_epi8(nibbles, _mm_set1_epi8(b'0' as i8)),
+            letters,
+        ))
     };
 
     #[allow(unreachable_code)]

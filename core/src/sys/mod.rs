@@ -46,7 +46,6 @@ pub fn random() -> u64 {
 }
 
 /// Locks without regard to poison: a panic is reported where it happens, and must not spread.
-#[inline(always)]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,0 +1,40 @@
+//! Reads Open Trace Format traces, whether finished, running or killed, in bounded memory.
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # let base = folder.path().join("trace");
+//! # let tracer = ppamltracer_core::Tracer::open(&base)?;
+//! # drop(tracer.phase("step")?.scope()?);
+//! # tracer.close()?;
+//! use ppamltracer_analysis::{Detail, Summary, Trace};
+//!
+//! let summary = Summary::of(&Trace::open(&base)?, &Detail::default())?;
+//! assert_eq!(summary.phases[0].name.to_string(), "step");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod calls;
+mod error;
+mod listing;
+mod locate;
+mod merge;
+mod name;
+mod otf;
+mod recover;
+mod summary;
+mod table;
+mod trace;
+
+pub use calls::Datum;
+pub use error::{Error, Result};
+pub use listing::Call;
+pub use merge::{Merged, merge};
+pub use name::Name;
+pub use recover::{Recovery, complete_run, has_run, is_running, recover};
+pub use summary::{
+    CounterRow, Detail, Distribution, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, Number, PhaseRow,
+    Summary, TreeNode, Warning, WarningKind,
+};
+pub use trace::Trace;

@@ -1,0 +1,81 @@
+//! A trace's calls one by one.
+
+use ppamltracer_core::store::definitions::Kind;
+
+use crate::calls::{Datum, Entry, Exit, Observer, Piece, walk};
+use crate::error::Result;
+use crate::name::Name;
+use crate::table::Tables;
+use crate::trace::Trace;
+
+/// One start and its stop.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// Its lane.
+    pub lane: Name,
+    /// Its phase.
+    pub phase: Name,
+    /// When it started, from the trace's tick 0. [`Trace::zero_epoch_ns`] places that.
+    pub start_ns: u64,
+    /// How long it ran.
+    pub duration_ns: u64,
+    /// Its time outside nested calls.
+    pub self_ns: u64,
+    /// How many calls were open around it when it started.
+    pub depth: usize,
+    /// It was still open when its process closed the trace or died.
+    pub unfinished: bool,
+    /// Its values by key.
+    pub values: Vec<(Name, Datum)>,
+}
+
+struct Lister<'a, F> {
+    trace: &'a Trace,
+    depths: Vec<usize>,
+    visit: F,
+}
+
+impl<F: FnMut(Call)> Observer for Lister<'_, F> {
+    type State = (usize, Vec<(usize, Datum)>);
+
+    fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, state: &mut Self::State, _: &Tables<'_>) {
+        let depth = crate::table::slot(&mut self.depths, entry.lane);
+        if !is_resumed {
+            *state = (*depth, entry.values.to_vec());
+        }
+        *depth += 1;
+    }
+
+    fn leave(&mut self, piece: &Piece<'_>, (depth, values): &mut Self::State, tables: &Tables<'_>) {
+        self.depths[piece.lane] -= 1;
+        if piece.exit == Exit::Continued {
+            return;
+        }
+        values.retain(|(key, _)| piece.values.iter().all(|(later, _)| later != key));
+        let values = values.iter().chain(piece.values);
+        (self.visit)(Call {
+            lane: tables.name(Kind::Lane, piece.lane).clone(),
+            phase: tables.name(Kind::Phase, piece.phase).clone(),
+            start_ns: self.trace.to_ns(piece.call_start),
+            duration_ns: self.trace.to_ns(piece.end - piece.call_start),
+            self_ns: self.trace.to_ns(piece.call_own),
+            depth: *depth,
+            unfinished: piece.exit.is_unfinished(),
+            values: values.map(|(key, datum)| (tables.name(Kind::Key, *key).clone(), datum.clone())).collect(),
+        });
+    }
+}
+
+impl Trace {
+    /// Visits every call: stream by stream, and within a stream in the order in which they ended.
+    pub fn for_each_call(&self, mut visit: impl FnMut(Call)) -> Result<()> {
+        self.streams.iter().try_for_each(|stream| {
+            walk(self, stream, &mut Lister { trace: self, depths: Vec::new(), visit: &mut visit }).map(drop)
+        })
+    }
+
+    /// Tick 0 in nanoseconds since 1970. Traces from other programs do not say.
+    pub fn zero_epoch_ns(&self) -> Option<i64> {
+        self.definitions.journal.trace.as_ref().map(|trace| trace.zero_epoch_ns)
+    }
+}

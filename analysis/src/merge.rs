@@ -1,0 +1,361 @@
+//! One trace from several, aligned by the wall clock.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use ppamltracer_core::store::definitions::{self, Kind};
+use ppamltracer_core::store::encode::{self, Data, Mark, Tag};
+use ppamltracer_core::store::{
+    Ending, FORMAT, Journal, Ledger, OnFile, Paths, StreamEntry, TraceEntry, WriterEntry, master_text, random_id,
+};
+
+use crate::calls::{Datum, Entry, Exit, Observer, Piece, Values, walk};
+use crate::error::{Error, Result};
+use crate::locate::locate;
+use crate::name::Name;
+use crate::table::{Tables, slot};
+use crate::trace::{Fate, Stream, Trace};
+
+const NS_PER_SECOND: u64 = 1_000_000_000;
+const WRITE_LEN: usize = 128 << 10;
+
+/// What [`merge`] wrote.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Merged {
+    /// How many traces went in.
+    pub traces: usize,
+    /// How many streams came out.
+    pub streams: usize,
+    /// What could not be carried over exactly.
+    pub warnings: Vec<String>,
+}
+
+/// Writes the traces as one at `base`, in place of any trace there. The inputs are only read.
+pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
+    let paths = Paths::new(base);
+    let traces = open_inputs(inputs, &paths)?;
+    let mut ledger = Ledger::new(paths.clone());
+    let old = ledger.lock_or_create()?;
+    if old.is_in_use() {
+        return Err(Error::about(base, "a program is writing to this trace; choose another base"));
+    }
+    old.remove_trace()?;
+
+    let mut output = Output::new(&paths, &traces);
+    let prefixes = lane_prefixes(&traces);
+    let written = traces.iter().zip(&prefixes).try_for_each(|(trace, prefixes)| output.add_trace(trace, prefixes));
+    if let Err(error) = written.and_then(|()| output.finish()) {
+        let streams = (1..=output.lanes.len() as u32).map(|stream| paths.events(stream));
+        streams.chain([paths.definitions(), paths.master()]).for_each(|path| drop(fs::remove_file(path)));
+        return Err(error);
+    }
+    Ok(Merged { traces: traces.len(), streams: output.lanes.len(), warnings: output.warnings })
+}
+
+/// A shell pattern may name several files of one trace, which goes in once.
+fn open_inputs(inputs: &[PathBuf], output: &Paths) -> Result<Vec<Trace>> {
+    let identity =
+        |paths: &Paths| fs::canonicalize(paths.master()).or_else(|_| fs::canonicalize(paths.definitions())).ok();
+    let mut seen = std::collections::HashSet::new();
+    let mut traces = Vec::new();
+    for input in inputs {
+        let paths = locate(input)?;
+        if identity(&paths) == identity(output) {
+            return Err(Error::about(input, "this is both an input and the output; choose another base"));
+        }
+        if seen.insert(identity(&paths)) {
+            traces.push(Trace::at(&paths)?);
+        }
+    }
+    Ok(traces)
+}
+
+/// For each trace, the lane names that another trace has too, and what to put before them: the
+/// host if that tells the traces apart, or else the base.
+fn lane_prefixes(traces: &[Trace]) -> Vec<HashMap<Name, String>> {
+    fn lane_names(trace: &Trace) -> std::collections::HashSet<Name> {
+        let lanes = trace.streams.iter().flat_map(|stream| stream.lanes.iter().map(move |&lane| (stream, lane)));
+        lanes.filter_map(|(stream, lane)| Some(trace.definition(stream, Kind::Lane, lane)?.name.clone())).collect()
+    }
+    let host = |trace: &Trace| Some(trace.writers.values().next()?.entry.host.clone());
+    let stem = |trace: &Trace| Some(trace.base().file_name()?.display().to_string());
+    let distinct = |label: &dyn Fn(&Trace) -> Option<String>| {
+        let labels: Vec<String> = traces.iter().map(label).collect::<Option<_>>()?;
+        (labels.iter().collect::<std::collections::HashSet<_>>().len() == labels.len()).then_some(labels)
+    };
+    let full = || traces.iter().map(|trace| trace.base().display().to_string()).collect();
+    let labels = distinct(&host).or_else(|| distinct(&stem)).unwrap_or_else(full);
+    let mut users = HashMap::<Name, usize>::new();
+    traces.iter().flat_map(lane_names).for_each(|name| *users.entry(name).or_default() += 1);
+    let shared = |(trace, label): (&Trace, String)| {
+        lane_names(trace).into_iter().filter(|name| users[name] > 1).map(|name| (name, format!("{label} "))).collect()
+    };
+    traces.iter().zip(labels).map(shared).collect()
+}
+
+struct Output<'a> {
+    paths: &'a Paths,
+    header: TraceEntry,
+    definitions: Vec<u8>,
+    ids: HashMap<(Kind, Name), u32>,
+    last_ids: HashMap<Kind, u32>,
+    writers: u32,
+    /// The lanes of each stream so far.
+    lanes: Vec<Vec<u32>>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Output<'a> {
+    fn new(paths: &'a Paths, traces: &[Trace]) -> Self {
+        let all_coarse = traces.iter().all(|trace| trace.ticks_per_second == 1_000_000);
+        let header = TraceEntry {
+            format: FORMAT,
+            id: random_id(),
+            ticks_per_second: if all_coarse { 1_000_000 } else { NS_PER_SECOND },
+            zero_epoch_ns: traces.iter().filter_map(Trace::zero_epoch_ns).min().unwrap_or(0),
+            ..TraceEntry::default()
+        };
+        let mut definitions = Vec::new();
+        definitions::header(header.id, header.ticks_per_second, &mut definitions);
+        header.note().write(&mut definitions);
+        let last_ids = HashMap::from([(Kind::Key, Mark::ALL.len() as u32)]);
+        Self {
+            paths,
+            header,
+            definitions,
+            ids: HashMap::new(),
+            last_ids,
+            writers: 0,
+            lanes: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    fn next_id(&mut self, kind: Kind) -> u32 {
+        *self.last_ids.entry(kind).and_modify(|last| *last += 1).or_insert(1)
+    }
+
+    fn id_of(&mut self, kind: Kind, name: &Name, location: Option<(Name, u32)>) -> u32 {
+        if let Some(&id) = self.ids.get(&(kind, name.clone())) {
+            return id;
+        }
+        let id = self.next_id(kind);
+        match location {
+            Some((file, line)) => {
+                let file = self.id_of(Kind::File, &file, None);
+                definitions::located_phase(id, name.as_bytes(), file, line, &mut self.definitions);
+            }
+            None => definitions::named(kind, id, name.as_bytes(), &mut self.definitions),
+        }
+        self.ids.insert((kind, name.clone()), id);
+        id
+    }
+
+    fn add_lane(&mut self, name: &[u8]) -> u32 {
+        let (id, stream) = (self.next_id(Kind::Lane), self.lanes.len());
+        definitions::named(Kind::Lane, id, name, &mut self.definitions);
+        StreamEntry::lane_note(stream as u32, id).write(&mut self.definitions);
+        self.lanes[stream - 1].push(id);
+        id
+    }
+
+    /// Returns the writer's new id.
+    fn add_writer(&mut self, entry: &WriterEntry, ending: Ending) -> u32 {
+        self.writers += 1;
+        // Without its run id, no late process of that run mistakes this trace for its own.
+        let copy = WriterEntry { run: None, side_dir: None, ..entry.clone() };
+        let lost = (entry.lost > 0).then(|| WriterEntry::lost_note(self.writers, entry.lost));
+        let notes = [copy.note(self.writers), ending.note(self.writers)];
+        notes.into_iter().chain(lost).for_each(|note| note.write(&mut self.definitions));
+        self.writers
+    }
+
+    fn add_trace(&mut self, trace: &Trace, prefixes: &HashMap<Name, String>) -> Result<()> {
+        let base = trace.base().display();
+        let mut writers = HashMap::new();
+        for (&id, writer) in &trace.writers {
+            let ending = if writer.fate == Fate::Closed { Ending::Closed } else { Ending::Recovered };
+            writers.insert(Some(id), self.add_writer(&writer.entry, ending));
+        }
+        if trace.writers.values().any(|writer| writer.fate == Fate::Running) {
+            self.warnings.push(format!("{base} is still being written; its events so far were merged"));
+        }
+        if trace.zero_epoch_ns().is_none() {
+            self.warnings.push(format!("{base} has no wall-clock anchor, so it is not aligned with the others"));
+        }
+        let (mut damage, mut skipped) = (trace.damage.clone(), 0);
+        for stream in &trace.streams {
+            let writer = *writers
+                .entry(stream.writer)
+                .or_insert_with(|| self.add_writer(&WriterEntry::default(), Ending::Closed));
+            let (more_damage, more_skipped) = self.add_stream(trace, stream, writer, prefixes)?;
+            damage.extend(more_damage);
+            skipped += more_skipped;
+        }
+        if skipped > 0 {
+            self.warnings
+                .push(format!("{base} has {skipped} records that are not calls or samples, which were left out"));
+        }
+        damage.iter().for_each(|what| Journal::damage_note(what).write(&mut self.definitions));
+        self.warnings.extend(damage);
+        Ok(())
+    }
+
+    fn add_stream(
+        &mut self,
+        trace: &Trace,
+        stream: &Stream,
+        writer: u32,
+        prefixes: &HashMap<Name, String>,
+    ) -> Result<(Vec<String>, u64)> {
+        self.lanes.push(Vec::new());
+        let id = self.lanes.len() as u32;
+        let path = self.paths.events(id);
+        StreamEntry::note(id, writer, false).write(&mut self.definitions);
+        let lead_ns = trace.zero_epoch_ns().map_or(0, |zero| zero.abs_diff(self.header.zero_epoch_ns));
+        let mut copier = Copier {
+            trace,
+            prefixes,
+            offset: lead_ns / (NS_PER_SECOND / self.header.ticks_per_second),
+            output: self,
+            file: File::create(&path).on("create", &path)?,
+            text: Vec::new(),
+            written: Ok(0),
+            tags: Default::default(),
+            position: None,
+        };
+        let walked = walk(trace, stream, &mut copier)?;
+        let len = copier.finish(walked.span.map(|span| span.1)).on("write", &path)?;
+        if len > 0 {
+            StreamEntry::sealed_note(id, len).write(&mut self.definitions);
+        } else {
+            fs::remove_file(&path).on("remove", &path)?;
+        }
+        Ok((walked.damage, walked.skipped))
+    }
+
+    fn finish(&self) -> Result<()> {
+        if let Some((kind, _)) = self.last_ids.iter().find(|&(_, &last)| last > Tag::MAX_ID) {
+            return Err(Error::about(
+                self.paths.base(),
+                format!("a trace holds at most {} {}s", Tag::MAX_ID, kind.noun()),
+            ));
+        }
+        let streams = (1..).zip(self.lanes.iter().map(Vec::as_slice)).filter(|(_, lanes)| !lanes.is_empty());
+        let (definitions, master) = (self.paths.definitions(), self.paths.master());
+        fs::write(&definitions, &self.definitions).on("write", &definitions)?;
+        Ok(fs::write(&master, master_text(streams)).on("write", &master)?)
+    }
+}
+
+/// Writes one stream again, with the output's ids and ticks.
+struct Copier<'a, 'o> {
+    trace: &'a Trace,
+    prefixes: &'a HashMap<Name, String>,
+    output: &'a mut Output<'o>,
+    /// Where the input's tick 0 falls. A whole number of ticks, so durations do not change.
+    offset: u64,
+    file: File,
+    text: Vec<u8>,
+    written: io::Result<u64>,
+    tags: [Vec<Option<Tag>>; 5],
+    position: Option<(u64, Tag)>,
+}
+
+impl Copier<'_, '_> {
+    fn tag(&mut self, kind: Kind, index: usize, tables: &Tables<'_>) -> Tag {
+        *slot(&mut self.tags[kind as usize], index).get_or_insert_with(|| {
+            let name = tables.name(kind, index);
+            Tag::new(match kind {
+                Kind::Lane => {
+                    let prefix = self.prefixes.get(name).map_or("", String::as_str);
+                    self.output.add_lane(&[prefix.as_bytes(), name.as_bytes()].concat())
+                }
+                Kind::Phase => self.output.id_of(kind, name, tables.location(index)),
+                _ => self.output.id_of(kind, name, None),
+            })
+        })
+    }
+
+    fn move_to(&mut self, tick: u64, lane: Tag) {
+        let is_same_unit = self.trace.ticks_per_second == self.output.header.ticks_per_second;
+        let tick =
+            if is_same_unit { tick } else { self.trace.to_ns(tick) }.saturating_add(self.offset).min(u64::MAX - 1);
+        match self.position.replace((tick, lane)) {
+            Some(position) if position == (tick, lane) => {}
+            Some((last, _)) if last == tick => encode::switch_lane(lane, &mut self.text),
+            _ => encode::time(tick, lane, &mut self.text),
+        }
+    }
+
+    fn begin_record(&mut self, tick: u64, lane: usize, values: &Values, tables: &Tables<'_>) {
+        if self.text.len() >= WRITE_LEN {
+            self.write_out();
+        }
+        let lane = self.tag(Kind::Lane, lane, tables);
+        self.move_to(tick, lane);
+        for (key, datum) in values {
+            let data = match datum {
+                Datum::Int(int) => Data::Int(*int),
+                Datum::Float(float) => Data::Float(*float),
+                Datum::Text(text) => Data::Text(text.as_bytes()),
+            };
+            encode::key_value(self.tag(Kind::Key, *key, tables), data, &mut self.text);
+        }
+    }
+
+    fn write_out(&mut self) {
+        if let Ok(len) = self.written {
+            self.written = self.file.write_all(&self.text).map(|()| len + self.text.len() as u64);
+        }
+        self.text.clear();
+    }
+
+    /// Returns the file's length: 0 for a stream with no time in it.
+    fn finish(mut self, last_tick: Option<u64>) -> io::Result<u64> {
+        if let (Some(tick), Some((_, lane))) = (last_tick, self.position.take()) {
+            self.move_to(tick, lane);
+        }
+        self.write_out();
+        self.written
+    }
+}
+
+impl Observer for Copier<'_, '_> {
+    type State = ();
+
+    fn begin(&mut self, lane: usize, tick: u64, tables: &Tables<'_>) {
+        self.begin_record(tick, lane, &[], tables);
+    }
+
+    fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, (): &mut (), tables: &Tables<'_>) {
+        self.begin_record(entry.tick, entry.lane, entry.values, tables);
+        if is_resumed {
+            Mark::Continued.put(1, &mut self.text);
+        }
+        encode::enter(self.tag(Kind::Phase, entry.phase, tables), &mut self.text);
+    }
+
+    fn leave(&mut self, piece: &Piece<'_>, (): &mut (), tables: &Tables<'_>) {
+        self.begin_record(piece.end, piece.lane, piece.values, tables);
+        match piece.exit {
+            Exit::Stopped => {}
+            Exit::Continued => Mark::Continued.put(1, &mut self.text),
+            Exit::Unfinished | Exit::Abandoned => Mark::Unfinished.put(1, &mut self.text),
+        }
+        encode::leave(self.tag(Kind::Phase, piece.phase, tables), &mut self.text);
+    }
+
+    fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'_>) {
+        self.begin_record(tick, lane, &[], tables);
+        encode::sample(self.tag(Kind::Counter, counter, tables), value, &mut self.text);
+    }
+
+    fn unmatched(&mut self, lane: usize, phase: Option<usize>, tick: u64, tables: &Tables<'_>) {
+        self.begin_record(tick, lane, &[], tables);
+        encode::unmatched(phase.map_or(0, |phase| self.tag(Kind::Phase, phase, tables).id()), &mut self.text);
+    }
+}

@@ -1,0 +1,213 @@
+//! Makes a killed or cut trace whole for other OTF tools.
+
+use std::collections::BTreeSet;
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use ppamltracer_core::store::definitions::{self, Kind};
+use ppamltracer_core::store::encode::{self, Mark, Tag};
+use ppamltracer_core::store::{Death, Journal, Ledger, Locked, OnFile, Paths, StreamEntry, master_text};
+
+use crate::calls::{Exit, Observer, Piece, walk};
+use crate::error::{Error, Result};
+use crate::locate::locate;
+use crate::otf::definitions::Definitions;
+use crate::table::Tables;
+use crate::trace::{Stream, Trace};
+
+/// What [`recover`] did.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Recovery {
+    /// Dead processes whose events it completed.
+    pub completed: usize,
+    /// The faults in files that it mended. What those files had lost stays lost.
+    pub mended: Vec<String>,
+}
+
+fn journal(base: &Path) -> Option<Journal> {
+    Some(Definitions::read(&Paths::new(base).definitions()).ok()??.journal)
+}
+
+/// Whether a process with this run id has written to the trace at `base`.
+pub fn has_run(base: &Path, run_id: &str) -> bool {
+    journal(base).is_some_and(|journal| journal.has_run(run_id))
+}
+
+/// Whether any process has the trace at `base` open.
+pub fn is_running(base: &Path) -> bool {
+    let paths = Paths::new(base);
+    journal(base).is_some_and(|journal| journal.unended().into_iter().any(|writer| journal.is_alive(&paths, writer)))
+}
+
+/// Completes what the dead processes of a run have left. Processes that still run are left alone.
+pub fn complete_run(base: &Path, death: Death) -> Result<()> {
+    Ledger::new(Paths::new(base)).lock()?.recover(Some(death), false)?;
+    Ok(())
+}
+
+/// Completes the events of dead processes, and mends files that are cut short. With `force`, it
+/// gives up on side files that are on another host.
+pub fn recover(given: &Path, force: bool) -> Result<Recovery> {
+    let paths = locate(given)?;
+    let trace = Trace::at(&paths)?;
+    if trace.writers.values().all(|writer| writer.entry.ending.is_some()) && Faults::of(&trace)?.is_empty() {
+        return Ok(Recovery::default());
+    }
+    if trace.definitions.lacks_last_newline && !is_running(paths.base()) {
+        add_newline(&paths.definitions())?;
+    }
+    if !paths.definitions().exists() && crate::otf::lines::compressed_path(&paths.definitions()).exists() {
+        return Err(Error::about(given, "the trace is compressed; run otfdecompress on its files first"));
+    }
+    let mut ledger = Ledger::new(paths.clone());
+    let mut locked = ledger.lock_or_create()?;
+    let recovered = locked.recover(None, force)?;
+    if recovered.running > 0 {
+        return Err(Error::about(
+            given,
+            "the trace is still being written; `ppamltracer summary` can read it meanwhile",
+        ));
+    }
+    if let Some(host) = recovered.elsewhere.first() {
+        let cause = format!(
+            "some of its last events are in side files on {host}; recover it there, or give them up with --force"
+        );
+        return Err(Error::about(given, cause));
+    }
+    Ok(Recovery { completed: recovered.completed, mended: mend(&mut locked, &Trace::at(&paths)?)? })
+}
+
+/// The calls that a stream leaves open, innermost first, as lane and phase ids.
+#[derive(Default)]
+struct OpenCalls(Vec<(u32, u32)>);
+
+impl Observer for OpenCalls {
+    type State = ();
+
+    fn leave(&mut self, piece: &Piece<'_>, (): &mut (), tables: &Tables<'_>) {
+        if piece.exit == Exit::Abandoned {
+            self.0.push((tables.id(Kind::Lane, piece.lane), tables.id(Kind::Phase, piece.phase)));
+        }
+    }
+}
+
+/// What is wrong with a trace whose writers have all ended.
+#[derive(Default)]
+struct Faults<'a> {
+    /// Each with its fault in words, the length to keep, its last time and its open calls.
+    cut_streams: Vec<(&'a Stream, String, u64, Option<u64>, OpenCalls)>,
+    /// Definitions for what is undefined.
+    definitions: Vec<u8>,
+    definitions_are_cut: bool,
+    master: Option<String>,
+    lack_last_newline: Vec<PathBuf>,
+}
+
+impl<'a> Faults<'a> {
+    fn of(trace: &'a Trace) -> Result<Self> {
+        let definitions_are_cut = trace.definitions.is_cut;
+        let mut faults = Self { definitions_are_cut, ..Self::default() };
+        faults.lack_last_newline.extend(trace.definitions.lacks_last_newline.then(|| trace.paths.definitions()));
+        let mut defined = BTreeSet::new();
+        let mut lanes = Vec::new();
+        for stream in &trace.streams {
+            let mut open = OpenCalls::default();
+            let walked = walk(trace, stream, &mut open)?;
+            let listed = stream.lanes.iter().filter(|&&id| trace.definition(stream, Kind::Lane, id).is_none());
+            let undefined =
+                walked.tables.undefined().map(|(kind, id, _)| (kind, id)).chain(listed.map(|&id| (Kind::Lane, id)));
+            for (kind, id) in undefined.filter(|&(kind, id)| defined.insert((kind as usize, id))) {
+                definitions::named(kind, id, format!("{} {id}", kind.noun()).as_bytes(), &mut faults.definitions);
+            }
+            lanes.push((stream.id, &stream.lanes[..]));
+            faults.lack_last_newline.extend(walked.lacks_last_newline.then(|| trace.paths.events(stream.id)));
+            if walked.is_cut {
+                faults.cut_streams.push((
+                    stream,
+                    walked.damage[0].clone(),
+                    walked.len,
+                    walked.span.map(|span| span.1),
+                    open,
+                ));
+            }
+        }
+        if !trace.has_resolution {
+            let _ = writeln!(faults.definitions, "DTR{:x}", trace.ticks_per_second);
+        }
+        let ends_in_newline = fs::read(trace.paths.master()).is_ok_and(|text| text.ends_with(b"\n"));
+        faults.master = (!ends_in_newline || !trace.is_master_whole()?).then(|| master_text(lanes));
+        Ok(faults)
+    }
+
+    fn is_empty(&self) -> bool {
+        let has_bad_definitions = self.definitions_are_cut || !self.definitions.is_empty();
+        !has_bad_definitions
+            && self.cut_streams.is_empty()
+            && self.master.is_none()
+            && self.lack_last_newline.is_empty()
+    }
+}
+
+fn add_newline(path: &Path) -> Result<()> {
+    Ok(OpenOptions::new().append(true).open(path).and_then(|mut file| file.write_all(b"\n")).on("write", path)?)
+}
+
+fn mend(locked: &mut Locked<'_>, trace: &Trace) -> Result<Vec<String>> {
+    let Faults { cut_streams, mut definitions, definitions_are_cut, master, lack_last_newline } = Faults::of(trace)?;
+    lack_last_newline.iter().try_for_each(|path| add_newline(path))?;
+    let mut mended = Vec::new();
+    if definitions_are_cut || !definitions.is_empty() {
+        mended.push(format!("{} is cut short", trace.paths.definitions().display()));
+    }
+    let mut notes = Vec::new();
+    for (stream, fault, len, last_tick, open) in cut_streams {
+        let len = end_stream(trace, stream, len, last_tick, &open)?;
+        notes.extend(stream.sealed.map(|_| StreamEntry::sealed_note(stream.id, len)));
+        mended.push(fault);
+    }
+    mended.iter().map(|fault| Journal::damage_note(fault)).chain(notes).for_each(|note| note.write(&mut definitions));
+    locked.append(&definitions)?;
+    if let Some(master) = master {
+        let path = trace.paths.master();
+        fs::write(&path, master).on("write", &path)?;
+        mended.push(format!("{} is cut short", path.display()));
+    }
+    Ok(mended)
+}
+
+/// Drops a half-written line and ends the open calls. Returns the file's new length.
+fn end_stream(trace: &Trace, stream: &Stream, len: u64, last_tick: Option<u64>, open: &OpenCalls) -> Result<u64> {
+    let path = trace.paths.events(stream.id);
+    if !path.exists() && crate::otf::lines::compressed_path(&path).exists() {
+        return Err(Error::about(&path, "it is compressed and cut short; run otfdecompress on it first"));
+    }
+    let is_ours = trace.definitions.named.get(&(Kind::Key, Mark::Unfinished as u32));
+    let is_ours = is_ours.is_some_and(|key| key.name.as_bytes() == Mark::Unfinished.name().as_bytes());
+    let tick = last_tick.map_or_else(|| first_time(trace), Ok)?;
+    // The no-op takes any key-values whose own record was cut off.
+    let mut text = format!("{tick:x}\n*{:x}\nN\n", stream.lanes.first().unwrap_or(&1)).into_bytes();
+    for &(lane, phase) in &open.0 {
+        let _ = writeln!(text, "*{lane:x}");
+        if is_ours {
+            encode::leave_unfinished(Tag::new(phase), &mut text);
+        } else {
+            let _ = writeln!(text, "L{phase:x}");
+        }
+    }
+    let file = OpenOptions::new().write(true).create(true).truncate(false).open(&path).on("open", &path)?;
+    file.set_len(len).and_then(|()| file.write_all_at(&text, len)).on("write", &path)?;
+    Ok(len + text.len() as u64)
+}
+
+/// A time for a stream that has lost all of its own, which does not stretch the trace.
+fn first_time(trace: &Trace) -> Result<u64> {
+    for stream in &trace.streams {
+        if let Some((first, _)) = walk(trace, stream, &mut OpenCalls::default())?.span {
+            return Ok(first);
+        }
+    }
+    Ok(0)
+}

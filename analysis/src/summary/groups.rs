@@ -1,0 +1,174 @@
+//! Calls grouped by their value under one key: a first pass chooses the bins, a second fills them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use ppamltracer_core::store::definitions::Kind;
+use serde::Serialize;
+
+use super::PhaseRow;
+use super::bins::{Bins, Census, Class, Number};
+use super::distribution::{Distribution, Durations};
+use crate::calls::{Datum, Entry, Exit, Observer, Piece, Values, walk};
+use crate::error::{Error, Result};
+use crate::name::Name;
+use crate::table::{Tables, slot};
+use crate::trace::Trace;
+
+/// The phases that have values under a key.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Groups {
+    /// The key.
+    pub key: Name,
+    /// The phases, the largest total first.
+    pub phases: Vec<GroupedPhase>,
+}
+
+/// One phase's calls, by value.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct GroupedPhase {
+    /// The phase.
+    pub name: Name,
+    /// Numbers in order, then texts, then calls without the value.
+    pub groups: Vec<Group>,
+}
+
+/// Calls with one value, or with values in one bin.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// The value or the bin, in words.
+    pub label: String,
+    /// The number, or the least of the bin.
+    pub from: Option<Number>,
+    /// For a bin, the least number beyond it.
+    pub below: Option<Number>,
+    /// How many calls.
+    pub calls: u64,
+    /// The sum of their durations.
+    pub total_ns: u64,
+    /// The same, less the time in nested calls.
+    pub self_ns: u64,
+    /// Their durations.
+    #[serde(flatten)]
+    pub durations: Distribution,
+}
+
+/// Hands each finished call, with its value under the key, to `take`.
+struct ByKey<'a, F> {
+    key: &'a Name,
+    take: F,
+}
+
+impl<F> ByKey<'_, F> {
+    fn find<'v>(&self, values: &'v Values, tables: &Tables<'_>) -> Option<&'v Datum> {
+        values.iter().find(|(key, _)| tables.name(Kind::Key, *key) == self.key).map(|(_, datum)| datum)
+    }
+}
+
+impl<F: FnMut(&Piece<'_>, Option<&Datum>, &Tables<'_>)> Observer for ByKey<'_, F> {
+    type State = Option<Datum>;
+
+    fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, state: &mut Self::State, tables: &Tables<'_>) {
+        if !is_resumed {
+            *state = self.find(entry.values, tables).cloned();
+        }
+    }
+
+    fn leave(&mut self, piece: &Piece<'_>, state: &mut Self::State, tables: &Tables<'_>) {
+        if piece.exit != Exit::Continued {
+            let datum = self.find(piece.values, tables).or(state.as_ref());
+            (self.take)(piece, datum, tables);
+        }
+    }
+}
+
+/// One pass, with a `T` for each phase that `take` fills, and `absorb` sums over streams.
+fn by_phase<T: Default + Send>(
+    trace: &Trace,
+    key: &Name,
+    take: impl Fn(&mut Option<T>, &Piece<'_>, Option<&Datum>, &Tables<'_>) + Sync,
+    absorb: impl Fn(&mut T, T) + Sync,
+) -> Result<HashMap<Name, T>> {
+    let read = |stream| {
+        let mut phases = Vec::<Option<T>>::new();
+        let take = |piece: &Piece<'_>, datum: Option<&Datum>, tables: &Tables<'_>| {
+            take(slot(&mut phases, piece.phase), piece, datum, tables);
+        };
+        let tables = walk(trace, stream, &mut ByKey { key, take })?.tables;
+        Ok((phases, tables))
+    };
+    let mut sums = HashMap::<Name, T>::new();
+    trace.for_each_stream(read, |_, (phases, tables)| {
+        for (index, part) in phases.into_iter().enumerate() {
+            part.into_iter()
+                .for_each(|part| absorb(sums.entry(tables.name(Kind::Phase, index).clone()).or_default(), part));
+        }
+    })?;
+    Ok(sums)
+}
+
+/// The durations and the self time of each class.
+type Classes = BTreeMap<Class, (Durations, u64)>;
+
+impl Groups {
+    pub(super) fn of(trace: &Trace, key: &Name, phases: &[PhaseRow]) -> Result<Self> {
+        let count = |census: &mut Option<Census>, _: &Piece<'_>, datum: Option<&Datum>, _: &Tables<'_>| {
+            datum.into_iter().for_each(|datum| census.get_or_insert_default().add(datum));
+        };
+        let censuses = by_phase(trace, key, count, Census::absorb)?;
+        if censuses.is_empty() {
+            return Err(no_such_key(trace, key));
+        }
+        let bins: HashMap<Name, Bins> = censuses.into_iter().map(|(name, census)| (name, census.into_bins())).collect();
+
+        let fill = |classes: &mut Option<Classes>, piece: &Piece<'_>, datum: Option<&Datum>, tables: &Tables<'_>| {
+            if let Some(bins) = bins.get(tables.name(Kind::Phase, piece.phase)) {
+                let (durations, own) = classes.get_or_insert_default().entry(bins.class_of(datum)).or_default();
+                durations.add(piece.end - piece.call_start);
+                *own = own.saturating_add(piece.call_own);
+            }
+        };
+        let filled = by_phase(trace, key, fill, |sum, part| {
+            for (class, (durations, own)) in part {
+                let sum = sum.entry(class).or_default();
+                sum.0.absorb(&durations);
+                sum.1 = sum.1.saturating_add(own);
+            }
+        })?;
+
+        let grouped = |phase: &PhaseRow| {
+            let classes = filled.get(&phase.name)?.iter();
+            let groups =
+                classes.map(|(class, (durations, own))| group(trace, &bins[&phase.name], class, durations, *own));
+            Some(GroupedPhase { name: phase.name.clone(), groups: groups.collect() })
+        };
+        Ok(Self { key: key.clone(), phases: phases.iter().filter_map(grouped).collect() })
+    }
+}
+
+fn group(trace: &Trace, bins: &Bins, class: &Class, durations: &Durations, own: u64) -> Group {
+    let (from, below) = match *class {
+        Class::Exactly(number) => (Some(number), None),
+        Class::Range(from, below) => (Some(from), Some(below)),
+        _ => (None, None),
+    };
+    Group {
+        label: bins.label(class),
+        from,
+        below,
+        calls: durations.count,
+        total_ns: trace.to_ns(durations.sum.try_into().unwrap_or(u64::MAX)),
+        self_ns: trace.to_ns(own),
+        durations: durations.distribution(trace),
+    }
+}
+
+fn no_such_key(trace: &Trace, key: &Name) -> Error {
+    let keys = trace.definitions.named.iter().filter(|((kind, _), _)| *kind == Kind::Key).map(|(_, key)| &key.name);
+    let others: BTreeSet<&Name> =
+        keys.filter(|name| *name != key && !name.as_bytes().starts_with(b"ppamltracer.")).collect();
+    let choices: Vec<String> = others.into_iter().take(20).map(Name::quoted).chain(["\"lane\"".to_owned()]).collect();
+    Error::about(trace.base(), format!("no call has a value named {}; try {}", key.quoted(), choices.join(", ")))
+}

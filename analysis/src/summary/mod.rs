@@ -1,0 +1,150 @@
+//! The profile of a trace. These types are also the JSON of `ppamltracer summary`, so fields may
+//! be added but never renamed.
+
+mod bins;
+mod distribution;
+mod groups;
+mod lanes;
+mod tally;
+mod tree;
+mod warnings;
+
+use serde::Serialize;
+
+pub use bins::Number;
+pub use distribution::Distribution;
+pub use groups::{Group, GroupedPhase, Groups};
+pub use lanes::{Imbalance, LanePhase, LaneRow};
+pub use tree::TreeNode;
+pub use warnings::{Warning, WarningKind};
+
+use crate::error::Result;
+use crate::name::Name;
+use crate::trace::Trace;
+use tally::Tally;
+
+/// What to work out beyond the table of phases.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Detail {
+    /// The call tree.
+    pub tree: bool,
+    /// Each lane's figures, and the imbalance between lanes.
+    pub lanes: bool,
+    /// Calls grouped by their value under this key.
+    pub key: Option<Name>,
+}
+
+/// Where a trace's time went.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The version of this shape.
+    pub format: u32,
+    /// The trace's timer resolution.
+    pub ticks_per_second: u64,
+    /// From the trace's first time to its last.
+    pub wall_ns: u64,
+    /// Every program closed the trace, and nothing is lost or damaged.
+    pub complete: bool,
+    /// Stops that ended no call.
+    pub unmatched_stops: u64,
+    /// Events that could not be recorded.
+    pub lost_events: u64,
+    /// How many lanes have calls.
+    pub lane_count: usize,
+    /// Phases that have calls, the largest total first.
+    pub phases: Vec<PhaseRow>,
+    /// Counters that have samples, by name.
+    pub counters: Vec<CounterRow>,
+    /// The outermost calls, with [`Detail::tree`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tree: Option<Vec<TreeNode>>,
+    /// Lanes that have calls, the busiest first, with [`Detail::lanes`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lanes: Option<Vec<LaneRow>>,
+    /// Phases on several lanes, the least even first, with [`Detail::lanes`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imbalance: Option<Vec<Imbalance>>,
+    /// With [`Detail::key`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Groups>,
+    /// What looks wrong, and what to do about it.
+    pub warnings: Vec<Warning>,
+}
+
+/// One phase over all lanes.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PhaseRow {
+    /// Its name.
+    pub name: Name,
+    /// Every start, recursive ones included.
+    pub calls: u64,
+    /// Calls that were never stopped.
+    pub unfinished: u64,
+    /// Time during which it was open on a lane, recursion counted once, summed over lanes.
+    pub total_ns: u64,
+    /// The same, less the time in nested calls.
+    pub self_ns: u64,
+    /// The duration of the call that started first.
+    pub first_ns: u64,
+    /// The durations of its calls.
+    #[serde(flatten)]
+    pub durations: Distribution,
+    /// The file in which it was created.
+    pub file: Option<Name>,
+    /// The line at which it was created.
+    pub line: Option<u32>,
+}
+
+/// One counter over all lanes. The mean, minimum and maximum leave out NaN.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CounterRow {
+    /// Its name.
+    pub name: Name,
+    /// How many samples it has.
+    pub samples: u64,
+    /// The smallest.
+    pub min: f64,
+    /// Their mean.
+    pub mean: f64,
+    /// The largest.
+    pub max: f64,
+    /// The latest.
+    pub last: f64,
+}
+
+impl Summary {
+    /// Reads the trace and works out its profile.
+    pub fn of(trace: &Trace, detail: &Detail) -> Result<Self> {
+        let tally = Tally::of(trace, detail.tree)?;
+        let phases = tally.phase_rows(trace);
+        let lanes = lanes::rows(&tally, trace);
+        let by = detail.key.as_ref().map(|key| Groups::of(trace, key, &phases)).transpose()?;
+        let warnings = warnings::all(trace, &tally, &phases);
+        Ok(Self {
+            format: 1,
+            ticks_per_second: trace.ticks_per_second,
+            wall_ns: trace.to_ns(tally.span.map_or(0, |(first, last)| last - first)),
+            complete: !warnings.iter().any(|warning| warning.kind.means_incomplete()),
+            unmatched_stops: tally.unmatched.values().sum(),
+            lost_events: trace.writers.values().fold(0, |sum, writer| sum.saturating_add(writer.entry.lost)),
+            lane_count: lanes.len(),
+            counters: tally.counter_rows(),
+            tree: detail.tree.then(|| tally.tree.roots(trace)),
+            imbalance: detail.lanes.then(|| lanes::imbalance(&lanes)),
+            lanes: detail.lanes.then_some(lanes),
+            phases,
+            by,
+            warnings,
+        })
+    }
+
+    /// What shares are measured against: the wall time, or the lanes' busy time where lanes run
+    /// side by side and that is more.
+    pub fn run_ns(&self) -> u64 {
+        self.phases.iter().fold(0, |sum: u64, phase| sum.saturating_add(phase.self_ns)).max(self.wall_ns)
+    }
+}

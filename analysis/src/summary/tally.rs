@@ -1,0 +1,236 @@
+//! One pass over a trace, adding up its calls in ticks.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use ppamltracer_core::store::definitions::Kind;
+
+use super::distribution::Durations;
+use super::tree::{StreamTree, Tree};
+use super::{CounterRow, PhaseRow};
+use crate::calls::{Entry, Exit, Observer, Piece, Walked, walk};
+use crate::error::Result;
+use crate::name::Name;
+use crate::table::{Tables, slot};
+use crate::trace::{Stream, Trace};
+
+/// A phase on one lane, or summed over several.
+#[derive(Clone, Copy, Default)]
+pub struct Times {
+    pub calls: u64,
+    pub unfinished: u64,
+    pub total: u64,
+    pub own: u64,
+}
+
+impl Times {
+    fn absorb(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.unfinished += other.unfinished;
+        self.total = self.total.saturating_add(other.total);
+        self.own = self.own.saturating_add(other.own);
+    }
+}
+
+#[derive(Default)]
+pub struct PhaseTally {
+    pub times: Times,
+    pub durations: Durations,
+    /// The start and duration of the first call.
+    first: Option<(u64, Reverse<u64>)>,
+    /// Starts and stops within its total. A call's own pair counts as one, since half of each is inside.
+    events_inside: u64,
+    pub overhead_ns: u64,
+    location: Option<(Name, u32)>,
+}
+
+impl PhaseTally {
+    #[inline]
+    fn started(&mut self, call: Option<(u64, Reverse<u64>)>) {
+        if call.is_some() && (self.first.is_none() || call < self.first) {
+            self.first = call;
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct CounterTally {
+    samples: u64,
+    numbers: u64,
+    sum: f64,
+    min: f64,
+    max: f64,
+    /// Its time and stream, then its value.
+    last: ((u64, u32), f64),
+}
+
+impl Default for CounterTally {
+    fn default() -> Self {
+        Self { samples: 0, numbers: 0, sum: 0.0, min: f64::NAN, max: f64::NAN, last: ((0, 0), f64::NAN) }
+    }
+}
+
+impl CounterTally {
+    fn absorb(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.numbers += other.numbers;
+        self.sum += other.sum;
+        self.min = self.min.min(other.min);
+        self.max = self.max.max(other.max);
+        if other.last.0 >= self.last.0 {
+            self.last = other.last;
+        }
+    }
+}
+
+/// By the indexes of one stream.
+#[derive(Default)]
+struct StreamTally {
+    stream: u32,
+    phases: Vec<PhaseTally>,
+    lanes: Vec<Vec<Times>>,
+    counters: Vec<CounterTally>,
+    unmatched: HashMap<Option<usize>, u64>,
+    tree: Option<StreamTree>,
+}
+
+impl Observer for StreamTally {
+    type State = ();
+
+    #[inline(always)]
+    fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, (): &mut (), _: &Tables<'_>) {
+        if let Some(tree) = &mut self.tree {
+            tree.enter(entry, is_resumed);
+        }
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, piece: &Piece<'_>, (): &mut (), _: &Tables<'_>) {
+        let times = slot(slot(&mut self.lanes, piece.lane), piece.phase);
+        let phase = slot(&mut self.phases, piece.phase);
+        times.own += piece.own;
+        if piece.is_outermost {
+            times.total += piece.end - piece.start;
+            phase.events_inside += 2 * piece.nested + 1;
+        }
+        if piece.exit != Exit::Continued {
+            let duration = piece.end - piece.call_start;
+            times.calls += 1;
+            times.unfinished += u64::from(piece.exit.is_unfinished());
+            phase.durations.add(duration);
+            phase.started(Some((piece.call_start, Reverse(duration))));
+        }
+        if let Some(tree) = &mut self.tree {
+            tree.leave(piece);
+        }
+    }
+
+    fn sample(&mut self, _: usize, counter: usize, tick: u64, value: f64, _: &Tables<'_>) {
+        let (numbers, sum) = if value.is_nan() { (0, 0.0) } else { (1, value) };
+        let last = ((tick, self.stream), value);
+        slot(&mut self.counters, counter).absorb(CounterTally {
+            samples: 1,
+            numbers,
+            sum,
+            min: value,
+            max: value,
+            last,
+        });
+    }
+
+    fn unmatched(&mut self, _: usize, phase: Option<usize>, _: u64, _: &Tables<'_>) {
+        *self.unmatched.entry(phase).or_default() += 1;
+    }
+}
+
+/// By name, over all streams.
+#[derive(Default)]
+pub struct Tally {
+    pub phases: HashMap<Name, PhaseTally>,
+    pub lanes: HashMap<Name, HashMap<Name, Times>>,
+    counters: BTreeMap<Name, CounterTally>,
+    pub unmatched: BTreeMap<Option<Name>, u64>,
+    pub tree: Tree,
+    pub span: Option<(u64, u64)>,
+    /// Writers that have unfinished calls.
+    pub interrupted: BTreeSet<u32>,
+    pub damage: BTreeSet<String>,
+}
+
+impl Tally {
+    pub fn of<'a>(trace: &'a Trace, with_tree: bool) -> Result<Self> {
+        let mut tally = Self::default();
+        let read = |stream: &'a Stream| {
+            let mut part =
+                StreamTally { stream: stream.id, tree: with_tree.then(StreamTree::default), ..StreamTally::default() };
+            walk(trace, stream, &mut part).map(|walked| (part, walked))
+        };
+        trace.for_each_stream(read, |stream, (part, walked)| tally.absorb(trace, stream, part, walked))?;
+        Ok(tally)
+    }
+
+    fn absorb(&mut self, trace: &Trace, stream: &Stream, part: StreamTally, walked: Walked<'_>) {
+        let tables = &walked.tables;
+        let phase_name = |phase| tables.name(Kind::Phase, phase).clone();
+        let call_ns = stream.writer.map_or(0, |writer| trace.writers[&writer].entry.call_ns);
+        for (index, phase) in part.phases.iter().enumerate().filter(|(_, phase)| phase.durations.count > 0) {
+            let sum = self.phases.entry(phase_name(index)).or_default();
+            sum.durations.absorb(&phase.durations);
+            sum.started(phase.first);
+            sum.overhead_ns = sum.overhead_ns.saturating_add(phase.events_inside.saturating_mul(call_ns) / 2);
+            sum.location = sum.location.take().max(tables.location(index));
+        }
+        for (lane, phases) in part.lanes.iter().enumerate() {
+            for (phase, &times) in phases.iter().enumerate().filter(|(_, times)| times.calls > 0) {
+                let lane = self.lanes.entry(tables.name(Kind::Lane, lane).clone()).or_default();
+                lane.entry(phase_name(phase)).or_default().absorb(times);
+                self.phases.entry(phase_name(phase)).or_default().times.absorb(times);
+                self.interrupted.extend(stream.writer.filter(|_| times.unfinished > 0));
+            }
+        }
+        for (index, &counter) in part.counters.iter().enumerate() {
+            self.counters.entry(tables.name(Kind::Counter, index).clone()).or_default().absorb(counter);
+        }
+        for (phase, count) in part.unmatched {
+            *self.unmatched.entry(phase.map(phase_name)).or_default() += count;
+        }
+        if let Some(tree) = &part.tree {
+            self.tree.absorb(tree, tables);
+        }
+        self.span = self.span.into_iter().chain(walked.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        if tables.undefined().next().is_some() {
+            self.damage
+                .insert(format!("{} lacks some of the names that the events use", trace.paths.definitions().display()));
+        }
+        self.damage.extend(walked.damage);
+    }
+
+    pub fn phase_rows(&self, trace: &Trace) -> Vec<PhaseRow> {
+        let row = |(name, phase): (&Name, &PhaseTally)| PhaseRow {
+            name: name.clone(),
+            calls: phase.times.calls,
+            unfinished: phase.times.unfinished,
+            total_ns: trace.to_ns(phase.times.total),
+            self_ns: trace.to_ns(phase.times.own),
+            first_ns: trace.to_ns(phase.first.map_or(0, |(_, Reverse(duration))| duration)),
+            durations: phase.durations.distribution(trace),
+            file: phase.location.as_ref().map(|(file, _)| file.clone()),
+            line: phase.location.as_ref().map(|&(_, line)| line),
+        };
+        let mut rows: Vec<PhaseRow> = self.phases.iter().map(row).collect();
+        rows.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
+        rows
+    }
+
+    pub fn counter_rows(&self) -> Vec<CounterRow> {
+        let row = |(name, counter): (&Name, &CounterTally)| CounterRow {
+            name: name.clone(),
+            samples: counter.samples,
+            min: counter.min,
+            mean: counter.sum / counter.numbers as f64,
+            max: counter.max,
+            last: counter.last.1,
+        };
+        self.counters.iter().map(row).collect()
+    }
+}

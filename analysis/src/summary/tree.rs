@@ -1,0 +1,134 @@
+//! The call tree. A phase that calls itself directly stays one node.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use ppamltracer_core::store::definitions::Kind;
+use serde::Serialize;
+
+use crate::calls::{Entry, Piece};
+use crate::name::Name;
+use crate::table::{Tables, slot};
+use crate::trace::Trace;
+
+/// Calls beyond either limit count as their caller's own time. JSON parsers refuse much deeper nesting.
+pub const MAX_LEVELS: usize = 50;
+pub const MAX_NODES: usize = 100_000;
+
+/// A phase, as called along one path.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TreeNode {
+    /// The phase.
+    pub name: Name,
+    /// Calls that started here.
+    pub calls: u64,
+    /// Time in them.
+    pub total_ns: u64,
+    /// The same, less the children's.
+    pub self_ns: u64,
+    /// What they called, the largest total first.
+    pub children: Vec<TreeNode>,
+}
+
+#[derive(Default)]
+struct Node<P> {
+    phase: P,
+    parent: usize,
+    level: usize,
+    calls: u64,
+    total: u64,
+    own: u64,
+}
+
+/// Node 0 is the root, and a parent comes before its children.
+pub struct Nodes<P> {
+    nodes: Vec<Node<P>>,
+    children: HashMap<(usize, P), usize>,
+    pub is_pruned: bool,
+}
+
+impl<P: Default> Default for Nodes<P> {
+    fn default() -> Self {
+        Self { nodes: vec![Node::default()], children: HashMap::new(), is_pruned: false }
+    }
+}
+
+impl<P: Clone + Eq + Hash> Nodes<P> {
+    fn child(&mut self, parent: usize, phase: P) -> usize {
+        *self.children.entry((parent, phase.clone())).or_insert_with(|| {
+            let level = self.nodes[parent].level + 1;
+            self.nodes.push(Node { phase, parent, level, calls: 0, total: 0, own: 0 });
+            self.nodes.len() - 1
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct StreamTree {
+    tree: Nodes<usize>,
+    /// The node of each open piece, by lane, and whether the piece has the node to itself.
+    paths: Vec<Vec<(usize, bool)>>,
+}
+
+impl StreamTree {
+    pub fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool) {
+        let (path, tree) = (slot(&mut self.paths, entry.lane), &mut self.tree);
+        let parent = path.last().map_or(0, |&(node, _)| node);
+        let is_recursive = parent != 0 && tree.nodes[parent].phase == entry.phase;
+        let is_full =
+            parent != 0 && tree.nodes.len() > MAX_NODES && !tree.children.contains_key(&(parent, entry.phase));
+        if !is_recursive && (is_full || tree.nodes[parent].level == MAX_LEVELS) {
+            tree.is_pruned = true;
+            return path.push((parent, false));
+        }
+        let node = if is_recursive { parent } else { tree.child(parent, entry.phase) };
+        tree.nodes[node].calls += u64::from(!is_resumed);
+        path.push((node, !is_recursive));
+    }
+
+    pub fn leave(&mut self, piece: &Piece<'_>) {
+        if let Some((node, is_its_own)) = self.paths[piece.lane].pop() {
+            let node = &mut self.tree.nodes[node];
+            node.own = node.own.saturating_add(piece.own);
+            node.total = node.total.saturating_add(if is_its_own { piece.end - piece.start } else { 0 });
+        }
+    }
+}
+
+pub type Tree = Nodes<Name>;
+
+impl Tree {
+    pub fn absorb(&mut self, part: &StreamTree, tables: &Tables<'_>) {
+        self.is_pruned |= part.tree.is_pruned;
+        let mut merged = vec![0];
+        for node in &part.tree.nodes[1..] {
+            let index = self.child(merged[node.parent], tables.name(Kind::Phase, node.phase).clone());
+            let sum = &mut self.nodes[index];
+            sum.calls += node.calls;
+            sum.total = sum.total.saturating_add(node.total);
+            sum.own = sum.own.saturating_add(node.own);
+            merged.push(index);
+        }
+    }
+
+    pub fn roots(&self, trace: &Trace) -> Vec<TreeNode> {
+        let mut children = vec![Vec::new(); self.nodes.len()];
+        let take_sorted = |children: &mut Vec<Vec<TreeNode>>, index: usize| {
+            let mut nodes = std::mem::take(&mut children[index]);
+            nodes.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
+            nodes
+        };
+        for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
+            let done = TreeNode {
+                name: node.phase.clone(),
+                calls: node.calls,
+                total_ns: trace.to_ns(node.total),
+                self_ns: trace.to_ns(node.own),
+                children: take_sorted(&mut children, index),
+            };
+            children[node.parent].push(done);
+        }
+        take_sorted(&mut children, 0)
+    }
+}

@@ -1,0 +1,181 @@
+//! What looks wrong in a trace, each with its remedy.
+
+use serde::Serialize;
+
+use super::PhaseRow;
+use super::tally::Tally;
+use super::tree::{MAX_LEVELS, MAX_NODES};
+use crate::name::Name;
+use crate::trace::{Fate, Trace, Writer};
+
+/// A median below this many ticks is mostly rounding.
+const FEW_TICKS: u64 = 3;
+/// Overhead is reported from this share of a phase's total, if it also amounts to this much.
+const OVERHEAD_PERCENT: u128 = 10;
+const NOTICEABLE_NS: u64 = 10_000;
+const MAX_DAMAGE_WARNINGS: usize = 20;
+
+/// What a warning is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// A program is still writing.
+    Running,
+    /// A program ended without closing the trace.
+    Unclosed,
+    /// A child ended, between calls, without closing a tracer that it had inherited. That is usual.
+    UnclosedChild,
+    /// Events could not be recorded.
+    LostEvents,
+    /// A file is missing, cut short or unreadable in part.
+    Damaged,
+    /// Calls were never stopped.
+    Unfinished,
+    /// Stops ended no call.
+    UnmatchedStops,
+    /// Calls are too short for the resolution.
+    ShortCalls,
+    /// Tracing itself is much of a phase's time.
+    Overhead,
+    /// The call tree is larger than is shown.
+    TreePruned,
+}
+
+impl WarningKind {
+    pub(super) fn means_incomplete(self) -> bool {
+        matches!(self, Self::Running | Self::Unclosed | Self::LostEvents | Self::Damaged)
+    }
+}
+
+/// Something that affects how the figures should be read.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What it is about.
+    pub kind: WarningKind,
+    /// What looks wrong, and what helps. It may quote names, control characters and all.
+    pub message: String,
+}
+
+pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Vec<Warning> {
+    use WarningKind::*;
+    let (unclosed, children): (Vec<_>, Vec<_>) = (trace.writers.iter())
+        .filter(|(_, writer)| matches!(writer.fate, Fate::Died { .. }))
+        .partition(|(id, writer)| !writer.entry.inherited || writer.volatile || tally.interrupted.contains(id));
+    let running: Vec<_> = trace.writers.iter().filter(|(_, writer)| writer.fate == Fate::Running).collect();
+    let mut messages = vec![
+        (
+            Running,
+            processes(&running)
+                .map(|who| format!("the trace is still being written by {who}; these are the figures so far")),
+        ),
+        (Unclosed, did_not_close(trace, &unclosed)),
+        (
+            UnclosedChild,
+            processes(&children).map(|who| {
+                format!(
+                    "{who} inherited the tracer and did not close it, as is usual for workers; every event is included"
+                )
+            }),
+        ),
+        (LostEvents, lost(trace)),
+    ];
+    messages.extend(damage(trace, tally).map(|message| (Damaged, Some(message))));
+    messages.extend([
+        (Unfinished, unfinished(phases, !running.is_empty())),
+        (UnmatchedStops, unmatched(tally)),
+        (ShortCalls, short_calls(trace, tally, phases)),
+        (Overhead, overhead(tally, phases)),
+        (TreePruned, tally.tree.is_pruned.then(|| {
+            format!("the tree stops at {MAX_LEVELS} levels or {MAX_NODES} nodes; calls beyond count as their caller's own time")
+        })),
+    ]);
+    messages.into_iter().filter_map(|(kind, message)| Some(Warning { kind, message: message? })).collect()
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "a, b, c, d and 3 more". `None` for nothing.
+fn list(items: impl IntoIterator<Item = String>) -> Option<String> {
+    const SHOWN: usize = 4;
+    let mut items: Vec<String> = items.into_iter().collect();
+    let last = match items.len() {
+        len if len > SHOWN + 1 => format!("{} more", items.drain(SHOWN..).len()),
+        _ => items.pop()?,
+    };
+    Some(if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) })
+}
+
+fn processes(writers: &[(&u32, &Writer)]) -> Option<String> {
+    list(writers.iter().map(|(_, Writer { entry, .. })| match entry.label.as_str() {
+        label if label.contains(" rank ") => label.to_owned(),
+        _ => format!("pid {}", entry.pid),
+    }))
+}
+
+fn did_not_close(trace: &Trace, writers: &[(&u32, &Writer)]) -> Option<String> {
+    let mut message =
+        format!("{} did not close the trace (killed, crashed or left through _exit)", processes(writers)?);
+    if writers.iter().any(|(_, writer)| writer.volatile) {
+        message += "; its side files could not be mapped, so its last events are missing: set PPAMLTRACER_SIDE_DIR to a local folder";
+    } else {
+        message += "; the figures reach up to that moment";
+    }
+    if writers.iter().any(|(_, writer)| writer.fate == Fate::Died { recovered: false }) {
+        message += &format!(". Before using other OTF tools, run `ppamltracer recover` on {}", trace.base().display());
+    }
+    Some(message)
+}
+
+fn lost(trace: &Trace) -> Option<String> {
+    let lost = trace.writers.values().fold(0, |sum: u64, writer| sum.saturating_add(writer.entry.lost));
+    let remedy = "closing the tracer gave the cause; usually the disk was full: free space, or trace to another folder";
+    (lost > 0).then(|| format!("{} could not be recorded, so the figures are too low; {remedy}", count(lost, "event")))
+}
+
+fn damage<'a>(trace: &'a Trace, tally: &'a Tally) -> impl Iterator<Item = String> {
+    let found: Vec<&String> =
+        trace.damage.iter().chain(tally.damage.iter().filter(|what| !trace.damage.contains(what))).collect();
+    let more = found.len().checked_sub(MAX_DAMAGE_WARNINGS).filter(|&more| more > 0);
+    let shown =
+        found.into_iter().take(MAX_DAMAGE_WARNINGS).map(|what| format!("{what}; only whole records are counted"));
+    shown.chain(more.map(|more| format!("and {more} more faults in the trace's files")))
+}
+
+fn unfinished(phases: &[PhaseRow], is_running: bool) -> Option<String> {
+    let open = phases.iter().filter(|phase| phase.unfinished > 0);
+    let calls = count(open.clone().map(|phase| phase.unfinished).sum(), "unfinished call");
+    let remedy = if is_running { "" } else { "; if the program ran to its end, a stop is missing" };
+    Some(format!(
+        "{calls} of {}, counted up to the last known moment{remedy}",
+        list(open.map(|phase| phase.name.quoted()))?
+    ))
+}
+
+fn unmatched(tally: &Tally) -> Option<String> {
+    let names =
+        list(tally.unmatched.keys().map(|name| name.as_ref().map_or("an ended span".to_owned(), Name::quoted)))?;
+    let stops = count(tally.unmatched.values().sum(), "stop");
+    Some(format!("{stops} of {names} matched no start and counted for nothing; give each start one stop"))
+}
+
+fn short_calls(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<String> {
+    let is_short = |phase: &&PhaseRow| {
+        phase.calls > phase.unfinished && tally.phases[&phase.name].durations.quantile(0.5) < FEW_TICKS
+    };
+    let names = list(phases.iter().filter(is_short).map(|phase| phase.name.quoted()))?;
+    let message = format!("most calls of {names} last under {FEW_TICKS} ticks, too short to time one by one");
+    (trace.ticks_per_second < 1_000_000_000).then(|| message + "; set PPAMLTRACER_RESOLUTION=ns")
+}
+
+fn overhead(tally: &Tally, phases: &[PhaseRow]) -> Option<String> {
+    let shares = list(phases.iter().filter_map(|phase| {
+        let cost = tally.phases[&phase.name].overhead_ns;
+        let percent = (u128::from(cost) * 100 / u128::from(phase.total_ns.max(1))).min(100);
+        (cost >= NOTICEABLE_NS && percent >= OVERHEAD_PERCENT).then(|| format!("{percent}% of {}", phase.name.quoted()))
+    }))?;
+    Some(format!("tracing overhead is about {shares}; put phases around larger pieces of work"))
+}

@@ -1,0 +1,269 @@
+//! An opened trace: its definitions, where each stream's text is, and how its writers ended.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, io, thread};
+
+use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_core::store::{Ending, FORMAT, Journal, OnFile, Paths, StreamView, WriterEntry, parse_master};
+
+use crate::error::{Error, Result};
+use crate::locate::locate;
+use crate::name::Name;
+use crate::otf::definitions::{Definition, Definitions};
+
+/// What OTF says to assume.
+const DEFAULT_TICKS_PER_SECOND: u64 = 1_000_000;
+/// A million streams and lanes fit in this.
+const MAX_MASTER_LEN: u64 = 64 << 20;
+
+/// A trace as it stood when it was opened. It can be read any number of times, and reading never
+/// changes a file or delays a writer.
+#[derive(Debug)]
+pub struct Trace {
+    pub(crate) paths: Paths,
+    pub(crate) definitions: Definitions,
+    pub(crate) ticks_per_second: u64,
+    pub(crate) has_resolution: bool,
+    pub(crate) streams: Vec<Stream>,
+    pub(crate) writers: BTreeMap<u32, Writer>,
+    /// What is known to be missing or wrong before any event is read.
+    pub(crate) damage: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Stream {
+    pub id: u32,
+    pub lanes: Vec<u32>,
+    pub writer: Option<u32>,
+    /// The size that its writer gave the finished file.
+    pub sealed: Option<u64>,
+    /// For a stream that is not finished.
+    pub view: Option<StreamView>,
+    /// Where its open calls end, if that is after its own last event.
+    pub end: u64,
+    pub local: Option<Definitions>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Closed,
+    Running,
+    Died { recovered: bool },
+}
+
+#[derive(Debug)]
+pub(crate) struct Writer {
+    pub entry: WriterEntry,
+    pub fate: Fate,
+    /// Some of its events were only in memory.
+    pub volatile: bool,
+}
+
+impl Trace {
+    /// Opens a trace by its base, any of its files, or a folder that holds only it.
+    pub fn open(given: impl AsRef<Path>) -> Result<Self> {
+        Self::at(&locate(given.as_ref())?)
+    }
+
+    pub(crate) fn at(paths: &Paths) -> Result<Self> {
+        const TRIES: usize = 10;
+        let mut trace = Self::snapshot(paths)?;
+        for _ in 1..TRIES {
+            if trace.writers.values().all(|writer| writer.entry.ending.is_some()) {
+                break;
+            }
+            // Names may have been added since. And a writer that closed meanwhile looks like a dead one.
+            let latest = read_global(paths)?;
+            let is_suspect = !trace.damage.is_empty()
+                || trace.writers.values().any(|writer| writer.fate == Fate::Died { recovered: false });
+            if latest.len == trace.definitions.len || !is_suspect {
+                trace.definitions = latest;
+                break;
+            }
+            trace = Self::snapshot(paths)?;
+        }
+        Ok(trace)
+    }
+
+    fn snapshot(paths: &Paths) -> Result<Self> {
+        // A stream enters the definitions before the master file, so this order finds it in both.
+        let (listed, is_readable) = read_master(paths)?;
+        let definitions = read_global(paths)?;
+        let mut streams: BTreeMap<u32, Stream> =
+            listed.into_iter().map(|(id, lanes)| (id, Stream { id, lanes, ..Stream::default() })).collect();
+        for (id, lanes) in definitions.journal.master() {
+            let entry = &definitions.journal.streams[&id];
+            let stream = streams.entry(id).or_default();
+            (stream.id, stream.writer, stream.sealed) = (id, Some(entry.writer), entry.sealed);
+            stream.lanes.extend(lanes);
+        }
+        if streams.is_empty() && definitions.journal.trace.is_none() {
+            let cause =
+                if is_readable { "it is missing, or lists no streams" } else { "this is not an OTF master file" };
+            return Err(Error::about(&paths.master(), cause));
+        }
+        let mut damage = definitions.journal.damage.clone();
+        let writers = view_writers(paths, &definitions.journal, &mut streams, &mut damage)?;
+        let mut streams: Vec<Stream> = streams.into_values().collect();
+        for stream in &mut streams {
+            stream.lanes.sort_unstable();
+            stream.lanes.dedup();
+            if stream.writer.is_none() {
+                stream.local = Definitions::read(&paths.of_stream(stream.id, "def"))?;
+            }
+        }
+        let all_definitions = streams.iter().filter_map(|stream| stream.local.as_ref());
+        let resolution =
+            definitions.ticks_per_second.or_else(|| all_definitions.filter_map(|local| local.ticks_per_second).next());
+        let ticks_per_second = resolution.unwrap_or(DEFAULT_TICKS_PER_SECOND);
+        let mut trace = Self {
+            paths: paths.clone(),
+            definitions,
+            ticks_per_second,
+            has_resolution: resolution.is_some(),
+            streams,
+            writers,
+            damage,
+        };
+        trace.check_structure(is_readable)?;
+        Ok(trace)
+    }
+
+    fn check_structure(&mut self, master_is_readable: bool) -> Result<()> {
+        let (path, master) = (self.paths.definitions(), self.paths.master());
+        let is_quiet = self.writers.values().all(|writer| writer.entry.ending.is_some());
+        if self.definitions.is_cut && is_quiet {
+            self.damage.push(format!("{} is cut short", path.display()));
+        } else if !self.has_resolution {
+            self.damage
+                .push(format!("{} gives no timer resolution, so ticks are taken as microseconds", path.display()));
+        }
+        if let Some(line) = self.definitions.first_bad_line {
+            self.damage.push(format!("{} has a line that is not a definition (line {line})", path.display()));
+        }
+        if !master_is_readable || (is_quiet && !self.is_master_whole()?) {
+            self.damage.push(format!("{} is cut short or damaged", master.display()));
+        }
+        Ok(())
+    }
+
+    /// Whether the master file lists every lane that the journal does.
+    pub(crate) fn is_master_whole(&self) -> Result<bool> {
+        let mut listed = read_master(&self.paths)?.0;
+        listed.values_mut().for_each(|lanes| lanes.sort_unstable());
+        let is_listed = |id, lane| listed.get(&id).is_some_and(|lanes| lanes.binary_search(lane).is_ok());
+        Ok(self.definitions.journal.master().all(|(id, lanes)| lanes.iter().all(|lane| is_listed(id, lane))))
+    }
+
+    /// What every file's name starts with.
+    pub fn base(&self) -> &Path {
+        self.paths.base()
+    }
+
+    pub(crate) fn to_ns(&self, ticks: u64) -> u64 {
+        (u128::from(ticks) * 1_000_000_000 / u128::from(self.ticks_per_second)).try_into().unwrap_or(u64::MAX)
+    }
+
+    pub(crate) fn definition<'a>(&'a self, stream: &'a Stream, kind: Kind, id: u32) -> Option<&'a Definition> {
+        let twins = stream.view.as_ref().filter(|_| kind == Kind::Lane).map_or(&[][..], |view| &view.twins);
+        let id = twins.iter().find(|twin| twin.0 == id).map_or(id, |twin| twin.1);
+        stream.local.iter().chain([&self.definitions]).find_map(|definitions| definitions.named.get(&(kind, id)))
+    }
+
+    /// The file and line of a phase's definition.
+    pub(crate) fn location(&self, stream: &Stream, phase: &Definition) -> Option<(Name, u32)> {
+        let mut tables = stream.local.iter().chain([&self.definitions]);
+        let &(file, line) = tables.find_map(|definitions| definitions.locations.get(&phase.detail))?;
+        Some((self.definition(stream, Kind::File, file)?.name.clone(), line))
+    }
+
+    /// Runs `read` on every stream, several at a time, and folds the results with `gather`.
+    pub(crate) fn for_each_stream<'a, T>(
+        &'a self,
+        read: impl Fn(&'a Stream) -> Result<T> + Sync,
+        gather: impl FnMut(&Stream, T) + Send,
+    ) -> Result<()> {
+        const MAX_THREADS: usize = 16;
+        let (next, gather) = (AtomicUsize::new(0), Mutex::new(gather));
+        let work = || {
+            while let Some(stream) = self.streams.get(next.fetch_add(1, Ordering::Relaxed)) {
+                let result = read(stream).inspect_err(|_| next.store(self.streams.len(), Ordering::Relaxed))?;
+                gather.lock().expect("another reader has panicked")(stream, result);
+            }
+            Ok(())
+        };
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(self.streams.len());
+        thread::scope(|scope| {
+            let helpers: Vec<_> =
+                (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+            let own: Result<()> = work();
+            helpers.into_iter().fold(own, |result, helper| result.and(helper.join().expect("a reader has panicked")))
+        })
+    }
+}
+
+fn read_master(paths: &Paths) -> Result<(BTreeMap<u32, Vec<u32>>, bool)> {
+    let path = paths.master();
+    if fs::metadata(&path).is_ok_and(|file| file.len() > MAX_MASTER_LEN) {
+        return Err(Error::about(&path, format!("a master file has at most {} MiB", MAX_MASTER_LEN >> 20)));
+    }
+    match fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok((BTreeMap::new(), true)),
+        text => Ok(parse_master(&text.on("read", &path)?)),
+    }
+}
+
+fn read_global(paths: &Paths) -> Result<Definitions> {
+    let definitions = Definitions::read(&paths.definitions())?.unwrap_or_default();
+    match &definitions.journal.trace {
+        Some(trace) if trace.format > FORMAT => {
+            let cause =
+                format!("it has format {}, from a later ppamltracer; this one reads up to {FORMAT}", trace.format);
+            Err(Error::about(&paths.definitions(), cause))
+        }
+        _ => Ok(definitions),
+    }
+}
+
+fn view_writers(
+    paths: &Paths,
+    journal: &Journal,
+    streams: &mut BTreeMap<u32, Stream>,
+    damage: &mut Vec<String>,
+) -> Result<BTreeMap<u32, Writer>> {
+    let mut spare_lane = u32::MAX;
+    let mut writers = BTreeMap::new();
+    for (&id, entry) in &journal.writers {
+        let mut entry = entry.clone();
+        let fate = match entry.ending {
+            Some(Ending::Closed) => Fate::Closed,
+            Some(Ending::Recovered) => Fate::Died { recovered: true },
+            None if journal.is_alive(paths, id) => Fate::Running,
+            None => Fate::Died { recovered: false },
+        };
+        if entry.ending.is_none() {
+            let view = journal.view(paths, id, &mut spare_lane)?;
+            entry.lost = view.lost;
+            if view.streams.iter().all(|stream| stream.missing_side.is_some()) && !paths.writer_lock(id).exists() {
+                let path = paths.definitions();
+                damage.push(format!("{} is cut short, or was copied while its program ran", path.display()));
+            }
+            for stream_view in view.streams {
+                let id = stream_view.id;
+                if !journal.streams[&id].volatile {
+                    damage.extend(stream_view.loss(&paths.events(id)));
+                }
+                if let Some(stream) = streams.get_mut(&id) {
+                    stream.lanes.extend(stream_view.twins.iter().map(|twin| twin.0));
+                    (stream.view, stream.end) = (Some(stream_view), view.last_tick);
+                }
+            }
+        }
+        let volatile = entry.streams.iter().any(|stream| journal.streams[stream].volatile);
+        writers.insert(id, Writer { entry, fate, volatile });
+    }
+    Ok(writers)
+}

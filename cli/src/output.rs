@@ -1,0 +1,49 @@
+//! Results go to stdout, and everything else to stderr. Colour is dropped unless it is a terminal.
+
+use std::io::{self, IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+
+use crate::Result;
+use crate::render::WIDTH;
+use crate::render::format::harmless;
+
+/// `is_data` keeps the text byte for byte.
+pub fn result(text: &str, is_data: bool) -> Result<()> {
+    let written =
+        if is_data { io::stdout().write_all(text.as_bytes()) } else { anstream::stdout().write_all(text.as_bytes()) };
+    match written.and_then(|()| io::stdout().flush()) {
+        // A reader such as `head` has seen enough.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the result: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn sentence(text: &str) -> Result<()> {
+    result(&format!("{}\n", harmless(text)), false)
+}
+
+pub fn note(message: &str) {
+    remark("note", AnsiColor::Cyan, message);
+}
+
+pub fn warning(message: &str) {
+    remark("warning", AnsiColor::Yellow, message);
+}
+
+pub fn error(message: &str) {
+    remark("error", AnsiColor::Red, message);
+}
+
+/// In a log, each remark stays on one line, where it can be searched for.
+fn remark(label: &str, colour: AnsiColor, message: &str) {
+    let style = Style::new().bold().fg_color(Some(colour.into()));
+    let mut text = format!("{style}{label}:{style:#} {}", harmless(message));
+    if io::stderr().is_terminal() {
+        let options = textwrap::Options::new(WIDTH).subsequent_indent("  ").break_words(false);
+        text = textwrap::fill(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation));
+    }
+    let _ = writeln!(anstream::stderr(), "{text}");
+}

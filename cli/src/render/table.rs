@@ -1,0 +1,101 @@
+//! A table that fits the page: its first column gives way.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthStr;
+
+use super::WIDTH;
+use super::format::shorten;
+
+const GAP: usize = 2;
+const BAR_CELLS: usize = 12;
+/// The percentage, a space and the bar.
+const SHARE_WIDTH: usize = 6 + 1 + BAR_CELLS;
+const MIN_NAME_WIDTH: usize = 12;
+
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+const BAR: Style = AnsiColor::Cyan.on_default();
+
+/// A fraction of the whole. The bar is solid for `own`, and light for the rest of `total`.
+#[derive(Clone, Copy)]
+pub struct Share {
+    total: f64,
+    own: f64,
+}
+
+impl Share {
+    pub fn new(total: u64, own: u64, whole: u64) -> Self {
+        let fraction = |part: u64| (part as f64 / whole.max(1) as f64).min(1.0);
+        Self { total: fraction(total), own: fraction(own.min(total)) }
+    }
+
+    fn render(self) -> String {
+        let cells = |fraction: f64| (fraction * BAR_CELLS as f64).round() as usize;
+        let bar = "█".repeat(cells(self.own)) + &"░".repeat(cells(self.total) - cells(self.own));
+        let percent = format!("{:5.1}%", 100.0 * self.total);
+        if bar.is_empty() { percent } else { format!("{percent} {BAR}{bar}{BAR:#}") }
+    }
+}
+
+#[derive(Default)]
+pub struct Row {
+    /// Indentation or tree lines, before the name.
+    pub lead: String,
+    pub name: String,
+    pub cells: Vec<String>,
+    pub share: Option<Share>,
+    pub style: Style,
+}
+
+/// `headings` starts with that of the names. The share, if rows have one, comes last.
+pub fn render(headings: &[&str], rows: &[Row], out: &mut String) {
+    let column_width = |column: usize| {
+        let cells = rows.iter().filter_map(|row| row.cells.get(column)).map(|cell| cell.width());
+        cells.chain([headings[column + 1].width()]).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..headings.len() - 1).map(column_width).collect();
+    let has_share = rows.iter().any(|row| row.share.is_some());
+    let taken = widths.iter().map(|width| width + GAP).sum::<usize>() + usize::from(has_share) * (GAP + SHARE_WIDTH);
+    let wanted = rows.iter().map(|row| row.lead.width() + row.name.width()).chain([headings[0].width()]).max();
+    let name_width = wanted.unwrap_or(0).min(WIDTH.saturating_sub(taken).max(MIN_NAME_WIDTH));
+
+    let line = |first: &str, cells: &mut dyn Iterator<Item = &str>| {
+        let mut line = first.to_owned() + &" ".repeat(name_width.saturating_sub(first.width()));
+        for (cell, width) in cells.zip(&widths) {
+            line += &(" ".repeat(GAP + width - cell.width()) + cell);
+        }
+        line
+    };
+    let heading = line(&shorten(headings[0], name_width), &mut headings[1..].iter().copied());
+    let _ = writeln!(out, "{FAINT}{heading}{}{FAINT:#}", if has_share { "   share" } else { "" });
+    let mut shortened = Shortened::default();
+    for row in rows {
+        let lead = shorten(&row.lead, name_width / 2);
+        let first = format!("{lead}{}", shortened.fit(&row.name, name_width - lead.width()));
+        let (text, style) = (line(&first, &mut row.cells.iter().map(String::as_str)), row.style);
+        let _ = match row.share {
+            Some(share) => writeln!(out, "{style}{text}{style:#}  {}", share.render()),
+            None => writeln!(out, "{style}{}{style:#}", text.trim_end()),
+        };
+    }
+}
+
+/// Numbers the names that shortening would make look alike.
+#[derive(Default)]
+struct Shortened<'a>(HashMap<String, Vec<&'a str>>);
+
+impl<'a> Shortened<'a> {
+    fn fit(&mut self, name: &'a str, width: usize) -> String {
+        let short = shorten(name, width);
+        let alike = self.0.entry(short.clone()).or_default();
+        let rank = alike.iter().position(|&other| other == name).unwrap_or_else(|| {
+            alike.push(name);
+            alike.len() - 1
+        });
+        let suffix = format!(" #{}", rank + 1);
+        if rank == 0 { short } else { shorten(name, width.saturating_sub(suffix.len())) + &suffix }
+    }
+}

@@ -1,0 +1,126 @@
+#include "hmc.h"
+
+#include <math.h>
+
+enum { OBSERVATIONS = 1000, WARM_UP = 300, DRAWS = 1000, MAX_STEPS = 8 };
+
+static const double truth[COEFFICIENTS] = {-0.5, 1.2, -0.8, 0.3};
+static const double prior_variance = 25, target_acceptance = 0.8;
+
+static double x[OBSERVATIONS][COEFFICIENTS], y[OBSERVATIONS];
+static ppaml_phase_t warm_up, sampling, proposal, log_density;
+static ppaml_key_t steps_key;
+static ppaml_counter_t step_size_counter;
+
+typedef struct {
+    double beta[COEFFICIENTS], gradient[COEFFICIENTS], log_density;
+} point;
+
+typedef unsigned short rng[3];
+
+void check(int code) {
+    if (code != 0) {
+        fprintf(stderr, "tracing failed: %s\n", ppaml_last_error());
+        exit(1);
+    }
+}
+
+static double normal(rng state) {
+    double radius = sqrt(-2 * log(1 - erand48(state)));
+    return radius * cos(2 * M_PI * erand48(state));
+}
+
+static double dot(const double *a, const double *b) {
+    double sum = 0;
+    for (int k = 0; k < COEFFICIENTS; k++)
+        sum += a[k] * b[k];
+    return sum;
+}
+
+void hmc_prepare(ppaml_tracer_t *tracer) {
+    rng state = {1, 2, 3};
+    for (int i = 0; i < OBSERVATIONS; i++) {
+        for (int k = 0; k < COEFFICIENTS; k++)
+            x[i][k] = k == 0 ? 1 : normal(state);
+        y[i] = erand48(state) < 1 / (1 + exp(-dot(x[i], truth)));
+    }
+    check(PPAML_PHASE_INIT(tracer, &warm_up, "warm-up"));
+    check(PPAML_PHASE_INIT(tracer, &sampling, "sampling"));
+    check(PPAML_PHASE_INIT(tracer, &proposal, "proposal"));
+    check(PPAML_PHASE_INIT(tracer, &log_density, "log-density"));
+    check(ppaml_key_init(tracer, &steps_key, "steps"));
+    check(ppaml_counter_init(tracer, &step_size_counter, "step size"));
+}
+
+/* Fills in the log-density and its gradient at p->beta. */
+static void evaluate(point *p) {
+    ppaml_phase_start(&log_density);
+    p->log_density = -dot(p->beta, p->beta) / (2 * prior_variance);
+    for (int k = 0; k < COEFFICIENTS; k++)
+        p->gradient[k] = -p->beta[k] / prior_variance;
+    for (int i = 0; i < OBSERVATIONS; i++) {
+        double eta = dot(x[i], p->beta), small = exp(-fabs(eta));
+        double probability = (eta > 0 ? 1 : small) / (1 + small);
+        p->log_density += y[i] * eta - fmax(eta, 0) - log1p(small);
+        for (int k = 0; k < COEFFICIENTS; k++)
+            p->gradient[k] += (y[i] - probability) * x[i][k];
+    }
+    ppaml_phase_stop(&log_density);
+}
+
+/* One transition. Returns the probability with which its proposal was accepted. */
+static double transition(point *current, double step_size, rng state) {
+    int steps = 1 + (int)(erand48(state) * MAX_STEPS);
+    ppaml_value_t length = ppaml_int(&steps_key, steps);
+    ppaml_phase_start_with(&proposal, &length, 1);
+    point next = *current;
+    double momentum[COEFFICIENTS];
+    for (int k = 0; k < COEFFICIENTS; k++)
+        momentum[k] = normal(state);
+    double energy = dot(momentum, momentum) / 2 - next.log_density;
+    for (int step = 0; step < steps; step++) {
+        for (int k = 0; k < COEFFICIENTS; k++) {
+            momentum[k] += step_size / 2 * next.gradient[k];
+            next.beta[k] += step_size * momentum[k];
+        }
+        evaluate(&next);
+        for (int k = 0; k < COEFFICIENTS; k++)
+            momentum[k] += step_size / 2 * next.gradient[k];
+    }
+    ppaml_phase_stop(&proposal);
+
+    double acceptance = exp(fmin(0, energy - dot(momentum, momentum) / 2 + next.log_density));
+    if (erand48(state) < acceptance)
+        *current = next;
+    return acceptance;
+}
+
+void hmc_chain(int seed, double means[COEFFICIENTS]) {
+    rng state = {0x330e, (unsigned short)seed, 7};
+    point current = {0};
+    double step_size = 0.02;
+
+    ppaml_phase_start(&warm_up);
+    evaluate(&current);
+    for (int i = 0; i < WARM_UP; i++) {
+        step_size *= exp((transition(&current, step_size, state) - target_acceptance) / sqrt(i + 1));
+        ppaml_counter_sample(&step_size_counter, step_size);
+    }
+    ppaml_phase_stop(&warm_up);
+
+    ppaml_phase_start(&sampling);
+    memset(means, 0, COEFFICIENTS * sizeof *means);
+    for (int i = 0; i < DRAWS; i++) {
+        transition(&current, step_size, state);
+        for (int k = 0; k < COEFFICIENTS; k++)
+            means[k] += current.beta[k] / DRAWS;
+    }
+    ppaml_phase_stop(&sampling);
+}
+
+void hmc_report(const double sums[COEFFICIENTS], int chains) {
+    printf("Posterior means from %d chains of %d draws:\n", chains, DRAWS);
+    for (int k = 0; k < COEFFICIENTS; k++)
+        printf("  beta[%d] = %6.3f  (simulated with %4.1f)\n", k, sums[k] / chains, truth[k]);
+    printf("\n");
+}
