@@ -18,8 +18,10 @@ static void check(int code) {
     }
 }
 
+/* The barrier keeps the compiler from hoisting anything out of the loop. */
 #define REPEAT(statements)                                                                                             \
     for (long i = 0, count = calls; i < count; i++) {                                                                  \
+        __asm__ volatile("" ::: "memory");                                                                             \
         statements;                                                                                                    \
     }
 
@@ -29,9 +31,16 @@ static void libotf_case(void) { libotf_calls(calls); }
 static void otf2_case(void) { otf2_calls(calls); }
 
 static void plain(void) { REPEAT(check(ppaml_phase_start(&step)); check(ppaml_phase_stop(&step))) }
+static void by_pointer(void) {
+    int (*volatile start)(ppaml_phase_t *) = ppaml_phase_start, (*volatile stop)(ppaml_phase_t *) = ppaml_phase_stop;
+    REPEAT(check(start(&step)); check(stop(&step)))
+}
+
 static void one_task(void) { REPEAT(check(ppaml_task_start(&step, 7)); check(ppaml_task_stop(&step, 7))) }
 static void new_tasks(void) { REPEAT(check(ppaml_task_start(&step, i)); check(ppaml_task_stop(&step, i))) }
-static void spans(void) { REPEAT(ppaml_span_t span; check(ppaml_span_begin(&step, &span)); check(ppaml_span_end(&span))) }
+static void spans(void) {
+    REPEAT(ppaml_span_t span; check(ppaml_span_begin(&step, &span)); check(ppaml_span_end(&span)))
+}
 
 static inline void call_with(ppaml_value_t value) {
     check(ppaml_phase_start_with(&step, &value, 1));
@@ -73,6 +82,7 @@ static const struct {
     {"plain", plain, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"nanoseconds", plain, PPAML_RESOLUTION_NS, PPAML_ENABLED},
     {"disabled", plain, PPAML_RESOLUTION_US, PPAML_DISABLED},
+    {"disabled-by-pointer", by_pointer, PPAML_RESOLUTION_US, PPAML_DISABLED},
     {"one-thread", one_thread, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"two-threads", two_threads, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"sixteen-threads", sixteen_threads, PPAML_RESOLUTION_US, PPAML_ENABLED},

@@ -35,6 +35,6 @@ pub use name::Name;
 pub use recover::{Recovery, complete_run, has_run, is_running, recover};
 pub use summary::{
     CounterRow, Detail, Distribution, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, Number, PhaseRow,
-    Summary, TreeNode, Warning, WarningKind,
+    Slowest, Summary, TreeNode, Warning, WarningKind,
 };
 pub use trace::Trace;

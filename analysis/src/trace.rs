@@ -234,7 +234,6 @@ fn view_writers(
     streams: &mut BTreeMap<u32, Stream>,
     damage: &mut Vec<String>,
 ) -> Result<BTreeMap<u32, Writer>> {
-    let mut spare_lane = u32::MAX;
     let mut writers = BTreeMap::new();
     for (&id, entry) in &journal.writers {
         let mut entry = entry.clone();
@@ -245,7 +244,7 @@ fn view_writers(
             None => Fate::Died { recovered: false },
         };
         if entry.ending.is_none() {
-            let view = journal.view(paths, id, &mut spare_lane)?;
+            let view = journal.view(paths, id)?;
             entry.lost = view.lost;
             if view.streams.iter().all(|stream| stream.missing_side.is_some()) && !paths.writer_lock(id).exists() {
                 let path = paths.definitions();

@@ -134,7 +134,14 @@ pub unsafe extern "C" fn ppaml_phase_start_with(
     count: usize,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe { with_values(values, count, |values| load(phase)?.start_with(values)) })
+    Action::Record.run(|| unsafe {
+        with_values(
+            values,
+            count,
+            #[inline(always)]
+            |values| load(phase)?.start_with(values),
+        )
+    })
 }
 
 /// As ppaml_phase_stop, with values on the call. If they are refused, it stops without them.
@@ -145,7 +152,14 @@ pub unsafe extern "C" fn ppaml_phase_stop_with(
     count: usize,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe { with_values_or_none(values, count, |values| load(phase)?.stop_with(values)) })
+    Action::Record.run(|| unsafe {
+        with_values_or_none(
+            values,
+            count,
+            #[inline(always)]
+            |values| load(phase)?.stop_with(values),
+        )
+    })
 }
 
 /// Records a call that has already finished, on a lane of this name. Calls may come in any order.

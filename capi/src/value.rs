@@ -62,8 +62,13 @@ unsafe fn convert<'a>(value: *const ppaml_value_t) -> Result<Value<'a>> {
 pub unsafe fn with_values<T>(
     values: *const ppaml_value_t,
     count: usize,
-    act: impl FnOnce(&[Value<'_>]) -> Result<T>,
+    act: impl Fn(&[Value<'_>]) -> Result<T>,
 ) -> Result<T> {
+    if count == 1 {
+        // The usual case, compiled without loops.
+        // SAFETY: the caller's promise is passed on.
+        return act(&[unsafe { convert(values) }?]);
+    }
     let mut room = [const { MaybeUninit::uninit() }; MAX_VALUES];
     let room = room.get_mut(..count).ok_or_else(|| refuse("a start or stop takes at most 32 values"))?;
     for (index, slot) in room.iter_mut().enumerate() {
@@ -85,8 +90,15 @@ pub unsafe fn with_values_or_none(
     stop: impl Fn(&[Value<'_>]) -> Result<()>,
 ) -> Result<()> {
     // SAFETY: the caller's promise is passed on.
-    unsafe { with_values(values, count, |values| Ok(stop(values))) }
-        .unwrap_or_else(|refusal| stop(&[]).and(Err(refusal)))
+    unsafe {
+        with_values(
+            values,
+            count,
+            #[inline(always)]
+            |values| Ok(stop(values)),
+        )
+    }
+    .unwrap_or_else(|refusal| stop(&[]).and(Err(refusal)))
 }
 
 /// Defines a key. Fails with 1.

@@ -49,7 +49,9 @@ impl Definitions {
         let end = end.on("read", path)?;
         // A number may have lost digits, but a closing quote shows that only the newline is missing.
         let rest = end.rest.trim_ascii();
-        let is_whole = rest.ends_with(b"\"") && rest.iter().filter(|&&byte| byte == b'"').count() % 2 == 0;
+        let has_two = matches!(Scanner::new(rest).keyword(), b"DK" | b"DEFKEYVALUE" | b"DCNT" | b"DEFCOUNTER");
+        let strings = if has_two { 2 } else { 1 };
+        let is_whole = rest.ends_with(b"\"") && rest.iter().filter(|&&byte| byte == b'"').count() == 2 * strings;
         definitions.lacks_last_newline = is_whole && definitions.parse(rest).is_some();
         definitions.is_cut = !rest.is_empty() && !definitions.lacks_last_newline;
         definitions.len = end.whole_len;

@@ -51,6 +51,22 @@ pub struct Imbalance {
     pub others_ns: u64,
 }
 
+/// The lane with the most self time in phases that other lanes have too.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Slowest {
+    /// The lane.
+    pub lane: Name,
+    /// That time.
+    pub busy_ns: u64,
+    /// The median of the other lanes.
+    pub others_ns: u64,
+    /// The phase in which it most exceeds the other lanes' median.
+    pub phase: Name,
+    /// By how much.
+    pub extra_ns: u64,
+}
+
 pub fn rows(tally: &Tally, trace: &Trace) -> Vec<LaneRow> {
     let phase = |(name, times): (&Name, &Times)| LanePhase {
         name: name.clone(),
@@ -70,18 +86,56 @@ pub fn rows(tally: &Tally, trace: &Trace) -> Vec<LaneRow> {
     rows
 }
 
-pub fn imbalance(lanes: &[LaneRow]) -> Vec<Imbalance> {
-    let mut by_phase = BTreeMap::<&Name, Vec<(u64, &Name)>>::new();
+type LaneTimes<'a> = Vec<(u64, &'a Name)>;
+
+/// The self times of each phase that is on several lanes, in ascending order.
+fn shared_phases(lanes: &[LaneRow]) -> BTreeMap<&Name, LaneTimes<'_>> {
+    let mut phases = BTreeMap::<&Name, LaneTimes<'_>>::new();
     for lane in lanes {
-        lane.phases.iter().for_each(|phase| by_phase.entry(&phase.name).or_default().push((phase.self_ns, &lane.name)));
+        lane.phases.iter().for_each(|phase| phases.entry(&phase.name).or_default().push((phase.self_ns, &lane.name)));
     }
-    let compare = |(phase, mut times): (&Name, Vec<(u64, &Name)>)| {
-        times.sort();
-        let (&(slowest_ns, slowest), others) = times.split_last().filter(|(_, others)| !others.is_empty())?;
-        let others_ns = others[(others.len() - 1) / 2].0.midpoint(others[others.len() / 2].0);
-        Some(Imbalance { phase: phase.clone(), lanes: times.len(), slowest: slowest.clone(), slowest_ns, others_ns })
+    phases.retain(|_, times| times.len() > 1);
+    phases.values_mut().for_each(|times| times.sort());
+    phases
+}
+
+/// `times` is in order, and has a lane other than `lane`.
+fn median_without(lane: &Name, times: &LaneTimes<'_>) -> u64 {
+    let others: Vec<u64> = times.iter().filter(|other| other.1 != lane).map(|other| other.0).collect();
+    others[(others.len() - 1) / 2].midpoint(others[others.len() / 2])
+}
+
+pub fn imbalance(lanes: &[LaneRow]) -> Vec<Imbalance> {
+    let compare = |(phase, times): (&Name, LaneTimes<'_>)| {
+        let (slowest_ns, slowest) = times[times.len() - 1];
+        let others_ns = median_without(slowest, &times);
+        Imbalance { phase: phase.clone(), lanes: times.len(), slowest: slowest.clone(), slowest_ns, others_ns }
     };
-    let mut rows: Vec<Imbalance> = by_phase.into_iter().filter_map(compare).collect();
+    let mut rows: Vec<Imbalance> = shared_phases(lanes).into_iter().map(compare).collect();
     rows.sort_by_key(|row| std::cmp::Reverse(row.slowest_ns - row.others_ns));
     rows
+}
+
+pub fn slowest(lanes: &[LaneRow]) -> Option<Slowest> {
+    let phases = shared_phases(lanes);
+    let mut sums = BTreeMap::<&Name, u64>::new();
+    for &(time, lane) in phases.values().flatten() {
+        let sum = sums.entry(lane).or_default();
+        *sum = sum.saturating_add(time);
+    }
+    let mut busy: LaneTimes<'_> = sums.into_iter().map(|(lane, time)| (time, lane)).collect();
+    busy.sort();
+    let &(busy_ns, lane) = busy.last()?;
+    let excesses = phases.iter().filter_map(|(&phase, times)| {
+        let own = times.iter().find(|time| time.1 == lane)?.0;
+        Some((own.saturating_sub(median_without(lane, times)), phase))
+    });
+    let (extra_ns, phase) = excesses.max()?;
+    Some(Slowest {
+        lane: lane.clone(),
+        busy_ns,
+        others_ns: median_without(lane, &busy),
+        phase: phase.clone(),
+        extra_ns,
+    })
 }

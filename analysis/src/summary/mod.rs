@@ -14,7 +14,7 @@ use serde::Serialize;
 pub use bins::Number;
 pub use distribution::Distribution;
 pub use groups::{Group, GroupedPhase, Groups};
-pub use lanes::{Imbalance, LanePhase, LaneRow};
+pub use lanes::{Imbalance, LanePhase, LaneRow, Slowest};
 pub use tree::TreeNode;
 pub use warnings::{Warning, WarningKind};
 
@@ -66,6 +66,9 @@ pub struct Summary {
     /// Phases on several lanes, the least even first, with [`Detail::lanes`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub imbalance: Option<Vec<Imbalance>>,
+    /// With [`Detail::lanes`], if any phase is on several lanes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slowest: Option<Slowest>,
     /// With [`Detail::key`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<Groups>,
@@ -135,6 +138,7 @@ impl Summary {
             counters: tally.counter_rows(),
             tree: detail.tree.then(|| tally.tree.roots(trace)),
             imbalance: detail.lanes.then(|| lanes::imbalance(&lanes)),
+            slowest: detail.lanes.then(|| lanes::slowest(&lanes)).flatten(),
             lanes: detail.lanes.then_some(lanes),
             phases,
             by,

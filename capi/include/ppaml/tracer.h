@@ -137,7 +137,7 @@ typedef struct ppaml_counter_t {
 
 #ifdef __cplusplus
 extern "C" {
-#endif // __cplusplus
+#endif
 
 /**
  * sizeof(ppaml_phase_t), for foreign function interfaces.
@@ -350,8 +350,8 @@ int ppaml_counter_init(const struct ppaml_tracer_t *tracer,
 PPAML_API int ppaml_counter_sample(const struct ppaml_counter_t *counter, double value);
 
 #ifdef __cplusplus
-}  // extern "C"
-#endif  // __cplusplus
+}
+#endif
 
 #endif  /* PPAML_TRACER_H */
 

@@ -6,7 +6,7 @@ mod table;
 use std::fmt::Write;
 use std::path::Path;
 
-use ppamltracer_analysis::{CounterRow, Distribution, Groups, Imbalance, LaneRow, Summary, TreeNode};
+use ppamltracer_analysis::{CounterRow, Distribution, Groups, Imbalance, LaneRow, Name, Slowest, Summary, TreeNode};
 use unicode_width::UnicodeWidthStr;
 
 use format::{count, counted, duration, name, number, shorten};
@@ -32,6 +32,9 @@ pub fn summary(summary: &Summary, base: &Path) -> String {
         if let (Some(rows), Some(uneven)) = (&summary.lanes, &summary.imbalance) {
             lanes(rows, summary.wall_ns, &mut out);
             imbalance(uneven, &mut out);
+            if let (Some(slowest), Some(least_even)) = (&summary.slowest, uneven.first()) {
+                verdict(slowest, least_even, &mut out);
+            }
         }
         if let Some(by) = &summary.by {
             groups(by, &mut out);
@@ -137,21 +140,20 @@ fn imbalance(phases: &[Imbalance], out: &mut String) {
         ..Row::default()
     });
     section(&["phase", "lanes", "slowest", "its self", "others", "ratio"], &rows.collect::<Vec<_>>(), out);
-    let _ = match phases.first() {
-        Some(worst) if ratio(worst) >= UNEVEN => {
-            let (lane, phase) = (shorten(&name(&worst.slowest), 24), shorten(&name(&worst.phase), 20));
-            let extra = duration(worst.slowest_ns - worst.others_ns);
-            writeln!(
-                out,
-                "\nSlowest: {STRONG}{lane}{STRONG:#}, with {extra} more in {STRONG}{phase}{STRONG:#} than the others' median."
-            )
-        }
-        Some(_) => writeln!(
-            out,
-            "\nThe lanes are even: the largest difference is under {:.0}% of its phase.",
-            100.0 * (UNEVEN - 1.0)
-        ),
-        None => Ok(()),
+}
+
+fn verdict(slowest: &Slowest, least_even: &Imbalance, out: &mut String) {
+    let strong = |text: &Name| format!("{STRONG}{}{STRONG:#}", shorten(&name(text), 22));
+    let ratio = slowest.busy_ns as f64 / slowest.others_ns.max(1) as f64;
+    let _ = if ratio >= UNEVEN {
+        let (lane, phase, extra) = (strong(&slowest.lane), strong(&slowest.phase), duration(slowest.extra_ns));
+        let (busy, others) = (duration(slowest.busy_ns), duration(slowest.others_ns));
+        writeln!(out, "\nSlowest: {lane}, {busy} against {others}, with {extra} more in {phase}.")
+    } else {
+        // Ranks that wait for each other are equally busy, and differ only in what they are busy with.
+        let (lane, phase) = (strong(&least_even.slowest), strong(&least_even.phase));
+        let extra = duration(least_even.slowest_ns - least_even.others_ns);
+        writeln!(out, "\nThe lanes are about equally busy. {lane} has {extra} more in {phase}.")
     };
 }
 

@@ -57,6 +57,9 @@ impl Member {
         first: impl FnOnce(&Member, &mut Locked<'_>) -> FileResult<T>,
     ) -> FileResult<(Self, T)> {
         let _guest = sys::Guest::enter();
+        if is_font(&settings.paths.master()) {
+            return Err(FileError::refused("replace", &settings.paths.master(), "it is a font, not a trace"));
+        }
         loop {
             let mut ledger = Ledger::new(settings.paths.clone());
             let mut locked = if inherited.is_some() { ledger.lock()? } else { ledger.lock_or_create()? };
@@ -122,7 +125,8 @@ impl Member {
     /// After a failed open, leaves no half-made trace and no writer that seems to have crashed.
     fn back_out(&self, mut locked: Locked<'_>) {
         locked.remove_leftovers([self.writer]);
-        let _ = if self.writer == 1 { locked.remove_trace() } else { locked.note([Ending::Closed.note(self.writer)]) };
+        let _ =
+            if self.writer == 1 { locked.remove_trace() } else { locked.end_writer(self.writer, Ending::Closed, []) };
     }
 
     /// The name of the writer's first lane.
@@ -186,13 +190,12 @@ impl Member {
         let lost = (lost > 0).then(|| WriterEntry::lost_note(self.writer, lost));
         match outcome {
             Outcome::Finished(seals) => {
-                locked.note(seals.into_iter().chain(lost).chain([Ending::Closed.note(self.writer)]))?;
-                locked.remove_leftovers([self.writer]);
+                locked.end_writer(self.writer, Ending::Closed, seals.into_iter().chain(lost))?;
             }
             Outcome::Stuck => locked.complete(self.writer, Some(Death::now(self.entry.pid)), Ending::Closed)?,
             Outcome::Failed => return locked.note(lost),
         }
-        if locked.is_exclusive() && !locked.journal().unended().is_empty() && !locked.is_in_use() {
+        if locked.is_exclusive() && !locked.is_in_use() {
             locked.recover(None, false)?;
         }
         Ok(())
@@ -209,7 +212,6 @@ fn trace_to_join(locked: &Locked<'_>, settings: &Settings, inherited: Option<u64
     if trace.is_none() {
         return match inherited {
             Some(_) => Err(FileError::refused("join", &master, "another run has replaced the trace")),
-            None if is_font(&master) => Err(FileError::refused("replace", &master, "it is a font, not a trace")),
             None => Ok(None),
         };
     }

@@ -235,6 +235,7 @@ pub struct Journal {
     pub streams: BTreeMap<u32, StreamEntry>,
     /// Losses that a repair has since made invisible, in words.
     pub damage: Vec<String>,
+    pub(crate) last_ended: Option<u32>,
 }
 
 impl Journal {
@@ -280,7 +281,8 @@ impl Journal {
             "lost" => self.writers.get_mut(&note.get("writer")?)?.lost = note.get("events")?,
             "end" => {
                 let ending = if note.raw("recovered").is_some() { Ending::Recovered } else { Ending::Closed };
-                self.writers.get_mut(&note.get("writer")?)?.ending = Some(ending);
+                self.last_ended = note.get("writer");
+                self.writers.get_mut(&self.last_ended?)?.ending = Some(ending);
             }
             "damage" => self.damage.push(note.string("what")?),
             _ => {}

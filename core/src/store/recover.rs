@@ -9,7 +9,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use super::encode::{self, Tag, parse_hex};
 use super::snapshot::{StreamView, is_alive, time_of};
-use super::{Ending, Journal, Locked, StreamEntry, WriterEntry, batch, files, master_text, parse_master};
+use super::{Ending, Journal, Locked, Note, StreamEntry, WriterEntry, batch, files, master_text, parse_master};
 use crate::error::{FileResult, OnFile};
 use crate::sys;
 
@@ -51,6 +51,7 @@ impl Locked<'_> {
     pub fn recover(&mut self, death: Option<Death>, give_up_remote: bool) -> FileResult<Recovered> {
         self.check_format()?;
         self.remove_unannounced();
+        self.remove_leftovers(self.journal().last_ended);
         let mut recovered = Recovered::default();
         for writer in self.journal().unended() {
             if is_alive(self.paths(), writer) {
@@ -94,7 +95,7 @@ impl Locked<'_> {
     }
 
     pub(crate) fn complete(&mut self, writer: u32, death: Option<Death>, ending: Ending) -> FileResult<()> {
-        let view = self.journal().view(self.paths(), writer, &mut { Tag::MAX_ID })?;
+        let view = self.journal().view(self.paths(), writer)?;
         let seen_to_die = death.and_then(|death| death.tick(self.journal(), &self.journal().writers[&writer]));
         let end = view.last_tick.max(seen_to_die.unwrap_or(0));
         let mut notes = Vec::new();
@@ -112,9 +113,20 @@ impl Locked<'_> {
             notes.push(StreamEntry::sealed_note(stream.id, len));
         }
         notes.extend((view.lost > 0).then(|| WriterEntry::lost_note(writer, view.lost)));
-        notes.push(ending.note(writer));
         self.restore_master()?;
-        self.note(notes)?;
+        self.end_writer(writer, ending, notes)
+    }
+
+    /// Notes a writer's end, and only then removes its side files. A kill can fall between the
+    /// two, so each ending also tidies up after the one before it.
+    pub(crate) fn end_writer(
+        &mut self,
+        writer: u32,
+        ending: Ending,
+        notes: impl IntoIterator<Item = Note>,
+    ) -> FileResult<()> {
+        self.remove_leftovers(self.journal().last_ended);
+        self.note(notes.into_iter().chain([ending.note(writer)]))?;
         self.remove_leftovers([writer]);
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::encode::parse_hex;
+use super::encode::{Tag, parse_hex};
 use super::side::{Content, Saved};
 use super::{Journal, Paths, batch, files};
 use crate::error::{FileResult, OnFile};
@@ -60,8 +60,8 @@ impl Journal {
         paths.side(folder, self.trace.as_ref().map_or(0, |trace| trace.id), stream)
     }
 
-    /// A view of a writer in this journal. Twin lanes take ids downwards from `spare_lane`.
-    pub fn view(&self, paths: &Paths, writer: u32, spare_lane: &mut u32) -> FileResult<WriterView> {
+    /// A view of a writer in this journal.
+    pub fn view(&self, paths: &Paths, writer: u32) -> FileResult<WriterView> {
         let entry = &self.writers[&writer];
         let trace_id = self.trace.as_ref().map_or(0, |trace| trace.id);
         let mut view = WriterView { lost: entry.lost, ..WriterView::default() };
@@ -77,9 +77,9 @@ impl Journal {
             match saved {
                 Some(Saved { content: Content::Batch, data, .. }) => {
                     stream.tail = batch::arrange(&data, |lane| {
-                        *spare_lane = spare_lane.saturating_sub(1);
-                        stream.twins.push((*spare_lane, lane));
-                        Ok(*spare_lane)
+                        let spare = Tag::MAX_ID - stream.twins.len() as u32;
+                        stream.twins.push((spare, lane));
+                        Ok(spare)
                     })?;
                     stream.batch = Some(data);
                 }

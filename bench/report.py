@@ -1,0 +1,126 @@
+"""Runs the benchmark's cases in interleaved rounds, and holds each one's best against its target."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+CALLS = 2_000_000
+
+
+@dataclass
+class Case:
+    """A command that makes `calls` calls, and prints the nanoseconds taken and its peak memory in KiB."""
+
+    command: Sequence[str]
+    calls: int = CALLS
+    best_ns: float = float("inf")
+    peak_kib: int = 0
+
+    def measure(self) -> None:
+        clean = {name: value for name, value in os.environ.items() if not name.startswith("PPAMLTRACER_")}
+        with tempfile.TemporaryDirectory() as folder:
+            output = subprocess.check_output([*self.command, str(self.calls)], cwd=folder, env=clean, text=True)
+        elapsed_ns, peak_kib = map(int, output.split())
+        self.best_ns = min(self.best_ns, elapsed_ns / max(self.calls, 1))
+        self.peak_kib = max(self.peak_kib, peak_kib)
+
+
+@dataclass
+class Row:
+    what: str
+    ns: float | None
+    figure: str = ""
+    target: str = ""
+    is_met: bool = True
+
+
+def at_most(what: str, ns: float | None, value: float, limit: float, unit: str) -> Row:
+    return Row(what, ns, f"{value:.2f}{unit}", f"at most {limit:g}", value <= limit)
+
+
+def measure(cases: dict[str, Case], rounds: int) -> dict[str, float]:
+    for done in range(rounds):
+        if sys.stderr.isatty():
+            print(f"round {done + 1} of {rounds}", end="\r", file=sys.stderr)
+        for case in cases.values():
+            case.measure()
+    return {name: case.best_ns for name, case in cases.items()}
+
+
+def c_rows(program: str, rounds: int) -> list[Row]:
+    names = "floor clock libotf otf2 plain nanoseconds disabled disabled-by-pointer one-thread two-threads"
+    cases = {name: Case([program, name]) for name in f"{names} one-task new-tasks spans integer float text".split()}
+    cases["empty"] = Case([program, "plain"], calls=0)
+    ns = measure(cases, rounds)
+    memory = {count: Case([program, "sixteen-threads"], calls=count) for count in (100_000, 3_000_000)}
+    for case in memory.values():
+        case.measure()
+
+    def over_floor(what: str, name: str, limit: float) -> Row:
+        return at_most(what, ns[name], ns[name] / ns["floor"], limit, "× the floor")
+
+    def peer(what: str, name: str, least: float) -> Row:
+        ratio = ns[name] / ns["plain"]
+        return Row(what, ns[name], f"{ratio:.2f}× our call", f"at least {least:g}", ratio >= least)
+
+    def with_value(what: str, name: str) -> Row:
+        return at_most(what, ns[name], ns[name] - ns["plain"], 15, " ns more")
+
+    def per_thread(calls: int) -> Row:
+        mebibytes = (memory[calls].peak_kib - cases["empty"].peak_kib) / 16 / 1024
+        return at_most(f"Memory per thread, after {calls:,} calls each", None, mebibytes, 1, " MiB")
+
+    return [
+        Row("Two cycle-counter reads (the floor)", ns["floor"]),
+        over_floor("**A call**", "plain", 1.25),
+        peer("Two `clock_gettime` calls", "clock", 1),
+        peer("libotf's writer with `clock_gettime`, as in 0.2.1", "libotf", 3),
+        peer("OTF2's writer on the cycle counter, 1 MiB buffer", "otf2", 1),
+        at_most("A call on each of two threads", ns["two-threads"], ns["two-threads"] / ns["one-thread"], 1.2, "× one"),
+        over_floor("A call at nanosecond resolution", "nanoseconds", 2),
+        at_most("A call with tracing disabled", ns["disabled"], ns["disabled"], 5, " ns"),
+        Row("The same through a function pointer", ns["disabled-by-pointer"]),
+        over_floor("A call on a task", "one-task", 2),
+        over_floor("A call on a new task each time", "new-tasks", 2),
+        over_floor("A span", "spans", 2),
+        with_value("A call with an integer", "integer"),
+        with_value("A call with a float", "float"),
+        with_value("A call with six bytes of text", "text"),
+        at_most("Opening, defining a phase and closing", None, ns["empty"] / 1e6, 2, " ms"),
+        *map(per_thread, memory),
+    ]
+
+
+def print_table(title: str, rows: list[Row]) -> None:
+    print(f"\n| {title} | ns | Figure | Target |\n|---|--:|---|---|")
+    for row in rows:
+        ns = "" if row.ns is None else f"{row.ns:.1f}"
+        print(f"| {row.what} | {ns} | {row.figure} | {row.target}{'' if row.is_met else ': **missed**'} |")
+
+
+def processor() -> str:
+    models = [line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name")]
+    return models[0].split(": ")[1] if models else platform.machine()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--c", required=True, help="the program built from calls.c")
+    parser.add_argument("--rounds", type=int, default=25)
+    arguments = parser.parse_args()
+    print(f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}; best of {arguments.rounds} rounds")
+    rows = c_rows(arguments.c, arguments.rounds)
+    print_table("C, through the shared library", rows)
+    return 0 if all(row.is_met for row in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,125 @@
+#include "driver.h"
+
+/* Four workers share 20 tasks and leave through _exit, as a process pool's do. */
+SCENARIO(fork_pool) {
+    pid_t workers[4];
+    open_tracer();
+    calls(&c, 3);
+    OK(ppaml_phase_start(&b));
+    for (int w = 0; w < 4; w++) {
+        if ((workers[w] = fork()) == 0) {
+            if (arguments[0])
+                execl("/proc/self/exe", "driver", "many_calls", "5", NULL);
+            calls(&a, 5);
+            _exit(0);
+        }
+    }
+    for (int w = 0; w < 4; w++)
+        OK(wait_for(workers[w]));
+    OK(ppaml_phase_stop(&b));
+    close_tracer();
+}
+
+SCENARIO(kill_workers) {
+    pid_t workers[4];
+    atomic_long *done = progress(5), *stop = &done[4];
+    open_tracer();
+    for (int w = 0; w < 4; w++) {
+        if ((workers[w] = fork()) == 0) {
+            OK(ppaml_phase_start(&b));
+            for (; !*stop || done[w] == 0; done[w]++)
+                calls(&a, 1);
+            OK(ppaml_phase_stop(&b));
+            exit(0);
+        }
+    }
+    while (done[0] < 1000 || done[1] < 1000)
+        sleep_ms(1);
+    kill(workers[0], SIGTERM);
+    kill(workers[1], SIGKILL);
+    EXPECT(wait_for(workers[0]) == 128 + SIGTERM && wait_for(workers[1]) == 128 + SIGKILL);
+    *stop = 1;
+    OK(wait_for(workers[2]) | wait_for(workers[3]));
+    close_tracer();
+    printf("%d %d\n", workers[0], workers[1]);
+}
+
+/* The parent ends first: by closing, or by a kill. The child then waits for the test. */
+SCENARIO(orphan) {
+    open_tracer();
+    calls(&a, 1);
+    pid_t parent = getpid();
+    if (fork() != 0) {
+        if (arguments[0])
+            raise(SIGKILL);
+        close_tracer();
+        return;
+    }
+    while (getppid() == parent)
+        sleep_ms(1);
+    checkpoint();
+    int started = ppaml_phase_start(&b), stopped = ppaml_phase_stop(&b);
+    printf("%d %d %s\n", started, stopped, ppaml_last_error());
+}
+
+SCENARIO(many_children) {
+    open_tracer();
+    for (long i = 0; i < arguments[0]; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            calls(&a, 2);
+            _exit(0);
+        }
+        OK(wait_for(child));
+    }
+    checkpoint();
+    close_tracer();
+}
+
+/* All open at one moment, define their phases in different orders, and stay until all have opened. */
+SCENARIO(open_at_once) {
+    const long count = arguments[0];
+    atomic_long *arrived = progress(2), *opened = arrived + 1;
+    for (long i = 0; i < count; i++) {
+        if (fork() != 0)
+            continue;
+        for (++*arrived; *arrived < count;)
+            sched_yield();
+        OK(ppaml_tracer_init_from_env(&tracer));
+        for (long p = 0; p < 3; p++) {
+            char name[] = {'a' + (i + p) % 3, 0};
+            OK(ppaml_phase_init(&tracer, &a, name));
+            calls(&a, 100 * (name[0] - 'a' + 1));
+        }
+        for (++*opened; *opened < count;)
+            sleep_ms(1);
+        close_tracer();
+        _exit(0);
+    }
+    for (long i = 0; i < count; i++) {
+        int status;
+        EXPECT(wait(&status) > 0 && status == 0);
+    }
+}
+
+/* Each rank waits for the one before it to have closed the trace. */
+SCENARIO(ranks_in_turn) {
+    long rank = atol(getenv("OMPI_COMM_WORLD_RANK"));
+    atomic_long *closed = progress(1);
+    while (*closed < rank)
+        sleep_ms(1);
+    open_tracer();
+    calls(&a, rank + 1);
+    close_tracer();
+    ++*closed;
+}
+
+SCENARIO(slow_rank) {
+    open_tracer();
+    OK(ppaml_phase_start(&a));
+    calls(&c, 1);
+    OK(ppaml_phase_start(&b));
+    sleep_ms(arguments[0]);
+    OK(ppaml_phase_stop(&b) | ppaml_phase_stop(&a));
+    close_tracer();
+}

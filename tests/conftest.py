@@ -1,0 +1,35 @@
+"""These tests use the installed library and command, which `ci/test` puts on the search paths."""
+
+import os
+
+import pytest
+from support import TESTS, Driver, compile_c
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    """Each test runs in an empty folder, with `t` as the base and no other setting."""
+    for name in list(os.environ):
+        if name.startswith(("PPAMLTRACER_", "SLURM_", "OMPI_", "PMI")):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("PPAMLTRACER_TRACE_BASE", "t")
+    monkeypatch.setenv("PROGRESS", str(tmp_path / "progress"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def driver(tmp_path_factory):
+    path = tmp_path_factory.mktemp("build") / "driver"
+    names = ["driver", "one_process", "faults", "tasks", "processes", "stress"]
+    compile_c(path, *(TESTS / "c" / f"{name}.c" for name in names))
+    return Driver(path)
+
+
+@pytest.fixture(scope="session")
+def shim(tmp_path_factory):
+    path = tmp_path_factory.mktemp("build") / "shim.so"
+    compile_c(path, "-shared", "-fPIC", TESTS / "c" / "shim.c", with_library=False)
+    return str(path)

@@ -1,0 +1,154 @@
+"""Running programs, and reading their traces with our command and with libotf's tools."""
+
+import collections
+import contextlib
+import json
+import os
+import re
+import struct
+import subprocess
+import tempfile
+from pathlib import Path
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+MS = 1_000_000
+THREE_FILES = ["t.0.def", "t.1.events", "t.otf"]
+KILLED = -9
+
+
+def environment(variables):
+    """Lower-case names are ppamltracer's own, without the prefix."""
+    ours = {
+        (f"PPAMLTRACER_{name.upper()}" if name.islower() else name): str(value) for name, value in variables.items()
+    }
+    return {**os.environ, **ours}
+
+
+def run(*command, code=0, stdin=None, cwd=None, timeout=120, **variables):
+    done = subprocess.run(
+        [str(word) for word in command],
+        input=stdin,
+        capture_output=True,
+        cwd=cwd,
+        timeout=timeout,
+        env=environment(variables),
+    )
+    done.stdout, done.stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+    assert code is None or done.returncode == code, f"{command}: {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def limited(limit, *command):
+    return ["bash", "-c", f'ulimit {limit} && exec "$@"', "-", *command]
+
+
+def pkg_config(*options):
+    return run("pkg-config", *options, "ppamltracer").stdout.split()
+
+
+def library_folder():
+    return Path(pkg_config("--variable=libdir")[0]).resolve()
+
+
+def compile_c(output, *arguments, compiler="cc", with_library=True):
+    flags = pkg_config("--cflags", "--libs") if with_library else []
+    run(compiler, "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-o", output, *arguments, *flags, "-lm")
+
+
+class Driver:
+    """The C program of scenarios."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __call__(self, *arguments, **options):
+        return run(self.path, *arguments, **options).stdout
+
+    @contextlib.contextmanager
+    def paused(self, *arguments, wrapper=(), **variables):
+        """Runs a scenario up to its checkpoint, and lets it finish afterwards."""
+        command = [str(word) for word in (*wrapper, self.path, *arguments)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, env=environment(variables), **pipes) as process:
+            assert process.stdout.readline() == "ready\n"
+            yield process
+            process.output = process.communicate("\n", timeout=60)[0]
+
+
+def files(folder="."):
+    return sorted(os.listdir(folder))
+
+
+def progress():
+    """The driver's counters. Reading them resets them."""
+    path = Path(os.environ["PROGRESS"])
+    data = path.read_bytes()
+    path.unlink()
+    return struct.unpack(f"{len(data) // 8}q", data)
+
+
+class Summary(dict):
+    def phase(self, name):
+        return next(phase for phase in self["phases"] if phase["name"] == name)
+
+    @property
+    def calls(self):
+        return {phase["name"]: phase["calls"] for phase in self["phases"]}
+
+    @property
+    def lane_calls(self):
+        return {lane["name"]: lane["calls"] for lane in self["lanes"]}
+
+    def warnings(self, kind):
+        return " ".join(warning["message"] for warning in self["warnings"] if warning["kind"] == kind)
+
+
+def summary(base="t", *options):
+    return Summary(json.loads(run("ppamltracer", "summary", base, "--json", *options).stdout))
+
+
+def whole(base="t", *options):
+    """The summary of a trace that is complete, and that libotf agrees with."""
+    result = checked(base, *options)
+    assert result["complete"] and result["lost_events"] == 0, result["warnings"]
+    return result
+
+
+def checked(base="t", *options):
+    """The summary of a trace that libotf's tools read without complaint, and agree with."""
+    result = summary(base, *options)
+    run("otfinfo-trace", "-a", base)
+    complaints = "otfprint \"$0\" 2>&1 | grep -a -m1 -E '^\\(#[0-9]+\\)\\s+([0-9]+ )?Unknown|^[^(]*([Ee]rror|ERROR)'"
+    assert run("sh", "-c", complaints, base, code=None).stdout == ""
+    theirs = otfprofile(base)
+    ours = collections.Counter()
+    for phase in result["phases"]:
+        ours[re.sub(r'["\n\r]', " ", phase["name"]) or " "] += phase["self_ns"]
+    for name in ours.keys() | theirs.keys():
+        # otfprofile prints six significant digits.
+        assert abs(ours[name] - theirs[name]) <= 1 + 1e-5 * ours[name], (name, ours[name], theirs[name])
+    return result
+
+
+def otfprofile(base, column="self"):
+    """Nanoseconds by phase. Its CSV has no quoting, so a lane's name is taken to have no semicolon."""
+    with tempfile.TemporaryDirectory() as folder:
+        run("otfprofile", "--notex", "--csv", "-i", Path(base).absolute(), "-o", f"{folder}/result")
+        lines = Path(folder, "result.csv").read_bytes().decode(errors="backslashreplace").split("\n")
+    times = collections.Counter()
+    for line in lines[1:]:
+        if line.startswith("FUNCTION;"):
+            name, _, own, total = line.split(";", 2)[2].rsplit(";", 3)
+            times[name] += float(own if column == "self" else total) * 1e9
+    return times
+
+
+def otfprint_events(base="t"):
+    """Enters and leaves as libotf reads them: (tick, record, function id, the rest of the line)."""
+    found = re.findall(r"^\(#\d+\)\s+(\d+) (Enter|Leave): function (\d+)(.*)$", run("otfprint", base).stdout, re.M)
+    return [(int(tick), record, int(function), rest) for tick, record, function, rest in found]
+
+
+def peak_kib(*command):
+    return int(run("/usr/bin/time", "-f", "%M", *command).stderr.split()[-1])

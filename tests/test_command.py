@@ -1,0 +1,156 @@
+"""The command's arguments, streams and exit codes, and files as users keep them."""
+
+import json
+import os
+import pty
+import shutil
+import subprocess
+import zlib
+from pathlib import Path
+
+import pytest
+from support import ROOT, TESTS, THREE_FILES, checked, files, run, summary, whole
+
+
+def test_json_has_the_promised_fields(driver):
+    driver("crossed")
+    result = summary()
+    top = {"format", "ticks_per_second", "wall_ns", "complete", "unmatched_stops", "lost_events", "phases", "warnings"}
+    assert top <= result.keys() and result["format"] == 1
+    durations = [f"{name}_ns" for name in ["total", "self", "first", "mean", "min", "p50", "p95", "p99", "max"]]
+    assert all(type(result["phases"][0][field]) is int for field in ["calls", "unfinished", *durations])
+
+
+@pytest.mark.parametrize("spelling", ["t", "t.otf", "t.0.def", "t.1.events", ".", "../scratch/"])
+def test_a_trace_is_found_by_base_file_or_folder(driver, spelling):
+    driver("many_calls", 3)
+    assert summary(spelling).calls == {"a": 3}
+
+
+@pytest.mark.parametrize(
+    ("contents", "argument", "words"),
+    [
+        ({}, "nothing", "nothing: no such trace"),
+        ({}, ".", "holds no trace"),
+        ({"a.otf": "1:1\n", "b.otf": "1:1\n"}, ".", "holds 2 traces"),
+        ({"notes.txt": "x"}, "notes.txt", "not a file of a trace"),
+        ({"font.otf": "OTTO\0\0"}, "font.otf", "font.otf: this is not an OTF master file"),
+        ({"run.otf2": ""}, ".", "OTF2"),
+        ({"t.1.events": ""}, "t.1.events", "t.otf is missing"),
+        ({"t.otf": "1:1\n", "t.0.def": 'DCMT"ppamltracer trace format=2"\n'}, "t", "from a later ppamltracer"),
+        ({"t.otf": "1:1\n", "t.1.events": "0" * (17 << 20)}, "t", "t.1.events: the line at byte 0 is longer than 16"),
+        ({"t.otf": "1:1\n", "t.1.events": "1\n*1\n" + "E1\n" * (2**20 + 1)}, "t", "nest more than 1048576 deep"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_gets_an_error_that_names_it(contents, argument, words):
+    for name, text in contents.items():
+        Path(name).write_text(text)
+    for command in ["summary", "recover"]:
+        done = run("ppamltracer", command, argument, code=1)
+        assert done.stdout == "" and words in done.stderr
+    assert files() == sorted(contents)
+
+
+@pytest.mark.parametrize("arguments", ["", "summary", "summary t --colour", "run", "merge t", "run --resolution s x"])
+def test_bad_usage_exits_with_2(arguments):
+    done = run("ppamltracer", *arguments.split(), code=2)
+    assert done.stdout == "" and "--help" in done.stderr
+
+
+def test_colour_appears_only_on_a_terminal_and_warnings_only_on_stderr(driver):
+    driver("extra_stops")
+    done = run("ppamltracer", "summary", "t")
+    assert "\x1b" not in done.stdout + done.stderr
+    assert "warning" not in done.stdout and "warning: 7 stops" in done.stderr
+    for variables, is_coloured in [({}, True), ({"NO_COLOR": "1"}, False)]:
+        screen, terminal = pty.openpty()
+        settings = {"PATH": os.environ["PATH"], "TERM": "xterm", **variables}
+        subprocess.run(["ppamltracer", "summary", "t"], stdout=terminal, stderr=terminal, env=settings, check=True)
+        assert (b"\x1b[" in os.read(screen, 65536)) == is_coloured
+        os.close(screen)
+        os.close(terminal)
+
+
+def test_a_closed_pipe_is_not_an_error(driver):
+    driver("recursion")
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(["ppamltracer", "summary", "t"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_run_passes_on_arguments_and_the_exit_code(driver):
+    script = '"$0" no_events; echo "$1" >&2; exit 7'
+    options = ["--json", "--resolution", "ns", "-o", "a b"]
+    done = run("ppamltracer", "run", *options, "--", "sh", "-c", script, driver.path, "$HOME; --tree", code=7)
+    assert json.loads(done.stdout)["ticks_per_second"] == 10**9 and done.stderr == "$HOME; --tree\n"
+    whole("a b")
+
+
+def test_run_never_shows_an_older_trace(driver):
+    driver("many_calls", 3)
+    done = run("ppamltracer", "run", "true")
+    assert done.stdout == "" and "wrote no trace at t" in done.stderr
+    assert "cannot run ./missing" in run("ppamltracer", "run", "./missing", code=1).stderr
+    assert "no such folder" in run("ppamltracer", "run", "-o", "missing/t", "true", code=1).stderr
+    assert whole().calls == {"a": 3}
+
+
+def unfinished_zlib(data):
+    compressor = zlib.compressobj()
+    return compressor.compress(data) + compressor.flush(zlib.Z_FULL_FLUSH)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda path, data: path.write_bytes(data.replace(b"\n", b"\r\n")),
+        lambda path, data: path.write_bytes(b"\xef\xbb\xbf" + data),
+        lambda path, data: path.write_bytes(data.rstrip()),
+        lambda path, data: path.write_bytes(data + b"\n\n"),
+        lambda path, data: path.write_bytes(data.replace(b"\n", b" \n")),
+        lambda path, data: Path(f"{path}.z").write_bytes(unfinished_zlib(data)),
+    ],
+    ids=["CRLF", "BOM", "no last newline", "blank lines", "trailing spaces", "compressed"],
+)
+def test_files_as_editors_and_tools_save_them_read_like_clean_ones(driver, save):
+    driver("values")
+    clean = summary("t", "--by", "n")
+    for path in [*Path().glob("t.*.*")]:
+        data = path.read_bytes()
+        path.unlink()
+        save(path, data)
+    assert summary("t", "--by", "n") == clean
+
+
+def test_recover_changes_nothing_in_a_whole_trace(driver):
+    driver("crossed")
+    before = [Path(name).read_bytes() for name in THREE_FILES]
+    run("ppamltracer", "recover", "t")
+    assert [Path(name).read_bytes() for name in files()] == before
+
+
+@pytest.mark.parametrize("fixture", sorted(path.name for path in (TESTS / "fixtures").glob("format-*")))
+def test_stored_traces_of_every_format_still_open(fixture):
+    shutil.unpack_archive(TESTS / "fixtures" / fixture, ".")
+    expected = json.loads(Path("expected.json").read_text())
+
+    def figures(result):
+        fields = ["name", "calls", "unfinished", "total_ns", "self_ns"]
+        return [{field: phase[field] for field in fields} for phase in result["phases"]]
+
+    assert figures(summary()) == expected
+    run("ppamltracer", "recover", "t")
+    assert figures(checked()) == expected
+
+
+@pytest.mark.parametrize("example", ["c", "mpi"])
+def test_the_example_finds_the_posterior_and_prints_its_summary(example):
+    output = run(ROOT / "examples" / "run", example, timeout=600).stdout
+    means = [line.replace(")", "").split() for line in output.splitlines() if "beta[" in line]
+    assert len(means) == 4 and all(abs(float(words[2]) - float(words[-1])) < 0.25 for words in means)
+    base = next(line for line in output.splitlines() if " calls on 4 lanes" in line).split(": ")[0]
+    calls = whole(base).calls
+    assert (calls["warm-up"], calls["sampling"], calls["proposal"]) == (4, 4, 5200)
