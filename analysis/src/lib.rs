@@ -38,3 +38,7 @@ pub use summary::{
     Slowest, Summary, TreeNode, Warning, WarningKind,
 };
 pub use trace::Trace;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct ManualPage;
