@@ -8,7 +8,7 @@ import platform
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -99,6 +99,39 @@ def c_rows(program: str, rounds: int) -> list[Row]:
     ]
 
 
+def python_rows(rounds: int) -> list[Row]:
+    script = [sys.executable, str(Path(__file__).with_name("calls.py"))]
+    names = "clock lock start_stop start_stop+asyncio running running+asyncio in_task with_value"
+    cases = {name: Case([*script, name], calls=1_000_000) for name in names.split()}
+    cases.update({name: Case([*script, name], calls=20_000) for name in ["viztracer", "opentelemetry"]})
+    timed_import = "from time import perf_counter_ns as now; t = now(); import ppamltracer; print(now() - t, 0)"
+    cases["import"] = Case([sys.executable, "-c", timed_import], calls=1)
+    ns = measure(cases, rounds)
+
+    def start_stop(what: str, name: str) -> Row:
+        return at_most(what, ns[name], ns[name] / ns["clock"], 0.75, "× the clock reads")
+
+    def running(what: str, name: str) -> Row:
+        return at_most(what, ns[name], ns[name] / ns["lock"], 1.25, "× the lock")
+
+    def peer(what: str, name: str) -> Row:
+        return Row(what, ns[name], f"{ns[name] / ns['running']:.0f}× our `with`")
+
+    return [
+        Row("Two `time.perf_counter_ns()` calls", ns["clock"]),
+        start_stop("**`start(); stop()`**", "start_stop"),
+        start_stop("The same with asyncio imported", "start_stop+asyncio"),
+        Row("The same inside an asyncio task", ns["in_task"], f"{ns['in_task'] / ns['clock']:.2f}× the clock reads"),
+        Row("`with` on an existing `threading.Lock`", ns["lock"]),
+        running("**`with phase.running():`**", "running"),
+        running("The same with asyncio imported", "running+asyncio"),
+        Row("`with phase.running(depth=3):`", ns["with_value"]),
+        peer("viztracer's `log_event`, saved", "viztracer"),
+        peer("An OpenTelemetry span, not exported", "opentelemetry"),
+        at_most("`import ppamltracer`", None, ns["import"] / 1e6, 15, " ms"),
+    ]
+
+
 def print_table(title: str, rows: list[Row]) -> None:
     print(f"\n| {title} | ns | Figure | Target |\n|---|--:|---|---|")
     for row in rows:
@@ -115,11 +148,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--c", required=True, help="the program built from calls.c")
     parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--only", choices=["c", "python"])
     arguments = parser.parse_args()
     print(f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}; best of {arguments.rounds} rounds")
-    rows = c_rows(arguments.c, arguments.rounds)
-    print_table("C, through the shared library", rows)
-    return 0 if all(row.is_met for row in rows) else 1
+    tables: dict[str, tuple[str, Callable[[], list[Row]]]] = {
+        "c": ("C, through the shared library", lambda: c_rows(arguments.c, arguments.rounds)),
+        "python": (f"Python {platform.python_version()}", lambda: python_rows(arguments.rounds)),
+    }
+    all_met = True
+    for title, measure_rows in (table for name, table in tables.items() if arguments.only in (None, name)):
+        rows = measure_rows()
+        print_table(title, rows)
+        all_met &= all(row.is_met for row in rows)
+    return 0 if all_met else 1
 
 
 if __name__ == "__main__":

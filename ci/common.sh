@@ -33,14 +33,26 @@ need_cargo() {
     command -v cargo >/dev/null || die "Rust 1.88 or later is needed: see https://rustup.rs"
 }
 
-# Installs the pinned Python tools in a private environment.
+# need_python_tools [LIST]  installs ci/LIST.txt, by default the requirements, in a private environment.
 need_python_tools() {
-    cmp -s "$root/ci/requirements.txt" "$tools/venv/requirements.txt" && return 0
-    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv=/nonexistent
-    step "installing the Python tools"
-    python3 -m venv --clear "$tools/venv"
-    "$tools/venv/bin/pip" install --quiet --requirement "$root/ci/requirements.txt"
-    cp "$root/ci/requirements.txt" "$tools/venv/"
+    local list=${1:-requirements}.txt
+    cmp -s "$root/ci/$list" "$tools/venv/$list" && return 0
+    if [[ ! -x $tools/venv/bin/pip ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv=/nonexistent
+        python3 -m venv --clear "$tools/venv"
+    fi
+    step "installing ci/$list"
+    "$tools/venv/bin/pip" install --quiet --requirement "$root/ci/$list"
+    cp "$root/ci/$list" "$tools/venv/"
+}
+
+# Builds the wheel in target/wheels, and installs it beside the Python tools.
+use_fresh_wheel() {
+    need_cargo
+    need_python_tools
+    rm -f "$target"/wheels/*.whl
+    maturin build --quiet --release --locked --manifest-path "$root/python/Cargo.toml" --out "$target/wheels" >&2
+    "$tools/venv/bin/pip" install --quiet --force-reinstall --no-deps "$target"/wheels/*.whl
 }
 
 # Installs the product in the build folder, and points compilers and the shell at it.
@@ -61,4 +73,12 @@ need_mpi() { need_packages openmpi-bin=mpirun libopenmpi-dev=/usr/lib/"$(uname -
 
 need_libotf() {
     need_packages otf-trace=otfprofile libopen-trace-format-dev=/usr/include/open-trace-format/otf.h
+}
+
+# Sets FREE_THREADED_PYTHON, unless it is set, to an interpreter from conda-forge.
+need_free_threaded_python() {
+    export FREE_THREADED_PYTHON=${FREE_THREADED_PYTHON:-$tools/free-threaded/bin/python}
+    [[ -x $FREE_THREADED_PYTHON ]] && return 0
+    command -v micromamba >/dev/null || die "install micromamba, or set FREE_THREADED_PYTHON to a python3.14t"
+    micromamba create --yes --quiet --prefix "$tools/free-threaded" --channel conda-forge 'python-freethreading=3.14' pip
 }

@@ -10,6 +10,7 @@ use crate::trace::Trace;
 
 /// One start and its stop.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Call {
     /// Its lane.
     pub lane: Name,
@@ -72,6 +73,13 @@ impl Trace {
         self.streams.iter().try_for_each(|stream| {
             walk(self, stream, &mut Lister { trace: self, depths: Vec::new(), visit: &mut visit }).map(drop)
         })
+    }
+
+    /// Whether another run has taken this trace's place since it was opened, so that reading it
+    /// again would give nonsense.
+    pub fn is_replaced(&self) -> bool {
+        let id = |trace: &Trace| trace.definitions.journal.trace.as_ref().map(|entry| entry.id);
+        !Trace::at(&self.paths).is_ok_and(|now| id(&now) == id(self))
     }
 
     /// Tick 0 in nanoseconds since 1970. Traces from other programs do not say.

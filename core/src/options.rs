@@ -77,6 +77,17 @@ pub enum Clock {
     Manual(Arc<AtomicU64>),
 }
 
+/// Which trace a tracer may join.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Joining {
+    /// One that is in use or of the same run. Any other is replaced.
+    OrReplace,
+    /// The same, but nothing is replaced.
+    Only,
+    /// The one with this id, in use or not.
+    Trace(u64),
+}
+
 /// Settings for [`Options::open`]. What is not set here comes from the environment.
 ///
 /// ```
@@ -160,8 +171,19 @@ impl Options {
 
     /// Opens a tracer: joins the trace at the base if it is in use, and otherwise replaces it.
     pub fn open(self) -> Result<Tracer> {
+        self.open_as(Joining::OrReplace)
+    }
+
+    /// Opens a tracer for a worker, which never replaces a trace and is not expected to close.
+    /// It joins the trace with this [`Handle::trace_id`](crate::Handle::trace_id), or without one,
+    /// the trace that [`Options::open`] would join.
+    pub fn inherit(self, trace_id: Option<u64>) -> Result<Tracer> {
+        self.open_as(trace_id.map_or(Joining::Only, Joining::Trace))
+    }
+
+    fn open_as(self, joining: Joining) -> Result<Tracer> {
         match self.resolve()? {
-            Some(settings) => Tracer::start(settings, None),
+            Some(settings) => Tracer::start(settings, joining),
             None => Ok(Tracer::disabled()),
         }
     }

@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::path::PathBuf;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::{Options, Settings};
+use crate::options::{Joining, Options, Settings};
 use crate::phase::Phase;
 use crate::record::{local, registry};
 use crate::store::definitions::{Kind, MAX_NAME_LEN};
@@ -30,8 +30,8 @@ impl Tracer {
         Options::new().open()
     }
 
-    pub(crate) fn start(settings: Settings, trace_id: Option<u64>) -> Result<Self> {
-        let tracer = Self(local::guarded(|| registry::open(settings, trace_id))?);
+    pub(crate) fn start(settings: Settings, joining: Joining) -> Result<Self> {
+        let tracer = Self(local::guarded(|| registry::open(settings, joining))?);
         // The first stream, whose lane is `main`, goes to the thread that opened the tracer.
         local::with_seat(tracer.0, |seat| seat.take_stream())?;
         Ok(tracer)
@@ -81,6 +81,16 @@ impl Handle {
     #[inline(always)]
     pub fn is_disabled(self) -> bool {
         self == Self::DISABLED
+    }
+
+    /// The trace's base, as an absolute path. `None` if the tracer is closed or disabled.
+    pub fn base(self) -> Option<PathBuf> {
+        local::guarded(|| registry::trace_of(self)).ok().map(|(base, _)| base)
+    }
+
+    /// What tells this trace from a later one at the same base. `None` as for [`Handle::base`].
+    pub fn trace_id(self) -> Option<u64> {
+        local::guarded(|| registry::trace_of(self)).ok().map(|(_, id)| id)
     }
 
     /// The phase of this name, located at the caller. A name is one phase in all threads and

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use crate::clock::Timebase;
 use crate::error::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
-use crate::options::Settings;
+use crate::options::{Joining, Settings};
 use crate::store::definitions::{self, Kind};
 use crate::store::encode::{self, Tag};
 use crate::store::side::{Content, Side};
@@ -49,21 +49,21 @@ pub enum Outcome {
 }
 
 impl Member {
-    /// Joins the trace at the base, or replaces it. A child that inherited its tracer gives the
-    /// trace's id, and never replaces anything. `first` runs under the same lock.
+    /// Joins the trace at the base, or replaces it. `first` runs under the same lock.
     pub fn join<T>(
         settings: &Settings,
-        inherited: Option<u64>,
+        joining: Joining,
         first: impl FnOnce(&Member, &mut Locked<'_>) -> FileResult<T>,
     ) -> FileResult<(Self, T)> {
         let _guest = sys::Guest::enter();
         if is_font(&settings.paths.master()) {
             return Err(FileError::refused("replace", &settings.paths.master(), "it is a font, not a trace"));
         }
+        let inherited = joining != Joining::OrReplace;
         loop {
             let mut ledger = Ledger::new(settings.paths.clone());
-            let mut locked = if inherited.is_some() { ledger.lock()? } else { ledger.lock_or_create()? };
-            let trace = match trace_to_join(&locked, settings, inherited)? {
+            let mut locked = if inherited { ledger.lock()? } else { ledger.lock_or_create()? };
+            let trace = match trace_to_join(&locked, settings, joining)? {
                 Some(trace) => trace,
                 None if locked.is_blank() && !settings.paths.master().exists() => begin_trace(&mut locked, settings)?,
                 None => {
@@ -72,7 +72,7 @@ impl Member {
                 }
             };
             locked.reap_some();
-            let member = Self::new(&locked, settings, &trace, inherited.is_some());
+            let member = Self::new(&locked, settings, &trace, inherited);
             let entered = member.enter(&mut locked).and_then(|sign| Ok((sign, first(&member, &mut locked)?)));
             let (sign_of_life, first) = match entered {
                 Ok(entered) => entered,
@@ -202,17 +202,18 @@ impl Member {
     }
 }
 
-fn trace_to_join(locked: &Locked<'_>, settings: &Settings, inherited: Option<u64>) -> FileResult<Option<TraceEntry>> {
+fn trace_to_join(locked: &Locked<'_>, settings: &Settings, joining: Joining) -> FileResult<Option<TraceEntry>> {
     let (journal, master) = (locked.journal(), settings.paths.master());
     let same_run = settings.job.run_id.as_ref().is_some_and(|run| journal.has_run(run));
-    let trace = journal.trace.clone().filter(|trace| match inherited {
-        Some(id) => trace.id == id,
-        None => same_run || locked.is_in_use(),
+    let trace = journal.trace.clone().filter(|trace| match joining {
+        Joining::Trace(id) => trace.id == id,
+        Joining::OrReplace | Joining::Only => same_run || locked.is_in_use(),
     });
     if trace.is_none() {
-        return match inherited {
-            Some(_) => Err(FileError::refused("join", &master, "another run has replaced the trace")),
-            None => Ok(None),
+        return match joining {
+            Joining::OrReplace => Ok(None),
+            Joining::Only => Err(FileError::refused("join", &master, "no process has the trace open")),
+            Joining::Trace(_) => Err(FileError::refused("join", &master, "another run has replaced the trace")),
         };
     }
     if !locked.is_exclusive() {

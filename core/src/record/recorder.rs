@@ -13,7 +13,7 @@ use super::tasks::TaskStreams;
 use super::text::Text;
 use crate::clock::{Interval, StreamClock};
 use crate::error::{Error, ErrorKind, FileResult, Result};
-use crate::options::Settings;
+use crate::options::{Joining, Settings};
 use crate::store::StreamEntry;
 use crate::store::batch::Entry;
 use crate::store::encode::Tag;
@@ -84,8 +84,8 @@ impl<'a> Own<'a> {
 }
 
 impl Recorder {
-    pub fn open(settings: &Settings, inherited: Option<u64>) -> Result<Self> {
-        let (member, files) = Member::join(settings, inherited, |member, locked| {
+    pub fn open(settings: &Settings, joining: Joining) -> Result<Self> {
+        let (member, files) = Member::join(settings, joining, |member, locked| {
             member.create_stream_in(locked, Content::Text, SIDE_LEN, member.main_lane_name().as_bytes())
         })
         .map_err(|error| error.during(ErrorKind::Open))?;

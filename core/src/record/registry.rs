@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::local;
 use super::recorder::Recorder;
 use crate::error::{Error, Result};
-use crate::options::Settings;
+use crate::options::{Joining, Settings};
 use crate::sys::{self, HeldFiles, ThreadExitHook};
 use crate::tracer::Handle;
 
@@ -36,13 +37,13 @@ fn registry() -> Result<MutexGuard<'static, Registry>> {
     if UNUSABLE.load(Ordering::Relaxed) { Err(Error::CLOSED) } else { Ok(sys::lock(&REGISTRY)) }
 }
 
-pub fn open(settings: Settings, inherited: Option<u64>) -> Result<Handle> {
+pub fn open(settings: Settings, joining: Joining) -> Result<Handle> {
     static HOOKED: AtomicBool = AtomicBool::new(false);
     if !HOOKED.swap(true, Ordering::Relaxed) {
         sys::at_fork(before_fork, after_fork_in_parent, after_fork_in_child);
         sys::at_exit(close_all);
     }
-    let recorder = Recorder::open(&settings, inherited)?;
+    let recorder = Recorder::open(&settings, joining)?;
     let mut registry = registry()?;
     if registry.last_serial == 0 {
         // Stray memory, or a handle from another copy of this library, is then unlikely to match.
@@ -59,9 +60,14 @@ fn slot(tracer: Handle) -> Result<Slot> {
     registry()?.open.iter().find(|slot| slot.tracer == tracer).cloned().ok_or(Error::CLOSED)
 }
 
+/// The trace's base and id.
+pub fn trace_of(tracer: Handle) -> Result<(PathBuf, u64)> {
+    slot(tracer).map(|slot| (slot.settings.paths.base().to_owned(), slot.trace_id))
+}
+
 pub fn find(tracer: Handle) -> Result<Arc<Recorder>> {
     let slot = slot(tracer)?;
-    slot.recorder.get_or_init(|| Recorder::open(&slot.settings, Some(slot.trace_id)).map(Arc::new)).clone()
+    slot.recorder.get_or_init(|| Recorder::open(&slot.settings, Joining::Trace(slot.trace_id)).map(Arc::new)).clone()
 }
 
 /// `None` in a forked child that never used the tracer.

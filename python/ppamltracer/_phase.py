@@ -1,0 +1,248 @@
+"""Phases, spans and counters."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import _native
+from ._errors import ClosedError, InvalidArgumentError
+from ._text import encode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Literal, SupportsFloat, TypeVar, Union
+
+    from typing_extensions import Self
+
+    from ._text import Text
+    from ._tracer import Tracer
+
+    F = TypeVar("F", bound=Callable[..., Any])
+    T = TypeVar("T")
+    Value = Union[SupportsFloat, str, bytes]
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def restore(cls: type[T]) -> T:
+    """An object for pickle to fill in. A subclass's __init__ may take anything, so it is not called."""
+    return cls.__new__(cls)
+
+
+def _caller() -> tuple[str, int]:
+    """The nearest line outside this package."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno or 0
+
+
+class _Named(_native.Defined):
+    """Something that is defined in its tracer at first use, and again each time that is reopened."""
+
+    def __init__(self, tracer: Tracer, name: Text) -> None:
+        encode(name)
+        self.tracer = tracer
+        self.name = name
+
+    def _unbind(self) -> None:
+        self._bind((0, 0))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.tracer!r}, {self.name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (type(self),), vars(self)
+
+
+class Counter(_Named):
+    """A series of numbers over time."""
+
+    def _define(self) -> None:
+        link = self.tracer._current_link(f"sample the counter {self.name!r}")
+        link.users[id(self)] = self
+        self._bind(link.connection.counter(encode(self.name)))
+
+    def sample(self, value: SupportsFloat) -> None:
+        """Records the counter's value now."""
+        self._sample(float(value))
+
+
+class Phase(_Named):
+    """A named kind of work. Time a call with `running()`, `start()` and `stop()`, or by decorating.
+
+    `with phase:` is optional and does not time anything: it only bounds the phase's lifetime.
+    """
+
+    __slots__ = ("_running",)
+    _running: Running
+    _has_ended = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        phase = super().__new__(cls)
+        phase._running = Running(phase)
+        phase._set_running(phase._running)
+        return phase
+
+    def __init__(self, tracer: Tracer, name: Text) -> None:
+        super().__init__(tracer, name)
+        self._location = _caller()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # The native context manager would bypass what the subclass overrides.
+        if {"start", "stop", "_start", "_stop"} & vars(cls).keys() and "running" not in vars(cls):
+            cls.running = lambda self, /, **values: self._running_with(values)  # type: ignore[method-assign]
+
+    if TYPE_CHECKING:
+
+        def start(self, /, **values: Value) -> None:
+            """Starts a call on this thread or asyncio task."""
+
+        def stop(self, /, **values: Value) -> None:
+            """Stops the latest open call."""
+
+        def running(self, /, **values: Value) -> Running | RunningWith:
+            """A context manager that times one call."""
+
+        _start = start
+        _stop = stop
+
+    def _define(self) -> None:
+        what = f"use the phase {self.name!r}"
+        if self._has_ended:
+            raise ClosedError(f"cannot {what}: its `with` block has ended")
+        link = self.tracer._current_link(what)
+        link.users[id(self)] = self
+        bits = link.connection.phase(encode(self.name), os.fsencode(self._location[0]), self._location[1])
+        self._bind(bits)
+        self._running._bind(bits)
+
+    def _unbind(self) -> None:
+        super()._unbind()
+        self._running._bind((0, 0))
+
+    def __enter__(self) -> Self:
+        self._has_ended = False
+        self._define()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._has_ended = True
+        self._unbind()
+
+    def _running_with(self, values: dict[str, Value]) -> RunningWith:
+        return RunningWith(self, values)
+
+    def __call__(self, function: F) -> F:
+        """Decorates a function, a method, a coroutine function or a generator function."""
+        return self.running()(function)
+
+    def begin(self, /, *, lane: Text | None = None, **values: Value) -> Span:
+        """Starts a call that may overlap others, and may end in any thread, task or callback."""
+        return Span(self._begin(None if lane is None else encode(lane), values))
+
+    def record(
+        self,
+        start: SupportsFloat,
+        end: SupportsFloat,
+        /,
+        *,
+        lane: Text = "recorded",
+        clock: Literal["perf_counter", "epoch"] = "perf_counter",
+        **values: Value,
+    ) -> None:
+        """Records a call that has already finished, in seconds from time.perf_counter() or time.time()."""
+        try:
+            start_ns, end_ns = round(float(start) * 1e9), round(float(end) * 1e9)
+        except (OverflowError, ValueError) as error:
+            raise InvalidArgumentError(f"cannot record a call from {start!r} to {end!r}") from error
+        self.record_ns(start_ns, end_ns, lane=lane, clock=clock, **values)
+
+    def record_ns(
+        self,
+        start: int,
+        end: int,
+        /,
+        *,
+        lane: Text = "recorded",
+        clock: Literal["perf_counter", "epoch"] = "perf_counter",
+        **values: Value,
+    ) -> None:
+        """As `record`, in nanoseconds from time.perf_counter_ns() or time.time_ns()."""
+        if clock not in ("perf_counter", "epoch"):
+            raise InvalidArgumentError(f'the clock must be "perf_counter" or "epoch", not {clock!r}')
+        if not (0 <= start < 2**64 and 0 <= end < 2**64):
+            raise InvalidArgumentError(f"cannot record a call from {start!r} ns to {end!r} ns")
+        self._record(encode(lane), clock == "epoch", start, end, values)
+
+
+class Running(_native.Defined):
+    """What `Phase.running()` returns. It keeps no state, so one serves all threads and depths."""
+
+    __slots__ = ("phase",)
+
+    def __init__(self, phase: Phase) -> None:
+        self.phase = phase
+
+    if TYPE_CHECKING:
+
+        def __enter__(self) -> None: ...
+        def __exit__(self, *exception: object) -> None: ...
+
+    def _define(self) -> None:
+        self.phase._define()
+
+    def __call__(self, function: F) -> F:
+        from ._decorate import decorate
+
+        return decorate(self, function)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.phase, "_running")
+
+
+class RunningWith:
+    """What `Phase.running()` returns when it has values, or belongs to a subclass."""
+
+    __slots__ = ("phase", "values")
+
+    def __init__(self, phase: Phase, values: dict[str, Value]) -> None:
+        self.phase = phase
+        self.values = values
+
+    def __enter__(self) -> None:
+        phase = self.phase
+        (phase.start if type(phase)._start is Phase._start else phase._start)(**self.values)
+
+    def __exit__(self, *exception: object) -> None:
+        phase = self.phase
+        (phase.stop if type(phase)._stop is Phase._stop else phase._stop)()
+
+    def __call__(self, function: F) -> F:
+        from ._decorate import decorate
+
+        return decorate(self, function)
+
+
+class Span:
+    """A running call from `Phase.begin()`. End it with `end()`, or use it as a context manager."""
+
+    __slots__ = ("_span",)
+
+    def __init__(self, span: _native.OpenSpan) -> None:
+        self._span = span
+
+    def end(self, /, **values: Value) -> None:
+        """Ends the call. Ending it again does nothing."""
+        self._span.end(values)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.end()
+
+
+_native.add_event_methods(Phase, Running)

@@ -1,0 +1,202 @@
+"""The tracer: opening and closing, here and in other processes."""
+
+from __future__ import annotations
+
+import _thread
+import builtins
+import os
+import sys
+
+from . import _native
+from ._errors import ClosedError, InvalidArgumentError
+from ._phase import Counter, Phase, restore
+from ._text import encode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Literal, TypeVar
+
+    from typing_extensions import Self
+
+    from ._text import Path, Text
+
+    F = TypeVar("F", bound=Callable[..., Any])
+
+_lock = _thread.RLock()
+# The tracers that this process, or a parent that forked it, has open.
+_open: list[Tracer] = []
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = _thread.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Tracer:
+    """A trace at `report_name_base`, or at $PPAMLTRACER_TRACE_BASE. Open it with `with` or `open()`.
+
+    An option left at None takes its value from the environment. A pickled tracer, like its phases
+    and counters, records into the same trace from any process that can reach the files.
+    """
+
+    # Class attributes, so that a 2014 subclass that never calls __init__ still has them.
+    _settings: dict[str, Any] = dict.fromkeys(["base", "resolution", "enabled", "side_dir", "run_id"])
+    _link: Link | None = None
+    # Set in a copy that was pickled while the tracer was open.
+    _ticket: tuple[str, int] | None = None
+    _depth = 0
+    _has_closed = False
+
+    def __init__(
+        self,
+        report_name_base: Path | None = None,
+        *,
+        resolution: Literal["us", "ns"] | None = None,
+        enabled: bool | None = None,
+        side_dir: Path | None = None,
+        run_id: str | None = None,
+    ) -> None:
+        if resolution not in (None, "us", "ns"):
+            raise InvalidArgumentError(f'the resolution must be "us" or "ns", not {resolution!r}')
+        self._settings = {
+            "base": None if report_name_base is None else os.fsdecode(report_name_base),
+            "resolution": resolution,
+            "enabled": None if enabled is None else bool(enabled),
+            "side_dir": None if side_dir is None else os.fsdecode(side_dir),
+            "run_id": run_id,
+        }
+
+    @property
+    def is_open(self) -> bool:
+        return self._link is not None or self._ticket is not None
+
+    def open(self) -> Self:
+        """Opens the tracer until `close()` or the end of the process. Opening twice does nothing.
+
+        In a notebook or at the prompt, this first closes any earlier tracer on the same base, so
+        that running the cell again starts a new trace.
+        """
+        with _lock:
+            if not self.is_open:
+                if hasattr(builtins, "get_ipython") or hasattr(sys, "ps1"):
+                    self._close_predecessors()
+                self._connect()
+        return self
+
+    def _close_predecessors(self) -> None:
+        base = self._settings["base"] or os.environ.get("PPAMLTRACER_TRACE_BASE", "")
+        for other in list(_open):
+            trace = other._link and other._link.trace
+            if trace and other._depth == 0 and os.path.abspath(trace[0]) == os.path.abspath(base.removesuffix(".otf")):
+                other.close()
+
+    def _connect(self, *, inherit: bool = False) -> Link:
+        self._link = Link(_native.Connection(**self._settings, inherit=inherit, trace_id=None))
+        _open.append(self)
+        return self._link
+
+    def close(self) -> None:
+        """Ends the open calls as unfinished, and completes the files. Closing twice does nothing.
+
+        Raises OTFWriterCloseError if any event was lost.
+        """
+        with _lock:
+            link, self._link, self._depth = self._link, None, 0
+            self._has_closed |= link is not None or self._ticket is not None
+            ticket, self._ticket = self._ticket, None
+            # A copy's link is shared, and closes once no copy uses it.
+            if link is None or ticket is not None:
+                return
+            _open[:] = [other for other in _open if other is not self]
+        link.close()
+
+    def __enter__(self) -> Self:
+        with _lock:
+            if not self.is_open:
+                self._connect()
+            elif self._depth == 0:
+                # It was opened some other way, so this block must not close it.
+                self._depth = 1
+            self._depth += 1
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with _lock:
+            self._depth -= 1
+            is_last = self._depth <= 0
+        if is_last:
+            self.close()
+
+    def _current_link(self, what: str) -> Link:
+        with _lock:
+            if self._link is not None:
+                return self._link
+            if self._ticket is not None:
+                from ._workers import borrow
+
+                self._link = borrow(self, self._ticket)
+                return self._link
+            # A spawned worker imports the main module again, and so makes a tracer that nobody opens.
+            process = sys.modules.get("multiprocessing.process")
+            if not self._has_closed and process is not None and process.parent_process() is not None:
+                return self._connect(inherit=True)
+        state = "has been closed" if self._has_closed else "has not been opened; use `with tracer:` or `tracer.open()`"
+        raise ClosedError(f"cannot {what}: {self!r} {state}")
+
+    def create_phase(self, name: Text) -> Phase:
+        """The phase of this name. It is usable whenever the tracer is open."""
+        return Phase(self, name)
+
+    def create_counter(self, name: Text) -> Counter:
+        """A series of numbers over time."""
+        return Counter(self, name)
+
+    def traced(self, function: F) -> F:
+        """Decorates a function with a phase named after it."""
+        inner = getattr(function, "__func__", function)
+        return Phase(self, getattr(inner, "__qualname__", type(inner).__qualname__))(function)
+
+    def name_lane(self, name: Text) -> None:
+        """Puts the calls that this thread or asyncio task starts from now on in a lane of this name."""
+        connection, task = self._current_link("name a lane").connection, _native.current_task()
+        connection.name_lane(task, encode(name))
+        if task is not None:
+            sys.modules["asyncio"].current_task().add_done_callback(lambda _: connection.release_task(task))
+
+    def flush(self) -> None:
+        """Shows buffered events to other OTF tools. Neither `load` nor surviving a crash needs it."""
+        self._current_link("flush").connection.flush()
+
+    def __repr__(self) -> str:
+        base = self._settings["base"]
+        return f"{type(self).__name__}({'' if base is None else repr(base)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {name: value for name, value in vars(self).items() if name not in ("_link", "_depth")}
+        link = self._link
+        if link is not None and link.trace is None:
+            state["_settings"], state["_ticket"] = {**self._settings, "enabled": False}, ("", 0)
+        elif link is not None:
+            state["_ticket"] = link.trace
+        return restore, (type(self),), state
+
+
+class Link:
+    """A native tracer, and the phases and counters that hold its handles."""
+
+    def __init__(self, connection: _native.Connection) -> None:
+        import weakref
+
+        self.connection = connection
+        self.trace = connection.trace()
+        # By id, since a subclass need not be hashable.
+        self.users: weakref.WeakValueDictionary[int, Phase | Counter] = weakref.WeakValueDictionary()
+
+    def close(self) -> None:
+        with _lock:
+            for user in list(self.users.values()):
+                user._unbind()
+        self.connection.close()

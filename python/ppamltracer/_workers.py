@@ -1,0 +1,62 @@
+"""Tracers that arrive by pickle.
+
+All copies of a tracer in one process share one link to the trace. A worker may outlive the run,
+as Dask's do, and must not keep the trace open, so a link that no copy has used for a moment closes.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import warnings
+import weakref
+
+from . import _native, _tracer
+from ._errors import TracerError
+from ._tracer import Link, Tracer
+
+# Longer than the gap between a pool's tasks, each of which unpickles its own copy.
+LINGER_SECONDS = 1.0
+
+
+class Loan:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.borrowers: weakref.WeakValueDictionary[int, Tracer] = weakref.WeakValueDictionary()
+        self.last_use = time.monotonic()
+
+
+_loans: dict[tuple[str, int], Loan] = {}
+# A forked child gets its parent's loans, but not the threads that watch them.
+os.register_at_fork(after_in_child=_loans.clear)
+
+
+def borrow(copy: Tracer, ticket: tuple[str, int]) -> Link:
+    """The link for a copy. The caller holds the tracers' lock."""
+    for tracer in _tracer._open:
+        if tracer._link is not None and tracer._link.trace == ticket:
+            return tracer._link
+    loan = _loans.get(ticket)
+    if loan is None:
+        settings = {**copy._settings, "base": ticket[0], "enabled": ticket[0] != ""}
+        loan = _loans[ticket] = Loan(Link(_native.Connection(**settings, inherit=True, trace_id=ticket[1])))
+        threading.Thread(target=_close_when_idle, args=(ticket, loan), name="ppamltracer", daemon=True).start()
+    loan.borrowers[id(copy)] = copy
+    loan.last_use = time.monotonic()
+    return loan.link
+
+
+def _close_when_idle(ticket: tuple[str, int], loan: Loan) -> None:
+    while True:
+        time.sleep(LINGER_SECONDS / 4)
+        with _tracer._lock:
+            if any(copy._link is loan.link for copy in loan.borrowers.values()):
+                loan.last_use = time.monotonic()
+            elif time.monotonic() - loan.last_use >= LINGER_SECONDS:
+                del _loans[ticket]
+                break
+    try:
+        loan.link.close()
+    except TracerError as error:
+        warnings.warn(str(error), RuntimeWarning, stacklevel=1)

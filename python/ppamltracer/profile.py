@@ -1,0 +1,164 @@
+"""A trace's figures as Python objects. Durations are integer nanoseconds."""
+
+from __future__ import annotations
+
+import dataclasses
+import html
+import json
+import math
+import os
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+
+from . import _native
+from ._errors import InvalidArgumentError
+from ._text import encode
+
+if TYPE_CHECKING:
+    import pandas
+
+    from ._text import Path, Text
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class PhaseFigures:
+    """One phase over all lanes. `total_ns` counts recursion once; `self_ns` leaves out nested calls."""
+
+    name: str
+    calls: int
+    unfinished: int
+    total_ns: int
+    self_ns: int
+    first_ns: int
+    mean_ns: int
+    min_ns: int
+    p50_ns: int
+    p95_ns: int
+    p99_ns: int
+    max_ns: int
+    file: str | None
+    line: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class LaneFigures:
+    """One phase on one lane."""
+
+    name: str
+    calls: int
+    unfinished: int
+    total_ns: int
+    self_ns: int
+
+
+@dataclasses.dataclass(frozen=True)
+class CounterFigures:
+    """One counter. A figure that is not finite is NaN."""
+
+    name: str
+    samples: int
+    min: float
+    mean: float
+    max: float
+    last: float
+
+
+@dataclasses.dataclass(frozen=True)
+class TraceWarning:
+    """Something that affects how the figures should be read."""
+
+    kind: str
+    message: str
+
+
+class Call(NamedTuple):
+    """One start and its stop. `start_ns` counts from 1970, and `level` is how deeply it is nested."""
+
+    lane: str
+    phase: str
+    start_ns: int
+    duration_ns: int
+    self_ns: int
+    level: int
+    unfinished: bool
+    values: dict[str, int | float | str]
+
+
+def _build(cls: type[T], fields: dict[str, Any]) -> T:
+    return cls(**{name: fields[name] for name in cls.__annotations__})
+
+
+def _by_name(cls: type[T], rows: list[dict[str, Any]]) -> dict[str, T]:
+    return {row["name"]: _build(cls, row) for row in rows}
+
+
+class Profile:
+    """What `ppamltracer.load` returns. It prints as the command's table; `profile[name]` is a phase."""
+
+    def __init__(self, trace: Path, *, by: Text | None = None) -> None:
+        self._snapshot = _native.Snapshot(os.fsdecode(trace))
+        text, self._table = self._snapshot.summary(None if by is None else encode(by))
+        #: All that `ppamltracer summary --json --tree --by lane` prints.
+        self.json: dict[str, Any] = json.loads(text)
+        self.wall_ns: int = self.json["wall_ns"]
+        self.complete: bool = self.json["complete"]
+        self.unmatched_stops: int = self.json["unmatched_stops"]
+        self.lost_events: int = self.json["lost_events"]
+        #: By name, the largest total first.
+        self.phases = _by_name(PhaseFigures, self.json["phases"])
+        #: By the lane's name, then the phase's.
+        self.lanes = {lane["name"]: _by_name(LaneFigures, lane["phases"]) for lane in self.json["lanes"]}
+        counters = [{k: math.nan if v is None else v for k, v in row.items()} for row in self.json["counters"]]
+        self.counters = _by_name(CounterFigures, counters)
+        self.warnings = [_build(TraceWarning, warning) for warning in self.json["warnings"]]
+
+    def __getitem__(self, phase: str) -> PhaseFigures:
+        return self.phases[phase]
+
+    def __contains__(self, phase: str) -> bool:
+        return phase in self.phases
+
+    def calls(self) -> list[Call]:
+        """Every call, in the order of their starts. This reads the files again, into memory."""
+        return list(map(Call._make, self._snapshot.calls()))
+
+    def to_pandas(self, rows: Literal["phases", "calls"] = "phases") -> pandas.DataFrame:
+        """A row for each phase, indexed by name, or for each call, with a column for each key.
+
+        A key that has the name of another column gets "value." in front.
+        """
+        if rows not in ("phases", "calls"):
+            raise InvalidArgumentError(f'rows must be "phases" or "calls", not {rows!r}')
+        try:
+            import pandas
+        except ImportError as error:
+            raise ImportError("to_pandas() needs pandas: pip install pandas") from error
+        if rows == "phases":
+            phases = [dataclasses.astuple(phase) for phase in self.phases.values()]
+            return pandas.DataFrame(phases, columns=list(PhaseFigures.__annotations__)).set_index("name")
+        calls = pandas.DataFrame(self._snapshot.calls(), columns=Call._fields)
+        values = pandas.DataFrame(calls.pop("values").tolist())
+        return calls.join(values.rename(columns=lambda key: f"value.{key}" if key in calls.columns else key))
+
+    def __repr__(self) -> str:
+        return self._table
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: list[str]) -> str:
+            sides = ["left"] + ["right"] * (len(cells) - 1)
+            text = "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in zip(sides, cells))
+            return f"<tr>{text}</tr>"
+
+        whole = max(self.wall_ns, sum(phase.self_ns for phase in self.phases.values()), 1)
+        rows = [row("th", ["phase", "calls", "total", "self", "mean", "p95", "max", "share"])]
+        for phase in self.phases.values():
+            times = [phase.total_ns, phase.self_ns, phase.mean_ns, phase.p95_ns, phase.max_ns]
+            share = f'{phase.total_ns / whole:.1%} <progress value="{phase.total_ns / whole:.3f}"></progress>'
+            cells = [html.escape(phase.name), f"{phase.calls:,}", *map(_native.format_duration, times), share]
+            rows.append(row("td", cells))
+        caption = html.escape(self._table.partition("\n")[0])
+        warnings = "".join(f"<p><b>Warning:</b> {html.escape(warning.message)}</p>" for warning in self.warnings)
+        # The classes keep a notebook from reading dollar signs in names as mathematics.
+        table = f"<table><caption>{caption}</caption>{''.join(rows)}</table>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{warnings}</div>'

@@ -1,0 +1,90 @@
+//! The native base of phases and counters.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ppamltracer_core::{Counter, Interval, Phase};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use pyo3::{PyTraverseError, PyVisit, intern};
+
+use crate::error::OrRaise;
+use crate::tracer::OpenSpan;
+use crate::values::with_values;
+
+/// Holds a core handle, or zeros while it is not defined in an open tracer. Subclasses supply
+/// `_define`, which calls `_bind` or raises.
+#[pyclass(frozen, subclass, module = "ppamltracer._native")]
+#[derive(Default)]
+pub struct Defined {
+    bits: [AtomicU64; 2],
+    /// What `running()` returns. It refers back to us, and the collector breaks the cycle there.
+    pub running: OnceLock<Py<PyAny>>,
+}
+
+impl Defined {
+    #[inline(always)]
+    pub fn bits(&self) -> [u64; 2] {
+        [self.bits[0].load(Ordering::Acquire), self.bits[1].load(Ordering::Relaxed)]
+    }
+
+    /// The handle, after defining it if need be.
+    pub fn defined_bits(this: &Bound<'_, Self>) -> PyResult<[u64; 2]> {
+        if this.get().bits()[0] == 0 {
+            this.call_method0(intern!(this.py(), "_define"))?;
+        }
+        Ok(this.get().bits())
+    }
+}
+
+#[pymethods]
+impl Defined {
+    /// Subclasses may take any arguments.
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs))]
+    fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Self {
+        Self::default()
+    }
+
+    fn _bind(&self, bits: (u64, u64)) {
+        // An unbinding keeps the id, so that a racing event never pairs a live tracer with a zero.
+        if bits.0 != 0 {
+            self.bits[1].store(bits.1, Ordering::Relaxed);
+        }
+        self.bits[0].store(bits.0, Ordering::Release);
+    }
+
+    fn _set_running(&self, running: Py<PyAny>) {
+        let _ = self.running.set(running);
+    }
+
+    fn _begin(slf: &Bound<'_, Self>, lane: Option<&[u8]>, values: &Bound<'_, PyDict>) -> PyResult<OpenSpan> {
+        let phase = Phase::from_bits(Self::defined_bits(slf)?);
+        let span = with_values(phase.tracer(), values.iter(), |values| match lane {
+            Some(lane) => phase.begin_on(lane, values),
+            None => phase.begin_with(values),
+        })?;
+        Ok(OpenSpan::new(span.or_raise(slf.py())?))
+    }
+
+    fn _record(
+        slf: &Bound<'_, Self>,
+        lane: &[u8],
+        since_epoch: bool,
+        start_ns: u64,
+        end_ns: u64,
+        values: &Bound<'_, PyDict>,
+    ) -> PyResult<()> {
+        let phase = Phase::from_bits(Self::defined_bits(slf)?);
+        let interval = if since_epoch { Interval::epoch } else { Interval::monotonic }(start_ns, end_ns);
+        with_values(phase.tracer(), values.iter(), |values| phase.record(lane, interval, values))?.or_raise(slf.py())
+    }
+
+    fn _sample(slf: &Bound<'_, Self>, value: f64) -> PyResult<()> {
+        Counter::from_bits(Self::defined_bits(slf)?).sample(value).or_raise(slf.py())
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(self.running.get())
+    }
+}

@@ -1,0 +1,27 @@
+//! `ppamltracer._native`: the private half of the Python package. The classes that users see are
+//! written in Python, on top of this.
+
+mod defined;
+mod error;
+mod events;
+mod reading;
+mod task;
+mod tracer;
+mod values;
+
+#[pyo3::pymodule(gil_used = false)]
+mod _native {
+    #[pymodule_export]
+    use super::defined::Defined;
+    #[pymodule_export]
+    use super::events::add_event_methods;
+    #[pymodule_export]
+    use super::reading::{Snapshot, format_duration, run_command};
+    #[pymodule_export]
+    use super::task::current_task;
+    #[pymodule_export]
+    use super::tracer::{Connection, OpenSpan};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

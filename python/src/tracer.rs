@@ -1,0 +1,100 @@
+//! An open tracer, and an open span. Whatever may wait for a file lets other threads run.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use ppamltracer_core::{Handle, Options, Span};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::error::OrRaise;
+use crate::values::stop_with_values;
+
+/// What the interpreter adds to `with phase.running():`, roughly. It informs the overhead warning.
+const CALL_COST: Duration = Duration::from_nanos(100);
+
+#[pyclass(frozen, module = "ppamltracer._native")]
+pub struct Connection(Handle);
+
+#[pymethods]
+impl Connection {
+    /// With `inherit`, joins the trace `trace_id`, or any that is in use, and never replaces one.
+    #[new]
+    #[pyo3(signature = (*, base, resolution, enabled, side_dir, run_id, inherit, trace_id))]
+    #[allow(clippy::too_many_arguments)]
+    fn new(
+        py: Python<'_>,
+        base: Option<PathBuf>,
+        resolution: Option<String>,
+        enabled: Option<bool>,
+        side_dir: Option<PathBuf>,
+        run_id: Option<String>,
+        inherit: bool,
+        trace_id: Option<u64>,
+    ) -> PyResult<Self> {
+        let resolution = resolution.map(|text| text.parse()).transpose().or_raise(py)?;
+        let mut options = Options::new().binding_cost(CALL_COST);
+        options = base.into_iter().fold(options, Options::base);
+        options = resolution.into_iter().fold(options, Options::resolution);
+        options = enabled.into_iter().fold(options, Options::enabled);
+        options = side_dir.into_iter().fold(options, Options::side_dir);
+        options = run_id.into_iter().fold(options, Options::run_id);
+        let opened = py.detach(|| if inherit { options.inherit(trace_id) } else { options.open() });
+        Ok(Self(opened.or_raise(py)?.into_handle()))
+    }
+
+    /// The absolute base and the trace's id; `None` if tracing is disabled.
+    fn trace(&self) -> Option<(std::ffi::OsString, u64)> {
+        Some((self.0.base()?.into(), self.0.trace_id()?))
+    }
+
+    fn phase(&self, py: Python<'_>, name: &[u8], file: &[u8], line: u32) -> PyResult<(u64, u64)> {
+        Ok(py.detach(|| self.0.phase_at(name, Some((file, line)))).or_raise(py)?.to_bits().into())
+    }
+
+    fn counter(&self, py: Python<'_>, name: &[u8]) -> PyResult<(u64, u64)> {
+        Ok(py.detach(|| self.0.counter(name)).or_raise(py)?.to_bits().into())
+    }
+
+    fn name_lane(&self, py: Python<'_>, task: Option<u64>, name: &[u8]) -> PyResult<()> {
+        py.detach(|| task.map_or_else(|| self.0.name_lane(name), |task| self.0.name_task(task, name))).or_raise(py)
+    }
+
+    /// A closed tracer has no lane to release, so failure means nothing here.
+    fn release_task(&self, task: u64) {
+        let _ = self.0.release_task(task);
+    }
+
+    fn flush(&self, py: Python<'_>) -> PyResult<()> {
+        py.detach(|| self.0.flush()).or_raise(py)
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        py.detach(|| self.0.close()).or_raise(py)
+    }
+}
+
+/// Unlike the core's span, it does not end when dropped: the collector's timing is not the program's.
+#[pyclass(frozen, module = "ppamltracer._native")]
+pub struct OpenSpan {
+    bits: [u64; 2],
+    has_ended: AtomicBool,
+}
+
+impl OpenSpan {
+    pub fn new(span: Span) -> Self {
+        Self { bits: span.into_bits(), has_ended: AtomicBool::new(false) }
+    }
+}
+
+#[pymethods]
+impl OpenSpan {
+    fn end(&self, py: Python<'_>, values: &Bound<'_, PyDict>) -> PyResult<()> {
+        if self.has_ended.swap(true, Ordering::Relaxed) {
+            return Ok(());
+        }
+        let end = |values: &[ppamltracer_core::Value<'_>]| Span::from_bits(self.bits).end_with(values);
+        stop_with_values(py, Handle::from_bits(self.bits[0]), values.iter(), end)
+    }
+}
