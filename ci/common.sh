@@ -33,9 +33,9 @@ need_cargo() {
     command -v cargo >/dev/null || die "Rust 1.88 or later is needed: see https://rustup.rs"
 }
 
-# need_python_tools [LIST]  installs ci/LIST.txt, by default the requirements, in a private environment.
+# need_python_tools LIST  installs ci/LIST.txt in a private environment.
 need_python_tools() {
-    local list=${1:-requirements}.txt
+    local list=$1.txt
     cmp -s "$root/ci/$list" "$tools/venv/$list" && return 0
     if [[ ! -x $tools/venv/bin/pip ]]; then
         python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv=/nonexistent
@@ -49,7 +49,7 @@ need_python_tools() {
 # Builds the wheel in target/wheels, and installs it beside the Python tools.
 use_fresh_wheel() {
     need_cargo
-    need_python_tools
+    need_python_tools requirements
     rm -f "$target"/wheels/*.whl
     maturin build --quiet --release --locked --manifest-path "$root/python/Cargo.toml" --out "$target/wheels" >&2
     "$tools/venv/bin/pip" install --quiet --force-reinstall --no-deps "$target"/wheels/*.whl

@@ -11,26 +11,33 @@ PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.M | re.S)
+    return re.findall(r"^```([\w ]*)\n(.*?)^```$", page.read_text(), re.M | re.S)
 
 
-def follow(page):
+def follow(page, runnable):
     for language, text in blocks(page):
-        if language == "sh":
-            assert "error" not in run("bash", "-euc", text).stderr
-        elif language not in ("shell", "text", "rust"):
+        if language == runnable:
+            assert "error" not in run("bash", "-euc", text, timeout=600).stderr
+        elif language not in ("sh", "sh slow", "shell", "text", "rust"):
             Path(re.match(r"(?:/\*|//|#) (\S+)", text)[1]).write_text(text)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "```sh\n" in page.read_text()], ids=lambda page: page.name)
-def test_examples_run(page, monkeypatch):
+def pages_with(runnable, marks=()):
+    pages = [page for page in PAGES if f"```{runnable}\n" in page.read_text()]
+    return [pytest.param(page, runnable, marks=marks, id=f"{page.name}, {runnable}") for page in pages]
+
+
+@pytest.mark.parametrize(("page", "runnable"), pages_with("sh") + pages_with("sh slow", pytest.mark.slow))
+def test_examples_run(page, runnable, monkeypatch):
     monkeypatch.delenv("PPAMLTRACER_TRACE_BASE")
     for each in dict.fromkeys([README, page]):
-        follow(each)
+        follow(each, runnable)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / path if path else page).read_text(), re.M)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+        ]

@@ -100,7 +100,7 @@ def test_a_killed_run_shows_nothing_of_the_trace_it_replaced(driver):
     driver("live_threads", 12)
     for leftover in ["t.1.def", "t.0.marker", "t.2.stats"]:
         Path(leftover).write_text('DF1G0NM"old"\n')
-    unrelated = ["t.1.events.bak", "t.2.otf", "t.2.0.def", "t.cafe.events", "t.notes", "tt.1.events"]
+    unrelated = ["t.1.events.bak", "t.2.otf", "t.2.0.def", "t.cafe.events", "t.notes", "tt.1.events", "t.2.lock"]
     for name in unrelated:
         Path(name).write_text("mine")
     with driver.paused("pause_midway", 7) as process:
@@ -171,7 +171,7 @@ def test_a_read_only_folder_fails_at_open(driver):
         ({"trace_base": ""}, 5, "PPAMLTRACER_TRACE_BASE is unset or empty"),
         ({"resolution": "ms"}, 3, 'PPAMLTRACER_RESOLUTION must be us or ns, not "ms"'),
         ({"enabled": "maybe"}, 3, "PPAMLTRACER_ENABLED must be 1 or 0"),
-        ({"side_dir": "missing"}, 2, "missing/ppamltracer-"),
+        ({"side_dir": "missing"}, 2, "side files in missing: No such file"),
     ],
 )
 def test_bad_settings_fail_at_open(driver, settings, code, words):
@@ -180,17 +180,33 @@ def test_bad_settings_fail_at_open(driver, settings, code, words):
     assert files() == []
 
 
-def test_a_font_is_not_mistaken_for_an_old_trace(driver):
+def test_files_that_belong_to_no_trace_are_left_alone(driver):
     Path("t.otf").write_bytes(b"OTTO\0\x0b")
-    assert "font" in outcome(driver("carry_on", 1))[3]
-    assert files() == ["t.otf"] and Path("t.otf").read_bytes() == b"OTTO\0\x0b"
+    Path("u.1.stats").write_text("mine")
+    driver("many_calls", 1, trace_base="u")
+    assert "t.otf: it is not a trace" in outcome(driver("carry_on", 1))[3]
+    assert "t.otf: it is not a trace" in run("ppamltracer", "merge", "u", "-o", "t", code=1).stderr
+    assert [name for name in files() if not name.startswith("u.")] == ["t.otf"]
+    assert (Path("t.otf").read_bytes(), Path("u.1.stats").read_text()) == (b"OTTO\0\x0b", "mine")
 
 
-def test_removing_the_trace_under_a_program_is_reported(driver):
-    with driver.paused("pause_midway", 1) as process:
+def test_a_failed_open_or_merge_keeps_the_old_trace(driver):
+    driver("many_calls", 3)
+    driver("many_calls", 10_000, trace_base="../large")
+    assert outcome(driver("carry_on", 1, side_dir="missing"))[0] == 2
+    merge = ["sh", "-c", "trap '' XFSZ; ppamltracer merge ../large -o t"]
+    assert "File too large" in run(*limited("-f 1", *merge), code=1).stderr
+    assert whole().calls == {"a": 3} and files() == THREE_FILES
+
+
+def test_a_program_whose_trace_is_removed_says_so_and_spares_the_next(driver):
+    with driver.paused("live_threads", 30, 1) as process:
         for name in files():
             Path(name).unlink()
+        driver("live_threads", 30)
+        newer = {name: Path(name).read_bytes() for name in files()}
     assert process.returncode == 99
+    assert {name: Path(name).read_bytes() for name in files()} == newer
 
 
 def test_without_mappings_a_run_is_whole_and_a_kill_is_owned_up_to(driver, shim):
@@ -208,6 +224,12 @@ def test_without_locks_one_process_works_and_sharing_is_refused(driver, shim):
     driver("threads", 1, 2, 5, **fault)
     assert "no file locks" in outcome(driver("carry_on", 1, **fault))[3]
     assert whole().calls == {"a": 10}
+    del fault["run_id"]
+    with driver.paused("pause_midway", 1, **fault) as process:
+        assert "no file locks" in outcome(driver("carry_on", 1, **fault))[3]
+        process.kill()
+    driver("many_calls", 7, **fault)
+    assert whole().calls == {"a": 7} and files() == THREE_FILES
 
 
 @pytest.mark.parametrize("name", THREE_FILES)
@@ -229,7 +251,7 @@ def test_a_file_cut_at_any_byte_gives_whole_records_and_a_warning(driver, name):
             assert sorted(result.calls.values()) == (
                 [1, 1] if b'continued"T""' in data[:length] or name == "t.otf" else [1, 2]
             )
-        if length % 3 == 0 or name != "t.0.def":
+        if length % 3 == 0 or name != "t.0.def" or data[length - 1] == ord("\n"):
             run("ppamltracer", "recover", "t")
             assert checked()["phases"] == result["phases"], length
 

@@ -75,7 +75,7 @@ def test_closing_keeps_exactly_the_events_that_succeeded(driver, settings):
 
 def test_misuse_gives_error_codes_and_a_whole_trace(driver):
     driver("misuse")
-    assert whole().calls == {"a": 1}
+    assert whole().calls == {"a": 1, "b": 1}
     assert files() == THREE_FILES
 
 
@@ -212,6 +212,17 @@ def test_the_exit_hook_runs_after_the_programs_own(driver):
 def test_errno_survives_and_cancellation_never_unwinds_through_us(driver):
     calls = int(driver("cancel_thread"))
     assert whole().calls == {"a": calls}
+
+
+@pytest.mark.parametrize("opens_too", [0, 1])
+def test_a_pending_cancellation_is_not_acted_on_inside_any_function(driver, opens_too):
+    driver("cancellation_pending", opens_too)
+    assert whole().calls == {"a": 3}
+
+
+def test_our_files_never_take_the_place_of_stdout(driver):
+    driver("print_with_stdout_closed")
+    assert whole().calls == {"a": 100_000}
 
 
 def test_events_in_signal_handlers_are_recorded_or_counted(driver):

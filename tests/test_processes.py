@@ -71,6 +71,18 @@ def test_a_late_child_leaves_a_newer_trace_alone(driver):
     assert whole().calls == {"a": 9}
 
 
+def test_events_in_the_hosts_fork_handlers_are_refused_and_counted(driver):
+    driver("fork_handlers", timeout=30)
+    result = checked()
+    assert (result.calls, result["lost_events"]) == ({"a": 3}, 3)
+
+
+def test_a_child_that_cannot_join_is_counted_by_its_parent(driver):
+    assert "2 events were lost" in driver("no_descriptors")
+    result = checked()
+    assert (result.calls, result["lost_events"]) == ({"a": 200_000}, 2)
+
+
 def test_side_files_of_short_children_do_not_pile_up(driver):
     with driver.paused("many_children", 300):
         assert sum(name.endswith(".side") for name in files()) <= 5
@@ -114,10 +126,11 @@ def test_1000_streams_are_written_summarised_and_merged_with_few_descriptors(dri
     assert whole("merged").calls == {"a": 10_001}
 
 
-def test_mpi_ranks_join_although_each_ends_before_the_next_starts(driver):
+@pytest.mark.parametrize("wrapper", [[], ["ppamltracer", "run", "--"]], ids=["bare", "each under run"])
+def test_mpi_ranks_join_although_each_ends_before_the_next_starts(driver, wrapper):
     as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
     for _ in range(2):
-        run("mpirun", *as_root, "--oversubscribe", "-n", 8, driver.path, "ranks_in_turn")
+        run("mpirun", *as_root, "--oversubscribe", "-n", 8, *wrapper, driver.path, "ranks_in_turn")
         progress()
         assert whole("t", "--by", "lane").lane_calls == {f"{HOST} rank {rank}": rank + 1 for rank in range(8)}
 

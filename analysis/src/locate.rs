@@ -9,7 +9,7 @@ use ppamltracer_core::store::{OnFile, Paths};
 
 use crate::error::{Error, Result};
 
-const STREAM_EXTENSIONS: [&[u8]; 7] = [b"events", b"def", b"marker", b"snaps", b"stats", b"side", b"lock"];
+const STREAM_EXTENSIONS: [&[u8]; 7] = [b"events", b"def", b"marker", b"snaps", b"stats", b"side", b"alive"];
 
 /// `given` is a base, any file of a trace, or a folder that holds one trace.
 pub fn locate(given: &Path) -> Result<Paths> {

@@ -37,22 +37,31 @@ pub struct Merged {
 pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
     let paths = Paths::new(base);
     let traces = open_inputs(inputs, &paths)?;
+    paths.check_replaceable()?;
+    let draft = Paths::new(&paths.with(".ppamltracer-draft"));
+    let mut output = Output::new(&draft, &traces);
+    let prefixes = lane_prefixes(&traces);
+    let written = traces.iter().zip(&prefixes).try_for_each(|(trace, prefixes)| output.add_trace(trace, prefixes));
+    // The master file comes last, as it is what makes them a trace.
+    let files = |paths: &Paths| {
+        let events = (1..=output.lanes.len() as u32).map(|stream| paths.events(stream));
+        events.chain([paths.definitions(), paths.master()]).collect::<Vec<_>>()
+    };
+    let moved = written.and_then(|()| output.finish()).and_then(|()| remove_old(&paths)).and_then(|()| {
+        let mut moves = files(&draft).into_iter().zip(files(&paths)).filter(|(from, _)| from.exists());
+        Ok(moves.try_for_each(|(from, to)| fs::rename(from, &to).on("create", &to))?)
+    });
+    moved.inspect_err(|_| files(&draft).iter().for_each(|path| drop(fs::remove_file(path))))?;
+    Ok(Merged { traces: traces.len(), streams: output.lanes.len(), warnings: output.warnings })
+}
+
+fn remove_old(paths: &Paths) -> Result<()> {
     let mut ledger = Ledger::new(paths.clone());
     let old = ledger.lock_or_create()?;
     if old.is_in_use() {
-        return Err(Error::about(base, "a program is writing to this trace; choose another base"));
+        return Err(Error::about(paths.base(), "a program is writing to this trace; choose another base"));
     }
-    old.remove_trace()?;
-
-    let mut output = Output::new(&paths, &traces);
-    let prefixes = lane_prefixes(&traces);
-    let written = traces.iter().zip(&prefixes).try_for_each(|(trace, prefixes)| output.add_trace(trace, prefixes));
-    if let Err(error) = written.and_then(|()| output.finish()) {
-        let streams = (1..=output.lanes.len() as u32).map(|stream| paths.events(stream));
-        streams.chain([paths.definitions(), paths.master()]).for_each(|path| drop(fs::remove_file(path)));
-        return Err(error);
-    }
-    Ok(Merged { traces: traces.len(), streams: output.lanes.len(), warnings: output.warnings })
+    Ok(old.remove_trace()?)
 }
 
 /// A shell pattern may name several files of one trace, which goes in once.

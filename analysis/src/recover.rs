@@ -53,6 +53,9 @@ pub fn complete_run(base: &Path, death: Death) -> Result<()> {
 pub fn recover(given: &Path, force: bool) -> Result<Recovery> {
     let paths = locate(given)?;
     let trace = Trace::at(&paths)?;
+    if trace.streams.is_empty() {
+        return Err(Error::about(given, "its program died while opening it, so there is nothing to recover"));
+    }
     if trace.writers.values().all(|writer| writer.entry.ending.is_some()) && Faults::of(&trace)?.is_empty() {
         return Ok(Recovery::default());
     }

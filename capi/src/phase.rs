@@ -6,7 +6,7 @@ use ppamltracer_core::{Interval, Phase, Result};
 
 use crate::boundary::{Action, fill, read, refuse, string};
 use crate::tracer::{handle, ppaml_tracer_t};
-use crate::value::{ppaml_value_t, with_values, with_values_or_none};
+use crate::value::{ppaml_value_t, start_with_values_or_none, with_values, with_values_or_none};
 
 /// A named kind of work.
 #[repr(C)]
@@ -126,7 +126,7 @@ pub unsafe extern "C" fn ppaml_phase_stop(phase: *mut ppaml_phase_t) -> c_int {
     unsafe { event(phase, Phase::try_stop, stop_in_full) }
 }
 
-/// As ppaml_phase_start, with up to 32 values on the call. If they are refused, no call starts.
+/// As ppaml_phase_start, with up to 32 values on the call. If they are refused, it starts without them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ppaml_phase_start_with(
     phase: *const ppaml_phase_t,
@@ -135,7 +135,7 @@ pub unsafe extern "C" fn ppaml_phase_start_with(
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
     Action::Record.run(|| unsafe {
-        with_values(
+        start_with_values_or_none(
             values,
             count,
             #[inline(always)]

@@ -7,7 +7,7 @@ use ppamltracer_core::{Result, Span};
 use crate::boundary::{Action, fill, optional_string, read};
 use crate::phase::{load, ppaml_phase_t};
 use crate::tracer::{handle, ppaml_tracer_t};
-use crate::value::{ppaml_value_t, with_values, with_values_or_none};
+use crate::value::{ppaml_value_t, start_with_values_or_none, with_values, with_values_or_none};
 
 /// A running call that may overlap others, and may end on any thread.
 #[repr(C)]
@@ -96,7 +96,9 @@ pub unsafe extern "C" fn ppaml_task_start_with(
     count: usize,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe { with_values(values, count, |values| load(phase)?.on_task(task).start_with(values)) })
+    Action::Record.run(|| unsafe {
+        start_with_values_or_none(values, count, |values| load(phase)?.on_task(task).start_with(values))
+    })
 }
 
 /// As ppaml_task_stop, with values on the call.

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 
-use ppamltracer_core::{Counter, Key, MAX_VALUES, Result, Value};
+use ppamltracer_core::{Counter, ErrorKind, Key, MAX_VALUES, Result, Value};
 
 use crate::boundary::{Action, fill, read, refuse, string};
 use crate::tracer::{handle, ppaml_tracer_t};
@@ -99,6 +99,30 @@ pub unsafe fn with_values_or_none(
         )
     }
     .unwrap_or_else(|refusal| stop(&[]).and(Err(refusal)))
+}
+
+/// For a start. C callers seldom check it, and their stop would otherwise end some other call.
+///
+/// # Safety
+/// As for [`with_values`].
+#[inline(always)]
+pub unsafe fn start_with_values_or_none(
+    values: *const ppaml_value_t,
+    count: usize,
+    start: impl Fn(&[Value<'_>]) -> Result<()>,
+) -> Result<()> {
+    // SAFETY: the caller's promise is passed on.
+    match unsafe {
+        with_values(
+            values,
+            count,
+            #[inline(always)]
+            |values| start(values),
+        )
+    } {
+        Err(refusal) if refusal.kind() == ErrorKind::Argument => start(&[]).and(Err(refusal)),
+        started => started,
+    }
 }
 
 /// Defines a key. Fails with 1.

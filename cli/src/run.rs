@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use ppamltracer_analysis as analysis;
-use ppamltracer_core::store::{Death, random_id};
+use ppamltracer_core::store::{Death, random_id, run_id_from_environment};
 use ppamltracer_core::variable;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -27,7 +27,8 @@ pub fn run(run: &Run) -> Result<u8> {
     if let Some(folder) = absolute.parent().filter(|folder| !folder.is_dir()) {
         return Err(format!("{}: there is no such folder for the trace", folder.display()).into());
     }
-    let run_id = format!("run:{:016x}", random_id());
+    // Under a launcher, each rank may have a `run` of its own, and they must agree.
+    let run_id = run_id_from_environment().unwrap_or_else(|| format!("run:{:016x}", random_id()));
     let mut command = Command::new(&run.command[0]);
     command.args(&run.command[1..]).env(variable::BASE, &absolute).env(variable::RUN_ID, &run_id);
     command.envs(run.resolution.iter().map(|resolution| (variable::RESOLUTION, resolution)));
@@ -47,7 +48,11 @@ pub fn run(run: &Run) -> Result<u8> {
     }
     let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
     if !analysis::has_run(&base, &run_id) {
-        let remedy = format!("it must take its base from {}, and {} must not be 0", variable::BASE, variable::ENABLED);
+        let remedy = format!(
+            "unless it failed to open one, it must take its base from {}, and {} must not be 0",
+            variable::BASE,
+            variable::ENABLED
+        );
         output::warning(&format!("the program wrote no trace at {}; {remedy}", base.display()));
         return Ok(code);
     }

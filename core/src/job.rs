@@ -1,6 +1,6 @@
 //! Which run a process belongs to, read from what launchers put in the environment.
 
-use crate::options::variable;
+use crate::options::{self, variable};
 
 /// Open MPI's job id has only 16 bits of its own, so its random transport key is added.
 const MPI_JOB: [&str; 4] =
@@ -19,7 +19,11 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn detect(explicit_run_id: Option<String>, read: impl Fn(&str) -> Option<String>) -> Self {
+    pub fn from_environment(explicit_run_id: Option<String>) -> Self {
+        Self::detect(explicit_run_id, |name| Some(options::read(name)?.to_string_lossy().into_owned()))
+    }
+
+    fn detect(explicit_run_id: Option<String>, read: impl Fn(&str) -> Option<String>) -> Self {
         let slurm = slurm_step(&read);
         let mut mpi: Vec<String> = MPI_JOB.iter().filter_map(|name| read(name)).collect();
         let rank = RANK

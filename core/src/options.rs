@@ -182,6 +182,7 @@ impl Options {
     }
 
     fn open_as(self, joining: Joining) -> Result<Tracer> {
+        let _guest = crate::sys::Guest::enter();
         match self.resolve()? {
             Some(settings) => Tracer::start(settings, joining),
             None => Ok(Tracer::disabled()),
@@ -207,8 +208,8 @@ impl Options {
             paths: absolute_paths(&base)?,
             resolution: choose(self.resolution, variable::RESOLUTION, &resolutions)?,
             clock: choose(self.clock, variable::CLOCK, &clocks)?,
-            side_dir: side_dir.as_deref().map(absolute).transpose()?,
-            job: Job::detect(self.run_id, |name| Some(read(name)?.to_string_lossy().into_owned())),
+            side_dir: side_dir.as_deref().map(existing_folder).transpose()?,
+            job: Job::from_environment(self.run_id),
             binding_cost: self.binding_cost,
         }))
     }
@@ -222,12 +223,18 @@ fn absolute_paths(base: &Path) -> Result<Paths> {
     Ok(Paths::new(&absolute(base)?))
 }
 
+/// Checked before anything is replaced.
+fn existing_folder(path: &Path) -> Result<PathBuf> {
+    std::fs::read_dir(path).on("keep side files in", path).map_err(|error| error.during(ErrorKind::Open))?;
+    absolute(path)
+}
+
 /// Resolved once, so that a later `chdir` changes nothing.
 fn absolute(path: &Path) -> Result<PathBuf> {
     path::absolute(path).on("resolve", path).map_err(|error| error.during(ErrorKind::Open))
 }
 
-fn read(name: &str) -> Option<OsString> {
+pub(crate) fn read(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 

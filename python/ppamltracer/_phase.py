@@ -93,7 +93,7 @@ class Phase(_Named):
         super().__init_subclass__(**options)
         # The native context manager would bypass what the subclass overrides.
         if {"start", "stop", "_start", "_stop"} & vars(cls).keys() and "running" not in vars(cls):
-            cls.running = lambda self, /, **values: self._running_with(values)  # type: ignore[method-assign]
+            cls.running = _running_through_methods  # type: ignore[method-assign, assignment]
 
     if TYPE_CHECKING:
 
@@ -103,7 +103,7 @@ class Phase(_Named):
         def stop(self, /, **values: Value) -> None:
             """Stops the latest open call."""
 
-        def running(self, /, **values: Value) -> Running | RunningWith:
+        def running(self, /, **values: Value) -> Running:
             """A context manager that times one call."""
 
         _start = start
@@ -132,8 +132,8 @@ class Phase(_Named):
         self._has_ended = True
         self._unbind()
 
-    def _running_with(self, values: dict[str, Value]) -> RunningWith:
-        return RunningWith(self, values)
+    def _running_through_methods(self, values: dict[str, Value]) -> RunningThroughMethods:
+        return RunningThroughMethods(self, values)
 
     def __call__(self, function: F) -> F:
         """Decorates a function, a method, a coroutine function or a generator function."""
@@ -178,6 +178,10 @@ class Phase(_Named):
         self._record(encode(lane), clock == "epoch", start, end, values)
 
 
+def _running_through_methods(self: Phase, /, **values: Value) -> RunningThroughMethods:
+    return self._running_through_methods(values)
+
+
 class Running(_native.Defined):
     """What `Phase.running()` returns. It keeps no state, so one serves all threads and depths."""
 
@@ -203,8 +207,8 @@ class Running(_native.Defined):
         return getattr, (self.phase, "_running")
 
 
-class RunningWith:
-    """What `Phase.running()` returns when it has values, or belongs to a subclass."""
+class RunningThroughMethods:
+    """What `Phase.running()` returns in a subclass that overrides starting or stopping."""
 
     __slots__ = ("phase", "values")
 

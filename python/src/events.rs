@@ -11,12 +11,12 @@ use std::ptr;
 use ppamltracer_core::{ErrorKind, Phase, Value};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi::{self, Py_ssize_t, PyObject};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyTuple, PyType};
+use pyo3::types::{PyTuple, PyType};
 
 use crate::defined::Defined;
 use crate::error::{OrRaise, named};
+use crate::running::RunningWith;
 use crate::task;
 use crate::values::{stop_with_values, with_values};
 
@@ -91,7 +91,7 @@ impl Call {
         let bare = AssertUnwindSafe(|| match task::running(self.py()) {
             None if STARTS => phase.start(),
             None => phase.stop(),
-            Some(task) => on_task::<STARTS>(phase, task, &[]),
+            Some(task) => on_task::<STARTS>(phase, task),
         });
         match self.is_bare().then(|| panic::catch_unwind(bare)) {
             Some(Ok(Ok(()))) => self.py().None().into_ptr(),
@@ -105,25 +105,32 @@ impl Call {
     }
 
     fn event_in_full<const STARTS: bool>(&self) -> PyResult<Py<PyAny>> {
-        let (py, pairs) = (self.py(), self.pairs()?.into_iter());
-        let phase = Phase::from_bits(Defined::defined_bits(&self.this())?);
-        let act = |values: &[Value<'_>]| match task::running(py) {
-            None if STARTS => phase.start_with(values),
-            None => phase.stop_with(values),
-            Some(task) => on_task::<STARTS>(phase, task, values),
-        };
-        if STARTS {
-            with_values(phase.tracer(), pairs, act)?.or_raise(py)?;
-        } else {
-            stop_with_values(py, phase.tracer(), pairs, act)?;
-        }
-        Ok(py.None())
+        event_with::<STARTS>(&self.this(), self.pairs()?.into_iter()).map(|()| self.py().None())
+    }
+}
+
+/// A start or stop with values. It defines the phase first, if need be.
+pub fn event_with<'py, const STARTS: bool>(
+    phase: &Bound<'py, Defined>,
+    pairs: impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>,
+) -> PyResult<()> {
+    let (py, phase) = (phase.py(), Phase::from_bits(Defined::defined_bits(phase)?));
+    let act = |values: &[Value<'_>]| match task::running(py) {
+        None if STARTS => phase.start_with(values),
+        None => phase.stop_with(values),
+        Some(task) if STARTS => phase.on_task(task).start_with(values),
+        Some(task) => phase.on_task(task).stop_with(values),
+    };
+    if STARTS {
+        with_values(phase.tracer(), pairs, act)?.or_raise(py)
+    } else {
+        stop_with_values(py, phase.tracer(), pairs, act)
     }
 }
 
 #[inline(never)]
-fn on_task<const STARTS: bool>(phase: Phase, task: u64, values: &[Value<'_>]) -> ppamltracer_core::Result<()> {
-    if STARTS { phase.on_task(task).start_with(values) } else { phase.on_task(task).stop_with(values) }
+fn on_task<const STARTS: bool>(phase: Phase, task: u64) -> ppamltracer_core::Result<()> {
+    if STARTS { phase.on_task(task).start() } else { phase.on_task(task).stop() }
 }
 
 unsafe extern "C" fn event<const STARTS: bool>(
@@ -154,10 +161,7 @@ unsafe extern "C" fn running(
     let call = Call { this, arguments, positional, keywords };
     match call.this().get().running.get().filter(|_| call.is_bare()) {
         Some(running) => running.clone_ref(call.py()).into_ptr(),
-        None => call.in_full(|call| {
-            let values = call.pairs()?.into_py_dict(call.py())?;
-            Ok(call.this().call_method1(intern!(call.py(), "_running_with"), (values,))?.unbind())
-        }),
+        None => call.in_full(|call| Ok(Py::new(call.py(), RunningWith::new(&call.this(), call.pairs()?))?.into_any())),
     }
 }
 

@@ -5,6 +5,7 @@ mod defined;
 mod error;
 mod events;
 mod reading;
+mod running;
 mod task;
 mod tracer;
 mod values;

@@ -2,12 +2,12 @@
 //! and a program that does not use asyncio must not be made to import it.
 
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicIsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyWeakrefReference};
 
 /// `sys.modules`, and its size when asyncio was last looked for in it.
 static MODULES: OnceLock<Py<PyDict>> = OnceLock::new();
@@ -45,20 +45,43 @@ pub fn running(py: Python<'_>) -> Option<u64> {
             MODULES.get().is_none_or(|modules| modules.bind(py).len() as isize != MODULE_COUNT.load(Ordering::Relaxed))
         }
     };
-    if may_be_in_task { ask_asyncio() } else { None }
+    if may_be_in_task { ask_asyncio(py) } else { None }
 }
 
 #[inline(never)]
-fn ask_asyncio() -> Option<u64> {
-    Python::attach(|py| {
-        let asyncio = ASYNCIO.get().or_else(|| find_asyncio(py))?;
-        let event_loop = asyncio.get_running_loop.bind(py).call0().ok().filter(|event_loop| !event_loop.is_none())?;
-        let task = match &asyncio.probe {
-            Probe::Tasks(tasks) => tasks.bind(py).get_item(event_loop).ok()??,
-            _ => asyncio.current_task.bind(py).call1((event_loop,)).ok()?,
-        };
-        (!task.is_none()).then_some(task.as_ptr() as u64)
-    })
+fn ask_asyncio(py: Python<'_>) -> Option<u64> {
+    let asyncio = ASYNCIO.get().or_else(|| Python::attach(find_asyncio))?;
+    let running_loop = || asyncio.get_running_loop.bind(py).call0().ok().filter(|event_loop| !event_loop.is_none());
+    let task = match &asyncio.probe {
+        Probe::Tasks(tasks) => {
+            match last_task(py).filter(|last| tasks.bind(py).iter().any(|(_, task)| task.is(last))) {
+                Some(last) => last,
+                None => tasks.bind(py).get_item(running_loop()?).ok()?.inspect(remember)?,
+            }
+        }
+        _ => asyncio.current_task.bind(py).call1((running_loop()?,)).ok()?,
+    };
+    (!task.is_none()).then_some(task.as_ptr() as u64)
+}
+
+/// Before Python 3.12, asking for a running loop is a system call. So the last answer is kept, with
+/// the thread that got it, and holds for as long as that task is still running.
+static LAST_TASK: Mutex<Option<(usize, Py<PyWeakrefReference>)>> = Mutex::new(None);
+
+fn thread_state() -> usize {
+    // SAFETY: both callers are attached.
+    unsafe { ffi::PyThreadState_Get() as usize }
+}
+
+fn last_task(py: Python<'_>) -> Option<Bound<'_, PyAny>> {
+    let last = LAST_TASK.try_lock().ok()?;
+    last.as_ref().filter(|(thread, _)| *thread == thread_state())?.1.bind(py).upgrade()
+}
+
+fn remember(task: &Bound<'_, PyAny>) {
+    let Ok(reference) = PyWeakrefReference::new(task) else { return };
+    let previous = LAST_TASK.try_lock().ok().and_then(|mut last| last.replace((thread_state(), reference.unbind())));
+    previous.into_iter().for_each(|(_, reference)| reference.drop_ref(task.py()));
 }
 
 #[cold]

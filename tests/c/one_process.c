@@ -97,7 +97,8 @@ static pthread_barrier_t everyone;
 
 static void *call_and_linger(void *unused) {
     calls(&a, 10);
-    pthread_barrier_wait(&everyone);
+    if (pthread_barrier_wait(&everyone) && arguments[1])
+        checkpoint();
     return unused;
 }
 
@@ -150,7 +151,8 @@ SCENARIO(misuse) {
     EXPECT(ppaml_phase_start(NULL) == 2 && ppaml_phase_stop(NULL) == 2 && ppaml_phase_done(NULL) == 1);
     EXPECT(ppaml_span_begin(&a, NULL) == 2 && ppaml_span_begin(NULL, &span) == 2 && ppaml_span_end(&span) == 2);
     EXPECT(ppaml_span_end(NULL) == 2 && ppaml_task_start(NULL, 1) == 2 && ppaml_task_stop(NULL, 1) == 2);
-    EXPECT(ppaml_phase_start_with(&a, NULL, 1) == 2 && ppaml_tracer_name_lane(&tracer, NULL) == 1);
+    EXPECT(ppaml_phase_start_with(&b, NULL, 1) == 2 && ppaml_phase_stop(&b) == 0);
+    EXPECT(ppaml_tracer_name_lane(&tracer, NULL) == 1);
     EXPECT(ppaml_counter_init(&tracer, &counter, NULL) == 1 && ppaml_counter_sample(&counter, 1) == 2);
     memset(&garbage, 0xa5, sizeof garbage);
     EXPECT(ppaml_phase_start(&garbage) == 2);
@@ -287,6 +289,36 @@ SCENARIO(cancel_thread) {
     OK(pthread_cancel(thread) | pthread_join(thread, NULL));
     close_tracer();
     printf("%ld\n", started * 100000);
+}
+
+static void *use_while_cancelled(void *unused) {
+    ppaml_span_t span;
+    OK(pthread_cancel(pthread_self()));
+    if (arguments[0])
+        open_tracer();
+    calls(&a, 1);
+    OK(ppaml_span_begin(&a, &span) || ppaml_span_end(&span) || ppaml_tracer_name_lane(&tracer, "lane"));
+    OK(ppaml_phase_record(&a, "past", PPAML_CLOCK_EPOCH, clock_ns(CLOCK_REALTIME) - 9000, clock_ns(CLOCK_REALTIME),
+                          NULL, 0));
+    OK(ppaml_phase_stop(&b) || ppaml_tracer_flush(&tracer));
+    close_tracer();
+    started++;
+    return unused;
+}
+
+SCENARIO(cancellation_pending) {
+    if (!arguments[0])
+        open_tracer();
+    on_threads(1, use_while_cancelled);
+    EXPECT(started == 1);
+}
+
+SCENARIO(print_with_stdout_closed) {
+    close(STDOUT_FILENO);
+    open_tracer();
+    calls(&a, 100000);
+    EXPECT(write(STDOUT_FILENO, "lost\n", 5) == -1);
+    close_tracer();
 }
 
 SCENARIO(options_override_the_environment) {

@@ -123,3 +123,34 @@ SCENARIO(slow_rank) {
     OK(ppaml_phase_stop(&b) | ppaml_phase_stop(&a));
     close_tracer();
 }
+
+static void record_in_fork_handler(void) { EXPECT(ppaml_phase_start(&b) == 2); }
+
+/* Registered before ours, so they run while ours hold their locks. */
+SCENARIO(fork_handlers) {
+    OK(pthread_atfork(record_in_fork_handler, record_in_fork_handler, record_in_fork_handler));
+    open_tracer();
+    calls(&a, 1);
+    pid_t child = fork();
+    calls(&a, 1);
+    if (child == 0)
+        _exit(0);
+    OK(wait_for(child));
+    EXPECT(ppaml_tracer_done(&tracer) == 1);
+}
+
+/* The child has no descriptors to join with, and the parent none to spare. */
+SCENARIO(no_descriptors) {
+    struct rlimit normal, none;
+    open_tracer();
+    OK(getrlimit(RLIMIT_NOFILE, &normal));
+    none = (struct rlimit){0, normal.rlim_max};
+    OK(setrlimit(RLIMIT_NOFILE, &none));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(ppaml_phase_start(&a) != 2 || ppaml_phase_stop(&a) != 2);
+    calls(&a, 200000);
+    OK(wait_for(child) | setrlimit(RLIMIT_NOFILE, &normal));
+    EXPECT(ppaml_tracer_done(&tracer) == 1);
+    puts(ppaml_last_error());
+}

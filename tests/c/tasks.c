@@ -114,8 +114,8 @@ SCENARIO(values) {
     for (int i = 0; i < 33; i++)
         many[i] = early;
     EXPECT(ppaml_phase_start_with(&b, &too_long, 1) == 2 && strstr(ppaml_last_error(), "256"));
+    OK(ppaml_phase_stop(&b));
     EXPECT(ppaml_phase_start_with(&b, many, 33) == 2 && strstr(ppaml_last_error(), "32"));
-    OK(ppaml_phase_start(&b));
     EXPECT(ppaml_phase_stop_with(&b, &too_long, 1) == 2);
 
     OK(ppaml_counter_init(&tracer, &counter, "energy"));

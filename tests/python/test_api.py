@@ -90,11 +90,12 @@ def test_subclasses_keep_their_own_arguments_overrides_and_attributes():
     with Prefixed("my ", "t") as tracer, tracer.create_phase("step") as phase:
         with phase.running():
             pass
-        copy = pickle.loads(pickle.dumps(phase))
+        with pickle.loads(pickle.dumps(Phase(tracer, "plain").running(n=1))):
+            copy = pickle.loads(pickle.dumps(phase))
         with copy.running():
             pass
     assert (phase.starts, copy.starts, copy.tracer.prefix) == (1, 2, "my ")
-    assert whole().calls == {"my step": 2}
+    assert whole().calls == {"my step": 2, "plain": 1}
 
 
 def test_use_outside_the_lifetime_is_a_clear_error():

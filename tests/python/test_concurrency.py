@@ -160,7 +160,7 @@ def test_dask_workers_join_each_run_and_let_go_of_it():
             assert load("t")["task"].calls == count
             wait_until(lambda: load("t").complete)
             assert whole().calls == {"task": count}
-            assert not [name for name in files() if name.endswith((".side", ".lock"))]
+            assert not [name for name in files() if name.endswith((".side", ".alive"))]
 
 
 def test_a_notebook_survives_an_interrupt_and_a_second_opening():

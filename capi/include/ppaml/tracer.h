@@ -190,7 +190,7 @@ PPAML_API int ppaml_phase_start(struct ppaml_phase_t *phase);
 PPAML_API int ppaml_phase_stop(struct ppaml_phase_t *phase);
 
 /**
- * As ppaml_phase_start, with up to 32 values on the call. If they are refused, no call starts.
+ * As ppaml_phase_start, with up to 32 values on the call. If they are refused, it starts without them.
  */
 PPAML_API
 int ppaml_phase_start_with(const struct ppaml_phase_t *phase,

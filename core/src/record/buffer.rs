@@ -1,5 +1,7 @@
 //! A stream's text on its way to the events file.
 
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -24,9 +26,30 @@ pub struct Buffer {
     /// The length of the events file.
     base: u64,
     side: Arc<Side>,
-    path: PathBuf,
-    file: Option<HeldFile>,
-    keeps_file_open: bool,
+    file: EventsFile,
+}
+
+pub struct EventsFile {
+    pub path: PathBuf,
+    /// Its first lines, which tell it from a later file at the same path.
+    pub opening: Vec<u8>,
+    /// Without this, it is opened for each drain.
+    pub kept_open: Option<HeldFile>,
+}
+
+impl EventsFile {
+    fn write(&self, offset: u64, text: &[u8]) -> io::Result<()> {
+        if let Some(file) = &self.kept_open {
+            return files::write_at(file, offset, text);
+        }
+        let file = HeldFile::open(&files::existing(), &self.path)?;
+        let mut found = vec![0; self.opening.len()];
+        file.read_at(&mut found, 0)?;
+        if found != self.opening {
+            return Err(io::Error::other("the trace was replaced while it was open"));
+        }
+        files::write_at(&file, offset, text)
+    }
 }
 
 // SAFETY: `data` points into `side`, whose data only this buffer touches.
@@ -35,8 +58,8 @@ unsafe impl Send for Buffer {}
 impl Buffer {
     /// # Safety
     /// `side` must have [`SIDE_LEN`] bytes of data, which nothing else accesses.
-    pub unsafe fn new(side: Arc<Side>, path: PathBuf, base: u64, keeps_file_open: bool) -> Self {
-        Self { data: side.data(), len: 0, base, side, path, file: None, keeps_file_open }
+    pub unsafe fn new(side: Arc<Side>, file: EventsFile) -> Self {
+        Self { data: side.data(), len: 0, base: file.opening.len() as u64, side, file }
     }
 
     #[inline(always)]
@@ -57,12 +80,7 @@ impl Buffer {
     /// Appends the text to the events file, and returns that file's length. A failure changes nothing.
     pub fn drain(&mut self) -> FileResult<u64> {
         let _guest = sys::Guest::enter();
-        let file = match self.file.take() {
-            Some(file) => file,
-            None => HeldFile::open(&files::existing(), &self.path).on("open", &self.path)?,
-        };
-        files::write_at(&file, self.base, self.text()).on("write", &self.path)?;
-        self.file = self.keeps_file_open.then_some(file);
+        self.file.write(self.base, self.text()).on("write", &self.file.path)?;
         self.base += self.len as u64;
         self.len = 0;
         self.side.rebase(self.base);

@@ -19,6 +19,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(member: &Member, first_lane: &[u8]) -> FileResult<Self> {
+        let _guest = crate::sys::Guest::enter();
         let files = member.create_stream(Content::Batch, CAPACITY, first_lane)?;
         let lanes = HashMap::from([(first_lane.to_vec(), files.lane)]);
         Ok(Self { stream: files.id, side: files.side, len: 0, lanes })

@@ -21,7 +21,7 @@ use crate::tracer::Handle;
 pub struct Local {
     /// This thread is in code that takes locks, which a signal handler must not enter again.
     inside: Cell<bool>,
-    /// Events that signal handlers could not record for that reason.
+    /// Events refused for that reason, where no seat was at hand to count them.
     missed: Cell<u64>,
     /// Only changed while `inside` is set.
     seats: ManuallyDrop<RefCell<Vec<Rc<Seat>>>>,
@@ -75,7 +75,7 @@ pub fn quickly_shared<T>(
 }
 
 /// Holds `inside`.
-struct Inside(&'static Local);
+pub struct Inside(&'static Local);
 
 impl Inside {
     #[inline(always)]
@@ -93,7 +93,7 @@ impl Inside {
 
     fn report_missed(&self, recorder: &Recorder) {
         if self.0.missed.get() > 0 {
-            recorder.count_lost(self.0.missed.take(), &Error::REENTERED);
+            recorder.first_side.count_lost(self.0.missed.take());
         }
     }
 
@@ -103,9 +103,13 @@ impl Inside {
 
     fn seat(&self, tracer: Handle) -> Result<Rc<Seat>> {
         static SEATS_TAKEN: AtomicU64 = AtomicU64::new(0);
+        if registry::is_unusable() {
+            return Err(Error::CLOSED);
+        }
         if let Some(seat) = self.existing_seat(tracer) {
             return Ok(seat);
         }
+        let _guest = sys::Guest::enter();
         let recorder = registry::find(tracer)?;
         registry::watch_this_thread();
         let seat =
@@ -132,10 +136,6 @@ pub fn guarded<T>(act: impl FnOnce() -> Result<T>) -> Result<T> {
     act()
 }
 
-pub fn is_inside() -> bool {
-    local().inside.get()
-}
-
 pub fn with_seat<T>(tracer: Handle, act: impl FnOnce(&Seat) -> Result<T>) -> Result<T> {
     let inside = Inside::of_this_thread()?;
     let seat = inside.seat(tracer)?;
@@ -153,20 +153,29 @@ pub fn with_seat<T>(tracer: Handle, act: impl FnOnce(&Seat) -> Result<T>) -> Res
 pub fn record<T>(tracer: Handle, event: impl FnOnce(&Seat) -> Result<T>) -> Result<T> {
     let local = local();
     if local.inside.get() {
-        local.missed.set(local.missed.get() + 1);
+        let seats = local.seats.try_borrow();
+        match seats.iter().flat_map(|seats| seats.iter()).find(|seat| seat.tracer == tracer) {
+            Some(seat) => seat.recorder().first_side.count_lost(1),
+            None => local.missed.set(local.missed.get() + 1),
+        }
+        return Err(Error::REENTERED);
     }
-    with_seat(tracer, |seat| {
+    let recorded = with_seat(tracer, |seat| {
         event(seat).inspect_err(|error| {
             if error.kind() == ErrorKind::Record {
                 seat.recorder().count_lost(1, error);
             }
         })
-    })
+    });
+    if recorded.as_ref().is_err_and(|error| error.kind() == ErrorKind::Open) {
+        let _ = guarded(|| registry::count_lost_in_parent(tracer));
+    }
+    recorded
 }
 
 /// The seat stays until this thread next takes one: an interrupted event may still point into it.
 pub fn close(tracer: Handle) -> Result<()> {
-    let inside = Inside::of_this_thread()?;
+    let (inside, _guest) = (Inside::of_this_thread()?, sys::Guest::enter());
     let Some(recorder) = registry::remove(tracer)? else { return Ok(()) };
     inside.report_missed(&recorder);
     recorder.close(inside.existing_seat(tracer).as_deref().map_or(Own::NOTHING, Seat::own))
@@ -174,13 +183,28 @@ pub fn close(tracer: Handle) -> Result<()> {
 
 /// Gives up this thread's seats, so that other threads can have their streams.
 pub extern "C" fn thread_ended(_: *mut c_void) {
-    let _ = std::panic::catch_unwind(|| Inside::of_this_thread().map(|inside| drop(inside.0.seats.take())));
+    let _ = std::panic::catch_unwind(|| {
+        let Ok(inside) = Inside::of_this_thread() else { return };
+        let seats = inside.0.seats.take();
+        seats.iter().filter(|seat| !seat.recorder().is_closed()).for_each(|seat| inside.report_missed(seat.recorder()));
+    });
 }
 
-/// In a forked child: abandons the seats, which refer to the parent's files, without dropping them.
-pub fn forget_inherited() {
-    shortcut::remove_all();
-    if let Ok(inside) = Inside::of_this_thread() {
-        mem::forget(inside.0.seats.take());
+/// Refuses this thread's events while it forks. The host's own fork handlers may run on either
+/// side of ours, when our locks are held, or when the child still has its parent's buffers.
+pub fn pause_for_fork() -> Option<Inside> {
+    let inside = Inside::enter(local())?;
+    inside.0.seats.borrow().iter().for_each(|seat| shortcut::remove(seat.tracer));
+    Some(inside)
+}
+
+impl Inside {
+    pub fn resume_in_parent(self) {
+        self.0.seats.borrow().iter().for_each(|seat| shortcut::add(seat));
+    }
+
+    /// Abandons the seats, which refer to the parent's files, without dropping them.
+    pub fn resume_in_child(self) {
+        mem::forget(self.0.seats.take());
     }
 }

@@ -1,9 +1,9 @@
 //! One writer's share in a trace's files: joining, defining things, and leaving.
 
-use std::fs;
 use std::io::ErrorKind as IoKind;
 use std::sync::Mutex;
 
+use super::buffer::EventsFile;
 use crate::clock::Timebase;
 use crate::error::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
 use crate::options::{Joining, Settings};
@@ -33,9 +33,9 @@ pub struct StreamFiles {
     pub id: u32,
     pub lane: u32,
     pub side: Side,
-    /// The time in the events file, and that file's length.
+    pub events: EventsFile,
+    /// The time in the events file.
     pub tick: u64,
-    pub len: u64,
 }
 
 /// How far closing got with a writer's streams.
@@ -56,9 +56,7 @@ impl Member {
         first: impl FnOnce(&Member, &mut Locked<'_>) -> FileResult<T>,
     ) -> FileResult<(Self, T)> {
         let _guest = sys::Guest::enter();
-        if is_font(&settings.paths.master()) {
-            return Err(FileError::refused("replace", &settings.paths.master(), "it is a font, not a trace"));
-        }
+        settings.paths.check_replaceable()?;
         let inherited = joining != Joining::OrReplace;
         loop {
             let mut ledger = Ledger::new(settings.paths.clone());
@@ -171,13 +169,14 @@ impl Member {
         let mut opening = Vec::new();
         encode::time(tick, Tag::new(lane), &mut opening);
         let len = opening.len() as u64;
-        let mut create = || {
-            self.paths.remove_companions(id)?;
-            files::create(&self.paths.events(id), &opening)?;
+        let create = || {
+            let path = self.paths.events(id);
+            files::create(&path, &opening)?;
+            let kept_open = Some(HeldFile::open(&files::existing(), &path).on("open", &path)?);
             let base = if content == Content::Text { len } else { 0 };
             let side = Side::create(&side_path, content, self.trace_id, base, capacity)?;
             locked.add_lane(id, lane_name, Some(StreamEntry::note(id, self.writer, side.volatile)))?;
-            Ok(StreamFiles { id, lane, side, tick, len })
+            Ok(StreamFiles { id, lane, side, events: EventsFile { path, opening, kept_open }, tick })
         };
         create().inspect_err(|_| locked.remove_unannounced())
     }
@@ -195,7 +194,7 @@ impl Member {
             Outcome::Stuck => locked.complete(self.writer, Some(Death::now(self.entry.pid)), Ending::Closed)?,
             Outcome::Failed => return locked.note(lost),
         }
-        if locked.is_exclusive() && !locked.is_in_use() {
+        if !locked.is_in_use() {
             locked.recover(None, false)?;
         }
         Ok(())
@@ -217,17 +216,11 @@ fn trace_to_join(locked: &Locked<'_>, settings: &Settings, joining: Joining) -> 
         };
     }
     if !locked.is_exclusive() {
-        let why = "its filesystem has no file locks; give each process its own base, and merge them afterwards";
+        let why = "its filesystem has no file locks; give each process its own base, and merge them afterwards. \
+                   If the trace's writers are all dead, remove its files";
         return Err(FileError::refused("join", &master, why));
     }
     locked.check_format().map(|()| trace)
-}
-
-/// OpenType fonts share the extension.
-fn is_font(path: &std::path::Path) -> bool {
-    let mut magic = [0; 4];
-    fs::File::open(path).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut magic)).is_ok()
-        && matches!(&magic, b"OTTO" | b"\0\x01\0\0")
 }
 
 fn begin_trace(locked: &mut Locked<'_>, settings: &Settings) -> FileResult<TraceEntry> {

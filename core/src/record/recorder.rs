@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::biased::{Biased, Guard, Stuck};
-use super::buffer::{Buffer, SIDE_LEN};
+use super::buffer::{Buffer, EventsFile, SIDE_LEN};
 use super::finished::Batch;
 use super::lanes::{Holder, Lanes};
 use super::member::{Member, Outcome, StreamFiles};
@@ -46,7 +46,7 @@ pub struct Recorder {
     lanes_by_role: [AtomicU32; 2],
     is_rank: bool,
     /// Holds the count of lost events, where a crash cannot erase it.
-    first_side: Arc<Side>,
+    pub(super) first_side: Arc<Side>,
     first_loss: OnceLock<Error>,
 }
 
@@ -137,6 +137,7 @@ impl Recorder {
         if self.is_closed() {
             return Err(Error::CLOSED);
         }
+        let _guest = sys::Guest::enter();
         let files = self.member.create_stream(Content::Text, SIDE_LEN, &self.lane_name(role, name));
         let files = files.map_err(|error| error.during(ErrorKind::Record))?;
         let (stream, _) = assemble(&self.member, files, name, streams.all.len() < STREAMS_WITH_OPEN_FILES);
@@ -251,7 +252,13 @@ impl Recorder {
     }
 
     fn verdict(&self, lost: u64, failure: Option<Error>, left: FileResult<()>) -> Result<()> {
-        match (self.first_loss.get().filter(|_| lost > 0), failure) {
+        let elsewhere = || {
+            Error::new(
+                ErrorKind::Record,
+                "a signal or fork handler interrupted the tracer, or a forked child could not join",
+            )
+        };
+        match ((lost > 0).then(|| self.first_loss.get().cloned().unwrap_or_else(elsewhere)), failure) {
             (Some(cause), _) => Err(cause.causing(ErrorKind::Close, format_args!("{lost} events were lost"))),
             (None, Some(cause)) => Err(cause.causing(ErrorKind::Close, "the trace needs `ppamltracer recover`")),
             (None, None) => left.map_err(|error| error.during(ErrorKind::Close)),
@@ -261,8 +268,9 @@ impl Recorder {
 
 fn assemble(member: &Member, files: StreamFiles, name: Option<&[u8]>, keep_open: bool) -> (Arc<StreamLock>, Arc<Side>) {
     let side = Arc::new(files.side);
+    let events = EventsFile { kept_open: files.events.kept_open.filter(|_| keep_open), ..files.events };
     // SAFETY: both callers ask for `SIDE_LEN` bytes, and others use only the side's header.
-    let buffer = unsafe { Buffer::new(side.clone(), member.paths.events(files.id), files.len, keep_open) };
+    let buffer = unsafe { Buffer::new(side.clone(), events) };
     let mut lanes = Lanes::new();
     lanes.add(Tag::new(files.lane), name);
     let text = Text::new(buffer, StreamClock::new(member.timebase.clone()), files.tick, Tag::new(files.lane));

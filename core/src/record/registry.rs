@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use super::local;
+use super::local::{self, Inside};
 use super::recorder::Recorder;
+use super::shortcut;
 use crate::error::{Error, Result};
 use crate::options::{Joining, Settings};
+use crate::store::side::Side;
 use crate::sys::{self, HeldFiles, ThreadExitHook};
 use crate::tracer::Handle;
 
@@ -24,6 +26,8 @@ struct Slot {
     tracer: Handle,
     settings: Arc<Settings>,
     trace_id: u64,
+    /// The opener's count of lost events. Its mapping is shared with forked children.
+    first_side: Arc<Side>,
     /// Empty in a forked child until its first event, when it joins the trace as a new writer.
     recorder: Arc<OnceLock<Result<Arc<Recorder>>>>,
 }
@@ -33,8 +37,12 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry { open: Vec::new(), last_
 /// Set in a child that a signal handler forked from inside the tracer, whose locks it may hold.
 static UNUSABLE: AtomicBool = AtomicBool::new(false);
 
+pub fn is_unusable() -> bool {
+    UNUSABLE.load(Ordering::Relaxed)
+}
+
 fn registry() -> Result<MutexGuard<'static, Registry>> {
-    if UNUSABLE.load(Ordering::Relaxed) { Err(Error::CLOSED) } else { Ok(sys::lock(&REGISTRY)) }
+    if is_unusable() { Err(Error::CLOSED) } else { Ok(sys::lock(&REGISTRY)) }
 }
 
 pub fn open(settings: Settings, joining: Joining) -> Result<Handle> {
@@ -51,8 +59,9 @@ pub fn open(settings: Settings, joining: Joining) -> Result<Handle> {
     }
     registry.last_serial += 1;
     let (tracer, trace_id) = (Handle(registry.last_serial), recorder.member.trace_id);
+    let first_side = recorder.first_side.clone();
     let recorder = Arc::new(OnceLock::from(Ok(Arc::new(recorder))));
-    registry.open.push(Slot { tracer, settings: Arc::new(settings), trace_id, recorder });
+    registry.open.push(Slot { tracer, settings: Arc::new(settings), trace_id, first_side, recorder });
     Ok(tracer)
 }
 
@@ -68,6 +77,11 @@ pub fn trace_of(tracer: Handle) -> Result<(PathBuf, u64)> {
 pub fn find(tracer: Handle) -> Result<Arc<Recorder>> {
     let slot = slot(tracer)?;
     slot.recorder.get_or_init(|| Recorder::open(&slot.settings, Joining::Trace(slot.trace_id)).map(Arc::new)).clone()
+}
+
+/// For a forked child that could not join the trace, and so has no count of its own.
+pub fn count_lost_in_parent(tracer: Handle) -> Result<()> {
+    slot(tracer).map(|slot| slot.first_side.count_lost(1))
 }
 
 /// `None` in a forked child that never used the tracer.
@@ -107,30 +121,37 @@ extern "C" fn close_all() {
 }
 
 /// The two locks that a child needs. It abandons everything behind the others.
-type Frozen = (MutexGuard<'static, Registry>, HeldFiles);
+type Frozen = (MutexGuard<'static, Registry>, HeldFiles, Inside);
 
 thread_local! {
     static FROZEN: Cell<Option<ManuallyDrop<Frozen>>> = const { Cell::new(None) };
 }
 
 extern "C" fn before_fork() {
-    if let Some(registry) = (!local::is_inside()).then(registry).and_then(Result::ok) {
-        FROZEN.set(Some(ManuallyDrop::new((registry, HeldFiles::freeze()))));
+    if let Some(inside) = local::pause_for_fork()
+        && let Ok(registry) = registry()
+    {
+        FROZEN.set(Some(ManuallyDrop::new((registry, HeldFiles::freeze(), inside))));
     }
 }
 
 extern "C" fn after_fork_in_parent() {
-    drop(FROZEN.take().map(ManuallyDrop::into_inner));
+    if let Some((registry, files, inside)) = FROZEN.take().map(ManuallyDrop::into_inner) {
+        drop((registry, files));
+        inside.resume_in_parent();
+    }
 }
 
 extern "C" fn after_fork_in_child() {
-    local::forget_inherited();
-    let Some((mut registry, files)) = FROZEN.take().map(ManuallyDrop::into_inner) else {
+    shortcut::remove_all();
+    let Some((mut registry, files, inside)) = FROZEN.take().map(ManuallyDrop::into_inner) else {
         return UNUSABLE.store(true, Ordering::Relaxed);
     };
     for slot in &mut registry.open {
         mem::forget(mem::take(&mut slot.recorder));
     }
-    // SAFETY: held files belong to recorders, all forgotten by now, or to threads that the child lacks.
+    // SAFETY: held files belong to recorders and seats, never used again, or to threads that the child lacks.
     unsafe { files.close_all() };
+    drop(registry);
+    inside.resume_in_child();
 }

@@ -235,7 +235,7 @@ impl Locked<'_> {
 
     /// Whether any writer is alive.
     pub fn is_in_use(&self) -> bool {
-        self.journal().unended().into_iter().any(|writer| super::snapshot::is_alive(self.paths(), writer))
+        self.journal().unended().into_iter().any(|writer| self.journal().is_alive(self.paths(), writer))
     }
 
     /// Removes the trace. Only files that it lists go, never others with a similar name.
@@ -272,6 +272,10 @@ impl Locked<'_> {
         let Some(trace) = &journal.trace else { return };
         let _ = files::remove(&paths.writer_lock(journal.next_writer()));
         let stream = journal.next_stream();
+        // If the master file lists it, it is the journal that has been cut short.
+        if parse_master(&fs::read(paths.master()).unwrap_or_default()).0.contains_key(&stream) {
+            return;
+        }
         let unended = journal.writers.values().filter(|writer| writer.ending.is_none());
         for folder in unended.map(|writer| writer.side_dir.as_deref()).collect::<HashSet<_>>() {
             let _ = files::remove(&paths.side(folder, trace.id, stream));

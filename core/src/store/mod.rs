@@ -20,6 +20,11 @@ pub use paths::{Paths, master_text, parse_master};
 pub use recover::{Death, Recovered};
 pub use snapshot::{StreamView, WriterView};
 
+/// The run id that a tracer opened in this environment would have.
+pub fn run_id_from_environment() -> Option<String> {
+    crate::job::Job::from_environment(None).run_id
+}
+
 /// An id for a new trace or run.
 pub fn random_id() -> u64 {
     crate::sys::random()

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt::Write;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::files;
-use crate::error::FileResult;
+use crate::error::{FileError, FileResult};
 
 /// The files of one trace.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +58,7 @@ impl Paths {
 
     /// The file that a writer keeps locked for as long as it lives.
     pub fn writer_lock(&self, writer: u32) -> PathBuf {
-        self.with(&format!(".{writer:x}.lock"))
+        self.with(&format!(".{writer:x}.alive"))
     }
 
     /// A stream's side file: beside the trace, or in a folder that many traces may share.
@@ -65,6 +67,17 @@ impl Paths {
             Some(folder) => folder.join(format!("ppamltracer-{trace_id:016x}.{stream:x}.side")),
             None => self.of_stream(stream, "side"),
         }
+    }
+
+    /// Fails if `BASE.otf` is something other than a trace's. OpenType fonts share the extension.
+    pub fn check_replaceable(&self) -> FileResult<()> {
+        let mut start = Vec::new();
+        let _ = File::open(self.master()).and_then(|file| file.take(4096).read_to_end(&mut start));
+        let (streams, is_readable) = parse_master(&start);
+        if streams.is_empty() && !is_readable && !self.definitions().exists() {
+            return Err(FileError::refused("replace", &self.master(), "it is not a trace; choose another base"));
+        }
+        Ok(())
     }
 
     /// Removes the files that libotf would read along with a stream's events.

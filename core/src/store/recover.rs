@@ -3,12 +3,12 @@
 //! Side files are removed only after the journal says that their writer has ended. So a recovery
 //! that is itself killed can be run again, with the same result.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::encode::{self, Tag, parse_hex};
-use super::snapshot::{StreamView, is_alive, time_of};
+use super::snapshot::{StreamView, time_of};
 use super::{Ending, Journal, Locked, Note, StreamEntry, WriterEntry, batch, files, master_text, parse_master};
 use crate::error::{FileResult, OnFile};
 use crate::sys;
@@ -54,7 +54,7 @@ impl Locked<'_> {
         self.remove_leftovers(self.journal().last_ended);
         let mut recovered = Recovered::default();
         for writer in self.journal().unended() {
-            if is_alive(self.paths(), writer) {
+            if self.journal().is_alive(self.paths(), writer) {
                 recovered.running += 1;
             } else if !give_up_remote && self.is_out_of_reach(writer) {
                 recovered.elsewhere.push(self.journal().writers[&writer].host.clone());
@@ -75,7 +75,7 @@ impl Locked<'_> {
         for _ in 0..SAMPLES.min(candidates.len()) {
             let writer = candidates.swap_remove(sys::random() as usize % candidates.len());
             let size = |&stream: &u32| fs::metadata(self.paths().events(stream)).map_or(0, |file| file.len());
-            if !is_alive(self.paths(), writer)
+            if !self.journal().is_alive(self.paths(), writer)
                 && !self.is_out_of_reach(writer)
                 && self.journal().writers[&writer].streams.iter().map(size).sum::<u64>() <= SMALL
             {
@@ -152,11 +152,17 @@ impl Locked<'_> {
     fn restore_master(&self) -> FileResult<()> {
         let path = self.paths().master();
         let found = fs::read(&path).unwrap_or_default();
-        let listed = parse_master(&found).0;
-        if found.ends_with(b"\n") && listed.iter().map(|(&id, lanes)| (id, &lanes[..])).eq(self.journal().master()) {
+        let mut streams = parse_master(files::whole_lines(&found)).0;
+        let mut is_whole = found.ends_with(b"\n");
+        for (stream, lanes) in self.journal().master() {
+            let listed = streams.entry(stream).or_default();
+            let known: HashSet<u32> = listed.iter().copied().collect();
+            listed.extend(lanes.iter().filter(|lane| !known.contains(lane)).inspect(|_| is_whole = false));
+        }
+        if is_whole || streams.is_empty() {
             return Ok(());
         }
-        files::replace(&path, master_text(self.journal().master()).as_bytes())
+        files::replace(&path, master_text(streams.iter().map(|(&id, lanes)| (id, &lanes[..]))).as_bytes())
     }
 }
 

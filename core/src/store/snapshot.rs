@@ -8,16 +8,10 @@ use super::encode::{Tag, parse_hex};
 use super::side::{Content, Saved};
 use super::{Journal, Paths, batch, files};
 use crate::error::{FileResult, OnFile};
-use crate::sys::{HeldFile, LockMode};
+use crate::sys::{self, HeldFile, LockMode};
 
 /// A writer restates the time far more often than this, unless its clock stands still.
 const TIME_SEARCH_LEN: u64 = 64 << 10;
-
-/// A live writer holds an exclusive lock. Probes are shared, so they cannot mislead each other.
-pub(crate) fn is_alive(paths: &Paths, writer: u32) -> bool {
-    HeldFile::open(OpenOptions::new().read(true), &paths.writer_lock(writer))
-        .is_ok_and(|file| matches!(file.try_lock(LockMode::Shared), Ok(false)))
-}
 
 /// One stream: the start of its events file, then `tail`.
 #[derive(Debug, Default)]
@@ -51,7 +45,14 @@ pub struct WriterView {
 impl Journal {
     /// Whether a writer that has not ended is still running.
     pub fn is_alive(&self, paths: &Paths, writer: u32) -> bool {
-        self.writers.get(&writer).is_some_and(|entry| entry.ending.is_none()) && is_alive(paths, writer)
+        let Some(entry) = self.writers.get(&writer).filter(|entry| entry.ending.is_none()) else { return false };
+        let Ok(file) = HeldFile::open(OpenOptions::new().read(true), &paths.writer_lock(writer)) else { return false };
+        // A live writer holds an exclusive lock. Probes are shared, so they cannot mislead each other.
+        match file.try_lock(LockMode::Shared) {
+            Ok(is_free) => !is_free,
+            // Without locks, only a process on this host can be known to be dead.
+            Err(_) => entry.host != sys::host_name() || sys::process_exists(entry.pid),
+        }
     }
 
     pub(crate) fn side_path(&self, paths: &Paths, stream: u32) -> PathBuf {

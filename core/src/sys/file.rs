@@ -25,7 +25,11 @@ pub enum LockMode {
 impl HeldFile {
     pub fn open(options: &OpenOptions, path: &Path) -> io::Result<Self> {
         let mut held = super::lock(&HELD);
-        let file = options.open(path)?;
+        let mut file = options.open(path)?;
+        // With stdout closed we would get its number, and the host's output with it. Clones start at 3.
+        if file.as_raw_fd() <= libc::STDERR_FILENO {
+            file = file.try_clone()?;
+        }
         held.push(file.as_raw_fd());
         Ok(Self(ManuallyDrop::new(file)))
     }
@@ -59,6 +63,7 @@ impl Deref for HeldFile {
 
 impl Drop for HeldFile {
     fn drop(&mut self) {
+        let _guest = super::Guest::enter();
         let fd = self.as_raw_fd();
         // Closing is not enough while a child that is about to `exec` shares the descriptor.
         // SAFETY: the descriptor is open.

@@ -40,8 +40,15 @@ pub fn host_name() -> String {
     CStr::from_bytes_until_nul(&name).map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
 }
 
+pub fn process_exists(pid: u32) -> bool {
+    // SAFETY: signal 0 only checks.
+    let status = unsafe { libc::kill(pid as libc::pid_t, 0) };
+    status == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
+}
+
 /// The pid and the time are mixed in because a forked child inherits the hasher's keys.
 pub fn random() -> u64 {
+    let _guest = Guest::enter();
     RandomState::new().hash_one((std::process::id(), epoch_ns()))
 }
 
