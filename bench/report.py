@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CALLS = 2_000_000
+
+
+def clean_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("PPAMLTRACER_")}
 
 
 @dataclass
@@ -25,9 +31,10 @@ class Case:
     peak_kib: int = 0
 
     def measure(self) -> None:
-        clean = {name: value for name, value in os.environ.items() if not name.startswith("PPAMLTRACER_")}
         with tempfile.TemporaryDirectory() as folder:
-            output = subprocess.check_output([*self.command, str(self.calls)], cwd=folder, env=clean, text=True)
+            output = subprocess.check_output(
+                [*self.command, str(self.calls)], cwd=folder, env=clean_environment(), text=True
+            )
         elapsed_ns, peak_kib = map(int, output.split())
         self.best_ns = min(self.best_ns, elapsed_ns / max(self.calls, 1))
         self.peak_kib = max(self.peak_kib, peak_kib)
@@ -44,6 +51,14 @@ class Row:
 
 def at_most(what: str, ns: float | None, value: float, limit: float, unit: str) -> Row:
     return Row(what, ns, f"{value:.2f}{unit}", f"at most {limit:g}", value <= limit)
+
+
+def over_clock(what: str, ns: float, clock_ns: float, limit: float) -> Row:
+    return at_most(what, ns, ns / clock_ns, limit, "× the clock reads")
+
+
+def at_least(peer: str, ns: float, our_ns: float, least: float) -> Row:
+    return Row(peer, ns, f"{ns / our_ns:.2f}× our call", f"at least {least:g}", ns / our_ns >= least)
 
 
 def measure(cases: dict[str, Case], rounds: int) -> dict[str, float]:
@@ -68,8 +83,7 @@ def c_rows(program: str, rounds: int) -> list[Row]:
         return at_most(what, ns[name], ns[name] / ns["floor"], limit, "× the floor")
 
     def peer(what: str, name: str, least: float) -> Row:
-        ratio = ns[name] / ns["plain"]
-        return Row(what, ns[name], f"{ratio:.2f}× our call", f"at least {least:g}", ratio >= least)
+        return at_least(what, ns[name], ns["plain"], least)
 
     def with_value(what: str, name: str) -> Row:
         return at_most(what, ns[name], ns[name] - ns["plain"], 15, " ns more")
@@ -109,7 +123,7 @@ def python_rows(rounds: int) -> list[Row]:
     ns = measure(cases, rounds)
 
     def start_stop(what: str, name: str) -> Row:
-        return at_most(what, ns[name], ns[name] / ns["clock"], 0.75, "× the clock reads")
+        return over_clock(what, ns[name], ns["clock"], 0.75)
 
     def running(what: str, name: str) -> Row:
         return at_most(what, ns[name], ns[name] / ns["lock"], 1.25, "× the lock")
@@ -132,6 +146,47 @@ def python_rows(rounds: int) -> list[Row]:
     ]
 
 
+def java_rows(rounds: int) -> list[Row]:
+    ns: dict[str, float] = {}
+    # Each run of JMH warms up, and then times five iterations of each case.
+    for _ in range(max(1, rounds // 5)):
+        with tempfile.TemporaryDirectory() as folder:
+            jmh = ["java", "org.openjdk.jmh.Main", "-foe", "true", "-rf", "json", "-rff", "result.json"]
+            subprocess.run(jmh, cwd=folder, env=clean_environment(), stdout=subprocess.DEVNULL, check=True)
+            for result in json.loads(Path(folder, "result.json").read_text()):
+                name, best = result["benchmark"].split(".")[-1], min(result["primaryMetric"]["rawData"][0])
+                ns[name] = min(best, ns.get(name, best))
+    return [
+        Row("Two `System.nanoTime()` calls", ns["clock"]),
+        over_clock("**`try (Span call = phase.running())`**", ns["running"], ns["clock"], 1),
+        at_least("A JFR event without a stack trace, saved", ns["jfr"], ns["running"], 1),
+    ]
+
+
+def node_rows(rounds: int) -> list[Row]:
+    script = ["node", str(Path(__file__).with_name("calls.js"))]
+    ns = measure({name: Case([*script, name]) for name in ["clock", "start_stop", "run"]}, rounds)
+    return [
+        Row("Two `performance.now()` calls", ns["clock"]),
+        over_clock("**`phase.start(); phase.stop()`**", ns["start_stop"], ns["clock"], 1),
+        Row("`phase.run(work)`", ns["run"], f"{ns['run'] / ns['clock']:.2f}× the clock reads"),
+    ]
+
+
+def haskell_rows(program: str, rounds: int) -> list[Row]:
+    cases = {name: Case([program, name]) for name in ["clock", "running"]}
+    ns = measure({**cases, "eventlog": Case([program, "+RTS", "-l-au", "-RTS", "eventlog"])}, rounds)
+    return [
+        Row("Two `getMonotonicTimeNSec` calls", ns["clock"]),
+        over_clock("**`withPhaseRunning`**", ns["running"], ns["clock"], 1.4),
+        at_least("Two `traceEventIO` calls, logged", ns["eventlog"], ns["running"], 6),
+    ]
+
+
+def version_of(*command: str) -> str:
+    return str(re.findall(r"\d+\.[\d.]+", subprocess.check_output(command, text=True))[0])
+
+
 def print_table(title: str, rows: list[Row]) -> None:
     print(f"\n| {title} | ns | Figure | Target |\n|---|--:|---|---|")
     for row in rows:
@@ -146,17 +201,23 @@ def processor() -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--c", required=True, help="the program built from calls.c")
+    parser.add_argument("--built", required=True, help="the folder of the compiled programs")
     parser.add_argument("--rounds", type=int, default=25)
-    parser.add_argument("--only", choices=["c", "python"])
+    parser.add_argument("--only", nargs="+", choices=["c", "python", "java", "node", "haskell"])
     arguments = parser.parse_args()
     print(f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}; best of {arguments.rounds} rounds")
     tables: dict[str, tuple[str, Callable[[], list[Row]]]] = {
-        "c": ("C, through the shared library", lambda: c_rows(arguments.c, arguments.rounds)),
+        "c": ("C, through the shared library", lambda: c_rows(f"{arguments.built}/calls", arguments.rounds)),
         "python": (f"Python {platform.python_version()}", lambda: python_rows(arguments.rounds)),
+        "java": (f"Java {version_of('java', '--version')}", lambda: java_rows(arguments.rounds)),
+        "node": (f"Node {version_of('node', '--version')}", lambda: node_rows(arguments.rounds)),
+        "haskell": (
+            f"GHC {version_of('ghc', '--version')}",
+            lambda: haskell_rows(f"{arguments.built}/Calls", arguments.rounds),
+        ),
     }
     all_met = True
-    for title, measure_rows in (table for name, table in tables.items() if arguments.only in (None, name)):
+    for title, measure_rows in (table for name, table in tables.items() if name in (arguments.only or tables)):
         rows = measure_rows()
         print_table(title, rows)
         all_met &= all(row.is_met for row in rows)

@@ -75,10 +75,82 @@ need_libotf() {
     need_packages otf-trace=otfprofile libopen-trace-format-dev=/usr/include/open-trace-format/otf.h
 }
 
-# Sets FREE_THREADED_PYTHON, unless it is set, to an interpreter from conda-forge.
-need_free_threaded_python() {
-    export FREE_THREADED_PYTHON=${FREE_THREADED_PYTHON:-$tools/free-threaded/bin/python}
-    [[ -x $FREE_THREADED_PYTHON ]] && return 0
-    command -v micromamba >/dev/null || die "install micromamba, or set FREE_THREADED_PYTHON to a python3.14t"
-    micromamba create --yes --quiet --prefix "$tools/free-threaded" --channel conda-forge 'python-freethreading=3.14' pip
+# from_conda_forge FOLDER PACKAGE…  installs packages in that folder of the tools, once.
+from_conda_forge() {
+    [[ -d $tools/$1/bin ]] && return 0
+    command -v micromamba >/dev/null || die "micromamba is needed to install ${*:2}; see docs/contributing.md"
+    step "installing ${*:2}"
+    micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "${@:2}"
+}
+
+version() { sed -n 's/^version = "\(.*\)"/\1/p' "$root/Cargo.toml"; }
+
+need_node_tools() {
+    node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null || die "Node 20 or later is needed"
+    export PATH="$root/ci/node/node_modules/.bin:$PATH"
+    cmp -s "$root/ci/node/package.json" "$root/ci/node/node_modules/installed.json" && return 0
+    step "installing the Node tools"
+    npm install --prefix "$root/ci/node" --silent --no-package-lock --no-audit --no-fund --ignore-scripts
+    cp "$root/ci/node/package.json" "$root/ci/node/node_modules/installed.json"
+}
+
+need_haskell() { need_packages ghc=ghc cabal-install=cabal hlint=hlint; }
+
+# Also sets MODERN_JDK, unless it is set, to a JDK with virtual threads.
+need_java() {
+    local release
+    need_packages default-jdk-headless=javac maven=mvn
+    for release in /usr/lib/jvm/*/release; do
+        if [[ -z ${MODERN_JDK:-} && -x ${release%/*}/bin/javac ]] && grep -qE '^JAVA_VERSION="(2[1-9]|[3-9][0-9])' "$release"; then
+            MODERN_JDK=${release%/*}
+        fi
+    done
+    [[ -n ${MODERN_JDK:-} ]] || { from_conda_forge jdk-21 openjdk=21 && MODERN_JDK=$tools/jdk-21/lib/jvm; }
+    export MODERN_JDK
+}
+
+# Installs the jar in the local Maven repository, and sets JAR. Arguments go to Maven.
+use_fresh_jar() {
+    need_cargo
+    need_java
+    mvn --batch-mode --quiet --file "$root/java/pom.xml" "$@" install >&2
+    JAR=$root/java/target/ppamltracer-$(version).jar
+    export JAR
+}
+
+# Packs the Node package, sets NPM_TARBALL, and installs it where NODE_PATH leads.
+use_fresh_npm_package() {
+    need_cargo
+    mkdir -p "$target/npm"
+    NPM_TARBALL=$target/npm/$(cd "$root/node" && npm pack --silent --pack-destination "$target/npm")
+    rm -rf "$target/npm/node_modules"
+    npm install --prefix "$target/npm" --silent --no-save --no-audit --no-fund "$NPM_TARBALL"
+    export NPM_TARBALL NODE_PATH=$target/npm/node_modules:$root/ci/node/node_modules
+}
+
+# Makes the source distribution, sets CABAL_SDIST, and installs it where GHC_ENVIRONMENT leads.
+use_fresh_haskell_package() {
+    local sdist
+    sdist=$target/haskell/ppamltracer-$(version).tar.gz
+    need_cargo
+    need_haskell
+    export CABAL_SDIST=$sdist CABAL_DIR=$target/haskell/cabal
+    rm -rf "$target/haskell"
+    mkdir -p "$CABAL_DIR"
+    # With no repository configured, cabal works offline.
+    : >"$CABAL_DIR/config"
+    (cd "$root/haskell" && cabal sdist --verbose=0 --builddir "$target/haskell/build" --output-directory "$target/haskell")
+    tar -xzf "$sdist" -C "$target/haskell"
+    (cd "${sdist%.tar.gz}" && cabal install --lib --package-env "$target/haskell/environment" . >&2)
+    export GHC_ENVIRONMENT=$target/haskell/environment
+}
+
+# Every language's package. Arguments go to Maven.
+use_fresh_packages() {
+    use_fresh_wheel
+    need_node_tools
+    use_fresh_npm_package
+    use_fresh_jar "$@"
+    use_fresh_haskell_package
+    use_fresh_install
 }

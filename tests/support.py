@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import struct
 import subprocess
 import tempfile
@@ -152,3 +153,46 @@ def otfprint_events(base="t"):
 
 def peak_kib(*command):
     return int(run("/usr/bin/time", "-f", "%M", *command).stderr.split()[-1])
+
+
+def compile_java(folder, *sources):
+    """Returns the start of a command that runs the classes."""
+    run(
+        "javac",
+        "--release",
+        "8",
+        "-Xlint:all,-options,-try",
+        "-Werror",
+        "-cp",
+        os.environ["JAR"],
+        "-d",
+        folder,
+        *sources,
+    )
+    return ["java", "-cp", f"{os.environ['JAR']}:{folder}"]
+
+
+def compile_haskell(folder, source):
+    options = ["-O", "-Wall", "-Werror", "-threaded", "-with-rtsopts=-N2"]
+    run("ghc", *options, "-outputdir", folder, "-o", folder / source.stem, source)
+    return folder / source.stem
+
+
+def assert_two_overlapping_calls(name):
+    """Of 100 and 300 ms, the second starting before the first ends."""
+    phase = whole().phase(name)
+    assert phase["calls"] == 2 and phase["first_ns"] >= 100 * MS and phase["max_ns"] >= 300 * MS
+    assert phase["total_ns"] == phase["self_ns"] == phase["min_ns"] + phase["max_ns"]
+    assert abs(otfprofile("t", "total")[name] - phase["total_ns"]) <= 1e-5 * phase["total_ns"]
+
+
+def snapshot_of_the_checkout(folder):
+    """A repository of the working files, committed or not."""
+    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).stdout.split("\0"):
+        if (ROOT / name).is_file() or (ROOT / name).is_symlink():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in [["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Snapshot"]]:
+        run("git", *command, cwd=folder)
+    return folder

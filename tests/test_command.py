@@ -146,11 +146,25 @@ def test_stored_traces_of_every_format_still_open(fixture):
     assert figures(checked()) == expected
 
 
-@pytest.mark.parametrize("example", ["c", "mpi", "python"])
+@pytest.mark.parametrize(
+    "example",
+    [
+        "c",
+        "mpi",
+        "python",
+        "rust",
+        "node",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ["java", "haskell"]),
+    ],
+)
 def test_the_example_finds_the_posterior_and_prints_its_summary(example):
     output = run(ROOT / "examples" / "run", example, timeout=600).stdout
     means = [line.replace(")", "").split() for line in output.splitlines() if "beta[" in line]
     assert len(means) == 4 and all(abs(float(words[2]) - float(words[-1])) < 0.25 for words in means)
     base = next(line for line in output.splitlines() if " calls on 4 lanes" in line).split(": ")[0]
     calls = whole(base).calls
-    assert (calls["warm-up"], calls["sampling"], calls["proposal"]) == (4, 4, 1200 if example == "python" else 5200)
+    assert (calls["warm-up"], calls["sampling"], calls["proposal"]) == (
+        4,
+        4,
+        1200 if example in ("python", "haskell") else 5200,
+    )

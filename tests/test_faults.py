@@ -63,9 +63,12 @@ def test_death_inside_each_write_from_open_to_the_third_drain(driver, shim, perc
 
 def test_a_recovery_that_is_killed_can_be_repeated(driver, shim):
     driver("die", int(signal.SIGKILL), 2000, code=KILLED)
-    for write in [1, 2, 3]:
-        run("ppamltracer", "recover", "t", code=None, LD_PRELOAD=shim, FAULT="kill", WRITE=write, PERCENT=60)
-    assert "t.1.side" in files()
+    before, write = summary(), 1
+    fault = {"LD_PRELOAD": shim, "FAULT": "kill", "PERCENT": 60}
+    while run("ppamltracer", "recover", "t", code=None, WRITE=write, **fault).returncode == KILLED:
+        assert "t.1.side" in files()
+        write += 1
+    assert write > 2 and summary()["phases"] == before["phases"]
     assert_nothing_lost_or_repeated(progress())
 
 

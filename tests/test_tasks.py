@@ -1,16 +1,23 @@
 """Tasks, spans, named lanes, values, counters and finished calls."""
 
 import pytest
-from support import KILLED, MS, checked, files, otfprint_events, otfprofile, run, summary, whole
+from support import (
+    KILLED,
+    MS,
+    assert_two_overlapping_calls,
+    checked,
+    files,
+    otfprint_events,
+    run,
+    summary,
+    whole,
+)
 
 
 @pytest.mark.parametrize("as_spans", [0, 1])
 def test_overlapping_calls_keep_their_own_durations(driver, as_spans):
     driver("overlapping", as_spans)
-    phase = whole().phase("a")
-    assert phase["calls"] == 2 and phase["first_ns"] >= 100 * MS and phase["max_ns"] >= 300 * MS
-    assert phase["total_ns"] == phase["self_ns"] == phase["min_ns"] + phase["max_ns"]
-    assert otfprofile("t", "total")["a"] == pytest.approx(phase["total_ns"], rel=1e-5)
+    assert_two_overlapping_calls("a")
 
 
 @pytest.mark.parametrize("clock", ["auto", "monotonic"])

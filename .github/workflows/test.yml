@@ -18,6 +18,9 @@ jobs:
         run: |
           rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt
           rustup default 1.95.0
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
       - name: Allow the user namespaces that the full-disk tests mount in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ci/test

@@ -41,15 +41,17 @@ pub struct ppaml_options_t {
     resolution: c_int,
     /// PPAML_ENABLED or PPAML_DISABLED (PPAMLTRACER_ENABLED).
     enabled: c_int,
+    /// If not zero, the task that gets the first lane, "main", in place of the opening thread.
+    main_task: u64,
     /// Room for later settings. Must be zero.
-    reserved: [u64; 8],
+    reserved: [u64; 7],
 }
 
 impl ppaml_options_t {
     /// # Safety
     /// Each string is null or NUL-terminated.
     unsafe fn convert(&self) -> Result<Options> {
-        if self.reserved != [0; 8] {
+        if self.reserved != [0; 7] {
             return Err(refuse("ppaml_options_t was not zeroed before use"));
         }
         // SAFETY: the caller's promise is passed on.
@@ -64,6 +66,9 @@ impl ppaml_options_t {
         }
         if let Some(id) = run_id {
             options = options.run_id(String::from_utf8_lossy(id));
+        }
+        if self.main_task != 0 {
+            options = options.main_task(self.main_task);
         }
         options = match self.resolution {
             0 => options,

@@ -23,6 +23,7 @@
 mod clock;
 mod error;
 mod job;
+mod named;
 mod options;
 mod phase;
 mod record;
@@ -34,6 +35,8 @@ mod value;
 
 pub use clock::Interval;
 pub use error::{Error, ErrorKind, Result};
+#[doc(hidden)]
+pub use named::NamedValues;
 pub use options::{Clock, Options, Resolution, variable};
 pub use phase::{Phase, Scope, Span, Task};
 pub use record::MAX_DEPTH;

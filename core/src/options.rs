@@ -107,6 +107,7 @@ pub struct Options {
     clock: Option<Clock>,
     side_dir: Option<PathBuf>,
     run_id: Option<String>,
+    main_task: Option<u64>,
     binding_cost: Duration,
 }
 
@@ -118,6 +119,7 @@ pub(crate) struct Settings {
     pub clock: Clock,
     pub side_dir: Option<PathBuf>,
     pub job: Job,
+    pub main_task: Option<u64>,
     pub binding_cost: Duration,
 }
 
@@ -160,6 +162,13 @@ impl Options {
     /// Joins a trace with this run id even when none of its writers is alive.
     pub fn run_id(mut self, id: impl Into<String>) -> Self {
         self.run_id = Some(id.into());
+        self
+    }
+
+    /// Gives the first lane, `main`, to this task and not to the thread that opens the tracer. It is
+    /// for runtimes whose threads are all green.
+    pub fn main_task(mut self, task: u64) -> Self {
+        self.main_task = Some(task);
         self
     }
 
@@ -210,6 +219,7 @@ impl Options {
             clock: choose(self.clock, variable::CLOCK, &clocks)?,
             side_dir: side_dir.as_deref().map(existing_folder).transpose()?,
             job: Job::from_environment(self.run_id),
+            main_task: self.main_task,
             binding_cost: self.binding_cost,
         }))
     }

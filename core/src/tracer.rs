@@ -31,9 +31,12 @@ impl Tracer {
     }
 
     pub(crate) fn start(settings: Settings, joining: Joining) -> Result<Self> {
+        let is_for_thread = settings.main_task.is_none();
         let tracer = Self(local::guarded(|| registry::open(settings, joining))?);
         // The first stream, whose lane is `main`, goes to the thread that opened the tracer.
-        local::with_seat(tracer.0, |seat| seat.take_stream())?;
+        if is_for_thread {
+            local::with_seat(tracer.0, |seat| seat.take_stream())?;
+        }
         Ok(tracer)
     }
 

@@ -10,7 +10,7 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 
 use crate::error::OrRaise;
 use crate::tracer::OpenSpan;
-use crate::values::with_values;
+use crate::values::convert;
 
 /// Holds a core handle, or zeros while it is not defined in an open tracer. Subclasses supply
 /// `_define`, which calls `_bind` or raises.
@@ -60,10 +60,7 @@ impl Defined {
 
     fn _begin(slf: &Bound<'_, Self>, lane: Option<&[u8]>, values: &Bound<'_, PyDict>) -> PyResult<OpenSpan> {
         let phase = Phase::from_bits(Self::defined_bits(slf)?);
-        let span = with_values(phase.tracer(), values.iter(), |values| match lane {
-            Some(lane) => phase.begin_on(lane, values),
-            None => phase.begin_with(values),
-        })?;
+        let span = convert(phase.tracer(), values.iter())?.begin(phase, lane);
         Ok(OpenSpan::new(span.or_raise(slf.py())?))
     }
 
@@ -77,7 +74,7 @@ impl Defined {
     ) -> PyResult<()> {
         let phase = Phase::from_bits(Self::defined_bits(slf)?);
         let interval = if since_epoch { Interval::epoch } else { Interval::monotonic }(start_ns, end_ns);
-        with_values(phase.tracer(), values.iter(), |values| phase.record(lane, interval, values))?.or_raise(slf.py())
+        convert(phase.tracer(), values.iter())?.record(phase, lane, interval).or_raise(slf.py())
     }
 
     fn _sample(slf: &Bound<'_, Self>, value: f64) -> PyResult<()> {

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_int};
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 
-use ppamltracer_core::{ErrorKind, Phase, Value};
+use ppamltracer_core::{ErrorKind, Phase};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi::{self, Py_ssize_t, PyObject};
 use pyo3::prelude::*;
@@ -18,7 +18,7 @@ use crate::defined::Defined;
 use crate::error::{OrRaise, named};
 use crate::running::RunningWith;
 use crate::task;
-use crate::values::{stop_with_values, with_values};
+use crate::values::{self, Pairs};
 
 /// Part of the stable ABI from Python 3.10, and the same in 3.9.
 const METH_FASTCALL: c_int = 0x80;
@@ -110,21 +110,12 @@ impl Call {
 }
 
 /// A start or stop with values. It defines the phase first, if need be.
-pub fn event_with<'py, const STARTS: bool>(
-    phase: &Bound<'py, Defined>,
-    pairs: impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>,
-) -> PyResult<()> {
+pub fn event_with<'py, const STARTS: bool>(phase: &Bound<'py, Defined>, pairs: impl Pairs<'py>) -> PyResult<()> {
     let (py, phase) = (phase.py(), Phase::from_bits(Defined::defined_bits(phase)?));
-    let act = |values: &[Value<'_>]| match task::running(py) {
-        None if STARTS => phase.start_with(values),
-        None => phase.stop_with(values),
-        Some(task) if STARTS => phase.on_task(task).start_with(values),
-        Some(task) => phase.on_task(task).stop_with(values),
-    };
     if STARTS {
-        with_values(phase.tracer(), pairs, act)?.or_raise(py)
+        values::convert(phase.tracer(), pairs)?.start(phase, task::running(py)).or_raise(py)
     } else {
-        stop_with_values(py, phase.tracer(), pairs, act)
+        values::stop_with(py, phase.tracer(), pairs, |values| values.stop(phase, task::running(py)))
     }
 }
 

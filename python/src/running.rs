@@ -6,6 +6,7 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use crate::defined::Defined;
 use crate::events::event_with;
+use crate::values::Pairs;
 
 #[pyclass(frozen, module = "ppamltracer._native")]
 pub struct RunningWith {
@@ -19,7 +20,7 @@ impl RunningWith {
         Self { phase: phase.clone().unbind(), values }
     }
 
-    fn pairs<'py>(&self, py: Python<'py>) -> impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+    fn pairs<'py>(&self, py: Python<'py>) -> impl Pairs<'py> {
         self.values.iter().map(move |(name, value)| (name.bind(py).clone(), value.bind(py).clone()))
     }
 }

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::error::OrRaise;
-use crate::values::stop_with_values;
+use crate::values::stop_with;
 
 /// What the interpreter adds to `with phase.running():`, roughly. It informs the overhead warning.
 const CALL_COST: Duration = Duration::from_nanos(100);
@@ -94,7 +94,6 @@ impl OpenSpan {
         if self.has_ended.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
-        let end = |values: &[ppamltracer_core::Value<'_>]| Span::from_bits(self.bits).end_with(values);
-        stop_with_values(py, Handle::from_bits(self.bits[0]), values.iter(), end)
+        stop_with(py, Handle::from_bits(self.bits[0]), values.iter(), |values| values.end(Span::from_bits(self.bits)))
     }
 }

@@ -1,62 +1,50 @@
 //! From keyword arguments to values on a call.
 
-use ppamltracer_core::{Handle, Key, Value};
+use ppamltracer_core::{Handle, NamedValues};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyString};
 
 use crate::error::OrRaise;
 
-enum Owned {
-    Int(i64),
-    Float(f64),
-    Text(Vec<u8>),
-}
+pub trait Pairs<'py>: Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)> {}
+
+impl<'py, T: Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>> Pairs<'py> for T {}
 
 /// Numbers include NumPy's and JAX's scalars. An integer beyond 64 bits becomes a float.
-fn convert(name: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<Owned> {
-    if let Ok(float) = value.cast::<PyFloat>() {
-        return Ok(Owned::Float(float.value()));
+pub fn convert<'py>(tracer: Handle, pairs: impl Pairs<'py>) -> PyResult<NamedValues> {
+    let mut values = NamedValues::new(tracer);
+    for (name, value) in pairs {
+        let key = name.cast::<PyString>()?.to_string_lossy();
+        if let Ok(float) = value.cast::<PyFloat>() {
+            values.float(key.as_bytes(), float.value());
+        } else if let Ok(text) = value.cast::<PyString>() {
+            values.text(key.as_bytes(), text.to_string_lossy().into_owned());
+        } else if let Ok(bytes) = value.cast::<PyBytes>() {
+            values.text(key.as_bytes(), bytes.as_bytes());
+        } else if let Ok(int) = value.extract() {
+            values.int(key.as_bytes(), int);
+        } else if let Ok(float) = value.extract() {
+            values.float(key.as_bytes(), float);
+        } else {
+            let kind = value.get_type();
+            return Err(PyTypeError::new_err(format!(
+                "the value of {name:?} must be a number or a string, not {kind}"
+            )));
+        }
     }
-    if let Ok(text) = value.cast::<PyString>() {
-        return Ok(Owned::Text(text.to_string_lossy().into_owned().into_bytes()));
-    }
-    if let Ok(bytes) = value.cast::<PyBytes>() {
-        return Ok(Owned::Text(bytes.as_bytes().to_vec()));
-    }
-    value.extract().map(Owned::Int).or_else(|_| value.extract().map(Owned::Float)).map_err(|_| {
-        let kind = value.get_type();
-        PyTypeError::new_err(format!("the value of {name:?} must be a number or a string, not {kind}"))
-    })
-}
-
-pub fn with_values<'py, T>(
-    tracer: Handle,
-    pairs: impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>,
-    act: impl FnOnce(&[Value<'_>]) -> T,
-) -> PyResult<T> {
-    let convert_pair = |(name, value): (Bound<'py, PyAny>, Bound<'py, PyAny>)| {
-        let key = tracer.key(name.cast::<PyString>()?.to_string_lossy().as_bytes()).or_raise(name.py())?;
-        Ok((key, convert(&name, &value)?))
-    };
-    let owned: Vec<(Key, Owned)> = pairs.map(convert_pair).collect::<PyResult<_>>()?;
-    let values = owned.iter().map(|(key, value)| match value {
-        Owned::Int(int) => key.int(*int),
-        Owned::Float(float) => key.float(*float),
-        Owned::Text(text) => key.text(text),
-    });
-    Ok(act(&values.collect::<Vec<_>>()))
+    Ok(values)
 }
 
 /// For a stop, which takes place even if its values are refused.
-pub fn stop_with_values<'py>(
+pub fn stop_with<'py>(
     py: Python<'py>,
     tracer: Handle,
-    pairs: impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>,
-    stop: impl Fn(&[Value<'_>]) -> ppamltracer_core::Result<()>,
+    pairs: impl Pairs<'py>,
+    stop: impl FnOnce(NamedValues) -> ppamltracer_core::Result<()>,
 ) -> PyResult<()> {
-    match with_values(tracer, pairs, &stop) {
-        Ok(stopped) => stopped.or_raise_on_exit(py),
-        Err(refusal) => stop(&[]).or_raise_on_exit(py).and(Err(refusal)),
+    match convert(tracer, pairs) {
+        Ok(values) => stop(values).or_raise_on_exit(py),
+        Err(refusal) => stop(NamedValues::new(tracer)).or_raise_on_exit(py).and(Err(refusal)),
     }
 }

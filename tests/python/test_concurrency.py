@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from ppamltracer import Tracer, load
-from support import MS, checked, files, otfprofile, run, summary, whole
+from support import MS, assert_two_overlapping_calls, checked, files, run, summary, whole
 
 WORKERS = Path(__file__).with_name("workers.py")
 START_METHODS = ["fork", "forkserver", "spawn"]
@@ -52,14 +52,11 @@ def test_two_tasks_overlap_and_keep_their_own_durations():
             await asyncio.sleep(length)
 
     async def main(phase):
-        await asyncio.gather(task(phase, 0, 0.1), task(phase, 0.05, 0.3))
+        await asyncio.gather(task(phase, 0, 0.101), task(phase, 0.05, 0.301))
 
     with Tracer() as tracer:
         asyncio.run(main(tracer.create_phase("step")))
-    phase = whole().phase("step")
-    assert phase["first_ns"] >= 99 * MS and phase["max_ns"] >= 299 * MS
-    assert phase["total_ns"] == phase["self_ns"] == phase["min_ns"] + phase["max_ns"]
-    assert otfprofile("t", "total")["step"] == pytest.approx(phase["total_ns"], rel=1e-5)
+    assert_two_overlapping_calls("step")
 
 
 def test_coroutines_and_async_generators_are_timed_while_they_work():

@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import ROOT, run, whole
+from support import ROOT, run, snapshot_of_the_checkout, whole
 
 BUILD_SECONDS = 900
 
@@ -15,18 +15,6 @@ BUILD_SECONDS = 900
 def wheel():
     (path,) = Path(os.environ["WHEELS"]).glob("*.whl")
     return path
-
-
-def snapshot_of_the_checkout(folder):
-    """A repository of the working files, committed or not."""
-    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).stdout.split("\0"):
-        if (ROOT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for command in [["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Snapshot"]]:
-        run("git", *command, cwd=folder)
-    return folder
 
 
 def install_and_run_the_example(tmp_path, source, python=sys.executable):

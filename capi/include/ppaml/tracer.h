@@ -123,9 +123,13 @@ typedef struct ppaml_options_t {
    */
   int enabled;
   /**
+   * If not zero, the task that gets the first lane, "main", in place of the opening thread.
+   */
+  uint64_t main_task;
+  /**
    * Room for later settings. Must be zero.
    */
-  uint64_t reserved[8];
+  uint64_t reserved[7];
 } ppaml_options_t;
 
 /**

@@ -9,7 +9,7 @@ use super::finished::Batch;
 use super::lanes::{Holder, Lanes};
 use super::member::{Member, Outcome, StreamFiles};
 use super::stream::Stream;
-use super::tasks::TaskStreams;
+use super::tasks::{Spread, TaskStreams};
 use super::text::Text;
 use crate::clock::{Interval, StreamClock};
 use crate::error::{Error, ErrorKind, FileResult, Result};
@@ -89,12 +89,18 @@ impl Recorder {
             member.create_stream_in(locked, Content::Text, SIDE_LEN, member.main_lane_name().as_bytes())
         })
         .map_err(|error| error.during(ErrorKind::Open))?;
-        let (stream, first_side) = assemble(&member, files, None, true);
+        let name = settings.main_task.map(|_| member.main_lane_name().as_bytes());
+        let (stream, first_side) = assemble(&member, files, name, true);
+        let (task_streams, mut vacant) = (TaskStreams::new(), vec![stream.clone()]);
+        if let Some(task) = settings.main_task {
+            Own::NOTHING.with(&stream, |stream| stream.lanes.name_task(task, name, || Err(Error::CLOSED)))?;
+            task_streams.pick(Spread::of(task)).get_or_init(|| Ok(vacant.remove(0)));
+        }
         Ok(Self {
             member,
             closed: AtomicBool::new(false),
-            streams: Mutex::new(Streams { all: vec![stream.clone()], vacant: vec![stream] }),
-            task_streams: TaskStreams::new(),
+            streams: Mutex::new(Streams { all: vec![stream], vacant }),
+            task_streams,
             batch: Mutex::default(),
             stray_stops: Mutex::default(),
             lanes_by_role: [AtomicU32::new(1), AtomicU32::new(0)],

@@ -1,0 +1,2 @@
+// WebPPL has no declarations of its own.
+declare module 'webppl';

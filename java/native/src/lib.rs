@@ -1,0 +1,153 @@
+//! The native methods of `com.galois.ppaml.tracer.Native`. Handles cross as `long`s, and text as
+//! UTF-8 bytes, because JNI's own strings are modified UTF-8.
+
+mod boundary;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::time::Duration;
+
+use jni::EnvUnowned;
+use jni::objects::{JByteArray, JClass};
+use ppamltracer_core::{Counter, Handle, Interval, NamedValues, Options, Phase, Resolution, Result, Span};
+
+use boundary::{Side, guard, with_bytes};
+
+/// What two JNI calls add, roughly. It informs the overhead warning.
+const CALL_COST: Duration = Duration::from_nanos(20);
+/// In place of a task id: the calling thread.
+const NO_TASK: i64 = -1;
+
+macro_rules! native {
+    ($($symbol:ident($env:ident $(, $name:ident: $type:ty)*) $(-> $result:ty)? $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "system" fn $symbol(mut $env: EnvUnowned<'_>, _: JClass<'_> $(, $name: $type)*) $(-> $result)? $body
+    )*};
+}
+
+fn handle(tracer: i64) -> Handle {
+    Handle::from_bits(tracer as u64)
+}
+
+#[inline(always)]
+fn phase(tracer: i64, id: i64) -> Phase {
+    Phase::from_bits([tracer as u64, id as u64])
+}
+
+/// Reads what `Values.encode` wrote: for each, a kind, a name and its content, lengths first.
+fn decode(tracer: i64, encoded: Option<Vec<u8>>) -> NamedValues {
+    fn sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let len = u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?);
+        rest.split_off(..len as usize)
+    }
+    let (mut values, mut rest) = (NamedValues::new(handle(tracer)), encoded.as_deref().unwrap_or_default());
+    while let (Some(&kind), Some(name), Some(content)) = (rest.split_off_first(), sized(&mut rest), sized(&mut rest)) {
+        match (kind, content.try_into()) {
+            (b'i', Ok(bits)) => values.int(name, i64::from_be_bytes(bits)),
+            (b'f', Ok(bits)) => values.float(name, f64::from_be_bytes(bits)),
+            _ => values.text(name, content),
+        }
+    }
+    values
+}
+
+fn open(resolution: i32, enabled: i32, [base, side_dir, run_id]: [Option<Vec<u8>>; 3]) -> Result<i64> {
+    let mut options = Options::new().binding_cost(CALL_COST);
+    options = base.map(OsString::from_vec).into_iter().fold(options, Options::base);
+    options = side_dir.map(OsString::from_vec).into_iter().fold(options, Options::side_dir);
+    options = run_id.iter().map(|id| String::from_utf8_lossy(id)).fold(options, Options::run_id);
+    let resolution = [Resolution::Microseconds, Resolution::Nanoseconds].get(resolution as usize).copied();
+    options = resolution.into_iter().fold(options, Options::resolution);
+    options = (enabled >= 0).then_some(enabled > 0).into_iter().fold(options, Options::enabled);
+    Ok(options.open()?.into_handle().to_bits() as i64)
+}
+
+native! {
+    Java_com_galois_ppaml_tracer_Native_open(
+        env, base: JByteArray<'_>, side_dir: JByteArray<'_>, run_id: JByteArray<'_>, resolution: i32, enabled: i32
+    ) -> i64 {
+        with_bytes(&mut env, Side::Entry, [&base, &side_dir, &run_id], |texts| open(resolution, enabled, texts))
+    }
+
+    Java_com_galois_ppaml_tracer_Native_flush(env, tracer: i64) {
+        guard(&mut env, Side::Entry, || handle(tracer).flush())
+    }
+
+    Java_com_galois_ppaml_tracer_Native_close(env, tracer: i64) {
+        guard(&mut env, Side::Entry, || handle(tracer).close())
+    }
+
+    Java_com_galois_ppaml_tracer_Native_phase(env, tracer: i64, name: JByteArray<'_>, file: JByteArray<'_>, line: i32) -> i64 {
+        with_bytes(&mut env, Side::Entry, [&name, &file], |[name, file]| {
+            let location = file.as_deref().map(|file| (file, line.max(0) as u32));
+            Ok(handle(tracer).phase_at(name.unwrap_or_default(), location)?.to_bits()[1] as i64)
+        })
+    }
+
+    Java_com_galois_ppaml_tracer_Native_counter(env, tracer: i64, name: JByteArray<'_>) -> i64 {
+        with_bytes(&mut env, Side::Entry, [&name], |[name]| {
+            Ok(handle(tracer).counter(name.unwrap_or_default())?.to_bits()[1] as i64)
+        })
+    }
+
+    Java_com_galois_ppaml_tracer_Native_sample(env, tracer: i64, id: i64, value: f64) {
+        guard(&mut env, Side::Entry, || Counter::from_bits([tracer as u64, id as u64]).sample(value))
+    }
+
+    Java_com_galois_ppaml_tracer_Native_nameLane(env, tracer: i64, task: i64, name: JByteArray<'_>) {
+        with_bytes(&mut env, Side::Entry, [&name], |[name]| match (task, name) {
+            (NO_TASK, name) => handle(tracer).name_lane(name.unwrap_or_default()),
+            (task, Some(name)) => handle(tracer).name_task(task as u64, name),
+            (task, None) => handle(tracer).release_task(task as u64),
+        })
+    }
+
+    Java_com_galois_ppaml_tracer_Native_start(env, tracer: i64, id: i64) {
+        guard(&mut env, Side::Entry, || phase(tracer, id).start())
+    }
+
+    Java_com_galois_ppaml_tracer_Native_stop(env, tracer: i64, id: i64) {
+        guard(&mut env, Side::Exit, || phase(tracer, id).stop())
+    }
+
+    Java_com_galois_ppaml_tracer_Native_startTask(env, tracer: i64, id: i64, task: i64) {
+        guard(&mut env, Side::Entry, || phase(tracer, id).on_task(task as u64).start())
+    }
+
+    Java_com_galois_ppaml_tracer_Native_stopTask(env, tracer: i64, id: i64, task: i64) {
+        guard(&mut env, Side::Exit, || phase(tracer, id).on_task(task as u64).stop())
+    }
+
+    Java_com_galois_ppaml_tracer_Native_startWith(env, tracer: i64, id: i64, task: i64, values: JByteArray<'_>) {
+        with_bytes(&mut env, Side::Entry, [&values], |[values]| {
+            decode(tracer, values).start(phase(tracer, id), (task != NO_TASK).then_some(task as u64))
+        })
+    }
+
+    Java_com_galois_ppaml_tracer_Native_stopWith(env, tracer: i64, id: i64, task: i64, values: JByteArray<'_>) {
+        with_bytes(&mut env, Side::Exit, [&values], |[values]| {
+            decode(tracer, values).stop(phase(tracer, id), (task != NO_TASK).then_some(task as u64))
+        })
+    }
+
+    Java_com_galois_ppaml_tracer_Native_begin(env, tracer: i64, id: i64, lane: JByteArray<'_>, values: JByteArray<'_>) -> i64 {
+        with_bytes(&mut env, Side::Entry, [&lane, &values], |[lane, values]| {
+            Ok(decode(tracer, values).begin(phase(tracer, id), lane.as_deref())?.into_bits()[1] as i64)
+        })
+    }
+
+    Java_com_galois_ppaml_tracer_Native_end(env, tracer: i64, span: i64, values: JByteArray<'_>) {
+        with_bytes(&mut env, Side::Exit, [&values], |[values]| {
+            decode(tracer, values).end(Span::from_bits([tracer as u64, span as u64]))
+        })
+    }
+
+    Java_com_galois_ppaml_tracer_Native_record(
+        env, tracer: i64, id: i64, lane: JByteArray<'_>, since_epoch: bool, start: i64, end: i64, values: JByteArray<'_>
+    ) {
+        with_bytes(&mut env, Side::Entry, [&lane, &values], |[lane, values]| {
+            let interval = if since_epoch { Interval::epoch } else { Interval::monotonic }(start as u64, end as u64);
+            decode(tracer, values).record(phase(tracer, id), &lane.unwrap_or_default(), interval)
+        })
+    }
+}

@@ -1,0 +1,77 @@
+"""A new Maven, npm or cabal project installs its package, and runs the example with the sources gone."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support import ROOT, run, snapshot_of_the_checkout, whole
+
+BUILD_SECONDS = 900
+SOURCES = ["archive", pytest.param("git", marks=pytest.mark.slow)]
+
+
+def assert_samples(*command):
+    assert "Posterior means" in run("ppamltracer", "run", "--", *command).stdout
+    assert whole().calls["sampling"] == 4
+
+
+def origin(kind, archive, tmp_path):
+    if kind == "git":
+        return snapshot_of_the_checkout(tmp_path / "source")
+    (tmp_path / "source").mkdir()
+    return shutil.copy(os.environ[archive], tmp_path / "source")
+
+
+def test_maven():
+    version = run("ppamltracer", "--version").stdout.split()[1]
+    shutil.copytree(ROOT / "examples" / "java", "src/main/java")
+    Path("pom.xml").write_text(f"""<project>
+        <modelVersion>4.0.0</modelVersion><groupId>user</groupId><artifactId>user</artifactId><version>1</version>
+        <properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target></properties>
+        <dependencies><dependency>
+            <groupId>com.galois.ppaml</groupId><artifactId>ppamltracer</artifactId><version>{version}</version>
+        </dependency></dependencies>
+    </project>""")
+    plugins = [
+        "org.apache.maven.plugins:maven-compiler-plugin:3.16.0:compile",
+        "org.codehaus.mojo:exec-maven-plugin:3.6.4:java",
+    ]
+    assert_samples("mvn", "--batch-mode", "--quiet", *plugins, "-Dexec.mainClass=Sampler")
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_npm(kind, tmp_path, monkeypatch):
+    monkeypatch.delenv("NODE_PATH")
+    monkeypatch.delenv("CARGO_TARGET_DIR", raising=False)
+    source = origin(kind, "NPM_TARBALL", tmp_path)
+    Path("package.json").write_text("{}")
+    run("npm", "install", "--no-audit", f"git+file://{source}" if kind == "git" else source, timeout=BUILD_SECONDS)
+    shutil.rmtree(tmp_path / "source")
+    assert_samples("node", shutil.copy(ROOT / "examples" / "node" / "sampler.js", "."))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["archive", "git", "system library"])
+def test_cabal(kind, tmp_path, monkeypatch):
+    monkeypatch.delenv("GHC_ENVIRONMENT")
+    monkeypatch.setenv("CABAL_DIR", str(tmp_path))
+    (tmp_path / "config").touch()
+    source = origin(kind, "CABAL_SDIST", tmp_path)
+    shutil.copy(ROOT / "examples" / "haskell" / "Sampler.hs", ".")
+    Path("user.cabal").write_text(
+        "cabal-version: 2.4\nname: user\nversion: 1\nexecutable sampler\n"
+        "  main-is: Sampler.hs\n  default-language: Haskell2010\n  build-depends: base, deepseq, ppamltracer\n"
+    )
+    projects = {
+        "archive": f"packages: . {source}\n",
+        "git": f"packages: .\nsource-repository-package\n  type: git\n  location: file://{source}\n  subdir: haskell\n",
+        "system library": f"packages: . {source}\nconstraints: ppamltracer +system-library\n",
+    }
+    Path("cabal.project").write_text(projects[kind])
+    run("cabal", "build", "sampler", timeout=BUILD_SECONDS)
+    program = shutil.copy(run("cabal", "list-bin", "sampler").stdout.splitlines()[-1], ".")
+    shutil.rmtree(tmp_path / "source")
+    shutil.rmtree("dist-newstyle")
+    assert ("libppamltracer" in run("ldd", program).stdout) == (kind == "system library")
+    assert_samples(program)
