@@ -135,6 +135,7 @@ use_fresh_haskell_package() {
     need_cargo
     need_haskell
     export CABAL_SDIST=$sdist CABAL_DIR=$target/haskell/cabal
+    unset GHC_ENVIRONMENT
     rm -rf "$target/haskell"
     mkdir -p "$CABAL_DIR"
     # With no repository configured, cabal works offline.

@@ -46,7 +46,16 @@ class TracerError extends Error {
 }
 
 /**
- * Calls the native library, whose other errors are all about the types of arguments.
+ * What to throw for an error of the native library. Those without our codes are about the types of arguments.
+ * @param {any} error
+ */
+function translated(error) {
+  if (error instanceof TracerError || error instanceof TypeError) return error;
+  const { code, message } = error;
+  return String(code).startsWith('ERR_TRACER_') ? new TracerError(code, message) : new TypeError(message);
+}
+
+/**
  * @template T
  * @param {() => T} call
  * @returns {T}
@@ -55,14 +64,35 @@ function guarded(call) {
   try {
     return call();
   } catch (error) {
-    const { code, message } = /** @type {any} */ (error);
-    if (error instanceof TracerError || error instanceof TypeError) throw error;
-    throw String(code).startsWith('ERR_TRACER_') ? new TracerError(code, message) : new TypeError(message);
+    throw translated(error);
+  }
+}
+
+// The phase that startCurrent and stopCurrent act on.
+const current = new Uint32Array(4);
+const startCurrent = native.eventFunction(current, true);
+const stopCurrent = native.eventFunction(current, false);
+
+/**
+ * @param {Uint32Array} phase
+ * @param {boolean} starts
+ */
+function bareEvent(phase, starts) {
+  current[0] = phase[0];
+  current[1] = phase[1];
+  current[2] = phase[2];
+  current[3] = phase[3];
+  try {
+    if (starts) startCurrent();
+    else stopCurrent();
+  } catch (error) {
+    throw translated(error);
   }
 }
 
 /** @param {Values} [values] */
 function pairs(values = {}) {
+  if (typeof values !== 'object') throw new TypeError('values are given as an object, as in { depth: 3 }');
   return Object.entries(values).map(([key, value]) => {
     if (typeof value === 'bigint') return [key, BigInt.asIntN(64, value) === value ? value : Number(value)];
     if (typeof value === 'boolean' || Number.isSafeInteger(value)) return [key, BigInt(value)];
@@ -83,6 +113,18 @@ function endWith(values, end) {
     converted = pairs(values);
   } finally {
     guarded(() => end(converted));
+  }
+}
+
+/**
+ * For the end of `run`. Closing the tracer has ended the call already, and an error would only hide the work's outcome.
+ * @param {() => void} end
+ */
+function unlessClosed(end) {
+  try {
+    end();
+  } catch (error) {
+    if (!(error instanceof TracerError && error.code === 'ERR_TRACER_CLOSED')) throw error;
   }
 }
 
@@ -194,10 +236,7 @@ class Tracer {
 class Phase {
   #native;
   #lanes;
-  /** @type {() => void} */
-  #start;
-  /** @type {() => void} */
-  #stop;
+  #words;
 
   /**
    * Use `tracer.createPhase`.
@@ -207,8 +246,7 @@ class Phase {
   constructor(phase, lanes) {
     this.#native = phase;
     this.#lanes = /** @type {Lanes} */ (lanes);
-    this.#start = phase.event(true);
-    this.#stop = phase.event(false);
+    this.#words = Uint32Array.from(phase.words());
   }
 
   /**
@@ -218,7 +256,17 @@ class Phase {
    */
   start(values) {
     const lane = this.#lanes.current;
-    guarded(lane === 0 && values === undefined ? this.#start : () => this.#native.start(lane, pairs(values)));
+    if (lane === 0 && values === undefined) bareEvent(this.#words, true);
+    else this.#startWith(lane, values);
+  }
+
+  /**
+   * Apart from `start`, which would otherwise allocate this closure's variables on every call.
+   * @param {number} lane
+   * @param {Values} [values]
+   */
+  #startWith(lane, values) {
+    guarded(() => this.#native.start(lane, pairs(values)));
   }
 
   /**
@@ -235,8 +283,8 @@ class Phase {
    * @param {Values} [values]
    */
   #stopOn(lane, values) {
-    if (lane === 0 && values === undefined) guarded(this.#stop);
-    else endWith(values, (converted) => this.#native.stop(lane, converted));
+    if (lane === 0 && values === undefined) bareEvent(this.#words, false);
+    else endWith(values, this.#native.stop.bind(this.#native, lane));
   }
 
   /**
@@ -258,7 +306,7 @@ class Phase {
   run(work, values) {
     if (isAsyncFunction(work)) {
       const span = this.begin(values);
-      return /** @type {any} */ (Promise.resolve(work()).finally(() => span.end()));
+      return /** @type {any} */ (Promise.resolve(work()).finally(() => unlessClosed(() => span.end())));
     }
     const lane = this.#lanes.current;
     let isPending = false;
@@ -268,7 +316,7 @@ class Phase {
       isPending = typeof result?.then === 'function';
       return isPending ? /** @type {any} */ (this.#stopWhenSettled(lane, result)) : result;
     } finally {
-      if (!isPending) this.#stopOn(lane);
+      if (!isPending) unlessClosed(() => this.#stopOn(lane));
     }
   }
 
@@ -280,7 +328,7 @@ class Phase {
     this.#lanes.hold(lane);
     return Promise.resolve(pending).finally(() => {
       this.#lanes.release(lane);
-      this.#stopOn(lane);
+      unlessClosed(() => this.#stopOn(lane));
     });
   }
 

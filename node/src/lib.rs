@@ -6,8 +6,7 @@ mod events;
 
 use std::time::Duration;
 
-use napi::bindgen_prelude::{BigInt, Either3, Function};
-use napi::{Env, Status};
+use napi::bindgen_prelude::{BigInt, Either3};
 use napi_derive::napi;
 use ppamltracer_core::{Counter, Error, ErrorKind, Handle, Interval, NamedValues, Options, Phase, Span};
 
@@ -33,6 +32,7 @@ fn code_of(kind: ErrorKind) -> &'static str {
 }
 
 /// A panic that reached Node would abort it.
+#[inline(always)]
 fn guard<T>(body: impl FnOnce() -> ppamltracer_core::Result<T>) -> Result<T> {
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body));
     let result = result.unwrap_or_else(|_| Err(Error::new(ErrorKind::Record, "internal error in ppamltracer")));
@@ -115,10 +115,9 @@ fn task_of(lane: u32) -> Option<u64> {
 
 #[napi]
 impl NativePhase {
-    /// A function without arguments that starts, or stops, a call on this thread.
     #[napi]
-    pub fn event<'env>(&self, env: &'env Env, starts: bool) -> napi::Result<Function<'env, (), ()>, Status> {
-        events::function(env, self.0, starts)
+    pub fn words(&self) -> Vec<u32> {
+        events::words(self.0)
     }
 
     #[napi]

@@ -16,11 +16,11 @@ Timer = AbstractContextManager[None]
 def decorate(running: Timer, function: F) -> F:
     if isinstance(function, (staticmethod, classmethod)):
         return cast(F, type(function)(decorate(running, function.__func__)))
-    if not callable(function):
-        raise TypeError(f"a phase decorates a function, not {type(function).__name__}")
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"a phase decorates a function, not {function!r}")
     if inspect.isasyncgenfunction(function):
         wrap = _wrap_async_generator
-    elif inspect.iscoroutinefunction(function):
+    elif inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
         wrap = _wrap_coroutine
     elif inspect.isgeneratorfunction(function):
         wrap = _wrap_generator

@@ -42,7 +42,7 @@ class _Named(_native.Defined):
     """Something that is defined in its tracer at first use, and again each time that is reopened."""
 
     def __init__(self, tracer: Tracer, name: Text) -> None:
-        encode(name)
+        self._encoded_name = encode(name)
         self.tracer = tracer
         self.name = name
 
@@ -62,7 +62,7 @@ class Counter(_Named):
     def _define(self) -> None:
         link = self.tracer._current_link(f"sample the counter {self.name!r}")
         link.users[id(self)] = self
-        self._bind(link.connection.counter(encode(self.name)))
+        self._bind(link.connection.counter(self._encoded_name))
 
     def sample(self, value: SupportsFloat) -> None:
         """Records the counter's value now."""
@@ -75,25 +75,22 @@ class Phase(_Named):
     `with phase:` is optional and does not time anything: it only bounds the phase's lifetime.
     """
 
-    __slots__ = ("_running",)
-    _running: Running
+    __slots__ = ("_native_running",)
+    _native_running: Running
     _has_ended = False
+    _with_blocks = 0
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         phase = super().__new__(cls)
-        phase._running = Running(phase)
-        phase._set_running(phase._running)
+        phase._native_running = Running(phase)
+        # The native context manager would bypass what a subclass overrides.
+        is_plain = cls._start is Phase._start and cls._stop is Phase._stop
+        phase._set_running(phase._native_running if is_plain else RunningThroughMethods(phase, {}))
         return phase
 
     def __init__(self, tracer: Tracer, name: Text) -> None:
         super().__init__(tracer, name)
         self._location = _caller()
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        # The native context manager would bypass what the subclass overrides.
-        if {"start", "stop", "_start", "_stop"} & vars(cls).keys() and "running" not in vars(cls):
-            cls.running = _running_through_methods  # type: ignore[method-assign, assignment]
 
     if TYPE_CHECKING:
 
@@ -115,22 +112,25 @@ class Phase(_Named):
             raise ClosedError(f"cannot {what}: its `with` block has ended")
         link = self.tracer._current_link(what)
         link.users[id(self)] = self
-        bits = link.connection.phase(encode(self.name), os.fsencode(self._location[0]), self._location[1])
+        bits = link.connection.phase(self._encoded_name, os.fsencode(self._location[0]), self._location[1])
         self._bind(bits)
-        self._running._bind(bits)
+        self._native_running._bind(bits)
 
     def _unbind(self) -> None:
         super()._unbind()
-        self._running._bind((0, 0))
+        self._native_running._bind((0, 0))
 
     def __enter__(self) -> Self:
         self._has_ended = False
         self._define()
+        self._with_blocks += 1
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._has_ended = True
-        self._unbind()
+        self._with_blocks -= 1
+        if self._with_blocks <= 0:
+            self._has_ended = True
+            self._unbind()
 
     def _running_through_methods(self, values: dict[str, Value]) -> RunningThroughMethods:
         return RunningThroughMethods(self, values)
@@ -178,10 +178,6 @@ class Phase(_Named):
         self._record(encode(lane), clock == "epoch", start, end, values)
 
 
-def _running_through_methods(self: Phase, /, **values: Value) -> RunningThroughMethods:
-    return self._running_through_methods(values)
-
-
 class Running(_native.Defined):
     """What `Phase.running()` returns. It keeps no state, so one serves all threads and depths."""
 
@@ -204,11 +200,11 @@ class Running(_native.Defined):
         return decorate(self, function)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (self.phase, "_running")
+        return getattr, (self.phase, "_native_running")
 
 
 class RunningThroughMethods:
-    """What `Phase.running()` returns in a subclass that overrides starting or stopping."""
+    """What `Phase.running()` returns in a subclass that overrides `_start` or `_stop`."""
 
     __slots__ = ("phase", "values")
 
@@ -217,12 +213,13 @@ class RunningThroughMethods:
         self.values = values
 
     def __enter__(self) -> None:
-        phase = self.phase
-        (phase.start if type(phase)._start is Phase._start else phase._start)(**self.values)
+        self.phase._start(**self.values)
 
     def __exit__(self, *exception: object) -> None:
-        phase = self.phase
-        (phase.stop if type(phase)._stop is Phase._stop else phase._stop)()
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            self.phase._stop()
+        except ClosedError:
+            pass
 
     def __call__(self, function: F) -> F:
         from ._decorate import decorate
@@ -246,7 +243,10 @@ class Span:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.end()
+        try:  # noqa: SIM105
+            self.end()
+        except ClosedError:
+            pass
 
 
 _native.add_event_methods(Phase, Running)

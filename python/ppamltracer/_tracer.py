@@ -8,7 +8,7 @@ import os
 import sys
 
 from . import _native
-from ._errors import ClosedError, InvalidArgumentError
+from ._errors import ClosedError, InvalidArgumentError, OTFWriterInitializationError
 from ._phase import Counter, Phase, restore
 from ._text import encode
 
@@ -47,8 +47,11 @@ class Tracer:
     _link: Link | None = None
     # Set in a copy that was pickled while the tracer was open.
     _ticket: tuple[str, int] | None = None
-    _depth = 0
-    _has_closed = False
+    _with_blocks = 0
+    # A `with` block opened it, so the last one to end closes it.
+    _is_scoped = False
+    # The process that last closed it. A worker forked afterwards may still join a later run.
+    _closed_by: int | None = None
 
     def __init__(
         self,
@@ -69,8 +72,7 @@ class Tracer:
             "run_id": run_id,
         }
 
-    @property
-    def is_open(self) -> bool:
+    def _is_connected(self) -> bool:
         return self._link is not None or self._ticket is not None
 
     def open(self) -> Self:
@@ -80,7 +82,7 @@ class Tracer:
         that running the cell again starts a new trace.
         """
         with _lock:
-            if not self.is_open:
+            if not self._is_connected():
                 if hasattr(builtins, "get_ipython") or hasattr(sys, "ps1"):
                     self._close_predecessors()
                 self._connect()
@@ -90,8 +92,12 @@ class Tracer:
         base = self._settings["base"] or os.environ.get("PPAMLTRACER_TRACE_BASE", "")
         for other in list(_open):
             trace = other._link and other._link.trace
-            if trace and other._depth == 0 and os.path.abspath(trace[0]) == os.path.abspath(base.removesuffix(".otf")):
-                other.close()
+            if (
+                trace
+                and not other._is_scoped
+                and os.path.abspath(trace[0]) == os.path.abspath(base.removesuffix(".otf"))
+            ):
+                Tracer.close(other)
 
     def _connect(self, *, inherit: bool = False) -> Link:
         self._link = Link(_native.Connection(**self._settings, inherit=inherit, trace_id=None))
@@ -104,8 +110,9 @@ class Tracer:
         Raises OTFWriterCloseError if any event was lost.
         """
         with _lock:
-            link, self._link, self._depth = self._link, None, 0
-            self._has_closed |= link is not None or self._ticket is not None
+            if self._is_connected():
+                self._closed_by = os.getpid()
+            link, self._link, self._is_scoped = self._link, None, False
             ticket, self._ticket = self._ticket, None
             # A copy's link is shared, and closes once no copy uses it.
             if link is None or ticket is not None:
@@ -115,20 +122,19 @@ class Tracer:
 
     def __enter__(self) -> Self:
         with _lock:
-            if not self.is_open:
+            if not self._is_connected():
                 self._connect()
-            elif self._depth == 0:
-                # It was opened some other way, so this block must not close it.
-                self._depth = 1
-            self._depth += 1
+                self._is_scoped, self._with_blocks = True, 0
+            self._with_blocks += 1
         return self
 
     def __exit__(self, *exception: object) -> None:
         with _lock:
-            self._depth -= 1
-            is_last = self._depth <= 0
+            self._with_blocks -= 1
+            is_last = self._is_scoped and self._with_blocks <= 0
         if is_last:
-            self.close()
+            # Not through self: a 2014 subclass may have a `close` of its own that leads here.
+            Tracer.close(self)
 
     def _current_link(self, what: str) -> Link:
         with _lock:
@@ -141,9 +147,14 @@ class Tracer:
                 return self._link
             # A spawned worker imports the main module again, and so makes a tracer that nobody opens.
             process = sys.modules.get("multiprocessing.process")
-            if not self._has_closed and process is not None and process.parent_process() is not None:
-                return self._connect(inherit=True)
-        state = "has been closed" if self._has_closed else "has not been opened; use `with tracer:` or `tracer.open()`"
+            has_closed = self._closed_by == os.getpid()
+            if not has_closed and process is not None and process.parent_process() is not None:
+                try:
+                    return self._connect(inherit=True)
+                except OTFWriterInitializationError as error:
+                    remedy = "if the base differs in workers, pass them the parent's tracer or phases"
+                    raise OTFWriterInitializationError(f"{error}; {remedy}") from None
+        state = "has been closed" if has_closed else "has not been opened; use `with tracer:` or `tracer.open()`"
         raise ClosedError(f"cannot {what}: {self!r} {state}")
 
     def create_phase(self, name: Text) -> Phase:
@@ -174,8 +185,13 @@ class Tracer:
         base = self._settings["base"]
         return f"{type(self).__name__}({'' if base is None else repr(base)})"
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {name: value for name, value in vars(self).items() if name not in ("_link", "_depth")}
+        state = {
+            name: value for name, value in vars(self).items() if name not in ("_link", "_with_blocks", "_is_scoped")
+        }
         link = self._link
         if link is not None and link.trace is None:
             state["_settings"], state["_ticket"] = {**self._settings, "enabled": False}, ("", 0)

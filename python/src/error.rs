@@ -23,6 +23,12 @@ fn class_of(kind: ErrorKind) -> &'static str {
     }
 }
 
+/// For leaving a `with` block. Closing has ended its call already, and an error here would only hide the block's own outcome.
+pub fn unless_closed(py: Python<'_>, error: PyErr) -> PyResult<()> {
+    let closed = py.import("ppamltracer._errors")?.getattr(class_of(ErrorKind::Closed))?;
+    if error.is_instance(py, &closed) { Ok(()) } else { Err(error) }
+}
+
 pub trait OrRaise<T> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T>;
 

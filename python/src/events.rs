@@ -15,7 +15,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
 
 use crate::defined::Defined;
-use crate::error::{OrRaise, named};
+use crate::error::{OrRaise, named, unless_closed};
 use crate::running::RunningWith;
 use crate::task;
 use crate::values::{self, Pairs};
@@ -140,7 +140,13 @@ unsafe extern "C" fn exit(
     _: Py_ssize_t,
     _: *mut PyObject,
 ) -> *mut PyObject {
-    Call { this, arguments: ptr::null(), positional: 0, keywords: ptr::null_mut() }.event::<false>()
+    let call = Call { this, arguments: ptr::null(), positional: 0, keywords: ptr::null_mut() };
+    match call.event::<false>() {
+        failed if failed.is_null() => {
+            call.in_full(|call| unless_closed(call.py(), PyErr::fetch(call.py())).map(|()| call.py().None()))
+        }
+        none => none,
+    }
 }
 
 unsafe extern "C" fn running(

@@ -5,6 +5,7 @@ use pyo3::types::{IntoPyDict, PyDict};
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::defined::Defined;
+use crate::error::unless_closed;
 use crate::events::event_with;
 use crate::values::Pairs;
 
@@ -39,6 +40,7 @@ impl RunningWith {
         _traceback: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
         event_with::<false>(self.phase.bind(_kind.py()), std::iter::empty())
+            .or_else(|error| unless_closed(_kind.py(), error))
     }
 
     fn __call__<'py>(slf: &Bound<'py, Self>, function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

@@ -45,8 +45,8 @@ catchers action = do
 main :: IO ()
 main = do
   [name] <- getArgs
-  withTracer' $ \tracer -> withPhase tracer "a" $ withPhase tracer "b" . scenario name
+  escaped <- withTracer' $ \tracer -> withPhase tracer "a" $ \a -> a <$ withPhase tracer "b" (scenario name a)
   when (name == "exceptions") $ do
     unsetEnv "PPAMLTRACER_TRACE_BASE"
-    mapM_ catchers [withTracer' mempty, withTracer "missing/t" mempty]
+    mapM_ catchers [withPhaseRunning_ escaped mempty, withTracer' mempty, withTracer "missing/t" mempty]
     mapM_ catchers [throwIO (OTFManagerInitializationFailure ""), throwIO (ClockAcquisitionFailure "")]

@@ -33,7 +33,7 @@ def test_asynchronous_exceptions_end_every_call(scenarios):
 
 def test_a_handler_for_any_ancestor_catches(scenarios):
     caught = run(scenarios, "exceptions").stdout.splitlines()
-    assert caught == ["tracer base", "tracer otf writer", "tracer otf manager", "tracer timing"]
+    assert caught == ["tracer otf writer", "tracer base", "tracer otf writer", "tracer otf manager", "tracer timing"]
 
 
 def test_it_works_in_the_interpreter():

@@ -42,7 +42,10 @@ const scenarios = {
     const span = step.begin();
     span[Symbol.dispose]();
     span.end();
+    assert.throws(() => step.begin('gpu'), TypeError);
+    const outlasting = outer.run(async () => await sleep(1).then(() => 42));
     tracer[Symbol.dispose]();
+    assert.equal(await outlasting, 42);
     for (const use of [() => step.start(), () => step.stop(), () => step.begin(), () => tracer.flush()]) {
       assert.throws(use, (error) => error instanceof TracerError && error.code === 'ERR_TRACER_CLOSED');
     }

@@ -28,7 +28,11 @@ def test_synchronous_work_nests_while_a_promise_is_pending():
 def test_failures_end_their_calls_and_errors_have_codes():
     run("node", SCENARIOS, "failures")
     result = whole()
-    assert (result.calls, result.phase("step")["unfinished"], result["unmatched_stops"]) == ({"step": 5}, 0, 0)
+    assert (result.calls, result.phase("step")["unfinished"], result["unmatched_stops"]) == (
+        {"step": 5, "outer": 1},
+        0,
+        0,
+    )
 
 
 def test_finished_calls_from_all_three_clocks_land_together():

@@ -1,6 +1,7 @@
 """The installed Python package in one thread."""
 
 import contextlib
+import copy
 import gc
 import inspect
 import math
@@ -46,8 +47,8 @@ def test_the_exception_tree_pickles_and_explains_itself():
     for parent, children in tree.items():
         for child in (getattr(ppamltracer, name) for name in children):
             assert child.__bases__ == (getattr(ppamltracer, parent),) and len(str(child())) > 10
-            copy = pickle.loads(pickle.dumps(child("why")))
-            assert (type(copy), str(copy)) == (child, "why")
+            again = pickle.loads(pickle.dumps(child("why")))
+            assert (type(again), str(again)) == (child, "why")
     assert ppamltracer.TracerError.__bases__ == (Exception,)
     assert ppamltracer.UnwrappedCErrorWarning.__bases__ == (Warning,)
 
@@ -91,11 +92,56 @@ def test_subclasses_keep_their_own_arguments_overrides_and_attributes():
         with phase.running():
             pass
         with pickle.loads(pickle.dumps(Phase(tracer, "plain").running(n=1))):
-            copy = pickle.loads(pickle.dumps(phase))
-        with copy.running():
+            twin = pickle.loads(pickle.dumps(phase))
+        with twin.running():
             pass
-    assert (phase.starts, copy.starts, copy.tracer.prefix) == (1, 2, "my ")
+    assert (phase.starts, twin.starts, twin.tracer.prefix) == (1, 2, "my ")
     assert whole().calls == {"my step": 2, "plain": 1}
+
+
+def test_2014_subclasses_may_use_the_names_that_are_new():
+    class Closing(Tracer):
+        def close(self):
+            self.is_open = False
+            self.__exit__(None, None, None)
+
+    class Stopwatch(Phase):
+        def __init__(self, tracer, name):
+            super().__init__(tracer, f"model.{name}")
+            self.name, self._running = name, None
+
+        def start(self):
+            self._running = self.running()
+            self._running.__enter__()
+
+        def stop(self):
+            self._running.__exit__(None, None, None)
+
+    tracer = Closing().__enter__()
+    with Stopwatch(tracer, "step") as phase:
+        phase.start()
+        phase.stop()
+    tracer.close()
+    assert whole().calls == {"model.step": 1} and files() == THREE_FILES
+
+
+def test_closing_inside_a_call_does_not_hide_its_outcome():
+    tracer = Tracer().open()
+    phase = tracer.create_phase("step")
+    with pytest.raises(KeyError), phase.running(), phase.running(n=1), phase.begin():
+        tracer.close()
+        raise KeyError
+    assert whole().phase("step")["unfinished"] == 3
+
+
+def test_a_phase_may_be_entered_twice_and_deep_copied():
+    phase = Tracer().create_phase("step")
+    twin = copy.deepcopy(phase)
+    with phase.tracer, phase, twin.running():
+        with phase:
+            phase.start()
+        phase.stop()
+    assert whole().calls == {"step": 2}
 
 
 def test_use_outside_the_lifetime_is_a_clear_error():
@@ -124,9 +170,9 @@ def test_a_with_block_leaves_a_tracer_open_that_it_did_not_open():
     tracer = Tracer().open()
     with tracer.open(), tracer:
         pass
-    assert tracer.is_open
+    tracer.flush()
     tracer.close()
-    assert not tracer.is_open and files() == THREE_FILES
+    assert files() == THREE_FILES
 
 
 def test_exceptions_pass_through_and_end_the_call():

@@ -184,7 +184,7 @@ def test_a_notebook_survives_an_interrupt_and_a_second_opening():
         cell(opening + "\nstep = tracer.create_phase('step')\nacross = tracer.create_phase('across')\nacross.start()")
         interrupted = cell("with step.running():\n print('inside', flush=True, end='\\n')\n time.sleep(100)")
         assert interrupted["ename"] == "KeyboardInterrupt"
-        cell("across.stop()")
+        cell("with tracer: across.stop()")
         result = summary()
         assert result.calls == {"step": 1, "across": 1} and not result.warnings("unfinished")
 

@@ -58,6 +58,13 @@ pub fn read(mut source: impl Read, mut take: impl FnMut(&[u8]) -> io::Result<()>
         };
         if count == 0 {
             buffer.truncate(filled);
+            // It would otherwise pass for one cut line, which `recover` removes.
+            if whole_len == 0 && buffer.trim_ascii().contains(&b'\r') {
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    "its lines end in CR alone; convert them to LF",
+                ));
+            }
             return Ok(End { whole_len, rest: buffer });
         }
         let newline = memchr::memrchr(b'\n', &buffer[filled..][..count]).map(|at| filled + at);

@@ -16,8 +16,8 @@
 -- = Threads and exceptions
 --
 -- Each Haskell thread has a lane of its own, whichever system threads run it. A call ends however
--- its action does, asynchronous exceptions included. Handles are valid only within the function
--- that supplies them, so wait there for any threads that use them.
+-- its action does, asynchronous exceptions included. Using a handle after its tracer has closed
+-- throws, so wait inside 'withTracer' for the threads that record.
 module PPAML.Tracer
   ( -- * Tracers
     Tracer,
@@ -64,7 +64,7 @@ where
 import Control.DeepSeq (NFData, force)
 import Control.Exception (bracket_, evaluate, mask, onException)
 import Data.Word (Word64)
-import Foreign (ForeignPtr, Ptr, allocaBytes, fillBytes, mallocForeignPtrBytes, nullPtr, pokeByteOff, withForeignPtr)
+import Foreign (ForeignPtr, Ptr, allocaBytes, callocBytes, fillBytes, mallocForeignPtrBytes, nullPtr, pokeByteOff, withForeignPtr)
 import Foreign.C (CDouble (..), CInt, CString)
 import GHC.Stack (HasCallStack, SrcLoc (..), callStack, getCallStack)
 import PPAML.Tracer.Exceptions
@@ -109,7 +109,9 @@ withTracer' = withTracerOptions defaultOptions
 
 -- | Traces with these options. Closing throws 'OTFWriterCloseFailure' if any event was lost.
 withTracerOptions :: Options -> (TracerHandle -> IO a) -> IO a
-withTracerOptions options use = allocaBytes C.tracerSize $ \tracer -> do
+withTracerOptions options use = do
+  -- Never freed, so that a handle that outlives this gives an error.
+  tracer <- callocBytes C.tracerSize
   task <- currentTask
   let open = withOptions options task (C.tracerInitWith tracer) >>= raise
       raise 0 = pure ()
@@ -154,12 +156,12 @@ withLane tracer name action = do
 
 -- | Supplies the phase of this name, located at the caller. This does not time anything.
 withPhase :: HasCallStack => TracerHandle -> String -> (PhaseHandle -> IO a) -> IO a
-withPhase tracer name use = allocaBytes C.phaseSize $ \phase -> do
+withPhase tracer name use = do
   let (file, line) = case getCallStack callStack of
         (_, caller) : _ -> (srcLocFile caller, fromIntegral (srcLocStartLine caller))
         [] -> ("", 0)
-      create = define name $ \bytes -> withName file $ \path -> C.phaseInitAt tracer phase bytes path line
-  bracket_ create (C.phaseDone phase) (use phase)
+      create phase = define name $ \bytes -> withName file $ \path -> C.phaseInitAt tracer phase bytes path line
+  lastingPhase create >>= use
 
 define :: String -> (CString -> IO CInt) -> IO ()
 define name = onOneThread . check OTFPhaseDefinitionFailure . withName name

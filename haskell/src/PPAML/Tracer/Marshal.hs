@@ -8,6 +8,7 @@ module PPAML.Tracer.Marshal
     currentTask,
     check,
     failWith,
+    lastingPhase,
     onOneThread,
     withName,
     withPath,
@@ -18,9 +19,10 @@ where
 import Control.Concurrent (myThreadId, rtsSupportsBoundThreads, runInBoundThread)
 import Control.Exception (Exception, throwIO)
 import Control.Monad (unless)
+import Data.IORef (IORef, atomicModifyIORef', newIORef, readIORef)
 import Data.Int (Int64)
 import Data.Word (Word64)
-import Foreign (ForeignPtr, Ptr, allocaBytes, castPtr, copyBytes, nullPtr, plusPtr, pokeByteOff, withForeignPtr)
+import Foreign (ForeignPtr, Ptr, allocaBytes, castPtr, copyBytes, newArray, nullPtr, peekArray, plusPtr, pokeByteOff, withForeignPtr)
 import Foreign.C (CInt, CLong (..), CSize, CString)
 import GHC.Conc.Sync (ThreadId (..))
 import GHC.Exts (ThreadId#)
@@ -29,6 +31,7 @@ import GHC.IO.Encoding (getFileSystemEncoding)
 import GHC.IO.Encoding.Failure (CodingFailureMode (RoundtripFailure))
 import GHC.IO.Encoding.UTF8 (mkUTF8)
 import qualified PPAML.Tracer.Foreign as C
+import System.IO.Unsafe (unsafePerformIO)
 
 -- | The name of a value on calls.
 newtype Key = Key (ForeignPtr C.Key)
@@ -56,6 +59,17 @@ check failure call = call >>= \code -> unless (code == 0) (failWith failure)
 
 failWith :: (Exception e) => (String -> e) -> IO a
 failWith failure = C.lastError >>= Encoded.peekCString (mkUTF8 RoundtripFailure) >>= throwIO . failure
+
+-- | One copy of each phase's struct, never freed, so that no handle can dangle.
+phases :: IORef [([Word64], Ptr C.Phase)]
+phases = unsafePerformIO (newIORef [])
+{-# NOINLINE phases #-}
+
+lastingPhase :: (Ptr C.Phase -> IO ()) -> IO (Ptr C.Phase)
+lastingPhase create = do
+  content <- allocaBytes C.phaseSize $ \phase -> create phase >> peekArray (C.phaseSize `div` 8) (castPtr phase)
+  let keep = newArray content >>= \copy -> atomicModifyIORef' phases (\known -> ((content, castPtr copy) : known, castPtr copy))
+  readIORef phases >>= maybe keep pure . lookup content
 
 -- | The message of a failure stays on the system thread that had it.
 onOneThread :: IO a -> IO a

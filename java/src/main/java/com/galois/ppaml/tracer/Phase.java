@@ -121,10 +121,20 @@ public final class Phase implements AutoCloseable {
     public <T> CompletionStage<T> runAsync(Supplier<? extends CompletionStage<T>> work) {
         Span call = begin();
         try {
-            return work.get().whenComplete((result, failure) -> call.close());
+            // Cancelling the stage that we return must not skip the one that ends the call.
+            return work.get().whenComplete((result, failure) -> endUnlessClosed(call)).thenApply(result -> result);
         } catch (RuntimeException | Error failure) {
             call.close();
             throw failure;
+        }
+    }
+
+    /** Closing the tracer has ended the call already, and must not fail the stage. */
+    private static void endUnlessClosed(Span call) {
+        try {
+            call.close();
+        } catch (ClosedException closedMeanwhile) {
+            return;
         }
     }
 

@@ -46,6 +46,16 @@ class TracerTest {
     }
 
     @Test
+    void aCancelledStageStillEndsItsCall() throws IOException {
+        CompletableFuture<Integer> work = new CompletableFuture<>();
+        try (Tracer tracer = open()) {
+            tracer.createPhase("work").runAsync(() -> work).toCompletableFuture().cancel(true);
+            work.complete(1);
+        }
+        assertEquals("E1 L1", lines("t.2.events", "[ELKN].*"));
+    }
+
+    @Test
     void namesAreRealUtf8AndPhasesKnowTheirFile() throws IOException {
         try (Tracer tracer = open()) {
             tracer.createPhase("\uD83C\uDFB2");
