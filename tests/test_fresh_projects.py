@@ -8,7 +8,6 @@ import pytest
 from support import ROOT, run, snapshot_of_the_checkout, whole
 
 BUILD_SECONDS = 900
-SOURCES = ["archive", pytest.param("git", marks=pytest.mark.slow)]
 
 
 def assert_samples(*command):
@@ -40,7 +39,7 @@ def test_maven():
     assert_samples("mvn", "--batch-mode", "--quiet", *plugins, "-Dexec.mainClass=Sampler")
 
 
-@pytest.mark.parametrize("kind", SOURCES)
+@pytest.mark.parametrize("kind", ["archive", "git"])
 def test_npm(kind, tmp_path, monkeypatch):
     monkeypatch.delenv("NODE_PATH")
     monkeypatch.delenv("CARGO_TARGET_DIR", raising=False)
@@ -51,7 +50,6 @@ def test_npm(kind, tmp_path, monkeypatch):
     assert_samples("node", shutil.copy(ROOT / "examples" / "node" / "sampler.js", "."))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["archive", "git", "system library"])
 def test_cabal(kind, tmp_path, monkeypatch):
     monkeypatch.delenv("GHC_ENVIRONMENT")
