@@ -51,6 +51,32 @@ static void integers(void) { REPEAT(call_with(ppaml_int(&key, i & 1023))) }
 static void floats(void) { REPEAT(call_with(ppaml_float(&key, i * 0.37))) }
 static void texts(void) { REPEAT(call_with(ppaml_text(&key, i & 1 ? "accept" : "reject"))) }
 
+static void spin(long turns) {
+    for (volatile long turn = 0; turn < turns; turn++) {
+    }
+}
+
+/* A sampler's shape, for the reader: three levels, with irregular counts and lengths. */
+static void nested(void) {
+    ppaml_phase_t proposal, gradient, update;
+    check(ppaml_phase_init(&tracer, &proposal, "proposal") || ppaml_phase_init(&tracer, &gradient, "gradient") ||
+          ppaml_phase_init(&tracer, &update, "update"));
+    for (long made = 0; made < calls; made++) {
+        ppaml_phase_start(&proposal);
+        for (long steps = 1 + lrand48() % 8; steps > 0; steps--, made += 3) {
+            ppaml_phase_start(&step);
+            ppaml_phase_start(&gradient);
+            spin(lrand48() % 512);
+            ppaml_phase_stop(&gradient);
+            ppaml_phase_start(&update);
+            spin(100);
+            ppaml_phase_stop(&update);
+            ppaml_phase_stop(&step);
+        }
+        ppaml_phase_stop(&proposal);
+    }
+}
+
 static void *worker(void *unused) {
     plain();
     pthread_barrier_wait(&all_recorded);
@@ -81,6 +107,8 @@ static const struct {
     {"otf2", otf2_case, 0, 0},
     {"plain", plain, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"nanoseconds", plain, PPAML_RESOLUTION_NS, PPAML_ENABLED},
+    {"nested", nested, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"nested-ns", nested, PPAML_RESOLUTION_NS, PPAML_ENABLED},
     {"disabled", plain, PPAML_RESOLUTION_US, PPAML_DISABLED},
     {"disabled-by-pointer", by_pointer, PPAML_RESOLUTION_US, PPAML_DISABLED},
     {"one-thread", one_thread, PPAML_RESOLUTION_US, PPAML_ENABLED},

@@ -14,11 +14,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import reading
+from rows import Row, at_most, clean_environment, print_table
+
 CALLS = 2_000_000
-
-
-def clean_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith("PPAMLTRACER_")}
 
 
 @dataclass
@@ -38,19 +37,6 @@ class Case:
         elapsed_ns, peak_kib = map(int, output.split())
         self.best_ns = min(self.best_ns, elapsed_ns / max(self.calls, 1))
         self.peak_kib = max(self.peak_kib, peak_kib)
-
-
-@dataclass
-class Row:
-    what: str
-    ns: float | None
-    figure: str = ""
-    target: str = ""
-    is_met: bool = True
-
-
-def at_most(what: str, ns: float | None, value: float, limit: float, unit: str) -> Row:
-    return Row(what, ns, f"{value:.2f}{unit}", f"at most {limit:g}", value <= limit)
 
 
 def over_clock(what: str, ns: float, clock_ns: float, limit: float) -> Row:
@@ -187,13 +173,6 @@ def version_of(*command: str) -> str:
     return str(re.findall(r"\d+\.[\d.]+", subprocess.check_output(command, text=True))[0])
 
 
-def print_table(title: str, rows: list[Row]) -> None:
-    print(f"\n| {title} | ns | Figure | Target |\n|---|--:|---|---|")
-    for row in rows:
-        ns = "" if row.ns is None else f"{row.ns:.1f}"
-        print(f"| {row.what} | {ns} | {row.figure} | {row.target}{'' if row.is_met else ': **missed**'} |")
-
-
 def processor() -> str:
     models = [line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name")]
     return models[0].split(": ")[1] if models else platform.machine()
@@ -203,7 +182,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--built", required=True, help="the folder of the compiled programs")
     parser.add_argument("--rounds", type=int, default=25)
-    parser.add_argument("--only", nargs="+", choices=["c", "python", "java", "node", "haskell"])
+    parser.add_argument("--only", nargs="+", choices=["c", "python", "java", "node", "haskell", "reading"])
     arguments = parser.parse_args()
     print(f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}; best of {arguments.rounds} rounds")
     tables: dict[str, tuple[str, Callable[[], list[Row]]]] = {
@@ -215,6 +194,7 @@ def main() -> int:
             f"GHC {version_of('ghc', '--version')}",
             lambda: haskell_rows(f"{arguments.built}/Calls", arguments.rounds),
         ),
+        "reading": ("Reading, by the call", lambda: reading.rows(f"{arguments.built}/calls", arguments.rounds)),
     }
     all_met = True
     for title, measure_rows in (table for name, table in tables.items() if name in (arguments.only or tables)):

@@ -69,6 +69,13 @@ compile() {
     "${CC:-cc}" -O2 -g -Wall -Wextra -Werror -pthread -o "$@" "${flags[@]}" -lm
 }
 
+# need_crate NAME VERSION COMMAND [OPTION…]  builds a crate's command among the tools, once.
+need_crate() {
+    grep -qs "^\"$1 $2 " "$tools/.crates.toml" && return 0
+    step "installing $1 $2"
+    cargo install --quiet --debug --locked --root "$tools" --version "$2" --bin "$3" "${@:4}" "$1"
+}
+
 need_mpi() { need_packages openmpi-bin=mpirun libopenmpi-dev=/usr/lib/"$(uname -m)"-linux-gnu/openmpi/include/mpi.h; }
 
 need_libotf() {

@@ -2,8 +2,10 @@
 
 import collections
 import contextlib
+import itertools
 import json
 import os
+import pty
 import re
 import shutil
 import struct
@@ -38,6 +40,22 @@ def run(*command, code=0, stdin=None, cwd=None, timeout=120, **variables):
     done.stdout, done.stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
     assert code is None or done.returncode == code, f"{command}: {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
+
+
+def on_a_terminal(*command, **variables):
+    """What the command shows there."""
+    screen, terminal = pty.openpty()
+    settings = {"PATH": os.environ["PATH"], "TERM": "xterm", **variables}
+    shown = b""
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=settings) as process:
+        os.close(terminal)
+        # Reading fails once the other end is closed.
+        with contextlib.suppress(OSError):
+            while more := os.read(screen, 65536):
+                shown += more
+    os.close(screen)
+    assert process.returncode == 0, shown
+    return shown.decode()
 
 
 def limited(limit, *command):
@@ -79,6 +97,23 @@ class Driver:
 
 def files(folder="."):
     return sorted(os.listdir(folder))
+
+
+def write_trace(base, events, phases="abc", more=""):
+    """A trace in microseconds, with lanes and phases numbered from 1."""
+    names = "".join(f'DF{id:x}G0NM"{name}"\n' for id, name in enumerate(phases, 1))
+    Path(f"{base}.0.def").write_text(f'DTRf4240\nDP1NM"one"\nDP2NM"two"\n{names}{more}')
+    Path(f"{base}.1.events").write_text(events)
+    Path(f"{base}.otf").write_text("1:1,2\n")
+
+
+def write_runs(folder, runs):
+    """A trace for each run, which gives the microseconds of one call of each phase."""
+    Path(folder).mkdir()
+    for number, totals in enumerate(runs):
+        ends = itertools.accumulate(totals.values())
+        events = "".join(f"E{id:x}\n{end:x}\n*1\nL\n" for id, end in enumerate(ends, 1))
+        write_trace(f"{folder}/{number}", f"0\n*1\n{events}", totals)
 
 
 def progress():
@@ -133,15 +168,15 @@ def checked(base="t", *options):
 
 
 def otfprofile(base, column="self"):
-    """Nanoseconds by phase. Its CSV has no quoting, so a lane's name is taken to have no semicolon."""
+    """Calls or nanoseconds by phase. Its CSV has no quoting, so a lane's name is taken to have no semicolon."""
     with tempfile.TemporaryDirectory() as folder:
         run("otfprofile", "--notex", "--csv", "-i", Path(base).absolute(), "-o", f"{folder}/result")
         lines = Path(folder, "result.csv").read_bytes().decode(errors="backslashreplace").split("\n")
     times = collections.Counter()
     for line in lines[1:]:
         if line.startswith("FUNCTION;"):
-            name, _, own, total = line.split(";", 2)[2].rsplit(";", 3)
-            times[name] += float(own if column == "self" else total) * 1e9
+            name, calls, own, total = line.split(";", 2)[2].rsplit(";", 3)
+            times[name] += {"calls": int(calls), "self": float(own) * 1e9, "total": float(total) * 1e9}[column]
     return times
 
 

@@ -2,14 +2,13 @@
 
 import json
 import os
-import pty
 import shutil
 import subprocess
 import zlib
 from pathlib import Path
 
 import pytest
-from support import ROOT, TESTS, THREE_FILES, checked, files, run, summary, whole
+from support import ROOT, TESTS, THREE_FILES, checked, files, on_a_terminal, run, summary, whole
 
 
 def test_json_has_the_promised_fields(driver):
@@ -53,7 +52,23 @@ def test_what_cannot_be_read_gets_an_error_that_names_it(contents, argument, wor
     assert files() == sorted(contents)
 
 
-@pytest.mark.parametrize("arguments", ["", "summary", "summary t --colour", "run", "merge t", "run --resolution s x"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "",
+        "summary",
+        "summary t --colour",
+        "run",
+        "merge t",
+        "run --resolution s x",
+        "export t",
+        "report t --from soon",
+        "summary t --from 2 --to 1",
+        "compare --before t",
+        "bench true",
+        "bench --runs 0 true true",
+    ],
+)
 def test_bad_usage_exits_with_2(arguments):
     done = run("ppamltracer", *arguments.split(), code=2)
     assert done.stdout == "" and "--help" in done.stderr
@@ -64,13 +79,8 @@ def test_colour_appears_only_on_a_terminal_and_warnings_only_on_stderr(driver):
     done = run("ppamltracer", "summary", "t")
     assert "\x1b" not in done.stdout + done.stderr
     assert "warning" not in done.stdout and "warning: 7 stops" in done.stderr
-    for variables, is_coloured in [({}, True), ({"NO_COLOR": "1"}, False)]:
-        screen, terminal = pty.openpty()
-        settings = {"PATH": os.environ["PATH"], "TERM": "xterm", **variables}
-        subprocess.run(["ppamltracer", "summary", "t"], stdout=terminal, stderr=terminal, env=settings, check=True)
-        assert (b"\x1b[" in os.read(screen, 65536)) == is_coloured
-        os.close(screen)
-        os.close(terminal)
+    assert "\x1b[" in on_a_terminal("ppamltracer", "summary", "t")
+    assert "\x1b[" not in on_a_terminal("ppamltracer", "summary", "t", NO_COLOR="1")
 
 
 def test_a_closed_pipe_is_not_an_error(driver):

@@ -16,22 +16,32 @@
 #![forbid(unsafe_code)]
 
 mod calls;
+mod compare;
 mod error;
+mod export;
 mod listing;
 mod locate;
 mod merge;
 mod name;
 mod otf;
+mod overview;
+mod progress;
 mod recover;
+mod sniff;
 mod summary;
 mod table;
 mod trace;
 
-pub use calls::Datum;
+pub use calls::{Datum, Selection};
+pub use compare::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Run, Verdict, find_runs};
 pub use error::{Error, Result};
+pub use export::{Format, export};
 pub use listing::Call;
+pub use locate::is_trace_file;
 pub use merge::{Merged, merge};
 pub use name::Name;
+pub use overview::Overview;
+pub use progress::Progress;
 pub use recover::{Recovery, complete_run, has_run, is_running, recover};
 pub use summary::{
     CounterRow, Detail, Distribution, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, Number, PhaseRow,

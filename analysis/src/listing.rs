@@ -32,29 +32,26 @@ pub struct Call {
 
 struct Lister<'a, F> {
     trace: &'a Trace,
-    depths: Vec<usize>,
     visit: F,
+    visited: Result<()>,
 }
 
-impl<F: FnMut(Call)> Observer for Lister<'_, F> {
+impl<F: FnMut(Call) -> Result<()>> Observer for Lister<'_, F> {
     type State = (usize, Vec<(usize, Datum)>);
 
     fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, state: &mut Self::State, _: &Tables<'_>) {
-        let depth = crate::table::slot(&mut self.depths, entry.lane);
         if !is_resumed {
-            *state = (*depth, entry.values.to_vec());
+            *state = (entry.depth, entry.values.to_vec());
         }
-        *depth += 1;
     }
 
     fn leave(&mut self, piece: &Piece<'_>, (depth, values): &mut Self::State, tables: &Tables<'_>) {
-        self.depths[piece.lane] -= 1;
-        if piece.exit == Exit::Continued {
+        if piece.exit == Exit::Continued || self.visited.is_err() {
             return;
         }
         values.retain(|(key, _)| piece.values.iter().all(|(later, _)| later != key));
         let values = values.iter().chain(piece.values);
-        (self.visit)(Call {
+        self.visited = (self.visit)(Call {
             lane: tables.name(Kind::Lane, piece.lane).clone(),
             phase: tables.name(Kind::Phase, piece.phase).clone(),
             start_ns: self.trace.to_ns(piece.call_start),
@@ -65,14 +62,24 @@ impl<F: FnMut(Call)> Observer for Lister<'_, F> {
             values: values.map(|(key, datum)| (tables.name(Kind::Key, *key).clone(), datum.clone())).collect(),
         });
     }
+
+    fn pause(&mut self) -> Result<()> {
+        std::mem::replace(&mut self.visited, Ok(()))
+    }
 }
 
 impl Trace {
     /// Visits every call: stream by stream, and within a stream in the order in which they ended.
     pub fn for_each_call(&self, mut visit: impl FnMut(Call)) -> Result<()> {
-        self.streams.iter().try_for_each(|stream| {
-            walk(self, stream, &mut Lister { trace: self, depths: Vec::new(), visit: &mut visit }).map(drop)
+        self.try_for_each_call(|call| {
+            visit(call);
+            Ok(())
         })
+    }
+
+    pub(crate) fn try_for_each_call(&self, visit: impl FnMut(Call) -> Result<()>) -> Result<()> {
+        let mut lister = Lister { trace: self, visit, visited: Ok(()) };
+        self.pass().iter().try_for_each(|stream| walk(self, stream, &mut lister).map(drop))
     }
 
     /// Whether another run has taken this trace's place since it was opened, so that reading it

@@ -1,6 +1,6 @@
 //! From what a user types to the files of a trace.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -8,6 +8,8 @@ use std::path::Path;
 use ppamltracer_core::store::{OnFile, Paths};
 
 use crate::error::{Error, Result};
+use crate::otf::lines::compressed_path;
+use crate::sniff;
 
 const STREAM_EXTENSIONS: [&[u8]; 7] = [b"events", b"def", b"marker", b"snaps", b"stats", b"side", b"alive"];
 
@@ -17,47 +19,88 @@ pub fn locate(given: &Path) -> Result<Paths> {
     if let Some(paths) = [Some(Paths::new(given)), owner].into_iter().flatten().find(is_trace) {
         return Ok(paths);
     }
-    if given.is_dir() {
+    if given.is_dir() && !is_otf2(given) {
         return only_trace_in(given);
     }
-    let is_otf2 = |path: &Path| path.extension() == Some("otf2".as_ref()) && path.exists();
-    let cause = if is_otf2(given) || is_otf2(&Paths::new(given).with(".otf2")) {
+    let cause = if is_otf2(given) {
         "this is an OTF2 archive, a different format from the OTF 1 that ppamltracer reads".to_owned()
     } else if let Some(base) = base_of(given).filter(|_| given.exists()) {
         format!("its trace's {} is missing", Paths::new(base).master().display())
     } else if given.exists() {
-        "this is not a file of a trace; give the trace's .otf file, its base or its folder".to_owned()
+        format!(
+            "this is not a file of a trace{}; give the trace's .otf file, its base or its folder",
+            sniff::aside(given)
+        )
     } else {
         format!("no such trace (looked for {})", Paths::new(given).master().display())
     };
     Err(Error::about(given, cause))
 }
 
-/// A writer that was killed while opening may have left definitions and no master file.
-fn is_trace(paths: &Paths) -> bool {
-    paths.master().is_file() || paths.definitions().is_file()
+/// An archive is `NAME.otf2` and `NAME.def`, and a folder `NAME` of `.evt` and `.def` files.
+fn is_otf2(given: &Path) -> bool {
+    let has_extension = |wanted: &[&str]| wanted.iter().any(|wanted| given.extension() == Some(wanted.as_ref()));
+    let has_anchor = |name: &Path| Paths::new(name).with(".otf2").is_file();
+    let is_part = has_anchor(&given.with_extension("")) || given.parent().is_some_and(has_anchor);
+    has_anchor(given) || (has_extension(&["otf2", "def", "evt"]) && is_part)
 }
 
-/// `BASE` of `BASE.STREAM.EXTENSION`, with or without `.z`.
+/// Whether writing this file would damage a trace.
+pub fn is_trace_file(file: &Path) -> bool {
+    file.exists() && base_of(file).is_some_and(|base| is_trace(&Paths::new(base)))
+}
+
+/// Like [`locate`], but a folder may hold many traces.
+pub fn locate_all(given: &Path) -> Result<Vec<Paths>> {
+    if given.is_dir() && !is_trace(&Paths::new(given)) {
+        let masters: Vec<_> = names_in(given)?.into_iter().filter(is_master).collect();
+        if !masters.is_empty() {
+            return Ok(masters.iter().map(|master| Paths::new(&given.join(master))).collect());
+        }
+    }
+    Ok(vec![locate(given)?])
+}
+
+/// A writer that was killed while opening may have left definitions and no master file.
+fn is_trace(paths: &Paths) -> bool {
+    [paths.master(), paths.definitions()].iter().any(|file| file.is_file() || compressed_path(file).is_file())
+}
+
+/// `BASE` of `BASE.otf` or `BASE.STREAM.EXTENSION`, with or without `.z`.
 fn base_of(file: &Path) -> Option<&Path> {
     let name = file.as_os_str().as_bytes();
-    let mut parts = name.strip_suffix(b".z").unwrap_or(name).rsplitn(3, |&byte| byte == b'.');
+    let name = name.strip_suffix(b".z").unwrap_or(name);
+    if let Some(base) = name.strip_suffix(b".otf") {
+        return Some(OsStr::from_bytes(base).as_ref());
+    }
+    let mut parts = name.rsplitn(3, |&byte| byte == b'.');
     let (extension, stream, base) = (parts.next()?, parts.next()?, parts.next()?);
     let is_stream_file = STREAM_EXTENSIONS.contains(&extension) && stream.iter().all(u8::is_ascii_hexdigit);
     is_stream_file.then(|| OsStr::from_bytes(base).as_ref())
 }
 
-fn only_trace_in(folder: &Path) -> Result<Paths> {
+fn is_master(name: &OsString) -> bool {
+    name.as_bytes().ends_with(b".otf")
+}
+
+fn names_in(folder: &Path) -> Result<Vec<OsString>> {
     let entries = fs::read_dir(folder).on("read", folder)?.flatten();
     let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
     // macOS leaves a `._NAME` beside each file that it copies.
     names.retain(|name| !name.as_bytes().starts_with(b"._"));
     names.sort();
-    let masters: Vec<_> = names.iter().filter(|name| name.as_bytes().ends_with(b".otf")).collect();
+    Ok(names)
+}
+
+fn only_trace_in(folder: &Path) -> Result<Paths> {
+    let names = names_in(folder)?;
+    let masters: Vec<_> = names.iter().filter(|name| is_master(name)).collect();
     match masters[..] {
         [master] => Ok(Paths::new(&folder.join(master))),
         [] => {
-            match names.iter().find(|name| name.as_bytes().ends_with(b".otf2") || name.as_bytes().ends_with(b".0.def"))
+            match names
+                .iter()
+                .find(|name| [".otf2", ".0.def", ".otf.z"].iter().any(|end| name.as_bytes().ends_with(end.as_bytes())))
             {
                 Some(other) => locate(&folder.join(other)),
                 None => Err(Error::about(folder, "this folder holds no trace (no .otf file)")),

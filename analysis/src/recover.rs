@@ -189,7 +189,8 @@ fn end_stream(trace: &Trace, stream: &Stream, len: u64, last_tick: Option<u64>, 
     }
     let is_ours = trace.definitions.named.get(&(Kind::Key, Mark::Unfinished as u32));
     let is_ours = is_ours.is_some_and(|key| key.name.as_bytes() == Mark::Unfinished.name().as_bytes());
-    let tick = last_tick.map_or_else(|| first_time(trace), Ok)?;
+    // A stream that has lost all its times gets one that does not stretch the trace.
+    let tick = last_tick.map_or_else(|| trace.first_tick(), Ok)?;
     // The no-op takes any key-values whose own record was cut off.
     let mut text = format!("{tick:x}\n*{:x}\nN\n", stream.lanes.first().unwrap_or(&1)).into_bytes();
     for &(lane, phase) in &open.0 {
@@ -203,14 +204,4 @@ fn end_stream(trace: &Trace, stream: &Stream, len: u64, last_tick: Option<u64>, 
     let file = OpenOptions::new().write(true).create(true).truncate(false).open(&path).on("open", &path)?;
     file.set_len(len).and_then(|()| file.write_all_at(&text, len)).on("write", &path)?;
     Ok(len + text.len() as u64)
-}
-
-/// A time for a stream that has lost all of its own, which does not stretch the trace.
-fn first_time(trace: &Trace) -> Result<u64> {
-    for stream in &trace.streams {
-        if let Some((first, _)) = walk(trace, stream, &mut OpenCalls::default())?.span {
-            return Ok(first);
-        }
-    }
-    Ok(0)
 }

@@ -1,7 +1,6 @@
 //! The phases, lanes, keys and counters that one stream uses, numbered from 0 as they turn up.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use ppamltracer_core::store::definitions::Kind;
 
 use crate::name::Name;
@@ -24,11 +23,18 @@ pub struct Tables<'a> {
     trace: &'a Trace,
     stream: &'a Stream,
     tables: [Table<'a>; 5],
+    /// The number of each pair of lane and phase. Few of all possible pairs may occur.
+    pub cells: HashMap<(usize, usize), usize>,
 }
 
 impl<'a> Tables<'a> {
     pub fn new(trace: &'a Trace, stream: &'a Stream) -> Self {
-        Self { trace, stream, tables: Default::default() }
+        Self { trace, stream, tables: Default::default(), cells: HashMap::default() }
+    }
+
+    pub fn cell(&mut self, lane: usize, phase: usize) -> usize {
+        let next = self.cells.len();
+        *self.cells.entry((lane, phase)).or_insert(next)
     }
 
     #[inline(always)]
@@ -90,8 +96,12 @@ impl<'a> Tables<'a> {
 /// The element at `index`, after growing the vector to hold it.
 #[inline(always)]
 pub fn slot<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
-    if index >= items.len() {
+    #[cold]
+    fn grow<T: Default>(items: &mut Vec<T>, index: usize) {
         items.resize_with(index + 1, T::default);
+    }
+    if index >= items.len() {
+        grow(items, index);
     }
     &mut items[index]
 }

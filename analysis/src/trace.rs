@@ -1,18 +1,23 @@
 //! An opened trace: its definitions, where each stream's text is, and how its writers ended.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{fs, io, thread};
+use std::sync::{LazyLock, Mutex};
+use std::thread;
 
 use ppamltracer_core::store::definitions::Kind;
 use ppamltracer_core::store::{Ending, FORMAT, Journal, OnFile, Paths, StreamView, WriterEntry, parse_master};
 
+use crate::calls::Narrowing;
 use crate::error::{Error, Result};
 use crate::locate::locate;
 use crate::name::Name;
 use crate::otf::definitions::{Definition, Definitions};
+use crate::otf::{lines, relay};
+use crate::progress::Progress;
+use crate::sniff;
 
 /// What OTF says to assume.
 const DEFAULT_TICKS_PER_SECOND: u64 = 1_000_000;
@@ -31,6 +36,8 @@ pub struct Trace {
     pub(crate) writers: BTreeMap<u32, Writer>,
     /// What is known to be missing or wrong before any event is read.
     pub(crate) damage: Vec<String>,
+    pub(crate) narrowing: Option<Narrowing>,
+    pub(crate) progress: Progress,
 }
 
 #[derive(Debug, Default)]
@@ -45,6 +52,8 @@ pub(crate) struct Stream {
     /// Where its open calls end, if that is after its own last event.
     pub end: u64,
     pub local: Option<Definitions>,
+    /// The size of its file on disk.
+    pub stored_len: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +100,7 @@ impl Trace {
     fn snapshot(paths: &Paths) -> Result<Self> {
         // A stream enters the definitions before the master file, so this order finds it in both.
         let (listed, is_readable) = read_master(paths)?;
-        let definitions = read_global(paths)?;
+        let mut definitions = read_global(paths)?;
         let mut streams: BTreeMap<u32, Stream> =
             listed.into_iter().map(|(id, lanes)| (id, Stream { id, lanes, ..Stream::default() })).collect();
         for (id, lanes) in definitions.journal.master() {
@@ -101,8 +110,10 @@ impl Trace {
             stream.lanes.extend(lanes);
         }
         if streams.is_empty() && definitions.journal.trace.is_none() {
-            let cause =
-                if is_readable { "it is missing, or lists no streams" } else { "this is not an OTF master file" };
+            let cause = match is_readable {
+                true => "it is missing, or lists no streams".to_owned(),
+                false => format!("this is not an OTF master file{}", sniff::aside(&paths.master())),
+            };
             return Err(Error::about(&paths.master(), cause));
         }
         let mut damage = definitions.journal.damage.clone();
@@ -114,6 +125,8 @@ impl Trace {
             if stream.writer.is_none() {
                 stream.local = Definitions::read(&paths.of_stream(stream.id, "def"))?;
             }
+            stream.local.iter().for_each(|local| definitions.fill_gaps_from(local));
+            stream.stored_len = lines::stored_len(&paths.events(stream.id));
         }
         let all_definitions = streams.iter().filter_map(|stream| stream.local.as_ref());
         let resolution =
@@ -124,9 +137,11 @@ impl Trace {
             definitions,
             ticks_per_second,
             has_resolution: resolution.is_some(),
+            progress: Progress::new(streams.iter().map(|stream| stream.stored_len).sum()),
             streams,
             writers,
             damage,
+            narrowing: None,
         };
         trace.check_structure(is_readable)?;
         Ok(trace)
@@ -163,8 +178,18 @@ impl Trace {
         self.paths.base()
     }
 
+    /// How far the current pass over the events has come. Another thread may watch it.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
     pub(crate) fn to_ns(&self, ticks: u64) -> u64 {
-        (u128::from(ticks) * 1_000_000_000 / u128::from(self.ticks_per_second)).try_into().unwrap_or(u64::MAX)
+        match ticks.checked_mul(1_000_000_000) {
+            Some(product) => product / self.ticks_per_second,
+            None => {
+                (u128::from(ticks) * 1_000_000_000 / u128::from(self.ticks_per_second)).try_into().unwrap_or(u64::MAX)
+            }
+        }
     }
 
     pub(crate) fn definition<'a>(&'a self, stream: &'a Stream, kind: Kind, id: u32) -> Option<&'a Definition> {
@@ -180,40 +205,50 @@ impl Trace {
         Some((self.definition(stream, Kind::File, file)?.name.clone(), line))
     }
 
+    /// The streams, for a new pass over them in order.
+    pub(crate) fn pass(&self) -> &[Stream] {
+        self.progress.restart();
+        &self.streams
+    }
+
     /// Runs `read` on every stream, several at a time, and folds the results with `gather`.
     pub(crate) fn for_each_stream<'a, T>(
         &'a self,
         read: impl Fn(&'a Stream) -> Result<T> + Sync,
         gather: impl FnMut(&Stream, T) + Send,
     ) -> Result<()> {
-        const MAX_THREADS: usize = 16;
-        let (next, gather) = (AtomicUsize::new(0), Mutex::new(gather));
+        let (streams, next, gather) = (self.pass(), AtomicUsize::new(0), Mutex::new(gather));
         let work = || {
-            while let Some(stream) = self.streams.get(next.fetch_add(1, Ordering::Relaxed)) {
-                let result = read(stream).inspect_err(|_| next.store(self.streams.len(), Ordering::Relaxed))?;
+            while let Some(stream) = streams.get(next.fetch_add(1, Ordering::Relaxed)) {
+                let result = read(stream).inspect_err(|_| next.store(streams.len(), Ordering::Relaxed))?;
                 gather.lock().expect("another reader has panicked")(stream, result);
             }
             Ok(())
         };
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(self.streams.len());
-        thread::scope(|scope| {
-            let helpers: Vec<_> =
-                (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
-            let own: Result<()> = work();
-            helpers.into_iter().fold(own, |result, helper| result.and(helper.join().expect("a reader has panicked")))
-        })
+        relay::on_threads(cores().min(streams.len()), work)
     }
+}
+
+/// How many threads are worth running at once.
+pub(crate) fn cores() -> usize {
+    const MAX_THREADS: usize = 16;
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    CORES.min(MAX_THREADS)
 }
 
 fn read_master(paths: &Paths) -> Result<(BTreeMap<u32, Vec<u32>>, bool)> {
     let path = paths.master();
-    if fs::metadata(&path).is_ok_and(|file| file.len() > MAX_MASTER_LEN) {
+    let mut text = Vec::new();
+    if let Some(file) = lines::open(&path, &Progress::default()).on("read", &path)? {
+        file.take(MAX_MASTER_LEN + 1).read_to_end(&mut text).on("read", &path)?;
+    }
+    if text.len() as u64 > MAX_MASTER_LEN {
         return Err(Error::about(&path, format!("a master file has at most {} MiB", MAX_MASTER_LEN >> 20)));
     }
-    match fs::read(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok((BTreeMap::new(), true)),
-        text => Ok(parse_master(&text.on("read", &path)?)),
+    if text.split(|&byte| byte == b'\n').any(|line| matches!(line, [b'i', b'0'..=b'9', ..]) && line.contains(&b':')) {
+        return Err(Error::about(&path, "this trace has libotf's IOFSL layout, which ppamltracer does not read"));
     }
+    Ok(parse_master(&text))
 }
 
 fn read_global(paths: &Paths) -> Result<Definitions> {

@@ -157,7 +157,7 @@ fn assert_matches(base: &Path, model: &Model, tick_ns: u64) {
         let mut durations: Vec<u64> = calls.iter().map(|call| (call.end - call.start) * tick_ns).collect();
         assert_eq!((row.calls, row.first_ns), (calls.len() as u64, durations[0]));
         assert_eq!(row.total_ns, model.totals[phase] * tick_ns);
-        assert_eq!(row.self_ns, calls.iter().map(|call| call.own * tick_ns).sum());
+        assert_eq!(row.self_ns, calls.iter().map(|call| call.own * tick_ns).sum::<u64>());
         assert!(is_pruned || row.self_ns == own_in_tree[&row.name]);
         durations.sort();
         let spread = row.durations;

@@ -1,10 +1,16 @@
 'use strict';
 
 const globals = ['__dirname', '__filename', 'Buffer', 'console', 'performance', 'process', 'setTimeout', 'URL'];
+const browserGlobals = [
+  'addEventListener', 'devicePixelRatio', 'dispatchEvent', 'document', 'Event', 'getComputedStyle', 'innerHeight',
+  'IntersectionObserver', 'matchMedia', 'queueMicrotask', 'ResizeObserver',
+];
+const readOnly = (names) => Object.fromEntries(names.map((name) => [name, 'readonly']));
 
 module.exports = [
-  { ignores: ['**/target/', '**/node_modules/'] },
+  { ignores: ['**/target/', '**/node_modules/', 'cli/page/uplot/'] },
   require('@eslint/js').configs.recommended,
-  { languageOptions: { globals: Object.fromEntries(globals.map((name) => [name, 'readonly'])) } },
+  { languageOptions: { globals: readOnly(globals) } },
   { files: ['**/*.js'], languageOptions: { sourceType: 'commonjs' } },
+  { files: ['cli/page/*.js'], languageOptions: { sourceType: 'script', globals: readOnly(browserGlobals) } },
 ];

@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use ppamltracer_analysis::{Detail, Name};
+use ppamltracer_analysis::{Detail, Format, Name, Selection};
 
 /// Shows where a traced program's time went.
 #[derive(Parser)]
@@ -27,6 +28,31 @@ pub enum Command {
     },
     /// Trace a program and its children, print the summary, and pass on the exit code
     Run(Run),
+    /// Write one HTML page: the summary, a timeline, a flame graph and charts
+    Report {
+        /// The trace's base, any of its files, or its folder
+        trace: PathBuf,
+        /// The page [default: the trace's base, and .html]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        #[command(flatten)]
+        part: Part,
+    },
+    /// Write a trace for Perfetto, speedscope, flame graphs or data frames
+    Export(Export),
+    /// Show each phase's change between two sets of runs
+    Compare {
+        /// The earlier runs: traces, or folders of them
+        #[arg(long, required = true, num_args = 1.., value_name = "TRACE")]
+        before: Vec<PathBuf>,
+        /// The later runs
+        #[arg(long, required = true, num_args = 1.., value_name = "TRACE")]
+        after: Vec<PathBuf>,
+        #[command(flatten)]
+        judging: Judging,
+    },
+    /// Run two commands in alternation, and compare them
+    Bench(Bench),
     /// Complete a killed or cut trace, so that other OTF tools can read it
     Recover {
         /// The trace's base, any of its files, or its folder
@@ -72,6 +98,8 @@ pub struct View {
     /// Print JSON, with durations in nanoseconds
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub part: Part,
 }
 
 impl View {
@@ -84,4 +112,109 @@ impl View {
         }
         detail
     }
+}
+
+#[derive(Args)]
+pub struct Part {
+    /// Leave out what is before this time from the trace's start, such as 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    pub from: Option<u64>,
+    /// Leave out what is after this time
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    pub to: Option<u64>,
+    /// Keep only this phase; may be repeated
+    #[arg(long, value_name = "NAME")]
+    phase: Vec<OsString>,
+}
+
+impl Part {
+    pub fn selection(&self) -> Selection {
+        let mut selection = Selection::default();
+        (selection.from_ns, selection.to_ns) = (self.from, self.to);
+        selection.phases = self.phase.iter().map(|name| Name::new(name.as_bytes())).collect();
+        selection
+    }
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// The trace's base, any of its files, or its folder
+    pub trace: PathBuf,
+    /// What to write [default: from the file's ending]
+    #[arg(long, value_parser = formats())]
+    pub format: Option<Format>,
+    /// The file, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub part: Part,
+}
+
+#[derive(Args)]
+pub struct Judging {
+    /// Exit with 3 if a phase is surely slower, and by more than this percentage
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    pub fail_above: Option<f64>,
+    /// Call a change within this percentage the same [default: 5, or a lower --fail-above]
+    #[arg(long, value_name = "PCT", value_parser = percentage)]
+    pub tolerance: Option<f64>,
+    /// Print JSON, with durations in nanoseconds
+    #[arg(long)]
+    pub json: bool,
+    /// Print Markdown, for a pull request
+    #[arg(long, conflicts_with = "json")]
+    pub markdown: bool,
+    /// Also write an HTML page
+    #[arg(short, long, visible_alias = "html", value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// The earlier version, as one shell command
+    #[arg(value_name = "CMD_A")]
+    pub before: OsString,
+    /// The later version
+    #[arg(value_name = "CMD_B")]
+    pub after: OsString,
+    /// How many runs of each count
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    pub runs: u32,
+    /// How many runs of each come first, and do not count
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub warmup: u32,
+    /// Keep the traces in FOLDER/before and FOLDER/after
+    #[arg(long, value_name = "FOLDER")]
+    pub keep: Option<PathBuf>,
+    /// The length of a tick [default: $PPAMLTRACER_RESOLUTION, or us]
+    #[arg(long, value_parser = ["us", "ns"])]
+    pub resolution: Option<String>,
+    #[command(flatten)]
+    pub judging: Judging,
+}
+
+fn formats() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(["chrome", "speedscope", "folded", "csv", "parquet"]).map(|name| match name.as_str() {
+        "chrome" => Format::Chrome,
+        "speedscope" => Format::Speedscope,
+        "folded" => Format::Folded,
+        "csv" => Format::Csv,
+        _ => Format::Parquet,
+    })
+}
+
+fn amount(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
+}
+
+pub fn percentage(text: &str) -> Result<f64, &'static str> {
+    amount(text.strip_suffix('%').unwrap_or(text)).ok_or("give a percentage, such as 5 or 2.5")
+}
+
+/// A number alone is seconds.
+fn nanoseconds(text: &str) -> Result<u64, &'static str> {
+    let units =
+        [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("min", 6e10), ("h", 3.6e12), ("", 1e9)];
+    let ns = units.into_iter().find_map(|(unit, size)| Some(amount(text.strip_suffix(unit)?)? * size));
+    ns.map(|ns| ns.round() as u64).ok_or("give a time such as 1.5s, in ns, us, ms, s, min or h")
 }

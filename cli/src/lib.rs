@@ -3,44 +3,63 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod compare;
+mod destination;
 mod output;
+mod progress;
+mod read;
 pub mod render;
 mod run;
+mod supervise;
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use clap::Parser;
-use ppamltracer_analysis::{self as analysis, Summary, Trace};
+use ppamltracer_analysis as analysis;
 
-use arguments::{Arguments, Command, View};
+use arguments::{Arguments, Command};
 use render::format::counted;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const FAILURE: u8 = 1;
+const REGRESSION: u8 = 3;
 
 /// Runs the command with these arguments, the first being its own name. Returns the exit code.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    match Arguments::try_parse_from(arguments) {
-        Ok(arguments) => execute(arguments.command).unwrap_or_else(|error| {
-            output::error(&error.to_string());
-            FAILURE
-        }),
-        Err(usage) => {
-            let _ = usage.print();
-            usage.exit_code() as u8
+    let parsed = Arguments::try_parse_from(arguments).map_err(Into::into);
+    parsed.and_then(|arguments| execute(arguments.command)).unwrap_or_else(|error| {
+        match error.downcast::<clap::Error>() {
+            Ok(usage) => {
+                let _ = usage.print();
+                usage.exit_code() as u8
+            }
+            Err(error) => {
+                output::error(&error.to_string());
+                FAILURE
+            }
         }
-    }
+    })
+}
+
+/// A mistake in the arguments that their parser cannot see.
+fn usage(message: &str) -> Box<dyn std::error::Error> {
+    let text = format!("{message}\n\nFor more information, try '--help'.\n");
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, text).into()
 }
 
 fn execute(command: Command) -> Result<u8> {
     match command {
-        Command::Summary { trace, view } => summarise(&trace, &view)?,
+        Command::Summary { trace, view } => read::summarise(&trace, &view)?,
+        Command::Report { trace, output, part } => read::report(&trace, &part, output.as_deref())?,
+        Command::Export(export) => read::export(&export)?,
+        Command::Compare { before, after, judging } => return compare::compare(&before, &after, &judging),
+        Command::Bench(bench) => return compare::bench(&bench),
         Command::Run(run) => return run::run(&run),
         Command::Recover { trace, force } => recover(&trace, force)?,
         Command::Merge { traces, output } => {
-            let merged = analysis::merge(&traces, &output)?;
+            let merged = progress::waiting("merging", || analysis::merge(&traces, &output))?;
             merged.warnings.iter().for_each(|warning| output::warning(warning));
             let (traces, streams) = (counted(merged.traces as u64, "trace"), counted(merged.streams as u64, "stream"));
             output::sentence(&format!("Merged {traces} ({streams}) into {}", output.display()))?;
@@ -49,21 +68,8 @@ fn execute(command: Command) -> Result<u8> {
     Ok(0)
 }
 
-fn summarise(trace: &Path, view: &View) -> Result<()> {
-    let trace = Trace::open(trace)?;
-    let summary = Summary::of(&trace, &view.detail())?;
-    let text = if view.json {
-        serde_json::to_string_pretty(&summary)? + "\n"
-    } else {
-        render::summary(&summary, trace.base())
-    };
-    output::result(&text, view.json)?;
-    summary.warnings.iter().for_each(|warning| output::warning(&warning.message));
-    Ok(())
-}
-
 fn recover(trace: &Path, force: bool) -> Result<()> {
-    let recovery = analysis::recover(trace, force)?;
+    let recovery = progress::waiting("recovering", || analysis::recover(trace, force))?;
     recovery.mended.iter().for_each(|fault| output::warning(&format!("{fault}; its whole records are kept")));
     let done = match recovery.completed {
         0 => String::new(),

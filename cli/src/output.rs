@@ -21,6 +21,10 @@ pub fn result(text: &str, is_data: bool) -> Result<()> {
     }
 }
 
+pub fn json(data: &impl serde::Serialize) -> Result<()> {
+    result(&(serde_json::to_string_pretty(data)? + "\n"), true)
+}
+
 pub fn sentence(text: &str) -> Result<()> {
     result(&format!("{}\n", harmless(text)), false)
 }

@@ -1,6 +1,12 @@
 #include "hmc.h"
 
 #include <math.h>
+#include <stdbool.h>
+
+/* `examples/run compare` measures what this gains: within a trajectory, only the gradient is needed. */
+#ifndef SKIP_UNUSED_DENSITY
+#define SKIP_UNUSED_DENSITY false
+#endif
 
 enum { OBSERVATIONS = 1000, WARM_UP = 300, DRAWS = 1000, MAX_STEPS = 8 };
 
@@ -52,8 +58,8 @@ void hmc_prepare(ppaml_tracer_t *tracer) {
     check(ppaml_counter_init(tracer, &step_size_counter, "step size"));
 }
 
-/* Fills in the log-density and its gradient at p->beta. */
-static void evaluate(point *p) {
+/* Fills in the gradient at p->beta, and the log-density if it is wanted. */
+static void evaluate(point *p, bool wants_density) {
     ppaml_phase_start(&log_density);
     p->log_density = -dot(p->beta, p->beta) / (2 * prior_variance);
     for (int k = 0; k < COEFFICIENTS; k++)
@@ -61,7 +67,8 @@ static void evaluate(point *p) {
     for (int i = 0; i < OBSERVATIONS; i++) {
         double eta = dot(x[i], p->beta), small = exp(-fabs(eta));
         double probability = (eta > 0 ? 1 : small) / (1 + small);
-        p->log_density += y[i] * eta - fmax(eta, 0) - log1p(small);
+        if (wants_density)
+            p->log_density += y[i] * eta - fmax(eta, 0) - log1p(small);
         for (int k = 0; k < COEFFICIENTS; k++)
             p->gradient[k] += (y[i] - probability) * x[i][k];
     }
@@ -83,7 +90,7 @@ static double transition(point *current, double step_size, rng state) {
             momentum[k] += step_size / 2 * next.gradient[k];
             next.beta[k] += step_size * momentum[k];
         }
-        evaluate(&next);
+        evaluate(&next, step == steps - 1 || !SKIP_UNUSED_DENSITY);
         for (int k = 0; k < COEFFICIENTS; k++)
             momentum[k] += step_size / 2 * next.gradient[k];
     }
@@ -101,7 +108,7 @@ void hmc_chain(int seed, double means[COEFFICIENTS]) {
     double step_size = 0.02;
 
     ppaml_phase_start(&warm_up);
-    evaluate(&current);
+    evaluate(&current, true);
     for (int i = 0; i < WARM_UP; i++) {
         step_size *= exp((transition(&current, step_size, state) - target_acceptance) / sqrt(i + 1));
         ppaml_counter_sample(&step_size_counter, step_size);

@@ -10,7 +10,7 @@ import os
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from . import _native
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, ReadError
 from ._text import encode
 
 if TYPE_CHECKING:
@@ -141,10 +141,24 @@ class Profile:
         values = pandas.DataFrame(calls.pop("values").tolist())
         return calls.join(values.rename(columns=lambda key: f"value.{key}" if key in calls.columns else key))
 
+    def to_html(self) -> str:
+        """The page of `ppamltracer report`. This reads the files again."""
+        return self._snapshot.report()
+
     def __repr__(self) -> str:
         return self._table
 
     def _repr_html_(self) -> str:
+        try:
+            page = html.escape(self.to_html())
+        except ReadError:
+            return self._html_table()
+        style = "width:100%;height:720px;border:0;resize:vertical"
+        frame = f'<iframe title="ppamltracer report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+        # Viewers that do not trust a notebook remove the frame.
+        return f"{frame}<details><summary>As a plain table</summary>{self._html_table()}</details>"
+
+    def _html_table(self) -> str:
         def row(tag: str, cells: list[str]) -> str:
             sides = ["left"] + ["right"] * (len(cells) - 1)
             text = "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in zip(sides, cells))

@@ -19,6 +19,16 @@ fn read<T: Send>(py: Python<'_>, read: impl FnOnce() -> ppamltracer_analysis::Re
 #[pyclass(frozen, module = "ppamltracer._native")]
 pub struct Snapshot(Trace);
 
+impl Snapshot {
+    fn check_unreplaced(&self, py: Python<'_>) -> PyResult<()> {
+        if self.0.is_replaced() {
+            let message = format!("{} has been replaced or removed since it was loaded", self.0.base().display());
+            return Err(named(py, "ReadError", message));
+        }
+        Ok(())
+    }
+}
+
 #[pymethods]
 impl Snapshot {
     #[new]
@@ -43,12 +53,16 @@ impl Snapshot {
         Ok((json, anstream::adapter::strip_str(table.trim_end()).to_string()))
     }
 
+    fn report(&self, py: Python<'_>) -> PyResult<String> {
+        // A notebook keeps every page that it has shown.
+        const BLOCKS: usize = 30_000;
+        self.check_unreplaced(py)?;
+        Ok(read(py, || ppamltracer_cli::render::report(&self.0, BLOCKS))?.0)
+    }
+
     /// Every call as a tuple, in the order of their starts.
     fn calls<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        if self.0.is_replaced() {
-            let message = format!("{} has been replaced or removed since it was loaded", self.0.base().display());
-            return Err(named(py, "ReadError", message));
-        }
+        self.check_unreplaced(py)?;
         let calls = read(py, || {
             let mut calls = Vec::new();
             self.0.for_each_call(|call| calls.push(call))?;

@@ -6,10 +6,14 @@ use std::path::Path;
 use ppamltracer_core::store::definitions::{Kind, exact_name};
 use ppamltracer_core::store::{Journal, Note, OnFile};
 
-use super::lines;
+use super::lines::{self, Lines};
 use super::scanner::Scanner;
 use crate::error::Result;
 use crate::name::Name;
+use crate::progress::Progress;
+
+/// Definitions are held in memory. This has room for millions.
+const MAX_FILE_LEN: u64 = 1 << 30;
 
 #[derive(Clone, Debug)]
 pub struct Definition {
@@ -40,9 +44,9 @@ pub struct Definitions {
 impl Definitions {
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        let Some(file) = lines::open(path).on("read", path)? else { return Ok(None) };
+        let Some(file) = lines::open(path, &Progress::default()).on("read", path)? else { return Ok(None) };
         let mut definitions = Self::default();
-        let end = lines::read(file, |text| {
+        let end = Lines::new(file).at_most(MAX_FILE_LEN).for_each(|text| {
             text.split_inclusive(|&byte| byte == b'\n').for_each(|line| definitions.take_line(line));
             Ok(())
         });
@@ -56,6 +60,16 @@ impl Definitions {
         definitions.is_cut = !rest.is_empty() && !definitions.lacks_last_newline;
         definitions.len = end.whole_len;
         Ok(Some(definitions))
+    }
+
+    /// libotf's tools let one stream use what another defines.
+    pub fn fill_gaps_from(&mut self, local: &Self) {
+        for (id, definition) in &local.named {
+            self.named.entry(*id).or_insert_with(|| definition.clone());
+        }
+        for (id, location) in &local.locations {
+            self.locations.entry(*id).or_insert(*location);
+        }
     }
 
     fn take_line(&mut self, line: &[u8]) {

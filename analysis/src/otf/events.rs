@@ -2,7 +2,8 @@
 
 use std::io;
 
-use super::scanner::{HEX, Scanner, value_of};
+use super::scanner::{Scanner, value_of};
+use super::tokens::{Chunk, Token, What};
 use crate::calls::Datum;
 use crate::name::Name;
 
@@ -12,11 +13,15 @@ const MAX_VALUE_BYTES: usize = 1 << 20;
 /// The records of a stream. Key-values come before the record that they belong to.
 pub trait Events {
     fn time(&mut self, tick: u64);
+    /// Like `time`, but an earlier tick is no fault.
+    fn advance(&mut self, tick: u64);
     fn lane(&mut self, id: u32);
     fn value(&mut self, key: u32, datum: Datum);
     fn enter(&mut self, phase: u32) -> io::Result<()>;
     /// Phase 0 means the innermost call.
-    fn leave(&mut self, phase: u32);
+    fn leave(&mut self, phase: u32) -> io::Result<()>;
+    /// An enter now, and its leave at `end`.
+    fn leaf(&mut self, phase: u32, end: u64) -> io::Result<()>;
     fn sample(&mut self, counter: u32, bits: u64);
     fn no_op(&mut self);
     /// A record that says nothing about time spent, such as a message.
@@ -33,40 +38,45 @@ pub struct Parser {
 }
 
 impl Parser {
-    /// `text` is whole lines.
-    pub fn parse(&mut self, text: &[u8], events: &mut impl Events) -> io::Result<()> {
-        let mut at = 0;
-        while let Some(&first) = text.get(at) {
-            // Nearly every line is one letter or none, digits, and the newline.
-            let is_time = HEX[usize::from(first)] < 16;
-            let (mut end, mut number) = (at + usize::from(!is_time), 0);
-            while let Some(digit) = text.get(end).map(|&byte| HEX[usize::from(byte)]).filter(|&digit| digit < 16) {
-                number = number << 4 | u64::from(digit);
-                end += 1;
+    pub fn parse(&mut self, chunk: &Chunk, events: &mut impl Events) -> io::Result<()> {
+        for &Token { tick, ticks, number, what } in chunk.tokens() {
+            events.advance(tick);
+            // In order of frequency: a jump table is slower.
+            if what == What::Leaf {
+                events.leaf(number, tick + ticks)?;
+            } else if what == What::Enter {
+                events.enter(number)?;
+            } else if what == What::Leave {
+                events.leave(number)?;
+            } else {
+                self.parse_rare(chunk, Token { tick, ticks, number, what }, events)?;
             }
-            match (first, text.get(end) == Some(&b'\n')) {
-                (b'E', true) => events.enter(number as u32)?,
-                (b'L', true) => events.leave(number as u32),
-                (b'*', true) => events.lane(number as u32),
-                (_, true) if is_time => events.time(number),
-                _ => {
-                    end = memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |len| at + len);
-                    if self.parse_any(&text[at..end], events)?.is_none() {
-                        self.bad_lines += 1;
-                        if self.bad_lines == 1 {
-                            self.first_bad_offset = self.offset + at as u64;
-                        }
-                    }
-                }
-            }
-            at = end + 1;
         }
-        self.offset += text.len() as u64;
+        self.offset += chunk.text().len() as u64;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn parse_rare(&mut self, chunk: &Chunk, token: Token, events: &mut impl Events) -> io::Result<()> {
+        match token.what {
+            What::Time => events.time(token.tick),
+            What::Lane => events.lane(token.number),
+            _ => self.parse_line(chunk, token.number as usize, events)?,
+        }
+        Ok(())
+    }
+
+    fn parse_line(&mut self, chunk: &Chunk, at: usize, events: &mut impl Events) -> io::Result<()> {
+        if self.parse_any(chunk.line_at(at), events)?.is_none() {
+            self.bad_lines += 1;
+            if self.bad_lines == 1 {
+                self.first_bad_offset = self.offset + at as u64;
+            }
+        }
         Ok(())
     }
 
     /// `None` for a line that makes no sense.
-    #[inline(never)]
     fn parse_any(&mut self, line: &[u8], events: &mut impl Events) -> io::Result<Option<()>> {
         let mut line = Scanner::new(line);
         if line.is_done() || line.skip(b'#') {
@@ -87,7 +97,7 @@ impl Parser {
                 line.is_done().then(|| events.time(tick))
             }
             b"E" | b"ENTER" => phase(&mut line).map(|id| events.enter(id)).transpose()?,
-            b"L" | b"LEAVE" => phase(&mut line).map(|id| events.leave(id)),
+            b"L" | b"LEAVE" => phase(&mut line).map(|id| events.leave(id)).transpose()?,
             b"K" | b"KEY" => self.parse_value(line, events),
             b"CNT" | b"COUNTER" => {
                 let id = line.id();
@@ -117,9 +127,8 @@ impl Parser {
             10 => Datum::Float(f64::from_bits(bits)),
             11 => {
                 let to_come = line.field("L", "LEN")?.number();
-                if self.bytes.len() < MAX_VALUE_BYTES {
-                    self.bytes.extend(digits.chunks(2).map(|pair| value_of(pair) as u8));
-                }
+                let room = MAX_VALUE_BYTES - self.bytes.len();
+                self.bytes.extend(digits.chunks(2).take(room).map(|pair| value_of(pair) as u8));
                 if to_come > digits.len() as u64 / 2 {
                     return Some(());
                 }

@@ -1,15 +1,25 @@
 //! A file, plain or compressed, as runs of whole lines.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use flate2::read::ZlibDecoder;
 
+use crate::progress::Progress;
+
 /// Several times the longest line that ppamltracer or libotf writes.
-pub const MAX_LINE_LEN: usize = 16 << 20;
-const CHUNK_LEN: usize = 128 << 10;
+const MAX_LINE_LEN: usize = 16 << 20;
+const CHUNK_LEN: usize = 256 << 10;
+/// A compressed file may grow to this size, and beyond it by this factor. Real traces grow about 5 to 60 times.
+const FREE_EXPANSION: u64 = 64 << 20;
+const MAX_EXPANSION: u64 = 250;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+pub fn invalid(cause: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.into())
+}
 
 pub fn compressed_path(path: &Path) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
@@ -17,16 +27,42 @@ pub fn compressed_path(path: &Path) -> PathBuf {
     name.into()
 }
 
+/// The size of the file that [`open`] reads.
+pub fn stored_len(path: &Path) -> u64 {
+    fs::metadata(path).or_else(|_| fs::metadata(compressed_path(path))).map_or(0, |file| file.len())
+}
+
 /// The file, or else its compressed form. `None` if there is neither.
-pub fn open(path: &Path) -> io::Result<Option<Box<dyn Read>>> {
+pub fn open(path: &Path, progress: &Progress) -> io::Result<Option<Box<dyn Read + Send>>> {
     let open = |path: &Path| match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
+        result => result.map(|file| Some(progress.count(file))),
     };
     Ok(match open(path)? {
         Some(file) => Some(Box::new(file)),
-        None => open(&compressed_path(path))?.map(|file| Box::new(ZlibDecoder::new(file)) as _),
+        None => open(&compressed_path(path))?.map(|file| Box::new(Inflated(ZlibDecoder::new(file))) as _),
     })
+}
+
+struct Inflated<R>(ZlibDecoder<R>);
+
+impl<R: Read> Read for Inflated<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.0.total_out() > FREE_EXPANSION.max(MAX_EXPANSION * self.0.total_in()) {
+            return Err(invalid(format!(
+                "its .z file grows past {} MiB and {MAX_EXPANSION} times its size; if you trust it, run otfdecompress on it",
+                FREE_EXPANSION >> 20
+            )));
+        }
+        match self.0.read(buffer) {
+            // libotf never finishes its zlib streams.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(0),
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                Err(invalid(format!("its .z file is damaged near byte {}, or is not zlib data", self.0.total_in())))
+            }
+            result => result,
+        }
+    }
 }
 
 /// How a file ended.
@@ -38,46 +74,76 @@ pub struct End {
     pub rest: Vec<u8>,
 }
 
-/// Passes the text to `take` in pieces that each end in a newline.
-pub fn read(mut source: impl Read, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<End> {
-    let mut buffer = vec![0; CHUNK_LEN];
-    let (mut filled, mut whole_len) = (0, 0);
-    loop {
-        if filled == buffer.len() {
-            if filled >= MAX_LINE_LEN {
-                let cause = format!("the line at byte {whole_len} is longer than {} MiB", MAX_LINE_LEN >> 20);
-                return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
-            }
-            buffer.resize(2 * filled, 0);
-        }
-        let count = match source.read(&mut buffer[filled..]) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            // libotf never finishes its zlib streams.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
-            result => result?,
-        };
-        if count == 0 {
-            buffer.truncate(filled);
-            // It would otherwise pass for one cut line, which `recover` removes.
-            if whole_len == 0 && buffer.trim_ascii().contains(&b'\r') {
-                return Err(io::Error::new(
-                    io::ErrorKind::InvalidData,
-                    "its lines end in CR alone; convert them to LF",
-                ));
-            }
-            return Ok(End { whole_len, rest: buffer });
-        }
-        let newline = memchr::memrchr(b'\n', &buffer[filled..][..count]).map(|at| filled + at);
-        filled += count;
-        if let Some(newline) = newline {
-            let lines = &buffer[..=newline];
-            if whole_len == 0 && (lines.starts_with(b"\xff\xfe") || lines.starts_with(b"\xfe\xff")) {
-                return Err(io::Error::new(io::ErrorKind::InvalidData, "it was saved as UTF-16; convert it to UTF-8"));
-            }
-            take(lines.strip_prefix(BYTE_ORDER_MARK).filter(|_| whole_len == 0).unwrap_or(lines))?;
-            buffer.copy_within(newline + 1..filled, 0);
-            filled -= newline + 1;
-            whole_len += newline as u64 + 1;
-        }
+pub struct Lines<R> {
+    source: R,
+    max_len: u64,
+    /// Of what has been read so far.
+    pub end: End,
+}
+
+impl<R: Read> Lines<R> {
+    pub fn new(source: R) -> Self {
+        Self { source, max_len: u64::MAX, end: End::default() }
     }
+
+    pub fn at_most(self, max_len: u64) -> Self {
+        Self { max_len, ..self }
+    }
+
+    /// Passes the text to `take` in pieces that each end in a newline.
+    pub fn for_each(mut self, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<End> {
+        let mut buffer = Vec::new();
+        while let Some(lines) = self.read_into(&mut buffer)? {
+            take(&buffer[lines])?;
+        }
+        Ok(self.end)
+    }
+
+    /// Where in `buffer` it has put the next whole lines.
+    pub fn read_into(&mut self, buffer: &mut Vec<u8>) -> io::Result<Option<Range<usize>>> {
+        let End { whole_len, rest } = &mut self.end;
+        let mut filled = rest.len();
+        // Most files are small, so the buffer grows with what has been read.
+        let wanted = filled + (*whole_len).clamp(16 << 10, CHUNK_LEN as u64) as usize;
+        buffer.resize(buffer.len().max(wanted), 0);
+        buffer[..filled].copy_from_slice(rest);
+        let end = loop {
+            if filled >= MAX_LINE_LEN {
+                return Err(invalid(format!("the line at byte {whole_len} is longer than {} MiB", MAX_LINE_LEN >> 20)));
+            }
+            if filled == buffer.len() {
+                buffer.resize(2 * filled, 0);
+            }
+            let room = buffer.len().min(MAX_LINE_LEN);
+            let count = match self.source.read(&mut buffer[filled..room]) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                result => result?,
+            };
+            filled += count;
+            match memchr::memrchr(b'\n', &buffer[filled - count..filled]) {
+                Some(newline) => break filled - count + newline + 1,
+                None if count == 0 => break 0,
+                None => {}
+            }
+        };
+        let start = if *whole_len == 0 { check_start(&buffer[..filled], end)? } else { 0 };
+        buffer[end..filled].clone_into(rest);
+        *whole_len += end as u64;
+        if *whole_len > self.max_len {
+            return Err(invalid(format!("a file of its kind has at most {} MiB", self.max_len >> 20)));
+        }
+        Ok((end > 0).then_some(start..end))
+    }
+}
+
+/// Where the first line starts, in a text whose whole lines end at `end`.
+fn check_start(text: &[u8], end: usize) -> io::Result<usize> {
+    if text.starts_with(b"\xff\xfe") || text.starts_with(b"\xfe\xff") {
+        return Err(invalid("it was saved as UTF-16; convert it to UTF-8"));
+    }
+    // It would otherwise pass for one cut line, which `recover` removes.
+    if end == 0 && text.trim_ascii().contains(&b'\r') {
+        return Err(invalid("its lines end in CR alone; convert them to LF"));
+    }
+    Ok(if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 })
 }

@@ -3,4 +3,6 @@
 pub mod definitions;
 pub mod events;
 pub mod lines;
+pub mod relay;
 mod scanner;
+pub mod tokens;

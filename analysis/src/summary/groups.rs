@@ -158,8 +158,8 @@ fn group(trace: &Trace, bins: &Bins, class: &Class, durations: &Durations, own: 
         label: bins.label(class),
         from,
         below,
-        calls: durations.count,
-        total_ns: trace.to_ns(durations.sum.try_into().unwrap_or(u64::MAX)),
+        calls: durations.count(),
+        total_ns: trace.to_ns(durations.sum().try_into().unwrap_or(u64::MAX)),
         self_ns: trace.to_ns(own),
         durations: durations.distribution(trace),
     }

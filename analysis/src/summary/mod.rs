@@ -18,6 +18,7 @@ pub use lanes::{Imbalance, LanePhase, LaneRow, Slowest};
 pub use tree::TreeNode;
 pub use warnings::{Warning, WarningKind};
 
+use crate::calls::Selection;
 use crate::error::Result;
 use crate::name::Name;
 use crate::trace::Trace;
@@ -72,8 +73,16 @@ pub struct Summary {
     /// With [`Detail::key`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<Groups>,
+    /// The part of the trace that the figures cover, after [`Trace::narrow`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selection: Option<Selection>,
     /// What looks wrong, and what to do about it.
     pub warnings: Vec<Warning>,
+    /// The whole trace's first tick, and the first and last that the figures cover.
+    #[serde(skip)]
+    pub(crate) origin: u64,
+    #[serde(skip)]
+    pub(crate) span: (u64, u64),
 }
 
 /// One phase over all lanes.
@@ -122,27 +131,35 @@ pub struct CounterRow {
 impl Summary {
     /// Reads the trace and works out its profile.
     pub fn of(trace: &Trace, detail: &Detail) -> Result<Self> {
-        let tally = Tally::of(trace, detail.tree)?;
+        Self::with_tree_levels(trace, detail, detail.tree.then_some(tree::MAX_LEVELS))
+    }
+
+    pub(crate) fn with_tree_levels(trace: &Trace, detail: &Detail, tree_levels: Option<usize>) -> Result<Self> {
+        let tally = Tally::of(trace, tree_levels)?;
         let phases = tally.phase_rows(trace);
         let lanes = lanes::rows(&tally, trace);
         let by = detail.key.as_ref().map(|key| Groups::of(trace, key, &phases)).transpose()?;
-        let warnings = warnings::all(trace, &tally, &phases);
+        let warnings = warnings::all(trace, &tally, &phases, tree_levels.unwrap_or(0));
+        let span = tally.span.unwrap_or_default();
         Ok(Self {
             format: 1,
             ticks_per_second: trace.ticks_per_second,
-            wall_ns: trace.to_ns(tally.span.map_or(0, |(first, last)| last - first)),
+            wall_ns: trace.to_ns(span.1 - span.0),
             complete: !warnings.iter().any(|warning| warning.kind.means_incomplete()),
             unmatched_stops: tally.unmatched.values().sum(),
             lost_events: trace.writers.values().fold(0, |sum, writer| sum.saturating_add(writer.entry.lost)),
             lane_count: lanes.len(),
             counters: tally.counter_rows(),
-            tree: detail.tree.then(|| tally.tree.roots(trace)),
+            tree: tree_levels.map(|_| tally.tree.roots(trace)),
             imbalance: detail.lanes.then(|| lanes::imbalance(&lanes)),
             slowest: detail.lanes.then(|| lanes::slowest(&lanes)).flatten(),
             lanes: detail.lanes.then_some(lanes),
             phases,
             by,
+            selection: trace.narrowing.as_ref().map(|narrowing| narrowing.selection.clone()),
             warnings,
+            origin: trace.narrowing.as_ref().map_or(span.0, |narrowing| narrowing.origin),
+            span,
         })
     }
 

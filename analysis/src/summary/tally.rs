@@ -1,6 +1,5 @@
 //! One pass over a trace, adding up its calls in ticks.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ppamltracer_core::store::definitions::Kind;
@@ -8,7 +7,7 @@ use ppamltracer_core::store::definitions::Kind;
 use super::distribution::Durations;
 use super::tree::{StreamTree, Tree};
 use super::{CounterRow, PhaseRow};
-use crate::calls::{Entry, Exit, Observer, Piece, Walked, walk};
+use crate::calls::{Entry, Exit, Observer, Piece, Walked, walk_in_parallel};
 use crate::error::Result;
 use crate::name::Name;
 use crate::table::{Tables, slot};
@@ -36,19 +35,31 @@ impl Times {
 pub struct PhaseTally {
     pub times: Times,
     pub durations: Durations,
-    /// The start and duration of the first call.
-    first: Option<(u64, Reverse<u64>)>,
+    first: First,
     /// Starts and stops within its total. A call's own pair counts as one, since half of each is inside.
     events_inside: u64,
     pub overhead_ns: u64,
     location: Option<(Name, u32)>,
 }
 
-impl PhaseTally {
-    #[inline]
-    fn started(&mut self, call: Option<(u64, Reverse<u64>)>) {
-        if call.is_some() && (self.first.is_none() || call < self.first) {
-            self.first = call;
+/// The call that started first. Of several in one tick, it is the longest, which encloses the others.
+#[derive(Clone, Copy)]
+struct First {
+    start: u64,
+    duration: u64,
+}
+
+impl Default for First {
+    fn default() -> Self {
+        Self { start: u64::MAX, duration: 0 }
+    }
+}
+
+impl First {
+    #[inline(always)]
+    fn offer(&mut self, call: Self) {
+        if call.start <= self.start && (call.start < self.start || call.duration > self.duration) {
+            *self = call;
         }
     }
 }
@@ -88,7 +99,7 @@ impl CounterTally {
 struct StreamTally {
     stream: u32,
     phases: Vec<PhaseTally>,
-    lanes: Vec<Vec<Times>>,
+    cells: Vec<Times>,
     counters: Vec<CounterTally>,
     unmatched: HashMap<Option<usize>, u64>,
     tree: Option<StreamTree>,
@@ -106,7 +117,7 @@ impl Observer for StreamTally {
 
     #[inline(always)]
     fn leave(&mut self, piece: &Piece<'_>, (): &mut (), _: &Tables<'_>) {
-        let times = slot(slot(&mut self.lanes, piece.lane), piece.phase);
+        let times = slot(&mut self.cells, piece.cell);
         let phase = slot(&mut self.phases, piece.phase);
         times.own += piece.own;
         if piece.is_outermost {
@@ -118,7 +129,7 @@ impl Observer for StreamTally {
             times.calls += 1;
             times.unfinished += u64::from(piece.exit.is_unfinished());
             phase.durations.add(duration);
-            phase.started(Some((piece.call_start, Reverse(duration))));
+            phase.first.offer(First { start: piece.call_start, duration });
         }
         if let Some(tree) = &mut self.tree {
             tree.leave(piece);
@@ -158,12 +169,12 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn of<'a>(trace: &'a Trace, with_tree: bool) -> Result<Self> {
+    pub fn of<'a>(trace: &'a Trace, tree_levels: Option<usize>) -> Result<Self> {
         let mut tally = Self::default();
         let read = |stream: &'a Stream| {
             let mut part =
-                StreamTally { stream: stream.id, tree: with_tree.then(StreamTree::default), ..StreamTally::default() };
-            walk(trace, stream, &mut part).map(|walked| (part, walked))
+                StreamTally { stream: stream.id, tree: tree_levels.map(StreamTree::new), ..StreamTally::default() };
+            walk_in_parallel(trace, stream, &mut part).map(|walked| (part, walked))
         };
         trace.for_each_stream(read, |stream, (part, walked)| tally.absorb(trace, stream, part, walked))?;
         Ok(tally)
@@ -173,22 +184,22 @@ impl Tally {
         let tables = &walked.tables;
         let phase_name = |phase| tables.name(Kind::Phase, phase).clone();
         let call_ns = stream.writer.map_or(0, |writer| trace.writers[&writer].entry.call_ns);
-        for (index, phase) in part.phases.iter().enumerate().filter(|(_, phase)| phase.durations.count > 0) {
+        for (index, phase) in part.phases.iter().enumerate().filter(|(_, phase)| phase.durations.count() > 0) {
             let sum = self.phases.entry(phase_name(index)).or_default();
             sum.durations.absorb(&phase.durations);
-            sum.started(phase.first);
+            sum.first.offer(phase.first);
             sum.overhead_ns = sum.overhead_ns.saturating_add(phase.events_inside.saturating_mul(call_ns) / 2);
             sum.location = sum.location.take().max(tables.location(index));
         }
-        for (lane, phases) in part.lanes.iter().enumerate() {
-            for (phase, &times) in phases.iter().enumerate().filter(|(_, times)| times.calls > 0) {
+        for (&(lane, phase), &cell) in &tables.cells {
+            if let Some(&times) = part.cells.get(cell).filter(|times| times.calls > 0) {
                 let lane = self.lanes.entry(tables.name(Kind::Lane, lane).clone()).or_default();
                 lane.entry(phase_name(phase)).or_default().absorb(times);
                 self.phases.entry(phase_name(phase)).or_default().times.absorb(times);
                 self.interrupted.extend(stream.writer.filter(|_| times.unfinished > 0));
             }
         }
-        for (index, &counter) in part.counters.iter().enumerate() {
+        for (index, &counter) in part.counters.iter().enumerate().filter(|(_, counter)| counter.samples > 0) {
             self.counters.entry(tables.name(Kind::Counter, index).clone()).or_default().absorb(counter);
         }
         for (phase, count) in part.unmatched {
@@ -212,7 +223,7 @@ impl Tally {
             unfinished: phase.times.unfinished,
             total_ns: trace.to_ns(phase.times.total),
             self_ns: trace.to_ns(phase.times.own),
-            first_ns: trace.to_ns(phase.first.map_or(0, |(_, Reverse(duration))| duration)),
+            first_ns: trace.to_ns(phase.first.duration),
             durations: phase.durations.distribution(trace),
             file: phase.location.as_ref().map(|(file, _)| file.clone()),
             line: phase.location.as_ref().map(|&(_, line)| line),

@@ -1,8 +1,8 @@
 //! The call tree. A phase that calls itself directly stays one node.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 
+use foldhash::HashMap;
 use ppamltracer_core::store::definitions::Kind;
 use serde::Serialize;
 
@@ -50,7 +50,7 @@ pub struct Nodes<P> {
 
 impl<P: Default> Default for Nodes<P> {
     fn default() -> Self {
-        Self { nodes: vec![Node::default()], children: HashMap::new(), is_pruned: false }
+        Self { nodes: vec![Node::default()], children: HashMap::default(), is_pruned: false }
     }
 }
 
@@ -64,21 +64,25 @@ impl<P: Clone + Eq + Hash> Nodes<P> {
     }
 }
 
-#[derive(Default)]
 pub struct StreamTree {
+    max_levels: usize,
     tree: Nodes<usize>,
     /// The node of each open piece, by lane, and whether the piece has the node to itself.
     paths: Vec<Vec<(usize, bool)>>,
 }
 
 impl StreamTree {
+    pub fn new(max_levels: usize) -> Self {
+        Self { max_levels, tree: Nodes::default(), paths: Vec::new() }
+    }
+
     pub fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool) {
         let (path, tree) = (slot(&mut self.paths, entry.lane), &mut self.tree);
         let parent = path.last().map_or(0, |&(node, _)| node);
         let is_recursive = parent != 0 && tree.nodes[parent].phase == entry.phase;
         let is_full =
             parent != 0 && tree.nodes.len() > MAX_NODES && !tree.children.contains_key(&(parent, entry.phase));
-        if !is_recursive && (is_full || tree.nodes[parent].level == MAX_LEVELS) {
+        if !is_recursive && (is_full || tree.nodes[parent].level == self.max_levels) {
             tree.is_pruned = true;
             return path.push((parent, false));
         }

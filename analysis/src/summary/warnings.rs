@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::PhaseRow;
 use super::tally::Tally;
-use super::tree::{MAX_LEVELS, MAX_NODES};
+use super::tree::MAX_NODES;
 use crate::name::Name;
 use crate::trace::{Fate, Trace, Writer};
 
@@ -43,7 +43,8 @@ pub enum WarningKind {
 }
 
 impl WarningKind {
-    pub(super) fn means_incomplete(self) -> bool {
+    /// Whether the trace may lack events.
+    pub fn means_incomplete(self) -> bool {
         matches!(self, Self::Running | Self::Unclosed | Self::LostEvents | Self::Damaged)
     }
 }
@@ -58,7 +59,7 @@ pub struct Warning {
     pub message: String,
 }
 
-pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Vec<Warning> {
+pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize) -> Vec<Warning> {
     use WarningKind::*;
     let (unclosed, children): (Vec<_>, Vec<_>) = (trace.writers.iter())
         .filter(|(_, writer)| matches!(writer.fate, Fate::Died { .. }))
@@ -88,7 +89,7 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Vec<Warning> {
         (ShortCalls, short_calls(trace, tally, phases)),
         (Overhead, overhead(tally, phases)),
         (TreePruned, tally.tree.is_pruned.then(|| {
-            format!("the tree stops at {MAX_LEVELS} levels or {MAX_NODES} nodes; calls beyond count as their caller's own time")
+            format!("the tree stops at {tree_levels} levels or {MAX_NODES} nodes; calls beyond count as their caller's own time")
         })),
     ]);
     messages.into_iter().filter_map(|(kind, message)| Some(Warning { kind, message: message? })).collect()

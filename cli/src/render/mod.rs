@@ -1,187 +1,19 @@
-//! A summary as text for a terminal. Colours are ANSI codes, which the caller may strip.
+//! Results as text for a terminal, and as pages. Colours are ANSI codes, which the caller may strip.
 
+pub(crate) mod comparison;
 pub mod format;
+pub(crate) mod page;
+mod report;
+mod summary;
 mod table;
 
-use std::fmt::Write;
-use std::path::Path;
-
-use ppamltracer_analysis::{CounterRow, Distribution, Groups, Imbalance, LaneRow, Name, Slowest, Summary, TreeNode};
-use unicode_width::UnicodeWidthStr;
-
-use format::{count, counted, duration, name, number, shorten};
-use table::{FAINT, Row, STRONG, Share};
+pub use report::report;
+pub use summary::summary;
 
 /// Output fits this many columns.
 pub const WIDTH: usize = 100;
-/// With more lanes than this, only the busiest are listed.
-const MAX_LANES: usize = 16;
-/// A lane is called the slowest from this ratio to the others.
-const UNEVEN: f64 = 1.05;
 
-/// The tables that `summary` has data for: the phases, unless it holds a more detailed view.
-pub fn summary(summary: &Summary, base: &Path) -> String {
-    let mut out = String::new();
-    headline(summary, base, &mut out);
-    if summary.phases.is_empty() {
-        out += "\nNo calls were recorded.\n";
-    } else {
-        if let Some(roots) = &summary.tree {
-            tree(roots, summary.run_ns(), &mut out);
-        }
-        if let (Some(rows), Some(uneven)) = (&summary.lanes, &summary.imbalance) {
-            lanes(rows, summary.wall_ns, &mut out);
-            imbalance(uneven, &mut out);
-            if let (Some(slowest), Some(least_even)) = (&summary.slowest, uneven.first()) {
-                verdict(slowest, least_even, &mut out);
-            }
-        }
-        if let Some(by) = &summary.by {
-            groups(by, &mut out);
-        }
-        if summary.tree.is_none() && summary.lanes.is_none() && summary.by.is_none() {
-            phases(summary, &mut out);
-        }
-    }
-    counters(&summary.counters, &mut out);
-    out
-}
-
-fn headline(summary: &Summary, base: &Path, out: &mut String) {
-    let calls = counted(summary.phases.iter().map(|phase| phase.calls).sum(), "call");
-    let lanes = counted(summary.lane_count as u64, "lane");
-    let state = if summary.complete { "" } else { " (incomplete)" };
-    let facts = format!(": {calls} on {lanes} in {}{state}", duration(summary.wall_ns));
-    let base = shorten(&name(&base.display()), WIDTH.saturating_sub(facts.width()));
-    let _ = writeln!(out, "{STRONG}{base}{STRONG:#}{facts}");
-}
-
-fn section(headings: &[&str], rows: &[Row], out: &mut String) {
-    if !rows.is_empty() {
-        out.push('\n');
-        table::render(headings, rows, out);
-    }
-}
-
-fn cells(calls: u64, durations: impl IntoIterator<Item = u64>) -> Vec<String> {
-    [count(calls)].into_iter().chain(durations.into_iter().map(duration)).collect()
-}
-
-const SPREAD_HEADINGS: [&str; 6] = ["calls", "total", "self", "mean", "p95", "max"];
-
-fn spread_cells(calls: u64, total_ns: u64, self_ns: u64, durations: &Distribution) -> Vec<String> {
-    cells(calls, [total_ns, self_ns, durations.mean_ns, durations.p95_ns, durations.max_ns])
-}
-
-fn phases(summary: &Summary, out: &mut String) {
-    let run_ns = summary.run_ns();
-    let rows = summary.phases.iter().map(|phase| Row {
-        name: name(&phase.name),
-        cells: spread_cells(phase.calls, phase.total_ns, phase.self_ns, &phase.durations),
-        share: Some(Share::new(phase.total_ns, phase.self_ns, run_ns)),
-        ..Row::default()
-    });
-    section(&[&["phase"], &SPREAD_HEADINGS[..]].concat(), &rows.collect::<Vec<_>>(), out);
-}
-
-fn tree(roots: &[TreeNode], run_ns: u64, out: &mut String) {
-    fn add(nodes: &[TreeNode], indent: Option<&str>, run_ns: u64, rows: &mut Vec<Row>) {
-        for (index, node) in nodes.iter().enumerate() {
-            let (branch, below) = if index + 1 == nodes.len() { ("└ ", "  ") } else { ("├ ", "│ ") };
-            rows.push(Row {
-                lead: indent.map_or(String::new(), |indent| format!("{indent}{branch}")),
-                name: name(&node.name),
-                cells: cells(node.calls, [node.total_ns, node.self_ns]),
-                share: Some(Share::new(node.total_ns, node.self_ns, run_ns)),
-                ..Row::default()
-            });
-            add(&node.children, Some(&indent.map_or(String::new(), |indent| format!("{indent}{below}"))), run_ns, rows);
-        }
-    }
-    let mut rows = Vec::new();
-    add(roots, None, run_ns, &mut rows);
-    section(&["phase", "calls", "total", "self"], &rows, out);
-}
-
-fn lanes(lanes: &[LaneRow], wall_ns: u64, out: &mut String) {
-    let whole = lanes.first().map_or(0, |busiest| busiest.busy_ns).max(wall_ns);
-    let mut rows = Vec::new();
-    for lane in lanes.iter().take(MAX_LANES) {
-        let mut lane_cells = cells(lane.calls, [lane.busy_ns]);
-        lane_cells.push(String::new());
-        let share = Some(Share::new(lane.busy_ns, lane.busy_ns, whole));
-        rows.push(Row { name: name(&lane.name), cells: lane_cells, share, style: STRONG, ..Row::default() });
-        rows.extend(lane.phases.iter().map(|phase| Row {
-            lead: "  ".into(),
-            name: name(&phase.name),
-            cells: cells(phase.calls, [phase.total_ns, phase.self_ns]),
-            share: Some(Share::new(phase.total_ns, phase.self_ns, whole)),
-            ..Row::default()
-        }));
-    }
-    section(&["lane", "calls", "total", "self"], &rows, out);
-    if lanes.len() > MAX_LANES {
-        let more = counted((lanes.len() - MAX_LANES) as u64, "less busy lane");
-        let _ = writeln!(out, "{FAINT}and {more}; --json lists them all{FAINT:#}");
-    }
-}
-
-fn imbalance(phases: &[Imbalance], out: &mut String) {
-    let ratio = |phase: &Imbalance| phase.slowest_ns as f64 / phase.others_ns as f64;
-    let rows = phases.iter().map(|phase| Row {
-        name: name(&phase.phase),
-        cells: vec![
-            count(phase.lanes as u64),
-            shorten(&name(&phase.slowest), 28),
-            duration(phase.slowest_ns),
-            duration(phase.others_ns),
-            if phase.others_ns == 0 { "-".to_owned() } else { format!("{:.2}×", ratio(phase)) },
-        ],
-        ..Row::default()
-    });
-    section(&["phase", "lanes", "slowest", "its self", "others", "ratio"], &rows.collect::<Vec<_>>(), out);
-}
-
-fn verdict(slowest: &Slowest, least_even: &Imbalance, out: &mut String) {
-    let strong = |text: &Name| format!("{STRONG}{}{STRONG:#}", shorten(&name(text), 22));
-    let ratio = slowest.busy_ns as f64 / slowest.others_ns.max(1) as f64;
-    let _ = if ratio >= UNEVEN {
-        let (lane, phase, extra) = (strong(&slowest.lane), strong(&slowest.phase), duration(slowest.extra_ns));
-        let (busy, others) = (duration(slowest.busy_ns), duration(slowest.others_ns));
-        writeln!(out, "\nSlowest: {lane}, {busy} against {others}, with {extra} more in {phase}.")
-    } else {
-        // Ranks that wait for each other are equally busy, and differ only in what they are busy with.
-        let (lane, phase) = (strong(&least_even.slowest), strong(&least_even.phase));
-        let extra = duration(least_even.slowest_ns - least_even.others_ns);
-        writeln!(out, "\nThe lanes are about equally busy. {lane} has {extra} more in {phase}.")
-    };
-}
-
-fn groups(by: &Groups, out: &mut String) {
-    let mut rows = Vec::new();
-    for phase in &by.phases {
-        let whole = phase.groups.iter().fold(0, |sum: u64, group| sum.saturating_add(group.total_ns));
-        rows.push(Row { name: name(&phase.name), style: STRONG, ..Row::default() });
-        rows.extend(phase.groups.iter().map(|group| Row {
-            lead: "  ".into(),
-            name: name(&group.label),
-            cells: spread_cells(group.calls, group.total_ns, group.self_ns, &group.durations),
-            share: Some(Share::new(group.total_ns, group.self_ns, whole)),
-            ..Row::default()
-        }));
-    }
-    let heading = format!("by {}", name(&by.key));
-    section(&[&[heading.as_str()], &SPREAD_HEADINGS[..]].concat(), &rows, out);
-}
-
-fn counters(counters: &[CounterRow], out: &mut String) {
-    let rows = counters.iter().map(|counter| {
-        let numbers = [counter.min, counter.mean, counter.max, counter.last].map(number);
-        Row {
-            name: name(&counter.name),
-            cells: [count(counter.samples)].into_iter().chain(numbers).collect(),
-            ..Row::default()
-        }
-    });
-    section(&["counter", "samples", "min", "mean", "max", "last"], &rows.collect::<Vec<_>>(), out);
+/// Running text, faint and within the width.
+fn paragraph(text: &str) -> String {
+    format!("{faint}{}{faint:#}\n", textwrap::fill(text, WIDTH), faint = table::FAINT)
 }

@@ -50,8 +50,13 @@ pub struct Row {
     pub style: Style,
 }
 
-/// `headings` starts with that of the names. The share, if rows have one, comes last.
-pub fn render(headings: &[&str], rows: &[Row], out: &mut String) {
+/// A blank line and a table, if there are rows. `headings` starts with that of the names. The share,
+/// if rows have one, comes last.
+pub fn section(headings: &[&str], rows: &[Row], out: &mut String) {
+    if rows.is_empty() {
+        return;
+    }
+    out.push('\n');
     let column_width = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.cells.get(column)).map(|cell| cell.width());
         cells.chain([headings[column + 1].width()]).max().unwrap_or(0)

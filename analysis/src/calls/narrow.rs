@@ -1,0 +1,198 @@
+//! A part of a trace: a stretch of time, some phases, or both.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use ppamltracer_core::store::definitions::Kind;
+use serde::Serialize;
+
+use super::{Datum, Entry, Exit, Observer, Piece};
+use crate::error::{Error, Result};
+use crate::name::Name;
+use crate::table::{Tables, slot};
+use crate::trace::Trace;
+
+/// The part of a trace to read. Calls are cut at the ends of the stretch. A phase's figures do not
+/// depend on which other phases are chosen.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Selection {
+    /// Where the stretch starts, from the trace's first time.
+    pub from_ns: Option<u64>,
+    /// Where it ends, likewise.
+    pub to_ns: Option<u64>,
+    /// The phases to keep, or none for all.
+    pub phases: Vec<Name>,
+}
+
+#[derive(Debug)]
+pub struct Narrowing {
+    pub selection: Selection,
+    /// The trace's first tick.
+    pub origin: u64,
+    ticks: Range<u64>,
+}
+
+impl Narrowing {
+    pub fn clip(&self, (first, last): (u64, u64)) -> Option<(u64, u64)> {
+        (first < self.ticks.end && last >= self.ticks.start)
+            .then(|| (first.max(self.ticks.start), last.min(self.ticks.end)))
+    }
+}
+
+impl Trace {
+    /// Makes all that is read from now on cover only the selection.
+    pub fn narrow(&mut self, mut selection: Selection) -> Result<()> {
+        self.narrowing = None;
+        if selection != Selection::default() {
+            selection.phases = selection.phases.iter().map(|name| self.defined_phase(name)).collect::<Result<_>>()?;
+            let first = self.first_tick()?;
+            let tick_at = |ns: u64| {
+                let ticks = (u128::from(ns) * u128::from(self.ticks_per_second)).div_ceil(1_000_000_000);
+                first.saturating_add(ticks.try_into().unwrap_or(u64::MAX))
+            };
+            let from = selection.from_ns.map_or(0, tick_at);
+            let ticks = from..selection.to_ns.map_or(u64::MAX, tick_at).max(from);
+            self.narrowing = Some(Narrowing { selection, origin: first, ticks });
+        }
+        Ok(())
+    }
+
+    /// `wanted` may also be spelled as tables show it.
+    fn defined_phase(&self, wanted: &Name) -> Result<Name> {
+        let definitions = self.streams.iter().filter_map(|stream| stream.local.as_ref()).chain([&self.definitions]);
+        let all = definitions.flat_map(|definitions| &definitions.named);
+        let phases: BTreeSet<&Name> = all.filter(|(id, _)| id.0 == Kind::Phase).map(|(_, phase)| &phase.name).collect();
+        let found = phases.get(wanted).or_else(|| phases.iter().find(|name| name.to_string() == wanted.to_string()));
+        found.map(|&name| name.clone()).ok_or_else(|| {
+            let choices: Vec<String> = phases.iter().take(20).map(|name| name.quoted()).collect();
+            Error::about(self.base(), format!("no phase is named {}; it has {}", wanted.quoted(), choices.join(", ")))
+        })
+    }
+}
+
+/// An open call.
+#[derive(Default)]
+pub struct Open<S> {
+    phase: usize,
+    depth: usize,
+    /// Those of a call that started before the stretch, until it is known to reach into it.
+    values: Vec<(usize, Datum)>,
+    /// The observer has been told of an earlier piece.
+    is_known: bool,
+    call_own: u64,
+    in_children: u64,
+    nested: u64,
+    state: S,
+}
+
+#[derive(Default)]
+struct Lane<S> {
+    calls: Vec<Open<S>>,
+    /// How many of them, from the outermost, are known to reach into the stretch.
+    inside: usize,
+}
+
+/// Tells an observer only what is in the selection.
+pub struct Narrowed<'a, O: Observer> {
+    observer: &'a mut O,
+    ticks: Range<u64>,
+    phases: &'a [Name],
+    is_chosen: Vec<Option<bool>>,
+    lanes: Vec<Lane<O::State>>,
+}
+
+impl<'a, O: Observer> Narrowed<'a, O> {
+    pub fn new(narrowing: &'a Narrowing, observer: &'a mut O) -> Self {
+        let (ticks, phases) = (narrowing.ticks.clone(), &narrowing.selection.phases);
+        Self { observer, ticks, phases, is_chosen: Vec::new(), lanes: Vec::new() }
+    }
+
+    fn is_chosen(&mut self, phase: usize, tables: &Tables<'_>) -> bool {
+        let is_named = || self.phases.contains(tables.name(Kind::Phase, phase));
+        self.phases.is_empty() || *slot(&mut self.is_chosen, phase).get_or_insert_with(is_named)
+    }
+
+    /// Starts the lane's calls that the observer has not been told of.
+    fn reveal(&mut self, lane: usize, tick: u64, tables: &Tables<'_>) {
+        for index in self.lanes[lane].inside..self.lanes[lane].calls.len() {
+            if self.is_chosen(self.lanes[lane].calls[index].phase, tables) {
+                let call = &mut self.lanes[lane].calls[index];
+                let entry = Entry { lane, phase: call.phase, tick, depth: call.depth, values: &call.values };
+                self.observer.enter(&entry, call.is_known, &mut call.state, tables);
+                call.is_known = true;
+                call.values.clear();
+            }
+        }
+        self.lanes[lane].inside = self.lanes[lane].calls.len();
+    }
+}
+
+impl<O: Observer> Observer for Narrowed<'_, O> {
+    /// A call between two of its pieces.
+    type State = Option<Box<Open<O::State>>>;
+
+    fn begin(&mut self, lane: usize, tick: u64, tables: &Tables<'_>) {
+        self.observer.begin(lane, tick, tables);
+    }
+
+    fn enter(&mut self, entry: &Entry<'_>, _: bool, suspended: &mut Self::State, tables: &Tables<'_>) {
+        let is_inside = self.ticks.contains(&entry.tick);
+        slot(&mut self.lanes, entry.lane);
+        if is_inside {
+            self.reveal(entry.lane, self.ticks.start, tables);
+        }
+        let new = || Open { phase: entry.phase, depth: entry.depth, values: entry.values.to_vec(), ..Open::default() };
+        let call = suspended.take().map_or_else(new, |call| Open { in_children: 0, nested: 0, ..*call });
+        self.lanes[entry.lane].calls.push(call);
+        if is_inside {
+            self.reveal(entry.lane, entry.tick, tables);
+        }
+    }
+
+    fn leave(&mut self, piece: &Piece<'_>, suspended: &mut Self::State, tables: &Tables<'_>) {
+        let Range { start: from, end: to } = self.ticks;
+        if piece.end > from && piece.start < to && from < to {
+            self.reveal(piece.lane, from, tables);
+        }
+        let is_chosen = self.is_chosen(piece.phase, tables);
+        let lane = &mut self.lanes[piece.lane];
+        let Some(mut call) = lane.calls.pop() else { return };
+        if lane.inside > lane.calls.len() {
+            lane.inside -= 1;
+            let (start, end) = (piece.start.max(from), piece.end.min(to));
+            let own = end - start - call.in_children;
+            call.call_own += own;
+            if let Some(parent) = lane.calls.last_mut() {
+                parent.in_children += end - start;
+                parent.nested += call.nested + 1;
+            }
+            if is_chosen {
+                let is_cut = piece.end > to || (piece.end == to && piece.exit == Exit::Continued);
+                let (call_start, exit) = (piece.call_start.max(from), if is_cut { Exit::Stopped } else { piece.exit });
+                let cut =
+                    Piece { start, end, call_start, own, call_own: call.call_own, nested: call.nested, exit, ..*piece };
+                self.observer.leave(&cut, &mut call.state, tables);
+            }
+        }
+        if piece.exit == Exit::Continued {
+            *suspended = Some(Box::new(call));
+        }
+    }
+
+    fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'_>) {
+        if self.ticks.contains(&tick) {
+            self.observer.sample(lane, counter, tick, value, tables);
+        }
+    }
+
+    fn unmatched(&mut self, lane: usize, phase: Option<usize>, tick: u64, tables: &Tables<'_>) {
+        if self.ticks.contains(&tick) && phase.is_none_or(|phase| self.is_chosen(phase, tables)) {
+            self.observer.unmatched(lane, phase, tick, tables);
+        }
+    }
+
+    fn pause(&mut self) -> Result<()> {
+        self.observer.pause()
+    }
+}

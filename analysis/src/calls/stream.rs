@@ -1,0 +1,169 @@
+//! Takes one stream from its file to an observer, and notes what is wrong with it.
+
+use std::io::{self, Read};
+use std::mem;
+use std::path::PathBuf;
+
+use ppamltracer_core::store::OnFile;
+
+use super::narrow::Narrowed;
+use super::walker::Walker;
+use super::{Observer, Piece};
+use crate::error::Result;
+use crate::otf::events::Parser;
+use crate::otf::lines::{self, Lines};
+use crate::otf::relay;
+use crate::otf::tokens::Chunk;
+use crate::table::Tables;
+use crate::trace::{Stream, Trace, cores};
+
+/// More threads than this on one stream only wait for their turns.
+const MAX_THREADS: u64 = 4;
+const MIN_BYTES_FOR_A_THREAD: u64 = 1 << 20;
+
+/// What reading a stream found, besides its calls.
+pub struct Walked<'a> {
+    pub tables: Tables<'a>,
+    /// Its first and last time.
+    pub span: Option<(u64, u64)>,
+    /// Records of kinds that say nothing about time spent.
+    pub skipped: u64,
+    /// The length of its whole lines.
+    pub len: u64,
+    /// The file is missing, or ends too soon.
+    pub is_cut: bool,
+    pub lacks_last_newline: bool,
+    pub damage: Vec<String>,
+}
+
+/// Reads one stream. Calls still open at its end are reported as unfinished.
+pub fn walk<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observer) -> Result<Walked<'a>> {
+    match &trace.narrowing {
+        Some(narrowing) => walk_alone(trace, stream, &mut Narrowed::new(narrowing, observer)),
+        None => walk_alone(trace, stream, observer),
+    }
+}
+
+fn walk_alone<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observer) -> Result<Walked<'a>> {
+    let mut source = Source::open(trace, stream)?;
+    let mut reading = Reading::new(trace, stream, observer);
+    relay::alone(&mut source.lines, &source.path, |chunk| reading.take(chunk))?;
+    reading.finish(trace, stream, source)
+}
+
+/// The same, with the stream's share of the cores.
+pub fn walk_in_parallel<'a>(
+    trace: &'a Trace,
+    stream: &'a Stream,
+    observer: &mut (impl Observer + Send),
+) -> Result<Walked<'a>> {
+    if trace.narrowing.is_some() {
+        return walk(trace, stream, observer);
+    }
+    let share = (cores() as f64 * stream.stored_len as f64 / trace.progress.total() as f64).round() as u64;
+    let threads = share.min(MAX_THREADS).min(stream.stored_len / MIN_BYTES_FOR_A_THREAD);
+    let mut source = Source::open(trace, stream)?;
+    let mut reading = Reading::new(trace, stream, observer);
+    relay::in_turns(threads as usize, &mut source.lines, &source.path, |chunk| reading.take(chunk))?;
+    reading.finish(trace, stream, source)
+}
+
+struct Nobody;
+
+impl Observer for Nobody {
+    type State = ();
+
+    fn leave(&mut self, _: &Piece<'_>, (): &mut (), _: &Tables<'_>) {}
+}
+
+impl Trace {
+    /// The earliest time in any stream.
+    pub(crate) fn first_tick(&self) -> Result<u64> {
+        let mut first = None;
+        for stream in &self.streams {
+            let (mut source, mut chunk) = (Source::open(self, stream)?, Chunk::default());
+            let mut nobody = Nobody;
+            let mut reading = Reading::new(self, stream, &mut nobody);
+            while reading.walker.first_tick.is_none() && chunk.read(&mut source.lines).on("read", &source.path)? {
+                chunk.tokenise();
+                reading.take(&chunk)?;
+            }
+            first = first.into_iter().chain(reading.walker.first_tick).min();
+        }
+        Ok(first.unwrap_or(0))
+    }
+}
+
+/// The events file, and then what only its side file holds.
+struct Source<'a> {
+    path: PathBuf,
+    is_missing: bool,
+    lines: Lines<io::Chain<io::Take<Box<dyn Read + Send>>, &'a [u8]>>,
+}
+
+impl<'a> Source<'a> {
+    fn open(trace: &Trace, stream: &'a Stream) -> Result<Self> {
+        let path = trace.paths.events(stream.id);
+        let file = lines::open(&path, &trace.progress).on("read", &path)?;
+        let (len, tail) = stream.view.as_ref().map_or((u64::MAX, &[][..]), |view| (view.file_len, &view.tail));
+        let is_missing = file.is_none();
+        let text = file.unwrap_or_else(|| Box::new(io::empty())).take(len).chain(tail);
+        Ok(Self { path, is_missing, lines: Lines::new(text) })
+    }
+}
+
+struct Reading<'a, 'o, O: Observer> {
+    path: PathBuf,
+    parser: Parser,
+    walker: Walker<'a, 'o, O>,
+}
+
+impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
+    fn new(trace: &'a Trace, stream: &'a Stream, observer: &'o mut O) -> Self {
+        let walker = Walker::new(Tables::new(trace, stream), stream.lanes.first().copied().unwrap_or(1), observer);
+        Self { path: trace.paths.events(stream.id), parser: Parser::default(), walker }
+    }
+
+    fn take(&mut self, chunk: &Chunk) -> Result<()> {
+        self.parser.parse(chunk, &mut self.walker).on("read", &self.path)?;
+        self.walker.observer.pause()
+    }
+
+    fn finish(mut self, trace: &Trace, stream: &Stream, source: Source<'_>) -> Result<Walked<'a>> {
+        let mut end = source.lines.end;
+        let len = end.whole_len + end.rest.len() as u64;
+        // The recorded size shows when an editor has only dropped the last newline.
+        let lacks_last_newline = stream.sealed == Some(len + 1) && !end.rest.is_empty();
+        if lacks_last_newline {
+            self.take(&Chunk::of_line(mem::take(&mut end.rest)))?;
+        }
+        let Self { path, parser, mut walker } = self;
+        let is_short = stream.sealed.is_some_and(|sealed| len + 1 < sealed) || walker.first_tick.is_none();
+        let is_cut = stream.view.is_none() && (is_short || !end.rest.trim_ascii().is_empty());
+
+        let path = path.display();
+        let mut damage = Vec::new();
+        if is_cut {
+            damage.push(format!("{path} is {}", if source.is_missing { "missing" } else { "cut short" }));
+        }
+        if parser.bad_lines > 0 {
+            let (count, offset) = (parser.bad_lines, parser.first_bad_offset);
+            damage.push(format!("{path} has lines that are not events ({count}, the first at byte {offset})"));
+        }
+        if walker.backward_times > 0 {
+            damage.push(format!("{path} has times that run backwards ({})", walker.backward_times));
+        }
+        walker.finish(stream.end);
+        walker.observer.pause()?;
+        let span = walker.first_tick.map(|first| (first, walker.tick));
+        Ok(Walked {
+            tables: walker.tables,
+            span: span.and_then(|span| trace.narrowing.as_ref().map_or(Some(span), |narrowing| narrowing.clip(span))),
+            skipped: walker.skipped,
+            len: end.whole_len,
+            is_cut,
+            lacks_last_newline,
+            damage,
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! A trace in other tools' formats. Memory does not grow with the number of calls.
+
+mod chrome;
+mod csv;
+mod folded;
+mod parquet;
+mod rows;
+mod speedscope;
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::summary::{Detail, Summary, Warning};
+use crate::trace::Trace;
+
+/// What to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Chrome's Trace Event JSON, for Perfetto.
+    Chrome,
+    /// speedscope's JSON, with a profile for each lane.
+    Speedscope,
+    /// Folded stacks with nanoseconds of self time, for flame graphs.
+    Folded,
+    /// A row for each call.
+    Csv,
+    /// The same rows, typed and compressed.
+    Parquet,
+}
+
+/// Writes the trace to `out`, which messages call `name`. Returns what looks wrong in the trace.
+pub fn export(trace: &Trace, format: Format, out: &mut (dyn Write + Send), name: &Path) -> Result<Vec<Warning>> {
+    let tree_levels = (format == Format::Folded).then_some(folded::MAX_LEVELS);
+    let summary = Summary::with_tree_levels(trace, &Detail::default(), tree_levels)?;
+    let mut output = Output { out, name, text: Vec::new() };
+    match format {
+        Format::Chrome => chrome::write(trace, &summary, &mut output)?,
+        Format::Speedscope => speedscope::write(trace, &summary, &mut output)?,
+        Format::Folded => folded::write(&summary, &mut output)?,
+        Format::Csv => csv::write(trace, &mut output)?,
+        Format::Parquet => parquet::write(trace, &mut output)?,
+    }
+    output.drain()?;
+    Ok(summary.warnings)
+}
+
+struct Output<'a> {
+    out: &'a mut (dyn Write + Send),
+    name: &'a Path,
+    /// What has not been written yet. Adding to it cannot fail.
+    text: Vec<u8>,
+}
+
+impl Output<'_> {
+    fn put(&mut self, text: impl Display) {
+        let _ = write!(self.text, "{text}");
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        self.out.write_all(&self.text).map_err(|cause| cannot_write(self.name, cause))?;
+        self.text.clear();
+        Ok(())
+    }
+
+    fn drain_if_full(&mut self) -> Result<()> {
+        if self.text.len() < 1 << 20 { Ok(()) } else { self.drain() }
+    }
+}
+
+fn cannot_write(name: &Path, cause: impl Display) -> Error {
+    Error::about(name, format!("cannot write the export: {cause}"))
+}
+
+/// As a JSON string.
+fn quoted(text: &impl ToString) -> String {
+    serde_json::Value::String(text.to_string()).to_string()
+}
+
+/// What a viewer calls the trace.
+fn title(trace: &Trace) -> String {
+    quoted(&trace.base().file_name().unwrap_or_default().display())
+}

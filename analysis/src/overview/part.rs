@@ -1,0 +1,154 @@
+//! The second pass over one stream, which fills in what the summary has planned.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use ppamltracer_core::store::definitions::Kind;
+
+use super::charts::{Histogram, STEPS, Series};
+use super::timeline::{Block, Timeline};
+use super::{MAX_CHARTED_PHASES, MAX_COUNTER_LANES, MAX_COUNTERS, MAX_DEPTH, MAX_LANES, PhaseCharts};
+use crate::calls::{Entry, Exit, Observer, Piece, Values};
+use crate::name::Name;
+use crate::summary::Summary;
+use crate::table::{Tables, slot};
+use crate::trace::Trace;
+
+/// Calls' values are kept in a trace with up to this fraction of the blocks, and cut to this length.
+const NOTED_FRACTION: usize = 4;
+const MAX_NOTE_BYTES: usize = 80;
+
+/// What the first pass has settled.
+pub struct Plan<'a> {
+    origin: u64,
+    pub span: (u64, u64),
+    phases: HashMap<&'a Name, usize>,
+    pub empty_charts: Vec<PhaseCharts>,
+    /// The lanes to draw, and their ranks.
+    pub lanes: HashMap<&'a Name, usize>,
+    pub counters: Vec<&'a Name>,
+    has_notes: bool,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(trace: &Trace, summary: &'a Summary, max_blocks: usize) -> Self {
+        let to_ticks = |ns: u64| (ns as f64 * trace.ticks_per_second as f64 / 1e9).round() as u64;
+        let charted = summary.phases.iter().take(MAX_CHARTED_PHASES);
+        let histograms =
+            charted.map(|phase| Histogram::new(to_ticks(phase.durations.min_ns), to_ticks(phase.durations.max_ns)));
+        let lanes = summary.lanes.iter().flatten().take(MAX_LANES);
+        let mut counters: Vec<_> = summary.counters.iter().collect();
+        counters.sort_by_key(|counter| Reverse(counter.samples));
+        let calls: u64 = summary.phases.iter().map(|phase| phase.calls).sum();
+        Self {
+            origin: summary.origin,
+            span: (summary.span.0.saturating_sub(summary.origin), summary.span.1.saturating_sub(summary.origin)),
+            phases: summary.phases.iter().enumerate().map(|(index, phase)| (&phase.name, index)).collect(),
+            empty_charts: histograms.map(|histogram| PhaseCharts { histogram, series: Series::default() }).collect(),
+            lanes: lanes.enumerate().map(|(rank, lane)| (&lane.name, rank)).collect(),
+            counters: counters.into_iter().take(MAX_COUNTERS).map(|counter| &counter.name).collect(),
+            has_notes: calls <= (max_blocks / NOTED_FRACTION) as u64,
+        }
+    }
+
+    #[inline]
+    fn step_at(&self, tick: u64) -> usize {
+        let (from, to) = self.span;
+        let fraction = tick.saturating_sub(self.origin).saturating_sub(from) as f64 / (to - from).max(1) as f64;
+        ((fraction * STEPS as f64) as usize).min(STEPS - 1)
+    }
+}
+
+/// One stream's part of the overview.
+pub struct Part<'a> {
+    plan: &'a Plan<'a>,
+    /// By the stream's indexes: each phase's index in the summary, and each lane's depth if it is drawn.
+    phases: Vec<Option<Option<usize>>>,
+    depths: Vec<Option<Option<usize>>>,
+    drawn_lanes: usize,
+    pub timeline: Timeline,
+    pub charts: Vec<Option<PhaseCharts>>,
+    pub counters: BTreeMap<(usize, usize), Series>,
+    pub lacks_depth: bool,
+    pub lacks_series: bool,
+}
+
+impl<'a> Part<'a> {
+    pub fn new(plan: &'a Plan<'a>, blocks: usize) -> Self {
+        Self {
+            plan,
+            phases: Vec::new(),
+            depths: Vec::new(),
+            drawn_lanes: 0,
+            timeline: Timeline::new(blocks),
+            charts: vec![None; plan.empty_charts.len()],
+            counters: BTreeMap::new(),
+            lacks_depth: false,
+            lacks_series: false,
+        }
+    }
+
+    #[inline]
+    fn note(&self, note: &mut String, values: &Values, tables: &Tables<'_>) {
+        for (key, datum) in values.iter().filter(|_| self.plan.has_notes) {
+            *note += &format!("{}{} = {datum}", if note.is_empty() { "" } else { ", " }, tables.name(Kind::Key, *key));
+            if let Some((end, _)) = note.char_indices().find(|&(at, _)| at > MAX_NOTE_BYTES) {
+                note.replace_range(end.., "…");
+            }
+        }
+    }
+}
+
+impl Observer for Part<'_> {
+    /// The call's note.
+    type State = String;
+
+    #[inline]
+    fn enter(&mut self, entry: &Entry<'_>, _: bool, note: &mut String, tables: &Tables<'_>) {
+        let depth = slot(&mut self.depths, entry.lane).get_or_insert_with(|| {
+            let is_busy = self.plan.lanes.contains_key(tables.name(Kind::Lane, entry.lane));
+            self.drawn_lanes += usize::from(is_busy);
+            // Many lanes may share a name. One too many shows that some are left out.
+            (is_busy && self.drawn_lanes <= MAX_LANES + 1).then_some(0)
+        });
+        *depth = depth.map(|depth| depth + 1);
+        self.note(note, entry.values, tables);
+    }
+
+    #[inline]
+    fn leave(&mut self, piece: &Piece<'_>, note: &mut String, tables: &Tables<'_>) {
+        let plan = self.plan;
+        let depth = self.depths[piece.lane].as_mut().and_then(Option::as_mut).map(|depth| {
+            *depth -= 1;
+            *depth
+        });
+        let look_up = || plan.phases.get(tables.name(Kind::Phase, piece.phase)).copied();
+        let Some(phase) = *slot(&mut self.phases, piece.phase).get_or_insert_with(look_up) else { return };
+        if let Some(charts) = self.charts.get_mut(phase).filter(|_| piece.exit != Exit::Continued) {
+            let charts = charts.get_or_insert_with(|| plan.empty_charts[phase].clone());
+            charts.histogram.add(piece.end - piece.call_start);
+            charts.series.add(plan.step_at(piece.call_start), (piece.end - piece.call_start) as f64);
+        }
+        self.lacks_depth |= depth >= Some(MAX_DEPTH);
+        if let Some(depth) = depth.filter(|&depth| depth < MAX_DEPTH) {
+            self.note(note, piece.values, tables);
+            if piece.exit.is_unfinished() {
+                note.insert_str(0, if note.is_empty() { "unfinished" } else { "unfinished; " });
+            }
+            let (start, end) = (piece.start.saturating_sub(plan.origin), piece.end.saturating_sub(plan.origin));
+            let note = (!note.is_empty()).then(|| note.as_str().into());
+            self.timeline.add(piece.lane, depth, Block::new(start, end, phase, note));
+        }
+    }
+
+    fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'_>) {
+        let name = tables.name(Kind::Counter, counter);
+        let Some(counter) = self.plan.counters.iter().position(|&charted| charted == name) else { return };
+        let lanes = || self.counters.range((counter, 0)..=(counter, usize::MAX)).count();
+        if !self.counters.contains_key(&(counter, lane)) && lanes() == MAX_COUNTER_LANES {
+            self.lacks_series = true;
+        } else if value.is_finite() {
+            self.counters.entry((counter, lane)).or_default().add(self.plan.step_at(tick), value);
+        }
+    }
+}

@@ -1,0 +1,90 @@
+"""The commands that read, beside the tools that they replace."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+from rows import Row, at_most, clean_environment
+
+CALLS = 10_000_000
+SHAPES = {"plain": "one phase in a loop", "nested": "nested and irregular", "nested-ns": "the same in nanoseconds"}
+
+
+def run(folder: str, *command: str) -> None:
+    subprocess.run(command, cwd=folder, env=clean_environment(), capture_output=True, check=True)
+
+
+def best_seconds(folder: str, commands: list[list[str]], rounds: int) -> list[float]:
+    """The commands take turns."""
+
+    def seconds(command: list[str]) -> float:
+        started = time.perf_counter()
+        run(folder, *command)
+        return time.perf_counter() - started
+
+    return [min(times) for times in zip(*([seconds(command) for command in commands] for _ in range(rounds)))]
+
+
+def peak_megabytes(folder: str, *command: str) -> float:
+    run(folder, "/usr/bin/time", "-f", "%M", "-o", "peak", *command)
+    return int(Path(folder, "peak").read_text()) * 1024 / 1e6
+
+
+def seconds_to_open(page_file: Path, rounds: int) -> float:
+    """From asking a new tab for the page until its first frame is drawn."""
+    quiet = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    times = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        for _ in range(rounds):
+            page, started = browser.new_page(), time.perf_counter()
+            page.goto(page_file.as_uri())
+            page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+            times.append(time.perf_counter() - started)
+            page.close()
+    return max(times)
+
+
+def times_faster(what: str, ns: float | None, factor: float, peer: str, least: float) -> Row:
+    return Row(what, ns, f"{factor:.1f}× as fast as `{peer}`", f"at least {least:g}", factor >= least)
+
+
+def shape_rows(folder: str, program: str, shape: str, rounds: int) -> Iterator[Row]:
+    run(folder, program, shape, str(CALLS))
+    theirs = ["otfprofile", "--notex", "--csv", "-i", "trace", "-o", "result"]
+    our_time, their_time = best_seconds(folder, [["ppamltracer", "summary", "trace"], theirs], rounds)
+    what = f"**`summary`** of 10,000,000 calls: {SHAPES[shape]}"
+    yield times_faster(what, our_time * 1e9 / CALLS, their_time / our_time, "otfprofile", 10)
+
+
+def scaling_rows(folder: str, program: str, rounds: int) -> Iterator[Row]:
+    commands = []
+    for calls in [CALLS, 10 * CALLS]:
+        Path(folder, str(calls)).mkdir()
+        run(f"{folder}/{calls}", program, "nested", str(calls))
+        commands.append(["ppamltracer", "summary", str(calls)])
+    small, large = best_seconds(folder, commands, rounds)
+    memory, more_memory = (peak_megabytes(folder, *command) for command in commands)
+    yield at_most("Its memory, nested", None, memory, 100, " MB")
+    yield at_most("Ten times the calls", large * 1e8 / CALLS, large / small, 11, "× the time")
+    yield at_most("Their memory", None, more_memory - memory, 1, " MB more")
+
+
+def page_rows(folder: str, rounds: int) -> Iterator[Row]:
+    (writing,) = best_seconds(folder, [["ppamltracer", "report", "trace", "-o", "page.html"]], 1)
+    page = Path(folder, "page.html")
+    yield at_most("**`report`** of those calls", writing * 1e9 / CALLS, page.stat().st_size / 1e6, 10, " MB")
+    yield at_most("Opening it in Chromium, at worst", None, seconds_to_open(page, rounds), 2, " s")
+
+
+def rows(program: str, rounds: int) -> list[Row]:
+    rounds = max(1, rounds // 5)
+    with tempfile.TemporaryDirectory() as folder:
+        found = [row for shape in SHAPES for row in shape_rows(folder, program, shape, rounds)]
+        return [*found, *page_rows(folder, rounds), *scaling_rows(folder, program, rounds)]

@@ -1,0 +1,138 @@
+"""`compare` and `bench`. analysis/tests/simulation.rs measures their error rates."""
+
+import json
+import math
+import random
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy
+import pytest
+from scipy import stats
+from support import ROOT, environment, files, on_a_terminal, run, write_runs
+
+BOTH = ["--before", "old", "--after", "new"]
+
+
+def compare(*options, code=0):
+    result = json.loads(run("ppamltracer", "compare", "--json", *options, code=code).stdout)
+    return result, {phase["name"]: phase for phase in result["phases"]}
+
+
+@pytest.fixture
+def runs():
+    noise = random.Random(1).gauss
+
+    def totals(**means):
+        return {name: round(mean * (1 + noise(0, 0.2 if name == "noisy" else 0.01))) for name, mean in means.items()}
+
+    sides = {
+        "old": [totals(slow=50_000, fast=40_000, same=30_000, noisy=20_000, gone=10_000) for _ in range(10)],
+        "new": [totals(slow=60_000, fast=20_000, same=30_300, noisy=22_000, fresh=5000) for _ in range(10)],
+    }
+    for folder, side in sides.items():
+        write_runs(folder, side)
+    return sides
+
+
+def trimmed(logs):
+    """The mean, deviation and count with which Welch's test becomes Yuen's."""
+    kept = len(logs) * 4 // 5
+    deviation = stats.mstats.winsorize(numpy.array(logs), (0, 0.2)).std() * math.sqrt(len(logs) / (kept - 1))
+    return stats.mstats.trimmed_mean(logs, (0, 0.2)), deviation, kept
+
+
+def test_each_verdict_and_scipy_agrees_with_the_intervals(runs):
+    result, phases = compare(*BOTH)
+    verdicts = dict(slow="slower", fast="faster", same="same", noisy="unclear", gone="removed", fresh="added")
+    assert {name: phase["verdict"] for name, phase in phases.items()} == verdicts
+    assert (result["format"], result["before_runs"], result["after_runs"]) == (1, 10, 10)
+    assert phases["noisy"]["runs_needed"] > 10 and phases["gone"]["ratio"] is None
+    for name in ["slow", "fast", "same", "noisy"]:
+        after, before = (trimmed([math.log(totals[name]) for totals in runs[side]]) for side in ["new", "old"])
+        for end in ["low", "high"]:
+            shifted = after[0] - math.log(phases[name][end]), *after[1:]
+            # Four phases and the wall time share the risk.
+            assert stats.ttest_ind_from_stats(*shifted, *before, equal_var=False).pvalue == pytest.approx(0.04 / 5)
+
+
+def test_the_gate_fails_only_above_its_limit(runs):
+    done = run("ppamltracer", "compare", *BOTH, "--fail-above", "10", code=3)
+    assert (
+        re.search(r'"slow" is (19|20)\.\d% slower', done.stderr)
+        and "noisy" not in done.stderr
+        and "slower" in done.stdout
+    )
+    compare(*BOTH, "--fail-above", "25%")
+    assert compare(*BOTH, "--tolerance", "30")[1]["slow"]["verdict"] == "same"
+
+
+def test_one_run_is_unclear_however_many_of_its_files_are_named(runs):
+    one_each = ["--before", *Path("old").glob("0.*"), "--after", *Path("new").glob("0.*"), "--fail-above", "1"]
+    result, phases = compare(*one_each)
+    assert phases["slow"]["ratio"] == pytest.approx(runs["new"][0]["slow"] / runs["old"][0]["slow"])
+    assert [phases["slow"][field] for field in ["low", "verdict", "runs_needed"]] == [None, "unclear", 10]
+    assert "--fail-above can find nothing" in result["warnings"][0]
+    assert "at least 3 runs a side" in run("ppamltracer", "compare", *one_each).stdout
+
+
+def test_phases_shorter_than_a_tick_are_not_called_the_same():
+    write_runs("old", [{"a": 0, "b": 1000}] * 10)
+    write_runs("new", [{"a": 0, "b": 1000}] * 10)
+    assert {name: phase["verdict"] for name, phase in compare(*BOTH)[1].items()} == {"a": "unclear", "b": "same"}
+
+
+def test_a_damaged_run_is_named(runs):
+    Path("new/3.1.events").write_text("1\n*1\nE")
+    assert "new/3 is incomplete" in run("ppamltracer", "compare", *BOTH).stderr
+
+
+def test_markdown_keeps_names_literal():
+    for folder in ["old", "new"]:
+        write_runs(folder, [{"a|b `c` @team <img>": 100}])
+    lines = run("ppamltracer", "compare", *BOTH, "--markdown").stdout.splitlines()
+    assert lines[4].startswith("| `` a\\|b `c` @team <img> `` | 100 µs | 100 µs | 1.000× |")
+
+
+def test_bench_alternates_after_a_warm_up_and_keeps_the_traces(driver):
+    commands = [f"echo {side} >>order; echo noise; {driver.path} many_calls {side}" for side in [1, 2]]
+    done = run("ppamltracer", "bench", "--runs", "3", "--warmup", "2", "--keep", "runs", "--json", *commands)
+    result = json.loads(done.stdout)
+    assert Path("order").read_text().split() == ["1", "2"] * 5 and done.stderr == ""
+    assert [result["phases"][0][side]["calls"] for side in ["before", "after"]] == [1, 2]
+    assert compare("--before", "runs/before", "--after", "runs/after")[0] == result
+    assert "holds earlier runs" in run("ppamltracer", "bench", "--keep", "runs", *commands, code=1).stderr
+    assert "running" in on_a_terminal("ppamltracer", "bench", "--runs", "1", *commands)
+
+
+def test_bench_stops_at_a_command_that_fails_or_writes_no_trace():
+    message = run("ppamltracer", "bench", "echo why >&2; exit 4", "true", code=1).stderr
+    assert "why\n" in message and "exit code 4" in message
+    assert "`true` wrote no trace" in run("ppamltracer", "bench", "true", "true", code=1).stderr
+
+
+def test_an_interrupted_bench_leaves_no_files():
+    Path("tmp").mkdir()
+    run("mkfifo", "started")
+    command = ["ppamltracer", "bench", "echo >started; exec sleep 60", "true"]
+    with subprocess.Popen(command, env=environment({"TMPDIR": Path("tmp").absolute()})) as bench:
+        Path("started").read_text()
+        bench.send_signal(signal.SIGTERM)
+    assert bench.returncode == 1 and files("tmp") == []
+
+
+def optimisation(*options):
+    result = json.loads(run(ROOT / "examples" / "run", "compare", "--json", *options, timeout=900).stdout)
+    return next(phase for phase in result["phases"] if phase["name"] == "log-density")
+
+
+def test_the_optimised_sampler_takes_the_same_path():
+    phase = optimisation("--runs", "1", "--warmup", "0")
+    assert phase["before"]["calls"] == phase["after"]["calls"] > 20_000
+
+
+@pytest.mark.slow
+def test_the_optimisation_of_the_sampler_is_detected():
+    assert optimisation("--runs", "20")["verdict"] == "faster"
