@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -83,8 +84,27 @@ def page_rows(folder: str, rounds: int) -> Iterator[Row]:
     yield at_most("Opening it in Chromium, at worst", None, seconds_to_open(page, rounds), 2, " s")
 
 
-def rows(program: str, rounds: int) -> list[Row]:
-    rounds = max(1, rounds // 5)
+def cache_rows(folder: str, rounds: int) -> Iterator[Row]:
+    options = ["--tool=callgrind", "--cache-sim=yes", "--dump-instr=yes", "--callgrind-out-file=profile"]
+    run(folder, "valgrind", *options, sys.executable, "-c", "import asyncio, decimal, json, sqlite3, ssl, unittest")
+    megabytes = Path(folder, "profile").stat().st_size / 1e6
+    assert megabytes >= 2, "the profile is too small to count"
+    ours, theirs = best_seconds(
+        folder, [["ppamltracer", "cache", "profile"], ["callgrind_annotate", "profile"]], rounds
+    )
+    yield times_faster(
+        f"**`cache`** of CPython's {megabytes:.1f} MB profile", None, theirs / ours, "callgrind_annotate", 20
+    )
+
+
+def phase_rows(folder: str, matrix: str) -> Iterator[Row]:
+    (seconds,) = best_seconds(folder, [["ppamltracer", "cache", "--run", "--", matrix, "1000000"]], 1)
+    yield at_most("**`cache --run`** of the matrix example with 1,000,000 calls", seconds * 1e3, seconds, 60, " s")
+
+
+def rows(built: str, rounds: int) -> list[Row]:
+    program, rounds = f"{built}/calls", max(1, rounds // 5)
     with tempfile.TemporaryDirectory() as folder:
         found = [row for shape in SHAPES for row in shape_rows(folder, program, shape, rounds)]
-        return [*found, *page_rows(folder, rounds), *scaling_rows(folder, program, rounds)]
+        found += [*page_rows(folder, rounds), *scaling_rows(folder, program, rounds)]
+        return [*found, *cache_rows(folder, rounds), *phase_rows(folder, f"{built}/matrix")]

@@ -194,7 +194,7 @@ def main() -> int:
             f"GHC {version_of('ghc', '--version')}",
             lambda: haskell_rows(f"{arguments.built}/Calls", arguments.rounds),
         ),
-        "reading": ("Reading, by the call", lambda: reading.rows(f"{arguments.built}/calls", arguments.rounds)),
+        "reading": ("Reading, by the call", lambda: reading.rows(arguments.built, arguments.rounds)),
     }
     all_met = True
     for title, measure_rows in (table for name, table in tables.items() if name in (arguments.only or tables)):

@@ -1,5 +1,6 @@
 """seeds.py TARGET FOLDER: writes the inputs that a fuzz target starts from."""
 
+import gzip
 import sys
 import tarfile
 import zlib
@@ -32,6 +33,45 @@ def traces() -> Iterator[bytes]:
         yield from (bytes([choice, 2, 200]) + b"~".join(files) for files in samples)
 
 
+CACHEGRIND = b"""desc: D1 cache: 32768 B, 64 B, 8-way associative
+cmd: ./a
+events: Ir Dr D1mr Dw D1mw
+fl=./a/../b.c
+fn=f::h0123456789abcdef
+1 5 . 1
+0 -2 3
+summary: 3 3 1
+"""
+CALLGRIND = b"""# callgrind format
+creator: callgrind-3.19.0
+part: 1
+desc: Trigger: Client Request: ppamltracer phase name=a%20b
+positions: instr line
+events: Ir Dr Dw D1mr D1mw D2mr D2mw
+summary: 0
+ob=(1) /bin/sh
+fl=(0) /x/a.c
+fn=(1) (below main)
+0x4580 3 1 1
+fi=(2) b.h
++4 -1 2 0 1 0 1
+cob=(2) ???
+cfi=(0)
+cfn=(3) g'2
+calls=1 0x10 +3
+* * 9 9
+jcnd=1/2 +3 *
+* *
+fe=(0)
+totals: 3 1 1 0 1
+"""
+
+
+def profiles() -> Iterator[bytes]:
+    for sample in [CACHEGRIND, CALLGRIND, CALLGRIND.replace(b"totals", b"#").replace(b"creator", b"#")]:
+        yield from [sample, gzip.compress(sample), sample + b"~" + sample.replace(b"/x/", b"/y/")]
+
+
 if __name__ == "__main__":
-    for number, seed in enumerate({"trace": traces}[sys.argv[1]]()):
+    for number, seed in enumerate({"trace": traces, "profile": profiles}[sys.argv[1]]()):
         Path(sys.argv[2], f"seed-{number}").write_bytes(seed)

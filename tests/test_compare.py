@@ -84,6 +84,21 @@ def test_phases_shorter_than_a_tick_are_not_called_the_same():
     assert {name: phase["verdict"] for name, phase in compare(*BOTH)[1].items()} == {"a": "unclear", "b": "same"}
 
 
+def test_a_run_without_a_phase_counts_as_taking_no_time():
+    write_runs("old", [{"a": 9, "gc": 1000 + i} for i in range(9)] + [{"a": 9}])
+    write_runs("new", [{"a": 9, "gc": 3000 + i} for i in range(9)] + [{"a": 9}])
+    phase = compare(*BOTH, "--fail-above", "10", code=3)[1]["gc"]
+    assert 800_000 < phase["before"]["total_ns"] < 1_000_000 and phase["ratio"] == pytest.approx(3, rel=0.01)
+
+
+def test_runs_that_prove_little_are_pointed_out():
+    write_runs("old", [{"a": 100}] * 9 + [{"a": 900}])
+    write_runs("new", [{}] * 3)
+    warnings = ["1 of the 10 earlier runs took over twice the typical time", "3 of the 3 later runs had no calls"]
+    assert compare(*BOTH)[0]["warnings"] == warnings
+    assert "old/0 is on both sides" in compare("--before", "old", "--after", "old/0")[0]["warnings"]
+
+
 def test_a_damaged_run_is_named(runs):
     Path("new/3.1.events").write_text("1\n*1\nE")
     assert "new/3 is incomplete" in run("ppamltracer", "compare", *BOTH).stderr

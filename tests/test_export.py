@@ -149,12 +149,40 @@ def test_a_failed_export_leaves_the_old_file_and_a_closed_pipe_is_no_failure(dri
     full = limited("-f 0 && trap '' XFSZ", *command, "-o", "out")
     assert "out: cannot write the export" in run(*full, code=1).stderr
     assert "a file of a trace" in run(*command, "-o", "t.1.events", code=1).stderr
+    os.symlink("t.1.events", "link")
+    assert "a file of a trace" in run(*command, "-o", "link", code=1).stderr
+    os.remove("link")
     assert "no such folder" in run(*command, "-o", "missing/out", code=1).stderr
     assert files() == before and Path("out").read_text() == "old" and summary()["complete"]
     reader, writer = os.pipe()
     os.close(reader)
     assert subprocess.run(command, stdout=writer).returncode == 0
     os.close(writer)
+
+
+def test_an_interrupted_export_leaves_no_file_and_a_new_one_keeps_the_old_mode():
+    write_trace("t", "1\n*1\n")
+    Path("out").touch()
+    Path("out").chmod(0o666)
+    assert export("out", "--format", "csv").stat().st_mode & 0o777 == 0o666
+    Path("t.1.events").unlink()
+    os.mkfifo("t.1.events")
+    before = files()
+    with subprocess.Popen(["ppamltracer", "export", "t", "-o", "t.csv"]) as process, open("t.1.events", "w"):
+        assert len(files()) == len(before) + 1
+        process.terminate()
+        process.wait()
+    assert files() == before
+
+
+def test_a_crossed_call_that_ends_where_a_part_starts_is_not_in_it():
+    write_trace("t", "0\n*1\nE1\n5\n*1\nE2\na\n*1\nL1\nL2\nf\n*1\n")
+    assert summary("t", "--from", "10us").calls == {}
+
+
+def test_a_share_does_not_depend_on_the_phases_chosen():
+    write_trace("t", "0\n*1\nE1\n*2\nE2\n64\n*1\nL1\n*2\nL2\n")
+    assert "50.0%" in run("ppamltracer", "summary", "t", "--phase", "a").stdout
 
 
 def test_a_part_is_cut_from_the_calls_that_reach_into_it():
@@ -167,5 +195,5 @@ def test_a_part_is_cut_from_the_calls_that_reach_into_it():
     assert figures("--from", "30us") == {"c": (1, 10_000, 10_000)}
     assert figures("--to", "20us") == {"a": (1, 20_000, 10_000), "b": (1, 10_000, 10_000)}
     assert figures("--phase", "a") == {"a": figures()["a"]}
-    assert "no calls in that part" in run("ppamltracer", "summary", "t", "--from", "1h").stdout
+    assert "the trace lasts 0.00004 s" in summary("t", "--from", "1h").warnings("empty_selection")
     assert 'no phase is named "z"; it has "a"' in run("ppamltracer", "summary", "t", "--phase", "z", code=1).stderr

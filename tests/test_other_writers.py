@@ -67,6 +67,11 @@ def test_any_part_of_an_otf2_archive_is_named(part):
     assert "OTF2 archive" in run("ppamltracer", "summary", part, code=1).stderr
 
 
+def test_a_garbled_time_is_not_taken_for_a_record_to_skip():
+    write_trace("t", "10\n*1\nE1\nA0\n*1\nL1\n")
+    assert "lines that are not events (1, the first at byte 9)" in summary().warnings("damaged")
+
+
 def test_lines_and_nesting_are_read_up_to_their_limits():
     write_trace("t", "1\n*1\n" + "#" * ((16 << 20) - 1) + "\n" + "E1\n" * 2**20 + "2\n*1\n" + "L1\n" * 2**20)
     assert summary().calls == {"a": 2**20}

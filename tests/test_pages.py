@@ -124,10 +124,26 @@ def test_the_page_of_a_comparison():
     run("ppamltracer", "compare", "--before", "old", "--after", "new", "-o", "page.html")
     with opened(Path("page.html")) as page:
         page.get_by_role("button", name="ratio", exact=True).click()
-        assert column(page, "changes", 0) == [HOSTILE[0], "(wall time)", "b"]
+        assert column(page, "changes", 0) == [HOSTILE[0], "(whole trace)", "b"]
         assert column(page, "changes", 6) == ["slower", "faster", "faster"]
         page.locator("tbody tr").first.locator("circle").last.hover()
         assert "after, run 5: 2.00 ms" in page.get_by_role("tooltip").inner_text()
+
+
+def test_the_page_of_a_cache_report():
+    Path("a.c").write_text(f"int cold;\n\t{HOSTILE[0]}\nint warm;\n")
+    Path("profile").write_text(f"events: Dr Dw D1mr D1mw\nfl=a.c\nfn={HOSTILE[1]}\n2 90 0 80\nfn=g\n3 900 0 9\n")
+    run("ppamltracer", "cache", "profile", "-o", "page.html")
+    with opened(Path("page.html")) as page:
+        functions = page.locator("section", has_text="Functions")
+        assert functions.locator("td.text").all_text_contents() == [f"{HOSTILE[1]} (a.c)", "g (a.c)"]
+        functions.get_by_role("button", name="references").click()
+        assert functions.locator("td.text").first.text_content() == "g (a.c)"
+        lines = page.locator(".source tbody tr:not(.note)")
+        assert lines.nth(1).locator("td").all_text_contents() == ["90", "80", "2", f"    {HOSTILE[0]}"]
+        colours = lines.evaluate_all("(lines) => lines.map((line) => getComputedStyle(line).backgroundColor)")
+        cold, hot, warm = (float(colour.strip(")").split(",")[3]) for colour in colours)
+        assert 0 == cold < warm < hot and "simulated" in page.inner_text("body")
 
 
 def test_a_notebook_shows_the_page(trace):

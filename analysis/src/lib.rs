@@ -1,4 +1,5 @@
-//! Reads Open Trace Format traces, whether finished, running or killed, in bounded memory.
+//! Reads Open Trace Format traces, whether finished, running or killed, in bounded memory, and
+//! Valgrind's [`cache`] profiles.
 //!
 //! ```
 //! # let folder = tempfile::tempdir()?;
@@ -15,6 +16,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cache;
 mod calls;
 mod compare;
 mod error;
@@ -28,6 +30,7 @@ mod overview;
 mod progress;
 mod recover;
 mod sniff;
+pub mod source;
 mod summary;
 mod table;
 mod trace;

@@ -1,5 +1,7 @@
 //! A trace's calls one by one.
 
+use std::time::{Duration, SystemTime};
+
 use ppamltracer_core::store::definitions::Kind;
 
 use crate::calls::{Datum, Entry, Exit, Observer, Piece, walk};
@@ -87,6 +89,16 @@ impl Trace {
     pub fn is_replaced(&self) -> bool {
         let id = |trace: &Trace| trace.definitions.journal.trace.as_ref().map(|entry| entry.id);
         !Trace::at(&self.paths).is_ok_and(|now| id(&now) == id(self))
+    }
+
+    /// When its first writer opened it, or for another program's trace, when it was last written.
+    pub fn started(&self) -> Option<SystemTime> {
+        let since_1970 =
+            |zero: i64| Some(Duration::from_nanos(self.to_ns(self.first_tick().ok()?).checked_add_signed(zero)?));
+        match self.zero_epoch_ns() {
+            Some(zero) => SystemTime::UNIX_EPOCH.checked_add(since_1970(zero)?),
+            None => self.paths.master().metadata().and_then(|file| file.modified()).ok(),
+        }
     }
 
     /// Tick 0 in nanoseconds since 1970. Traces from other programs do not say.

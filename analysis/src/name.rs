@@ -1,6 +1,9 @@
 //! Text from a trace, which may be any bytes.
 
+use std::ffi::OsStr;
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
@@ -19,6 +22,11 @@ impl Name {
     /// The bytes as the program gave them.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
+    }
+
+    /// The name of a file, as a path.
+    pub fn as_path(&self) -> &Path {
+        OsStr::from_bytes(&self.0).as_ref()
     }
 
     /// The name in quotes, shortened for use in a sentence.

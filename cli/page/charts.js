@@ -20,8 +20,11 @@ const CHART_HEIGHT = 150;
 /** So many charts are drawn at once, and the rest when they come into view. */
 let eagerCharts = 16;
 
-/** @param {number | null} value */
-const shortNumber = (value) => (value === null ? '-' : String(Number(value.toPrecision(5))));
+/** Whole numbers in full, and others to seven digits. @param {number | null} value */
+function shortNumber(value) {
+  if (value === null) return 'not finite';
+  return Math.abs(value) >= 1e6 && Math.abs(value) < 1e15 ? count(Math.round(value)) : String(Number(value.toPrecision(7)));
+}
 
 /** @param {Label} label @param {Partial<uPlot.Axis>} more @returns {uPlot.Axis} */
 function axis(label, more) {
@@ -36,11 +39,14 @@ function axis(label, more) {
   };
 }
 
+/** Room for an axis's labels. @type {uPlot.Axis.Size} */
+const widest = (_, labels) => Math.max(66, ...(labels ?? []).map((label) => 18 + 7 * label.length));
+
 /** @param {Chart} chart */
 function figure({ caption, data, xLabel, yLabel, describe, options }) {
   const made = element('figure', 'chart', element('figcaption', '', caption));
   const draw = () => {
-    const axes = [axis(xLabel, { size: 26, space: 80, ...options.axes?.[0] }), axis(yLabel, { size: 66, ...options.axes?.[1] })];
+    const axes = [axis(xLabel, { size: 26, space: 80, ...options.axes?.[0] }), axis(yLabel, { size: widest, ...options.axes?.[1] })];
     const cursor = { y: false, points: { show: false } };
     const size = () => ({ width: made.clientWidth, height: CHART_HEIGHT });
     const plot = new uPlot({ ...size(), legend: { show: false }, cursor, ...options, axes }, data, made);

@@ -36,6 +36,7 @@ const percent = (part, whole) => (whole ? `${((100 * part) / whole).toFixed(1)}%
 function duration(ns, stepNs) {
   /** @type {[string, number][]} */
   const units = [['s', 1e9], ['ms', 1e6], ['µs', 1e3]];
+  if (!stepNs && ns >= 599.5e9) units.unshift(ns < 7170e9 ? ['min', 6e10] : ['h', 3.6e12]);
   const [unit, size] = units.find(([, size]) => ns >= 0.9995 * size) ?? ['ns', 1];
   const usual = Number(ns / size < 9.995) + Number(ns / size < 99.95);
   const decimals = stepNs ? Math.ceil(Math.log10(size / stepNs) - 1e-9) : usual;

@@ -16,7 +16,7 @@
  * @typedef {{facts: string, warnings: string[], notes: string[], headings: string[], tolerance: number, rows: ChangeRow[]}} Comparison
  */
 
-const PLOT_WIDTH = 190;
+const PLOT_WIDTH = 150;
 
 /** @param {string} tag @param {Record<string, string | number>} attributes @param {...Element} children */
 function shape(tag, attributes, ...children) {
@@ -75,8 +75,8 @@ function showComparison({ facts, warnings, notes, headings, tolerance, rows }) {
     show: ({ change, cells }) => [element('bdi', title === 'verdict' ? change.verdict : '', cells[index])],
   }));
   columns.push(
-    { title: 'interval, against the tolerance', value: ({ change }) => change.ratio ?? 1, show: ({ change }) => [intervalPlot(change, tolerance, reach)] },
-    { title: 'runs: before, and after below', value: ({ change }) => change.after?.total_ns ?? 0, show: ({ change }) => [runsPlot(change)] },
+    { title: 'interval', value: ({ change }) => change.ratio ?? 1, show: ({ change }) => [intervalPlot(change, tolerance, reach)] },
+    { title: 'runs (after in blue)', value: ({ change }) => change.after?.total_ns ?? 0, show: ({ change }) => [runsPlot(change)] },
   );
   header('Before and after', facts, warnings);
   section('changes', 'Total time by phase', '').append(sortableTable(columns, rows), ...notes.map((note) => element('p', 'faint', note)));

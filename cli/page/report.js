@@ -35,7 +35,7 @@ function addPhaseTable({ phases, run_ns: runNs }) {
   const figures = ['total_ns', 'self_ns', 'first_ns', 'mean_ns', 'p50_ns', 'p95_ns', 'p99_ns', 'max_ns'];
   /** @type {Column<Row>[]} */
   const columns = [
-    { title: 'phase', isText: true, value: (row) => row.name, show: (row) => [swatch(row.index), element('bdi', '', row.name)] },
+    { title: 'phase', isText: true, value: (row) => row.name, show: (row) => [swatch(row.index), element('bdi', '', row.name || '""')] },
     { title: 'calls', value: (row) => row.calls, show: (row) => count(row.calls) },
     ...figures.map((figure) => /** @type {Column<Row>} */ (
       { title: figure.replace('_ns', ''), value: (row) => row[figure], show: (row) => duration(row[figure]) }
@@ -67,7 +67,7 @@ function addDurations({ phases, overview }) {
 function addCounters({ counters, overview }) {
   /** @type {Column<CounterRow>[]} */
   const columns = [
-    { title: 'counter', isText: true, value: (row) => row.name, show: (row) => [element('bdi', '', row.name)] },
+    { title: 'counter', isText: true, value: (row) => row.name, show: (row) => [element('bdi', '', row.name || '""')] },
     { title: 'samples', value: (row) => row.samples, show: (row) => count(row.samples) },
     .../** @type {const} */ (['min', 'mean', 'max', 'last']).map((title) => /** @type {Column<CounterRow>} */ (
       { title, value: (row) => row[title], show: (row) => shortNumber(row[title]) }

@@ -220,7 +220,7 @@ class Timeline {
     pen.fillStyle = themed('panel');
     pen.fillRect(0, 0, width, AXIS_HEIGHT);
     pen.fillStyle = themed('faint');
-    const least = Math.max(1, 110 * this.nsPerPixel);
+    const least = Math.max(1, Math.max(110, 9 * duration(this.to, 100 * this.nsPerPixel).length) * this.nsPerPixel);
     const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(least))).find((step) => step >= least) ?? least;
     for (let mark = Math.ceil(this.from / step); mark * step <= this.to; mark++) {
       const x = Math.round(this.gutter + (mark * step - this.from) / this.nsPerPixel);
@@ -234,7 +234,9 @@ class Timeline {
 function fitted(pen, text, width) {
   const letters = [...text];
   const room = Math.floor((letters.length * width) / pen.measureText(text).width);
-  return room >= letters.length ? text : `${letters.slice(0, Math.max(0, room - 2)).join('')}…`;
+  // The middle goes, since long names tend to differ at their ends.
+  const half = Math.max(0, (room - 2) >> 1);
+  return room >= letters.length ? text : [...letters.slice(0, half), '…', ...letters.slice(letters.length - half)].join('');
 }
 
 /** @param {Overview} overview @param {(phase: number) => string} nameOf */

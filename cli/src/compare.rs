@@ -32,8 +32,11 @@ impl Runs {
 }
 
 pub fn compare(before: &[PathBuf], after: &[PathBuf], judging: &Judging) -> Result<u8> {
+    judging.output.as_deref().map(destination::check_page).transpose()?;
     let sides = [analysis::find_runs(before)?, analysis::find_runs(after)?];
     let (mut runs, bar) = (Runs::default(), progress::steps(sides.concat().len(), "reading"));
+    let twice = sides[0].iter().find(|base| sides[1].contains(base));
+    runs.warnings.extend(twice.map(|base| format!("{} is on both sides", base.display())));
     for (side, bases) in sides.iter().enumerate() {
         bases.iter().try_for_each(|base| runs.add(side, base).map(|()| bar.inc(1)))?;
     }
@@ -47,6 +50,15 @@ fn judge(Runs { sides: [before, after], mut warnings }: Runs, judging: &Judging)
     let comparison = Comparison::of(&before, &after, judging.tolerance.unwrap_or(default) / 100.0);
     if judging.fail_above.is_some() && before.len().min(after.len()) < MIN_RUNS {
         warnings.push(format!("--fail-above can find nothing with fewer than {MIN_RUNS} runs a side"));
+    }
+    for (side, runs, wall) in [("earlier", &before, &comparison.wall.before), ("later", &after, &comparison.wall.after)]
+    {
+        let typical_ns = wall.as_ref().map_or(0, |wall| wall.total_ns);
+        let empty = runs.iter().filter(|run| run.phases.is_empty()).count();
+        let slow = runs.iter().filter(|run| run.wall_ns / 2 > typical_ns).count();
+        for (count, fault) in [(empty, "had no calls"), (slow, "took over twice the typical time")] {
+            warnings.extend((count > 0).then(|| format!("{count} of the {} {side} runs {fault}", runs.len())));
+        }
     }
     if judging.json {
         let mut json = serde_json::to_value(&comparison)?;
@@ -73,7 +85,7 @@ fn judge(Runs { sides: [before, after], mut warnings }: Runs, judging: &Judging)
 }
 
 pub fn bench(bench: &Bench) -> Result<u8> {
-    bench.judging.output.as_deref().map(destination::check).transpose()?;
+    bench.judging.output.as_deref().map(destination::check_page).transpose()?;
     let scratch = tempfile::Builder::new().prefix("ppamltracer-").tempdir()?;
     let folders = ["before", "after"].map(|side| bench.keep.as_deref().unwrap_or(scratch.path()).join(side));
     folders.iter().try_for_each(|folder| make_empty_folder(folder))?;
@@ -114,20 +126,19 @@ fn run_quietly(supervisor: &mut Supervisor, line: &OsStr, base: &Path) -> Result
     const SHOWN_BYTES: u64 = 2000;
     let mut log = tempfile::tempfile()?;
     let mut command = Command::new("sh");
-    command.arg("-c").arg(line).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?);
+    command.arg("-c").arg(line).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
     let ending = supervisor.run(&mut command, base)?;
     if supervisor.is_interrupted {
         return Err("interrupted".into());
     }
-    if ending.code != 0 {
-        let (len, mut last_words) = (log.metadata()?.len(), Vec::new());
-        log.seek(SeekFrom::Start(len.saturating_sub(SHOWN_BYTES)))?;
-        log.read_to_end(&mut last_words)?;
-        String::from_utf8_lossy(&last_words).lines().for_each(output::note);
-        return Err(format!("`{}` failed with exit code {}", line.display(), ending.code).into());
-    }
-    if !ending.has_trace() {
-        return Err(format!("`{}` wrote no trace; {}", line.display(), crate::run::NO_TRACE_REMEDY).into());
-    }
-    ending.complete()
+    let fault = match ending.code {
+        0 if ending.has_trace() => return ending.complete(),
+        0 => format!("wrote no trace; {}", crate::run::NO_TRACE_REMEDY),
+        code => format!("failed with exit code {code}"),
+    };
+    let (len, mut last_words) = (log.metadata()?.len(), Vec::new());
+    log.seek(SeekFrom::Start(len.saturating_sub(SHOWN_BYTES)))?;
+    log.read_to_end(&mut last_words)?;
+    String::from_utf8_lossy(&last_words).lines().for_each(output::note);
+    Err(format!("`{}` {fault}", line.display()).into())
 }

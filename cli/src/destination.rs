@@ -3,9 +3,10 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::{Result, output};
+use crate::render::sheet::Sheet;
+use crate::{Result, output, signals, usage};
 
 pub fn is_stdout(path: &Path) -> bool {
     path == Path::new("-")
@@ -13,7 +14,7 @@ pub fn is_stdout(path: &Path) -> bool {
 
 /// Fails where [`write`] surely would, so that long work need not be done first.
 pub fn check(path: &Path) -> Result<()> {
-    let cause = if ppamltracer_analysis::is_trace_file(path) {
+    let cause = if [path, &followed(path)].into_iter().any(ppamltracer_analysis::is_trace_file) {
         "this is a file of a trace; choose another name"
     } else if path.is_dir() {
         "this is a folder; give a file's name"
@@ -23,6 +24,23 @@ pub fn check(path: &Path) -> Result<()> {
         return Ok(());
     };
     Err(format!("{}: {cause}", path.display()).into())
+}
+
+/// As [`check`], for a page that is written beside what is printed.
+pub fn check_page(path: &Path) -> Result<()> {
+    if is_stdout(path)
+        || path.extension().is_some_and(|ending| ["md", "json", "txt"].iter().any(|other| ending == *other))
+    {
+        return Err(usage("-o takes the name of an HTML file; redirect standard output to save the rest"));
+    }
+    check(path)
+}
+
+/// Where symbolic links lead, even if nothing is there yet.
+fn followed(path: &Path) -> PathBuf {
+    const MAX_LINKS: usize = 40;
+    let next = |link: &PathBuf| Some(folder_of(link).join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MAX_LINKS).last().unwrap_or_default()
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -41,12 +59,14 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(
     {
         return write_stream(File::options().append(true).open(path).map_err(failure)?, fill);
     }
-    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let target = followed(path);
     let mut builder = tempfile::Builder::new();
     builder.prefix("ppamltracer-").suffix(".partial");
-    builder.permissions(old.map_or(Permissions::from_mode(0o666), |old| old.permissions()));
+    builder.permissions(Permissions::from_mode(0o666));
     let mut file = builder.tempfile_in(folder_of(&target)).map_err(|cause| failure(cause.kind().into()))?;
-    fill(file.as_file_mut())?;
+    old.map(|old| file.as_file().set_permissions(old.permissions())).transpose().map_err(failure)?;
+    let partial = file.path().to_owned();
+    signals::cleaning_up(|| _ = fs::remove_file(partial), || fill(file.as_file_mut()))?;
     file.persist(&target).map_err(|cause| failure(cause.error))?;
     Ok(())
 }
@@ -59,6 +79,12 @@ pub fn write_page(path: &Path, page: &str) -> Result<()> {
         output::note(&format!("the page is {}", path.display()));
     }
     Ok(())
+}
+
+/// Gives its warnings, and writes its page if one is wanted.
+pub fn finish_sheet(sheet: &Sheet, page: Option<&Path>) -> Result<()> {
+    sheet.warnings.iter().for_each(|warning| output::warning(warning));
+    page.map_or(Ok(()), |page| write_page(page, &sheet.html()))
 }
 
 /// It is no failure if a reader such as `head` has seen enough.

@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod cache;
+mod callgrind;
 mod compare;
 mod destination;
 mod output;
@@ -10,6 +12,7 @@ mod progress;
 mod read;
 pub mod render;
 mod run;
+mod signals;
 mod supervise;
 
 use std::ffi::OsString;
@@ -56,6 +59,8 @@ fn execute(command: Command) -> Result<u8> {
         Command::Export(export) => read::export(&export)?,
         Command::Compare { before, after, judging } => return compare::compare(&before, &after, &judging),
         Command::Bench(bench) => return compare::bench(&bench),
+        Command::Cache(arguments) => return cache::cache(&arguments),
+        Command::Annotate { trace, sources, view } => read::annotate(&trace, &sources, &view)?,
         Command::Run(run) => return run::run(&run),
         Command::Recover { trace, force } => recover(&trace, force)?,
         Command::Merge { traces, output } => {

@@ -1,18 +1,18 @@
-//! The commands that read one trace: `summary`, `report` and `export`.
+//! The commands that read one trace: `summary`, `report`, `annotate` and `export`.
 
 use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use ppamltracer_analysis::{self as analysis, Format, Summary, Trace, Warning};
+use ppamltracer_analysis::{self as analysis, Detail, Format, Summary, Trace, Warning};
 
-use crate::arguments::{Export, Part, View};
+use crate::arguments::{Export, Part, SourceView, View};
 use crate::{Result, destination, output, progress, render, usage};
 
 /// About 5 MB of timeline.
 const REPORT_BLOCKS: usize = 150_000;
 
 fn open(trace: &Path, part: &Part) -> Result<Trace> {
-    if part.from.unwrap_or(0) >= part.to.unwrap_or(u64::MAX) {
+    if part.to.is_some_and(|to| to <= part.from.unwrap_or(0)) {
         return Err(usage("--to must be later than --from"));
     }
     let mut trace = Trace::open(trace)?;
@@ -45,8 +45,19 @@ pub fn report(trace: &Path, part: &Part, file: Option<&Path>) -> Result<()> {
     destination::write_page(file.unwrap_or(beside.as_ref()), &page)
 }
 
+pub fn annotate(trace: &Path, named: &[PathBuf], view: &SourceView) -> Result<()> {
+    view.output.as_deref().map(destination::check_page).transpose()?;
+    let trace = Trace::open(trace)?;
+    let summary = progress::reading(&trace, || Summary::of(&trace, &Detail::default()))?;
+    let sources = view.sources(named, trace.base().parent().into_iter(), trace.started());
+    let sheet = render::annotation::sheet(&summary, trace.base(), &sources);
+    output::result(&sheet.text(), false)?;
+    destination::finish_sheet(&sheet, view.output.as_deref())
+}
+
 pub fn export(Export { trace, format, output: file, part }: &Export) -> Result<()> {
-    let format = format.or_else(|| format_of(file)).ok_or_else(|| usage("choose a --format"))?;
+    let choices = "choose a --format: chrome, speedscope, folded, csv or parquet";
+    let format = format.or_else(|| format_of(file)).ok_or_else(|| usage(choices))?;
     if format == Format::Parquet && destination::is_stdout(file) && io::stdout().is_terminal() {
         return Err(usage("Parquet is not text; give a file with -o"));
     }

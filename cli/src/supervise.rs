@@ -10,10 +10,10 @@ use ppamltracer_analysis as analysis;
 use ppamltracer_core::store::{Death, random_id, run_id_from_environment};
 use ppamltracer_core::variable;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT};
 use signal_hook::iterator::Signals;
 
-use crate::{Result, output};
+use crate::{Result, output, signals};
 
 /// How long descendants that outlive the command get to open the trace. They may be daemons.
 const GRACE: Duration = Duration::from_secs(2);
@@ -54,7 +54,7 @@ impl Supervisor {
         #[cfg(target_os = "linux")]
         let _ = process::set_child_subreaper(Some(process::getpid()));
         Ok(Self {
-            signals: Signals::new(heeded_signals())?,
+            signals: Signals::new(signals::ending().into_iter().chain([SIGCHLD]))?,
             resolution: resolution.map(str::to_owned),
             is_interrupted: false,
         })
@@ -123,19 +123,8 @@ impl Supervisor {
 /// So that long work afterwards can be interrupted.
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        for signal in heeded_signals().into_iter().filter(|&signal| signal != SIGCHLD) {
-            let _ = signal_hook::flag::register_conditional_default(signal, std::sync::Arc::new(true.into()));
-        }
+        signals::restore();
     }
-}
-
-const ENDING_SIGNALS: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
-
-/// Catching a signal that we were told to ignore, as by `nohup`, would un-ignore it for the program.
-fn heeded_signals() -> Vec<i32> {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ENDING_SIGNALS.into_iter().filter(|signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0).chain([SIGCHLD]).collect()
 }
 
 /// The terminal sends those to the child itself.

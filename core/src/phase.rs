@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 
 use crate::clock::Interval;
 use crate::error::Result;
-use crate::record::{SpanId, Spread, local};
+use crate::record::{Boundary, SpanId, Spread, local};
 use crate::store::definitions::Kind;
 use crate::store::encode::Tag;
 use crate::tracer::{Handle, check_name};
@@ -93,7 +93,7 @@ impl Phase {
         if quick || self.tracer.is_disabled() {
             Ok(())
         } else {
-            local::record(self.tracer, move |seat| seat.start(self.tag, values))
+            local::record_boundary(self.tracer, Boundary::Start(self, None), move |seat| seat.start(self.tag, values))
         }
     }
 
@@ -107,7 +107,7 @@ impl Phase {
         if quick || self.tracer.is_disabled() {
             Ok(())
         } else {
-            local::record(self.tracer, move |seat| seat.stop(self.tag, values))
+            local::record_boundary(self.tracer, Boundary::Stop(self, None), move |seat| seat.stop(self.tag, values))
         }
     }
 
@@ -156,7 +156,9 @@ impl Phase {
         };
         let id = match quick {
             Some(id) => id,
-            None => local::record(self.tracer, move |seat| seat.recorder().begin(seat.spread, self.tag, lane, values))?,
+            None => local::record_boundary(self.tracer, Boundary::Begin(self), move |seat| {
+                seat.recorder().begin(seat.spread, self.tag, lane, values)
+            })?,
         };
         Ok(Span { tracer: self.tracer, id })
     }
@@ -246,7 +248,7 @@ impl Span {
         if quick.is_some() || tracer.is_disabled() {
             Ok(())
         } else {
-            local::record(tracer, move |seat| seat.recorder().end(id, values))
+            local::record_boundary(tracer, Boundary::End(id), move |seat| seat.recorder().end(id, values))
         }
     }
 
@@ -310,7 +312,9 @@ impl Task {
         if quick.is_some() || tracer.is_disabled() {
             Ok(())
         } else {
-            local::record(tracer, move |seat| seat.recorder().start_task(self.id, tag, values))
+            local::record_boundary(tracer, Boundary::Start(self.phase, Some(self.id)), move |seat| {
+                seat.recorder().start_task(self.id, tag, values)
+            })
         }
     }
 
@@ -326,7 +330,9 @@ impl Task {
         if quick.is_some() || tracer.is_disabled() {
             Ok(())
         } else {
-            local::record(tracer, move |seat| seat.recorder().stop_task(self.id, tag, values, seat.own()))
+            local::record_boundary(tracer, Boundary::Stop(self.phase, Some(self.id)), move |seat| {
+                seat.recorder().stop_task(self.id, tag, values, seat.own())
+            })
         }
     }
 }

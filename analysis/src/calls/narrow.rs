@@ -28,8 +28,6 @@ pub struct Selection {
 #[derive(Debug)]
 pub struct Narrowing {
     pub selection: Selection,
-    /// The trace's first tick.
-    pub origin: u64,
     ticks: Range<u64>,
 }
 
@@ -53,7 +51,7 @@ impl Trace {
             };
             let from = selection.from_ns.map_or(0, tick_at);
             let ticks = from..selection.to_ns.map_or(u64::MAX, tick_at).max(from);
-            self.narrowing = Some(Narrowing { selection, origin: first, ticks });
+            self.narrowing = Some(Narrowing { selection, ticks });
         }
         Ok(())
     }
@@ -65,7 +63,9 @@ impl Trace {
         let phases: BTreeSet<&Name> = all.filter(|(id, _)| id.0 == Kind::Phase).map(|(_, phase)| &phase.name).collect();
         let found = phases.get(wanted).or_else(|| phases.iter().find(|name| name.to_string() == wanted.to_string()));
         found.map(|&name| name.clone()).ok_or_else(|| {
-            let choices: Vec<String> = phases.iter().take(20).map(|name| name.quoted()).collect();
+            const SHOWN: usize = 20;
+            let more = (phases.len() > SHOWN).then(|| format!("and {} more", phases.len() - SHOWN));
+            let choices: Vec<String> = phases.iter().take(SHOWN).map(|name| name.quoted()).chain(more).collect();
             Error::about(self.base(), format!("no phase is named {}; it has {}", wanted.quoted(), choices.join(", ")))
         })
     }
@@ -78,8 +78,8 @@ pub struct Open<S> {
     depth: usize,
     /// Those of a call that started before the stretch, until it is known to reach into it.
     values: Vec<(usize, Datum)>,
-    /// The observer has been told of an earlier piece.
-    is_known: bool,
+    /// An earlier piece was in the stretch.
+    is_inside: bool,
     call_own: u64,
     in_children: u64,
     nested: u64,
@@ -100,12 +100,14 @@ pub struct Narrowed<'a, O: Observer> {
     phases: &'a [Name],
     is_chosen: Vec<Option<bool>>,
     lanes: Vec<Lane<O::State>>,
+    /// The self time, within the stretch, of the phases that are not chosen.
+    pub left_out: u64,
 }
 
 impl<'a, O: Observer> Narrowed<'a, O> {
     pub fn new(narrowing: &'a Narrowing, observer: &'a mut O) -> Self {
         let (ticks, phases) = (narrowing.ticks.clone(), &narrowing.selection.phases);
-        Self { observer, ticks, phases, is_chosen: Vec::new(), lanes: Vec::new() }
+        Self { observer, ticks, phases, is_chosen: Vec::new(), lanes: Vec::new(), left_out: 0 }
     }
 
     fn is_chosen(&mut self, phase: usize, tables: &Tables<'_>) -> bool {
@@ -119,10 +121,10 @@ impl<'a, O: Observer> Narrowed<'a, O> {
             if self.is_chosen(self.lanes[lane].calls[index].phase, tables) {
                 let call = &mut self.lanes[lane].calls[index];
                 let entry = Entry { lane, phase: call.phase, tick, depth: call.depth, values: &call.values };
-                self.observer.enter(&entry, call.is_known, &mut call.state, tables);
-                call.is_known = true;
+                self.observer.enter(&entry, call.is_inside, &mut call.state, tables);
                 call.values.clear();
             }
+            self.lanes[lane].calls[index].is_inside = true;
         }
         self.lanes[lane].inside = self.lanes[lane].calls.len();
     }
@@ -136,8 +138,10 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
         self.observer.begin(lane, tick, tables);
     }
 
-    fn enter(&mut self, entry: &Entry<'_>, _: bool, suspended: &mut Self::State, tables: &Tables<'_>) {
-        let is_inside = self.ticks.contains(&entry.tick);
+    fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, suspended: &mut Self::State, tables: &Tables<'_>) {
+        // A call from before the stretch that resumes at its start may yet end there.
+        let is_from_before = is_resumed && suspended.as_ref().is_some_and(|call| !call.is_inside);
+        let is_inside = self.ticks.contains(&entry.tick) && !(is_from_before && entry.tick == self.ticks.start);
         slot(&mut self.lanes, entry.lane);
         if is_inside {
             self.reveal(entry.lane, self.ticks.start, tables);
@@ -173,6 +177,8 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
                 let cut =
                     Piece { start, end, call_start, own, call_own: call.call_own, nested: call.nested, exit, ..*piece };
                 self.observer.leave(&cut, &mut call.state, tables);
+            } else {
+                self.left_out = self.left_out.saturating_add(own);
             }
         }
         if piece.exit == Exit::Continued {

@@ -28,6 +28,8 @@ pub struct Walked<'a> {
     pub span: Option<(u64, u64)>,
     /// Records of kinds that say nothing about time spent.
     pub skipped: u64,
+    /// The self time of phases that the selection leaves out.
+    pub left_out: u64,
     /// The length of its whole lines.
     pub len: u64,
     /// The file is missing, or ends too soon.
@@ -39,7 +41,11 @@ pub struct Walked<'a> {
 /// Reads one stream. Calls still open at its end are reported as unfinished.
 pub fn walk<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observer) -> Result<Walked<'a>> {
     match &trace.narrowing {
-        Some(narrowing) => walk_alone(trace, stream, &mut Narrowed::new(narrowing, observer)),
+        Some(narrowing) => {
+            let mut narrowed = Narrowed::new(narrowing, observer);
+            let walked = walk_alone(trace, stream, &mut narrowed)?;
+            Ok(Walked { left_out: narrowed.left_out, ..walked })
+        }
         None => walk_alone(trace, stream, observer),
     }
 }
@@ -48,7 +54,7 @@ fn walk_alone<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Obse
     let mut source = Source::open(trace, stream)?;
     let mut reading = Reading::new(trace, stream, observer);
     relay::alone(&mut source.lines, &source.path, |chunk| reading.take(chunk))?;
-    reading.finish(trace, stream, source)
+    reading.finish(stream, source)
 }
 
 /// The same, with the stream's share of the cores.
@@ -65,7 +71,7 @@ pub fn walk_in_parallel<'a>(
     let mut source = Source::open(trace, stream)?;
     let mut reading = Reading::new(trace, stream, observer);
     relay::in_turns(threads as usize, &mut source.lines, &source.path, |chunk| reading.take(chunk))?;
-    reading.finish(trace, stream, source)
+    reading.finish(stream, source)
 }
 
 struct Nobody;
@@ -129,7 +135,7 @@ impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
         self.walker.observer.pause()
     }
 
-    fn finish(mut self, trace: &Trace, stream: &Stream, source: Source<'_>) -> Result<Walked<'a>> {
+    fn finish(mut self, stream: &Stream, source: Source<'_>) -> Result<Walked<'a>> {
         let mut end = source.lines.end;
         let len = end.whole_len + end.rest.len() as u64;
         // The recorded size shows when an editor has only dropped the last newline.
@@ -158,7 +164,8 @@ impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
         let span = walker.first_tick.map(|first| (first, walker.tick));
         Ok(Walked {
             tables: walker.tables,
-            span: span.and_then(|span| trace.narrowing.as_ref().map_or(Some(span), |narrowing| narrowing.clip(span))),
+            span,
+            left_out: 0,
             skipped: walker.skipped,
             len: end.whole_len,
             is_cut,

@@ -20,6 +20,12 @@ fn kept(runs: usize, fewest: usize) -> usize {
     runs - (runs as f64 * (fewest / 5) as f64 / fewest.max(1) as f64).round() as usize
 }
 
+pub struct Timer {
+    pub tick_ns: f64,
+    /// The standard deviation that it alone adds to a run's total.
+    pub rounding_ns: f64,
+}
+
 /// One side's runs, as logarithms.
 pub struct Side {
     runs: usize,
@@ -30,18 +36,22 @@ pub struct Side {
 }
 
 impl Side {
-    /// `rounding` is the standard deviation that the timer alone adds to each of the `times`.
-    pub fn of(times: &[f64], rounding: f64, fewest_runs: usize) -> Self {
-        let mut logs: Vec<f64> = times.iter().map(|time| time.ln()).collect();
-        logs.sort_by(f64::total_cmp);
-        let (runs, kept) = (logs.len(), kept(logs.len(), fewest_runs));
+    pub fn of(times: &[u64], timer: &Timer, fewest_runs: usize, has_zeros: bool) -> Self {
+        let mut values = Vec::from_iter(times.iter().map(|&ns| if has_zeros { ns as f64 } else { (ns as f64).ln() }));
+        values.sort_by(f64::total_cmp);
+        let (runs, kept) = (values.len(), kept(values.len(), fewest_runs));
         let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
-        let (centre, slowest_kept) = (mean(&logs[..kept]), logs[kept - 1]);
-        logs[kept..].fill(slowest_kept);
-        let middle = mean(&logs);
-        let variance = logs.iter().map(|log| (log - middle).powi(2)).sum::<f64>() / (runs - 1).max(1) as f64;
+        let (mut centre, slowest_kept) = (mean(&values[..kept]), values[kept - 1]);
+        values[kept..].fill(slowest_kept);
+        let middle = mean(&values);
+        let mut variance = values.iter().map(|value| (value - middle).powi(2)).sum::<f64>() / (runs - 1).max(1) as f64;
+        // Zero has no logarithm. The mean's is taken instead, whose error is the mean's relative error.
+        if has_zeros {
+            let mean = centre.max(timer.tick_ns / 2.0);
+            (centre, variance) = (mean.ln(), variance / mean.powi(2));
+        }
         // Runs that agree to the tick are not therefore known exactly.
-        Self { runs, centre, winsorised_variance: variance.max((rounding / centre.exp()).powi(2)) }
+        Self { runs, centre, winsorised_variance: variance.max((timer.rounding_ns / centre.exp()).powi(2)) }
     }
 
     /// The variance of the centre of this many such runs, and its degrees of freedom.

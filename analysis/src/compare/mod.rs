@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::locate::locate_all;
 use crate::name::Name;
 use crate::summary::Summary;
-use estimate::{Estimate, Side};
+use estimate::{Estimate, Side, Timer};
 
 const CONFIDENCE: f64 = 0.95;
 /// The chance that any of a comparison's intervals misses. Each phase gets an equal part (Bonferroni).
@@ -99,7 +99,7 @@ pub struct Change {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Measured {
-    /// The typical total: the geometric mean without the slowest fifth of the runs.
+    /// The typical total: the mean without the slowest fifth of the runs, geometric unless one is 0.
     pub total_ns: u64,
     /// The median number of calls.
     pub calls: u64,
@@ -123,7 +123,7 @@ pub struct Comparison {
     pub tolerance: f64,
     /// The phases, the largest first.
     pub phases: Vec<Change>,
-    /// The same for the wall time of a run.
+    /// The same from each trace's first time to its last.
     pub wall: Change,
 }
 
@@ -137,7 +137,9 @@ impl Comparison {
         let risk = RISK / (earlier.intersection(&later).count() + 1) as f64;
         let fewest = before.len().min(after.len());
         let change = |name: &Name, of: &dyn Fn(&Run) -> Option<(u64, u64)>| {
-            Change::new(name.clone(), measure(before, fewest, of), measure(after, fewest, of), risk, tolerance)
+            let has_zeros = before.iter().chain(after).any(|run| of(run).is_none_or(|(_, ns)| ns == 0));
+            let [before, after] = [before, after].map(|runs| measure(runs, fewest, has_zeros, of));
+            Change::new(name.clone(), before, after, risk, tolerance)
         };
         let mut phases: Vec<Change> =
             earlier.union(&later).map(|name| change(name, &|run| run.phases.get(name).copied())).collect();
@@ -150,7 +152,7 @@ impl Comparison {
             confidence: CONFIDENCE,
             tolerance,
             phases,
-            wall: change(&Name::new("wall time"), &|run| Some((1, run.wall_ns))),
+            wall: change(&Name::new("whole trace"), &|run| Some((1, run.wall_ns))),
         }
     }
 
@@ -161,16 +163,20 @@ impl Comparison {
 }
 
 /// `None` if no run has the phase. A run without it took no time.
-fn measure(runs: &[Run], fewest: usize, of: &dyn Fn(&Run) -> Option<(u64, u64)>) -> Option<(Measured, Side)> {
+fn measure(
+    runs: &[Run],
+    fewest: usize,
+    has_zeros: bool,
+    of: &dyn Fn(&Run) -> Option<(u64, u64)>,
+) -> Option<(Measured, Side)> {
     runs.iter().find_map(of)?;
     let (mut calls, runs_ns): (Vec<u64>, Vec<u64>) = runs.iter().map(|run| of(run).unwrap_or_default()).unzip();
     calls.sort_unstable();
     let calls = calls[(calls.len() - 1) / 2].midpoint(calls[calls.len() / 2]);
     let tick_ns = runs.iter().map(|run| run.tick_ns).fold(1.0, f64::max);
-    // Zero has no logarithm, and only means less than a tick.
-    let times: Vec<f64> = runs_ns.iter().map(|&ns| (ns as f64).max(tick_ns / 2.0)).collect();
     // Rounding a call's two ends down to ticks has a variance of a sixth of a tick squared.
-    let side = Side::of(&times, tick_ns * (calls.max(1) as f64 / 6.0).sqrt(), fewest);
+    let timer = Timer { tick_ns, rounding_ns: tick_ns * (calls.max(1) as f64 / 6.0).sqrt() };
+    let side = Side::of(&runs_ns, &timer, fewest, has_zeros);
     let total_ns = if runs_ns.iter().all(|&ns| ns == 0) { 0 } else { side.centre.exp().round() as u64 };
     Some((Measured { total_ns, calls, runs_ns }, side))
 }

@@ -92,7 +92,7 @@ impl Parser {
             line.is_done().then_some(id)
         };
         Ok(match line.keyword() {
-            b"" => {
+            [] => {
                 let tick = line.number();
                 line.is_done().then(|| events.time(tick))
             }
@@ -104,10 +104,8 @@ impl Parser {
                 line.field("V", "VALUE").map(|field| events.sample(id, field.number()))
             }
             b"N" | b"NOOP" => line.is_done().then(|| events.no_op()),
-            _ => {
-                events.other();
-                Some(())
-            }
+            // The first letters of all OTF's other events. A garbled line must not pass for one.
+            [first, ..] => b"CFGMPRSTU".contains(first).then(|| events.other()),
         })
     }
 

@@ -44,11 +44,16 @@ pub fn open(path: &Path, progress: &Progress) -> io::Result<Option<Box<dyn Read 
     })
 }
 
+/// How far this many compressed bytes may expand.
+pub fn expansion_limit(stored_len: u64) -> u64 {
+    FREE_EXPANSION.max(MAX_EXPANSION.saturating_mul(stored_len))
+}
+
 struct Inflated<R>(ZlibDecoder<R>);
 
 impl<R: Read> Read for Inflated<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.0.total_out() > FREE_EXPANSION.max(MAX_EXPANSION * self.0.total_in()) {
+        if self.0.total_out() > expansion_limit(self.0.total_in()) {
             return Err(invalid(format!(
                 "its .z file grows past {} MiB and {MAX_EXPANSION} times its size; if you trust it, run otfdecompress on it",
                 FREE_EXPANSION >> 20

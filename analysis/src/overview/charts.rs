@@ -52,7 +52,7 @@ impl Series {
 /// `[step, count, min, mean, max]` for each step that has values.
 impl Serialize for Series {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let short = |value: f64| format!("{value:.6e}").parse().unwrap_or(value);
+        let short = |value: f64| format!("{value:.9e}").parse().unwrap_or(value);
         let steps = self.0.iter().enumerate().filter(|(_, step)| step.count > 0);
         serializer.collect_seq(steps.map(|(index, step)| {
             (index, step.count, short(step.min), short(step.sum / step.count as f64), short(step.max))

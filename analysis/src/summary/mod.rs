@@ -83,6 +83,9 @@ pub struct Summary {
     pub(crate) origin: u64,
     #[serde(skip)]
     pub(crate) span: (u64, u64),
+    /// The self time of the phases that the selection leaves out.
+    #[serde(skip)]
+    left_out_ns: u64,
 }
 
 /// One phase over all lanes.
@@ -140,7 +143,8 @@ impl Summary {
         let lanes = lanes::rows(&tally, trace);
         let by = detail.key.as_ref().map(|key| Groups::of(trace, key, &phases)).transpose()?;
         let warnings = warnings::all(trace, &tally, &phases, tree_levels.unwrap_or(0));
-        let span = tally.span.unwrap_or_default();
+        let clip = |span| trace.narrowing.as_ref().map_or(Some(span), |narrowing| narrowing.clip(span));
+        let span = tally.span.and_then(clip).unwrap_or_default();
         Ok(Self {
             format: 1,
             ticks_per_second: trace.ticks_per_second,
@@ -158,14 +162,15 @@ impl Summary {
             by,
             selection: trace.narrowing.as_ref().map(|narrowing| narrowing.selection.clone()),
             warnings,
-            origin: trace.narrowing.as_ref().map_or(span.0, |narrowing| narrowing.origin),
+            origin: tally.span.map_or(0, |whole| whole.0),
             span,
+            left_out_ns: trace.to_ns(tally.left_out),
         })
     }
 
     /// What shares are measured against: the wall time, or the lanes' busy time where lanes run
     /// side by side and that is more.
     pub fn run_ns(&self) -> u64 {
-        self.phases.iter().fold(0, |sum: u64, phase| sum.saturating_add(phase.self_ns)).max(self.wall_ns)
+        self.phases.iter().fold(self.left_out_ns, |sum, phase| sum.saturating_add(phase.self_ns)).max(self.wall_ns)
     }
 }

@@ -162,7 +162,9 @@ pub struct Tally {
     counters: BTreeMap<Name, CounterTally>,
     pub unmatched: BTreeMap<Option<Name>, u64>,
     pub tree: Tree,
+    /// Of the whole trace.
     pub span: Option<(u64, u64)>,
+    pub left_out: u64,
     /// Writers that have unfinished calls.
     pub interrupted: BTreeSet<u32>,
     pub damage: BTreeSet<String>,
@@ -209,6 +211,7 @@ impl Tally {
             self.tree.absorb(tree, tables);
         }
         self.span = self.span.into_iter().chain(walked.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        self.left_out = self.left_out.saturating_add(walked.left_out);
         if tables.undefined().next().is_some() {
             self.damage
                 .insert(format!("{} lacks some of the names that the events use", trace.paths.definitions().display()));

@@ -40,6 +40,8 @@ pub enum WarningKind {
     Overhead,
     /// The call tree is larger than is shown.
     TreePruned,
+    /// The selection has no calls.
+    EmptySelection,
 }
 
 impl WarningKind {
@@ -87,6 +89,7 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
         (Unfinished, unfinished(phases, !running.is_empty())),
         (UnmatchedStops, unmatched(tally)),
         (ShortCalls, short_calls(trace, tally, phases)),
+        (EmptySelection, empty_selection(trace, tally, phases)),
         (Overhead, overhead(tally, phases)),
         (TreePruned, tally.tree.is_pruned.then(|| {
             format!("the tree stops at {tree_levels} levels or {MAX_NODES} nodes; calls beyond count as their caller's own time")
@@ -163,13 +166,20 @@ fn unmatched(tally: &Tally) -> Option<String> {
     Some(format!("{stops} of {names} matched no start and counted for nothing; give each start one stop"))
 }
 
+fn empty_selection(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<String> {
+    let seconds = trace.to_ns(tally.span.map_or(0, |(first, last)| last - first)) as f64 / 1e9;
+    (trace.narrowing.is_some() && phases.is_empty())
+        .then(|| format!("the selection has no calls; the trace lasts {seconds} s"))
+}
+
 fn short_calls(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<String> {
     let is_short = |phase: &&PhaseRow| {
         phase.calls > phase.unfinished && tally.phases[&phase.name].durations.quantile(0.5) < FEW_TICKS
     };
     let names = list(phases.iter().filter(is_short).map(|phase| phase.name.quoted()))?;
     let message = format!("most calls of {names} last under {FEW_TICKS} ticks, too short to time one by one");
-    (trace.ticks_per_second < 1_000_000_000).then(|| message + "; set PPAMLTRACER_RESOLUTION=ns")
+    let remedy = if trace.writers.is_empty() { "" } else { "; set PPAMLTRACER_RESOLUTION=ns" };
+    (trace.ticks_per_second < 1_000_000_000).then(|| message + remedy)
 }
 
 fn overhead(tally: &Tally, phases: &[PhaseRow]) -> Option<String> {

@@ -39,7 +39,7 @@ fn cells(change: &Change, comparison: &Comparison) -> Vec<String> {
         [before, after] => format!("{} → {}", count(before), count(after)),
     };
     let verdict = match (change.verdict, change.runs_needed) {
-        (Verdict::Unclear, Some(runs)) => format!("unclear: {runs} runs"),
+        (Verdict::Unclear, Some(runs)) => format!("unclear, try {runs}"),
         (verdict, _) => format!("{verdict:?}").to_lowercase(),
     };
     vec![
@@ -71,7 +71,7 @@ fn notes(comparison: &Comparison) -> Vec<String> {
     )];
     let unclear = || changes(comparison).filter(|change| change.verdict == Verdict::Unclear);
     if unclear().any(|change| change.runs_needed.is_some()) {
-        notes.push("After \"unclear\" is about how many runs a side would do.".to_owned());
+        notes.push("After \"try\" is about how many runs a side would do.".to_owned());
     }
     if unclear().any(|change| change.runs_needed.is_none()) {
         notes.push(format!(

@@ -18,7 +18,8 @@ pub fn duration(ns: u64) -> String {
 }
 
 /// With commas between thousands.
-pub fn count(number: u64) -> String {
+pub fn count(number: impl Into<u128>) -> String {
+    let number = number.into();
     match number {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", count(number / 1000), number % 1000),

@@ -1,9 +1,13 @@
 //! Results as text for a terminal, and as pages. Colours are ANSI codes, which the caller may strip.
 
+pub(crate) mod annotation;
+pub(crate) mod cache;
 pub(crate) mod comparison;
 pub mod format;
 pub(crate) mod page;
 mod report;
+pub(crate) mod sheet;
+pub(crate) mod source;
 mod summary;
 mod table;
 

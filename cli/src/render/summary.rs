@@ -53,8 +53,9 @@ pub fn facts(summary: &Summary) -> String {
     let lanes = counted(summary.lane_count as u64, "lane");
     let state = if summary.complete { "" } else { " (incomplete)" };
     let from = summary.selection.as_ref().and_then(|part| part.from_ns).map(|ns| format!(" from {}", duration(ns)));
-    let part = if summary.selection.is_some() { "selected " } else { "" };
-    format!("{part}{calls} on {lanes} in {}{}{state}", duration(summary.wall_ns), from.unwrap_or_default())
+    let has_some_phases = summary.selection.as_ref().is_some_and(|part| !part.phases.is_empty());
+    let part = if has_some_phases { " of the chosen phases" } else { "" };
+    format!("{calls}{part} on {lanes} in {}{}{state}", duration(summary.wall_ns), from.unwrap_or_default())
 }
 
 fn headline(summary: &Summary, base: &Path, out: &mut String) {

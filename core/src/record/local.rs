@@ -6,10 +6,11 @@ use std::mem::{self, ManuallyDrop};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 
+use super::callgrind::{self, Boundary, Meter};
 use super::recorder::{Own, Recorder};
 use super::seat::Seat;
 use super::stream::Stream;
-use super::tasks::Spread;
+use super::tasks::{SpanId, Spread};
 use super::text::Text;
 use super::{registry, shortcut};
 use crate::error::{Error, ErrorKind, Result};
@@ -25,11 +26,18 @@ pub struct Local {
     missed: Cell<u64>,
     /// Only changed while `inside` is set.
     seats: ManuallyDrop<RefCell<Vec<Rc<Seat>>>>,
+    /// Only used while `inside` is set.
+    meter: ManuallyDrop<Meter>,
 }
 
 thread_local! {
     static LOCAL: Local = const {
-        Local { inside: Cell::new(false), missed: Cell::new(0), seats: ManuallyDrop::new(RefCell::new(Vec::new())) }
+        Local {
+            inside: Cell::new(false),
+            missed: Cell::new(0),
+            seats: ManuallyDrop::new(RefCell::new(Vec::new())),
+            meter: ManuallyDrop::new(Meter::new()),
+        }
     };
 }
 
@@ -173,11 +181,26 @@ pub fn record<T>(tracer: Handle, event: impl FnOnce(&Seat) -> Result<T>) -> Resu
     recorded
 }
 
+/// As [`record`], for a start or a stop. Only a span's start has an id to give.
+#[cold]
+#[inline(never)]
+pub fn record_boundary<T: From<SpanId>>(
+    tracer: Handle,
+    boundary: Boundary,
+    event: impl FnOnce(&Seat) -> Result<T>,
+) -> Result<T> {
+    match callgrind::method() {
+        Some(method) => Inside::of_this_thread()?.0.meter.cross(method, boundary).map(T::from),
+        None => record(tracer, event),
+    }
+}
+
 /// The seat stays until this thread next takes one: an interrupted event may still point into it.
 pub fn close(tracer: Handle) -> Result<()> {
     let (inside, _guest) = (Inside::of_this_thread()?, sys::Guest::enter());
     let Some(recorder) = registry::remove(tracer)? else { return Ok(()) };
     inside.report_missed(&recorder);
+    inside.0.meter.settle();
     recorder.close(inside.existing_seat(tracer).as_deref().map_or(Own::NOTHING, Seat::own))
 }
 
@@ -185,6 +208,7 @@ pub fn close(tracer: Handle) -> Result<()> {
 pub extern "C" fn thread_ended(_: *mut c_void) {
     let _ = std::panic::catch_unwind(|| {
         let Ok(inside) = Inside::of_this_thread() else { return };
+        inside.0.meter.finish();
         let seats = inside.0.seats.take();
         seats.iter().filter(|seat| !seat.recorder().is_closed()).for_each(|seat| inside.report_missed(seat.recorder()));
     });
@@ -195,6 +219,7 @@ pub extern "C" fn thread_ended(_: *mut c_void) {
 pub fn pause_for_fork() -> Option<Inside> {
     let inside = Inside::enter(local())?;
     inside.0.seats.borrow().iter().for_each(|seat| shortcut::remove(seat.tracer));
+    inside.0.meter.settle();
     Some(inside)
 }
 

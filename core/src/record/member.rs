@@ -10,7 +10,7 @@ use crate::options::{Joining, Settings};
 use crate::store::definitions::{self, Kind};
 use crate::store::encode::{self, Tag};
 use crate::store::side::{Content, Side};
-use crate::store::{Death, Ending, Ledger, Locked, Note, Paths, StreamEntry, TraceEntry, WriterEntry, files};
+use crate::store::{Death, Ending, Journal, Ledger, Locked, Note, Paths, StreamEntry, TraceEntry, WriterEntry, files};
 use crate::sys::{self, HeldFile, LockMode};
 
 pub struct Member {
@@ -117,6 +117,11 @@ impl Member {
             Err(error) if error.kind() != IoKind::Unsupported => return Err(error).on("lock", &path),
             _ => locked.note([self.entry.note(self.writer)])?,
         }
+        if super::callgrind::method().is_some() {
+            locked.note([Journal::damage_note(
+                "`ppamltracer cache --run` measured the calls, so they were not recorded",
+            )])?;
+        }
         Ok(sign_of_life)
     }
 
@@ -150,6 +155,11 @@ impl Member {
         let known = sys::lock(&self.presence).as_ref().ok_or(Error::CLOSED)?.ledger.id(kind, name);
         let id = known.map_or_else(|| self.with_ledger(|ledger| ledger.define(kind, name, location)), Ok);
         id.map(Tag::new).map_err(|error| error.during(ErrorKind::Define))
+    }
+
+    pub fn phase_name(&self, phase: Tag) -> Result<Vec<u8>> {
+        let presence = sys::lock(&self.presence);
+        presence.as_ref().and_then(|it| it.ledger.name(Kind::Phase, phase.id())).map(Vec::from).ok_or(Error::CLOSED)
     }
 
     pub fn create_stream(&self, content: Content, capacity: usize, lane: &[u8]) -> FileResult<StreamFiles> {

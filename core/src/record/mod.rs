@@ -4,12 +4,14 @@
 //! - `tasks` puts spans and tasks on shared streams, and `finished` collects calls that are recorded after the fact;
 //! - `member` is one writer's share in a trace's files, and `recorder` owns its streams;
 //! - `seat` is one thread's use of a recorder, which `local` or a `shortcut` finds from a handle;
-//! - `registry` lists the open tracers, and sees to fork and exit.
+//! - `registry` lists the open tracers, and sees to fork and exit;
+//! - `callgrind` takes the place of all that while cache misses are measured.
 //!
 //! Locks are taken in this order: stray stops, the list of streams or one stream, the ledger.
 
 mod biased;
 mod buffer;
+mod callgrind;
 mod finished;
 mod lanes;
 mod latch;
@@ -23,5 +25,6 @@ mod stream;
 mod tasks;
 mod text;
 
+pub use callgrind::Boundary;
 pub use lanes::MAX_DEPTH;
 pub use tasks::{SpanId, Spread};

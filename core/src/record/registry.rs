@@ -51,6 +51,7 @@ pub fn open(settings: Settings, joining: Joining) -> Result<Handle> {
         sys::at_fork(before_fork, after_fork_in_parent, after_fork_in_child);
         sys::at_exit(close_all);
     }
+    super::callgrind::configure();
     let recorder = Recorder::open(&settings, joining)?;
     let mut registry = registry()?;
     if registry.last_serial == 0 {

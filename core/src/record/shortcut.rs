@@ -50,8 +50,8 @@ pub fn find(tracer: Handle) -> Option<&'static Slot> {
 
 /// Enters or updates the seat, unless its slot is another's. It must not move until [`remove`].
 pub fn add(seat: &Seat) {
-    // Whoever finds a slot reads the cycle counter without asking.
-    if !seat.recorder().member.timebase.counts_cycles {
+    // Whoever finds a slot reads the cycle counter without asking, and never hears of Callgrind.
+    if !seat.recorder().member.timebase.counts_cycles || super::callgrind::method().is_some() {
         return;
     }
     let thread = sys::thread_id();

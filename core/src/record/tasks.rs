@@ -47,6 +47,10 @@ impl Spread {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SpanId(pub u64);
 
+impl From<SpanId> for () {
+    fn from(_: SpanId) {}
+}
+
 impl SpanId {
     #[inline(always)]
     fn new(stream: &Stream, spread: Spread, lane: usize) -> Self {

@@ -64,7 +64,7 @@ impl Note {
 
     /// Appends the note as a line of a definitions file.
     pub fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(format!("DCMT\"{PREFIX}{}\"\n", self.0).as_bytes());
+        out.extend_from_slice(format!("DCMT\"{self}\"\n").as_bytes());
     }
 
     /// The note's first word.
@@ -100,6 +100,12 @@ impl Note {
 
     pub(crate) fn path(&self, field: &str) -> Option<PathBuf> {
         Some(OsString::from_vec(self.bytes(field)?).into())
+    }
+}
+
+impl Display for Note {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{PREFIX}{}", self.0)
     }
 }
 

@@ -69,6 +69,10 @@ impl Ledger {
         self.ids[kind as usize].get(name).copied()
     }
 
+    pub(crate) fn name(&self, kind: Kind, id: u32) -> Option<&[u8]> {
+        self.ids[kind as usize].iter().find(|entry| *entry.1 == id).map(|entry| entry.0.as_slice())
+    }
+
     fn take_in(&mut self, lines: &[u8]) {
         let mut exact = None;
         for line in lines.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end) {

@@ -7,6 +7,7 @@ pub mod definitions;
 pub mod encode;
 pub(crate) mod files;
 mod journal;
+pub mod label;
 mod ledger;
 mod paths;
 mod recover;

@@ -3,6 +3,7 @@
 mod cpu;
 mod file;
 mod mapping;
+pub mod valgrind;
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]

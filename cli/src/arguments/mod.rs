@@ -1,5 +1,7 @@
 //! The command line.
 
+mod cache;
+
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -7,6 +9,8 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use ppamltracer_analysis::{Detail, Format, Name, Selection};
+
+pub use cache::{Cache, Measuring, SourceView};
 
 /// Shows where a traced program's time went.
 #[derive(Parser)]
@@ -53,6 +57,21 @@ pub enum Command {
     },
     /// Run two commands in alternation, and compare them
     Bench(Bench),
+    /// Show cache misses by function, source line and phase, as Valgrind simulates them
+    #[command(
+        override_usage = "ppamltracer cache [OPTIONS] <PROFILE>...\n       ppamltracer cache [OPTIONS] --run -- <CMD>..."
+    )]
+    Cache(Box<Cache>),
+    /// Show each phase's calls and time beside the line that created it
+    Annotate {
+        /// The trace's base, any of its files, or its folder
+        trace: PathBuf,
+        /// Show these files whole [default: the lines around each phase]
+        #[arg(value_name = "SOURCE")]
+        sources: Vec<PathBuf>,
+        #[command(flatten)]
+        view: SourceView,
+    },
     /// Complete a killed or cut trace, so that other OTF tools can read it
     Recover {
         /// The trace's base, any of its files, or its folder
@@ -207,7 +226,7 @@ fn amount(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
 }
 
-pub fn percentage(text: &str) -> Result<f64, &'static str> {
+fn percentage(text: &str) -> Result<f64, &'static str> {
     amount(text.strip_suffix('%').unwrap_or(text)).ok_or("give a percentage, such as 5 or 2.5")
 }
 

@@ -1,0 +1,226 @@
+//! The lines of a Callgrind profile. Cachegrind's format is a subset.
+
+use foldhash::HashMap;
+
+use super::costs::add;
+use super::header::{Header, MAX_POSITIONS};
+use super::sums::{FunctionKey, Point, Sums, UNKNOWN};
+use crate::name::Name;
+use crate::source::normalised;
+
+const TRACER_FUNCTIONS: [&str; 5] =
+    ["ppamltracer_core::", "ppamltracer::", "ppaml_phase_", "ppaml_task_", "ppaml_span_"];
+
+/// What is wrong with a line.
+pub type Fault = String;
+
+/// The three tables of abbreviations.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Named {
+    File,
+    Function,
+    Object,
+}
+
+pub struct Parser<'a> {
+    sums: &'a mut Sums,
+    pub header: Header,
+    /// All costs go to this phase, and to nothing else.
+    only_phase: Option<u32>,
+    abbreviations: HashMap<(Named, u64), u32>,
+    object: u32,
+    file: u32,
+    /// That of the function, or of the last of its own costs.
+    base_file: u32,
+    /// The name, the file that was current when it was given, and its number once it has costs.
+    function: (u32, u32, Option<u32>),
+    /// It is on the way into or out of a start or a stop, which is no part of a phase.
+    is_in_tracer: bool,
+    position: [u64; MAX_POSITIONS],
+    /// The next cost line is where a call or a jump starts. A call's costs are counted in the callee.
+    pub is_in_call: bool,
+    counts: Vec<i128>,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(sums: &'a mut Sums, only_phase: Option<u32>) -> Self {
+        let unknown = sums.names.number(Name::new(UNKNOWN));
+        Self {
+            sums,
+            header: Header::default(),
+            only_phase,
+            abbreviations: HashMap::default(),
+            object: unknown,
+            file: unknown,
+            base_file: unknown,
+            function: (unknown, unknown, None),
+            is_in_tracer: false,
+            position: [0; MAX_POSITIONS],
+            is_in_call: false,
+            counts: Vec::new(),
+        }
+    }
+
+    pub fn take_line(&mut self, line: &[u8]) -> Result<(), Fault> {
+        let line = line.trim_ascii();
+        match line.first() {
+            None | Some(b'#') => {
+                self.header.is_callgrind |= line == b"# callgrind format";
+                return Ok(());
+            }
+            Some(b'0'..=b'9' | b'+' | b'-' | b'*') => return self.take_costs(line),
+            _ if self.is_in_call => return Err("the call above lacks its line of costs".into()),
+            _ => {}
+        }
+        let (key, rest) = line.split_at(line.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
+        match rest.split_first() {
+            Some((b'=', value)) => self.take_setting(key, value.trim_ascii_start()),
+            Some((b':', value)) => self.header.take(key, value.trim_ascii_start(), self.sums),
+            _ => Err(format!("{} is not a line of a profile", shown(line))),
+        }
+    }
+
+    fn take_setting(&mut self, key: &[u8], value: &[u8]) -> Result<(), Fault> {
+        match key {
+            b"fl" | b"fi" | b"fe" => self.file = self.name(Named::File, value)?,
+            b"fn" => {
+                self.function = (self.name(Named::Function, value)?, self.file, None);
+                self.base_file = self.file;
+                let name = self.sums.names.keys[self.function.0 as usize].as_bytes();
+                self.is_in_tracer = TRACER_FUNCTIONS.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+            }
+            b"ob" => (self.object, self.function.2) = (self.name(Named::Object, value)?, None),
+            // These say nothing of a function's own costs, but may define abbreviations.
+            b"cfi" | b"cfl" | b"jfi" => drop(self.name(Named::File, value)?),
+            b"cfn" | b"jfn" | b"frfn" => drop(self.name(Named::Function, value)?),
+            b"cob" => drop(self.name(Named::Object, value)?),
+            b"calls" | b"rcalls" | b"jump" | b"jcnd" => (self.is_in_call, self.header.is_callgrind) = (true, true),
+            b"bb" | b"ln" | b"rec" => {}
+            _ => return Err(format!("{}= is not a key of a profile", Name::new(key))),
+        }
+        Ok(())
+    }
+
+    /// `NAME`, `(ID) NAME` or `(ID)`.
+    fn name(&mut self, table: Named, value: &[u8]) -> Result<u32, Fault> {
+        let abbreviated =
+            value.strip_prefix(b"(").and_then(number).and_then(|(id, rest)| Some((id, rest.strip_prefix(b")")?)));
+        let (id, text) = abbreviated.map_or((None, value), |(id, rest)| (Some(id), rest.trim_ascii_start()));
+        if let (Some(id), b"") = (id, text) {
+            return self
+                .abbreviations
+                .get(&(table, id))
+                .copied()
+                .ok_or_else(|| format!("no name has been given to ({id})"));
+        }
+        let name = match table {
+            _ if text.is_empty() => Name::new(UNKNOWN),
+            Named::File => normalised(text),
+            _ => Name::new(text),
+        };
+        let number = self.sums.names.number(name);
+        self.abbreviations.extend(id.map(|id| ((table, id), number)));
+        Ok(number)
+    }
+
+    fn take_costs(&mut self, line: &[u8]) -> Result<(), Fault> {
+        let (header, sums) = (&mut self.header, &mut *self.sums);
+        if header.columns.is_empty() {
+            return Err("costs come before the events line".into());
+        }
+        let (mut rest, base) = (line, self.position);
+        for last in &mut self.position[..header.positions.count] {
+            (*last, rest) = position(rest.trim_ascii_start(), *last)
+                .ok_or_else(|| format!("{} has a bad position", shown(line)))?;
+        }
+        self.counts.clear();
+        self.counts.resize(header.columns.len(), 0);
+        let has_costs = counts(rest, &header.columns, &mut self.counts)?;
+        if std::mem::take(&mut self.is_in_call) {
+            // Callgrind goes on from the file and position before this line, unlike its own script.
+            // They differ where a dump or a toggle has parted a call from its instruction.
+            if header.is_by_valgrind {
+                (self.position, self.file) = (base, self.base_file);
+            }
+            return Ok(());
+        }
+        self.base_file = self.file;
+        add(header.unchecked.get_or_insert_with(|| vec![0; self.counts.len()]), &self.counts);
+        if !has_costs {
+            return Ok(());
+        }
+        let number = header.positions.line.map_or(0, |column| self.position[column]);
+        let (file, line) =
+            (self.file, u32::try_from(number).map_err(|_| format!("{number} is too large for a line number"))?);
+        if let Some(phase) = self.only_phase.or(header.phase).filter(|_| !self.is_in_tracer) {
+            sums.phase_points.add(Point { within: phase, file, line }, &self.counts);
+        }
+        if self.only_phase.is_none() {
+            let (name, home, number) = &mut self.function;
+            let key = FunctionKey { object: self.object, file: *home, name: *name };
+            let within = *number.get_or_insert_with(|| sums.functions.number(key));
+            sums.function_points.add(Point { within, file, line }, &self.counts);
+            if let Some(column) = header.positions.address {
+                let accesses = header.access_events.map(|event| event.map_or(0, |event| self.counts[event]));
+                if accesses != [0; 6] {
+                    sums.accesses.add((self.object, self.position[column]), &accesses);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For a message.
+pub fn shown(text: &[u8]) -> String {
+    Name::new(&text[..text.len().min(200)]).quoted()
+}
+
+/// A number, decimal or with `0x`, and what follows it.
+#[inline]
+fn number(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (radix, digits) = text.strip_prefix(b"0x").map_or((10, text), |digits| (16, digits));
+    let (mut value, mut len) = (0u64, 0);
+    while let Some(digit) = digits.get(len).and_then(|&byte| char::from(byte).to_digit(radix)) {
+        value = value.checked_mul(radix.into())?.checked_add(digit.into())?;
+        len += 1;
+    }
+    (len > 0).then(|| (value, &digits[len..]))
+}
+
+#[inline]
+fn ends_word(rest: &[u8]) -> bool {
+    rest.first().is_none_or(u8::is_ascii_whitespace)
+}
+
+#[inline]
+fn position(text: &[u8], last: u64) -> Option<(u64, &[u8])> {
+    let (value, rest) = match text.split_first()? {
+        (b'*', rest) => (last, rest),
+        (b'+', rest) => number(rest).and_then(|(step, rest)| Some((last.checked_add(step)?, rest)))?,
+        (b'-', rest) => number(rest).and_then(|(step, rest)| Some((last.checked_sub(step)?, rest)))?,
+        _ => number(text)?,
+    };
+    ends_word(rest).then_some((value, rest))
+}
+
+/// Puts each count at its column's index. Returns whether any is not zero.
+#[inline]
+pub fn counts(text: &[u8], columns: &[usize], out: &mut [i128]) -> Result<bool, Fault> {
+    let (mut rest, mut has_any) = (text.trim_ascii_start(), false);
+    for &index in columns {
+        let count = match rest {
+            [] => break,
+            [b'.', rest @ ..] => Some((0, rest)),
+            [b'-', rest @ ..] => number(rest).map(|(count, rest)| (-i128::from(count), rest)),
+            _ => number(rest).map(|(count, rest)| (count.into(), rest)),
+        };
+        let Some((count, after)) = count.filter(|(_, after)| ends_word(after)) else {
+            let word = rest.split(u8::is_ascii_whitespace).next().unwrap_or(rest);
+            return Err(format!("{} is not a count of up to 64 bits", shown(word)));
+        };
+        (out[index], rest) = (count, after.trim_ascii_start());
+        has_any |= count != 0;
+    }
+    if rest.is_empty() { Ok(has_any) } else { Err(format!("there are more counts than the {} events", columns.len())) }
+}

@@ -1,0 +1,233 @@
+//! From files to a profile.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use flate2::bufread::MultiGzDecoder;
+use ppamltracer_core::store::OnFile;
+
+use super::parse::{Fault, Parser};
+use super::sums::{Point, Sums, UNKNOWN};
+use super::{Costs, Function, Inlined, Line, Phase, Profile, sizes};
+use crate::error::{Error, Result};
+use crate::name::Name;
+use crate::otf::lines::{Lines, expansion_limit, invalid};
+use crate::sniff;
+
+/// Adds profiles up.
+#[derive(Default)]
+pub struct Reader {
+    sums: Sums,
+    empty_files: Vec<PathBuf>,
+    oldest: Option<SystemTime>,
+    unwanted_phases: HashSet<Name>,
+    warnings: Vec<String>,
+}
+
+impl Reader {
+    /// Adds a file, which may be gzipped. After a failure, the sums are of no use.
+    pub fn add(&mut self, path: &Path) -> Result<()> {
+        self.read(path, None)
+    }
+
+    /// Adds a file's costs to one phase, and to nothing else.
+    pub fn add_to_phase(&mut self, path: &Path, phase: &Name) -> Result<()> {
+        let phase = self.sums.phases.number(phase.clone());
+        self.read(path, Some(phase))
+    }
+
+    /// The phases that dumps have been labelled with.
+    pub fn phases(&self) -> &[Name] {
+        &self.sums.phases.keys
+    }
+
+    /// Leaves the phases so far out of the profile, unless they are wanted.
+    pub fn keep_phases(&mut self, is_wanted: impl Fn(&Name) -> bool) {
+        self.unwanted_phases.extend(self.sums.phases.keys.iter().filter(|name| !is_wanted(name)).cloned());
+    }
+
+    /// Adds to the profile's warnings.
+    pub fn warn(&mut self, warning: String) {
+        self.warnings.push(warning);
+    }
+
+    /// Forgets the instructions so far, for a use that needs no table by size.
+    pub fn skip_access_sizes(&mut self) {
+        self.sums.accesses = Default::default();
+    }
+
+    /// When the oldest file was written.
+    pub fn oldest(&self) -> Option<SystemTime> {
+        self.oldest
+    }
+
+    /// If a program gave up dumping, forgets its phases' partial costs, and returns all phases.
+    pub fn take_unmeasured_phases(&mut self) -> Vec<Name> {
+        let mut unmeasured = std::mem::take(&mut self.sums.unmeasured);
+        if !unmeasured.keys.is_empty() {
+            std::mem::take(&mut self.sums.phases).keys.into_iter().for_each(|name| _ = unmeasured.number(name));
+            self.sums.phase_points = Default::default();
+        }
+        unmeasured.keys
+    }
+
+    fn read(&mut self, path: &Path, only_phase: Option<u32>) -> Result<()> {
+        let file = File::open(path).on("read", path)?;
+        let metadata = file.metadata().on("read", path)?;
+        self.oldest = self.oldest.into_iter().chain(metadata.modified().ok()).min();
+        let mut file = BufReader::new(file);
+        let start = file.fill_buf().on("read", path)?;
+        if start.is_empty() {
+            self.empty_files.push(path.to_owned());
+            return Ok(());
+        }
+        let lines = match start.starts_with(b"\x1f\x8b") {
+            true => Lines::new(Box::new(MultiGzDecoder::new(file)) as Box<dyn Read>)
+                .at_most(expansion_limit(metadata.len())),
+            false => Lines::new(Box::new(file) as _),
+        };
+        let (mut parser, mut number) = (Parser::new(&mut self.sums, only_phase), 0);
+        let mut is_at_fault = false;
+        let mut take = |line: &[u8]| {
+            number += 1;
+            parser.take_line(line).map_err(|fault: Fault| {
+                is_at_fault = true;
+                invalid(format!("line {number}: {fault}"))
+            })
+        };
+        let read = lines.for_each(|text| each_line(text, &mut take));
+        let read = read.and_then(|end| if end.rest.is_empty() { Ok(()) } else { take(&end.rest) });
+        let is_profile = parser.header.has_events_line || parser.header.is_cut();
+        match read {
+            Err(error) if !is_at_fault => Err(error).on("read", path)?,
+            Err(error) if is_profile => Err(Error::about(path, error)),
+            _ if !is_profile => {
+                Err(Error::about(path, format!("this is not a Cachegrind or Callgrind profile{}", sniff::aside(path))))
+            }
+            _ if parser.is_in_call || parser.header.is_cut() => Err(Error::about(
+                path,
+                format!("line {number}: the profile is cut short here; was Valgrind killed, or the disk full?"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails if no file had anything in it.
+    pub fn finish(mut self) -> Result<Profile> {
+        if self.sums.events.is_empty() {
+            let cause = "it is empty. Callgrind writes at the program's end, and with --separate-threads=yes to NAME-01 and so on";
+            return Err(Error::about(
+                self.empty_files.first().map_or(Path::new("the profile"), PathBuf::as_path),
+                cause,
+            ));
+        }
+        let mut warnings = std::mem::take(&mut self.warnings);
+        warnings.extend(self.empty_files.iter().map(|path| format!("{} is empty", path.display())));
+        if !self.take_unmeasured_phases().is_empty() {
+            warnings
+                .push("the program had too many calls for dumps, so only `cache --run` can show its phases".to_owned());
+        }
+        let sums = &self.sums;
+        let mut caches: Vec<_> =
+            sums.caches.keys.iter().map(|cache| cache.as_bytes().split(|&byte| byte == b':').next()).collect();
+        caches.sort_unstable();
+        if caches.windows(2).any(|pair| pair[0] == pair[1]) {
+            warnings.push("the profiles simulate different caches, so their misses should not be added".to_owned());
+        }
+        let events: Arc<[String]> = sums.events.clone().into();
+        let zero = Costs::new(&events, &vec![0; events.len()]);
+        let points =
+            Vec::from_iter(sums.function_points.rows().map(|(point, counts)| (point, Costs::new(&events, counts))));
+        let totals = total(&zero, points.iter().map(|(_, costs)| costs));
+        let mut by_phase = vec![Vec::new(); sums.phases.keys.len()];
+        for (point, counts) in sums.phase_points.rows() {
+            by_phase[point.within as usize].push((point, Costs::new(&events, counts)));
+        }
+        let phase = |(name, points): (&Name, Vec<(Point, Costs)>)| Phase {
+            name: name.clone(),
+            costs: total(&zero, points.iter().map(|(_, costs)| costs)),
+            lines: lines(sums, points),
+        };
+        Ok(Profile {
+            format: 1,
+            commands: sums.commands.keys.clone(),
+            caches: sums.caches.keys.clone(),
+            before: None,
+            program_points: points.len(),
+            functions: functions(sums, &points, &zero),
+            lines: lines(sums, points),
+            phases: sums
+                .phases
+                .keys
+                .iter()
+                .zip(by_phase)
+                .filter(|(name, _)| !self.unwanted_phases.contains(name))
+                .map(phase)
+                .collect(),
+            access_sizes: sizes::table(sums, &totals, self.oldest, &mut warnings),
+            totals,
+            warnings,
+        })
+    }
+}
+
+fn each_line(text: &[u8], take: &mut impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text).try_for_each(|end| take(&text[std::mem::replace(&mut start, end + 1)..end]))
+}
+
+fn total<'a>(zero: &Costs, parts: impl Iterator<Item = &'a Costs>) -> Costs {
+    let mut sum = zero.clone();
+    parts.for_each(|part| sum.add(part));
+    sum
+}
+
+fn functions(sums: &Sums, points: &[(Point, Costs)], zero: &Costs) -> Vec<Function> {
+    let name = |number: u32| sums.names.keys[number as usize].clone();
+    let mut functions = Vec::from_iter(sums.functions.keys.iter().map(|key| Function {
+        name: name(key.name),
+        file: name(key.file),
+        object: Some(name(key.object)).filter(|object| object.as_bytes() != UNKNOWN.as_bytes()),
+        line: None,
+        costs: zero.clone(),
+        inlined: Vec::new(),
+        before: None,
+    }));
+    let mut inlined = BTreeMap::new();
+    for &(Point { within, file, line }, ref costs) in points {
+        let function = &mut functions[within as usize];
+        function.costs.add(costs);
+        if file == sums.functions.keys[within as usize].file {
+            function.line = function.line.or((line > 0).then_some(line));
+        } else {
+            inlined.entry((within, file)).or_insert_with(|| zero.clone()).add(costs);
+        }
+    }
+    for ((function, file), costs) in inlined {
+        functions[function as usize].inlined.push(Inlined { file: name(file), costs });
+    }
+    functions
+}
+
+fn lines(sums: &Sums, mut points: Vec<(Point, Costs)>) -> Vec<Line> {
+    points.sort_unstable_by_key(|(point, _)| (point.file, point.line));
+    points.dedup_by(|(next, more), (point, costs)| {
+        let is_same = (next.file, next.line) == (point.file, point.line);
+        if is_same {
+            costs.add(more);
+        }
+        is_same
+    });
+    let line = |(point, costs): (Point, Costs)| Line {
+        file: sums.names.keys[point.file as usize].clone(),
+        line: point.line,
+        costs,
+    };
+    let mut lines: Vec<Line> = points.into_iter().map(line).collect();
+    lines.sort_by(|a, b| a.file.cmp(&b.file));
+    lines
+}

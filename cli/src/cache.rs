@@ -1,0 +1,69 @@
+//! `ppamltracer cache`.
+
+use std::path::PathBuf;
+
+use ppamltracer_analysis::cache::{Profile, Reader};
+
+use crate::arguments::Cache;
+use crate::render::cache::{self as render, Columns};
+use crate::{Result, callgrind, destination, output, progress, usage};
+
+fn read(files: &[PathBuf]) -> Result<Reader> {
+    let mut reader = Reader::default();
+    progress::waiting("reading", || files.iter().try_for_each(|file| reader.add(file)))?;
+    Ok(reader)
+}
+
+fn difference(files: &[PathBuf]) -> Result<Profile> {
+    let [before, after] = files else { return Err(usage("--diff takes two profiles: before, and after")) };
+    let [earlier, later] = [before, after].map(|file| -> Result<Profile> {
+        let mut reader = read(std::slice::from_ref(file))?;
+        reader.skip_access_sizes();
+        Ok(reader.finish()?)
+    });
+    let (earlier, later) = (earlier?, later?);
+    later.minus(&earlier).ok_or_else(|| {
+        let [first, second] = [&earlier, &later].map(|profile| profile.totals.events().join(" "));
+        format!("{} ({first}) and {} ({second}) have different events", before.display(), after.display()).into()
+    })
+}
+
+pub fn cache(cache: &Cache) -> Result<u8> {
+    cache.source.output.as_deref().map(destination::check_page).transpose()?;
+    let (mut code, mut method, mut recorded) = (0, None, None);
+    let mut profile = if cache.diff {
+        difference(&cache.profiles)?
+    } else {
+        let reader = if cache.run {
+            let measured = callgrind::measure(&cache.measuring, cache.json)?;
+            (code, method) = (measured.code, measured.method);
+            measured.reader
+        } else {
+            read(&cache.profiles)?
+        };
+        recorded = reader.oldest();
+        reader.finish()?
+    };
+    let columns = Columns::new(&profile, cache.level == "last", cache.sort.as_deref())?;
+    render::sort(&mut profile, &columns);
+    let folders = cache.profiles.iter().filter_map(|file| file.parent());
+    let sources = cache.source.sources(&cache.sources, folders, recorded);
+    let explanation = method.as_ref().map(|method| method.explanation.as_str());
+    let sheet = render::sheet(&profile, &columns, cache.threshold / 100.0, explanation, &sources);
+    if cache.json {
+        profile.warnings.clone_from(&sheet.warnings);
+        profile.warnings.extend((!columns.has_misses).then(|| render::NO_CACHE_EVENTS.to_owned()));
+        output::json(&Json { profile: &profile, method: method.map(|method| method.name) })?;
+    } else {
+        output::result(&sheet.text(), false)?;
+    }
+    destination::finish_sheet(&sheet, cache.source.output.as_deref())?;
+    Ok(code)
+}
+
+#[derive(serde::Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    profile: &'a Profile,
+    method: Option<&'a str>,
+}

@@ -1,0 +1,213 @@
+//! `cache --run`: runs a program under Callgrind, as often as its phases need.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Seek, SeekFrom};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use ppamltracer_analysis::Name;
+use ppamltracer_analysis::cache::Reader;
+use ppamltracer_core::store::label::{METHOD_VARIABLE, Method};
+use tempfile::TempDir;
+
+use crate::arguments::Measuring;
+use crate::render::format::counted;
+use crate::supervise::Supervisor;
+use crate::{Result, destination, output};
+
+/// Without `--phase`, no more phases than this get a run of their own.
+const MAX_TOGGLED_PHASES: usize = 12;
+
+const OPTIONS: [&str; 12] = [
+    "--tool=callgrind",
+    "--command-line-only=yes",
+    "--quiet",
+    "--vgdb=no",
+    "--cache-sim=yes",
+    "--I1=32768,8,64",
+    "--trace-children=yes",
+    // Otherwise one thread's dump takes the others' costs.
+    "--separate-threads=yes",
+    "--combine-dumps=yes",
+    "--separate-recs=1",
+    // A forked child inherits the counts so far.
+    "--dump-before=_Fork",
+    // A thread that spins would starve the one that it waits for.
+    "--fair-sched=try",
+];
+
+pub struct Measured {
+    pub reader: Reader,
+    /// The program's exit code.
+    pub code: u8,
+    /// `None` if no phase was measured.
+    pub method: Option<UsedMethod>,
+}
+
+pub struct UsedMethod {
+    pub name: &'static str,
+    pub explanation: String,
+}
+
+/// With `is_stdout_ours`, the program's output goes to stderr.
+pub fn measure(measuring: &Measuring, is_stdout_ours: bool) -> Result<Measured> {
+    measuring.save.as_deref().map(destination::check).transpose()?;
+    Command::new("valgrind").arg("--version").output().map_err(|error| {
+        format!("--run needs Valgrind, which cannot be started ({error}); on Debian and Ubuntu, `apt install valgrind`")
+    })?;
+    let mut runner = Runner { measuring, supervisor: Supervisor::new(None)?, input: Input::of_this_process() };
+    let first = match measuring.method.as_str() {
+        "dump" => Method::Dump,
+        "toggle" => Method::ListPhases,
+        _ => Method::DumpWhilePractical,
+    };
+    let stdout = if is_stdout_ours { io::stderr().into() } else { Stdio::inherit() };
+    let run = runner.run(&first, |command| _ = command.stdout(stdout))?;
+    let mut reader = Reader::default();
+    run.profiles.iter().try_for_each(|profile| reader.add(profile))?;
+    if let Some(file) = &measuring.save {
+        destination::write(file, |out| {
+            run.profiles.iter().try_for_each(|profile| Ok(_ = io::copy(&mut File::open(profile)?, out)?))
+        })?;
+    }
+    let (code, unmeasured) = (run.code, reader.take_unmeasured_phases());
+    drop(run);
+    if code != 0 {
+        output::warning(&format!("the program ended with exit code {code}"));
+    }
+    let wanted = Vec::from_iter(measuring.phase.iter().map(|name| Name::new(name.as_bytes())));
+    let known = [reader.phases(), &unmeasured].concat();
+    for name in wanted.iter().filter(|name| !known.contains(name)) {
+        output::warning(&format!("the program had no call of a phase named {}", name.quoted()));
+    }
+    let is_wanted = |name: &Name| wanted.is_empty() || wanted.contains(name);
+    let method = if known.is_empty() {
+        output::note("the program started no phase, so there are no figures by phase");
+        None
+    } else if unmeasured.is_empty() {
+        reader.keep_phases(is_wanted);
+        Some(UsedMethod {
+            name: "dump",
+            explanation: "Method: dumping, at each start and stop, in one run.".to_owned(),
+        })
+    } else {
+        Some(runner.toggle(unmeasured.into_iter().filter(is_wanted).collect(), code, &mut reader)?)
+    };
+    Ok(Measured { reader, code, method })
+}
+
+struct Runner<'a> {
+    measuring: &'a Measuring,
+    supervisor: Supervisor,
+    input: Input,
+}
+
+/// What one run left, for as long as this lives.
+struct Run {
+    code: u8,
+    profiles: Vec<PathBuf>,
+    _folder: TempDir,
+}
+
+impl Runner<'_> {
+    fn toggle(&mut self, mut phases: Vec<Name>, first_code: u8, reader: &mut Reader) -> Result<UsedMethod> {
+        if self.measuring.phase.is_empty() && phases.len() > MAX_TOGGLED_PHASES {
+            let left_out = Vec::from_iter(phases.drain(MAX_TOGGLED_PHASES..).map(|name| name.quoted()));
+            let some = left_out[..left_out.len().min(10)].join(", ");
+            reader.warn(format!(
+                "{} not measured, such as {some}; choose with --phase",
+                counted(left_out.len() as u64, "more phase")
+            ));
+        }
+        if matches!(self.input, Input::Unrepeatable) {
+            reader.warn(
+                "the runs for the phases had no standard input; if the program reads it, redirect it from a file"
+                    .to_owned(),
+            );
+        }
+        for (number, phase) in (1..).zip(&phases) {
+            output::note(&format!("running the program again for {} ({number} of {})", phase.quoted(), phases.len()));
+            let input = self.input.again()?;
+            let quietly = |command: &mut Command| _ = command.stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
+            let run = self.run(&Method::Toggle(phase.as_bytes().to_vec()), quietly)?;
+            if run.code != first_code || self.supervisor.is_interrupted {
+                return Err(format!(
+                    "the run for {} ended with exit code {}, unlike the first; --method dump needs only one run",
+                    phase.quoted(),
+                    run.code
+                )
+                .into());
+            }
+            run.profiles.iter().try_for_each(|profile| reader.add_to_phase(profile, phase))?;
+        }
+        let reason = if self.measuring.method == "toggle" { "" } else { ", as there were too many calls for dumping" };
+        let explanation = format!(
+            "Method: toggling{reason}. The program ran once more for each phase, and must do the same each time."
+        );
+        Ok(UsedMethod { name: "toggle", explanation })
+    }
+
+    fn run(&mut self, method: &Method, connect: impl FnOnce(&mut Command)) -> Result<Run> {
+        if self.supervisor.is_interrupted {
+            return Err("interrupted".into());
+        }
+        let Measuring { command: words, d1, ll, .. } = self.measuring;
+        let folder = tempfile::Builder::new().prefix("ppamltracer-").tempdir()?;
+        let mut command = Command::new("valgrind");
+        command.args(OPTIONS).args([format!("--D1={d1}"), format!("--LL={ll}")]);
+        command.arg(if let Method::Toggle(_) = method { "--collect-atstart=no" } else { "--dump-instr=yes" });
+        command
+            .args([file_option("--callgrind-out-file", &folder, "profile"), file_option("--log-file", &folder, "log")]);
+        connect(command.arg("--").args(words).env(METHOD_VARIABLE, method.encode()));
+        let code = self.supervisor.run(&mut command, &folder.path().join("trace"))?.code;
+        let profiles = written(folder.path(), "profile")?;
+        if profiles.is_empty() {
+            for log in written(folder.path(), "log")? {
+                String::from_utf8_lossy(&fs::read(log)?).lines().take(20).for_each(output::note);
+            }
+            return Err(format!("Valgrind wrote no profile of {} (exit code {code})", words[0].display()).into());
+        }
+        Ok(Run { code, profiles, _folder: folder })
+    }
+}
+
+/// Valgrind puts each process's id in place of `%p`.
+fn file_option(option: &str, folder: &TempDir, name: &str) -> OsString {
+    let folder = std::path::absolute(folder.path()).unwrap_or_else(|_| folder.path().to_owned());
+    format!("{option}={}/{name}.%p", folder.to_string_lossy().replace('%', "%%")).into()
+}
+
+/// The files of that name that are not empty, in the order in which their processes began.
+fn written(folder: &Path, name: &str) -> io::Result<Vec<PathBuf>> {
+    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| file.file_stem() == Some(name.as_ref()) && file.metadata().is_ok_and(|file| file.len() > 0));
+    files.sort_by_key(|file| (file.as_os_str().len(), file.clone()));
+    Ok(files)
+}
+
+/// The program's standard input, as far as it can be had again.
+enum Input {
+    File(File, u64),
+    Nothing,
+    Unrepeatable,
+}
+
+impl Input {
+    fn of_this_process() -> Self {
+        let file = io::stdin().as_fd().try_clone_to_owned().map(File::from);
+        match file.and_then(|mut file| Ok((file.stream_position()?, file))) {
+            _ if io::stdin().is_terminal() => Self::Nothing,
+            Ok((start, file)) => Self::File(file, start),
+            Err(_) => Self::Unrepeatable,
+        }
+    }
+
+    fn again(&mut self) -> io::Result<Stdio> {
+        let Self::File(file, start) = self else { return Ok(Stdio::null()) };
+        file.seek(SeekFrom::Start(*start))?;
+        Ok(file.try_clone()?.into())
+    }
+}

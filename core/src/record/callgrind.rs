@@ -1,0 +1,256 @@
+//! Under `ppamltracer cache --run`, starts and stops tell Callgrind which phase each thread is in.
+//!
+//! They are then not recorded: times under Valgrind mean nothing, and writing them would slow the
+//! run and disturb the simulated caches. No thread gets a shortcut, so all events come here from
+//! the slow path, and the quick path knows nothing of this.
+//!
+//! Shared state is only ever tried, never waited for, since a fork may have left it locked.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, OnceLock};
+
+use super::lanes::MAX_DEPTH;
+use super::{SpanId, registry};
+use crate::error::Result;
+use crate::phase::Phase;
+use crate::store::label::{self, Label, METHOD_VARIABLE, Method};
+use crate::sys::{self, valgrind};
+
+/// Dumping is given up after about a thousand calls. In a large program a dump takes tens of
+/// milliseconds and hundreds of kilobytes, so there it is given up by its time.
+const MAX_DUMPS: u64 = 2500;
+const MAX_DUMPING_NS: u64 = 2_000_000_000;
+const MIN_DUMPS: u64 = 50;
+const MAX_UNMEASURED_PHASES: usize = 1000;
+const MAX_STRAY_STOPS: usize = 64;
+
+static METHOD: OnceLock<Option<Method>> = OnceLock::new();
+static DUMPS: AtomicU64 = AtomicU64::new(0);
+static DUMPING_NS: AtomicU64 = AtomicU64::new(0);
+static UNMEASURED: Mutex<BTreeSet<Vec<u8>>> = Mutex::new(BTreeSet::new());
+/// Numbers the starts, and so the spans.
+static STARTS: AtomicU64 = AtomicU64::new(0);
+/// Stops that found no call on their own thread, each with the number of the next start.
+static STRAY_STOPS: Mutex<Vec<(Boundary, u64)>> = Mutex::new(Vec::new());
+static HAS_STRAY_STOPS: AtomicBool = AtomicBool::new(false);
+
+/// Must come before the first tracer opens.
+pub fn configure() {
+    METHOD.get_or_init(|| {
+        crate::options::read(METHOD_VARIABLE)
+            .filter(|_| valgrind::is_running())
+            .and_then(|text| Method::decode(text.as_bytes()))
+    });
+}
+
+#[inline(always)]
+pub fn method() -> Option<&'static Method> {
+    METHOD.get()?.as_ref()
+}
+
+/// A start or a stop, with its task if it has one.
+#[derive(Clone, Copy)]
+pub enum Boundary {
+    Start(Phase, Option<u64>),
+    Stop(Phase, Option<u64>),
+    Begin(Phase),
+    End(SpanId),
+}
+
+struct Call {
+    start: Boundary,
+    number: u64,
+    name: usize,
+}
+
+impl Call {
+    fn is_ended_by(&self, stop: Boundary) -> bool {
+        match (self.start, stop) {
+            (Boundary::Start(phase, task), Boundary::Stop(other, by)) => phase == other && (task == by || by.is_none()),
+            (Boundary::Begin(_), Boundary::End(span)) => span.0 == self.number,
+            _ => false,
+        }
+    }
+}
+
+struct Name {
+    text: Vec<u8>,
+    is_chosen: bool,
+    is_announced: bool,
+}
+
+/// The calls that started on one thread. Costs go to the latest that is still open.
+#[derive(Default)]
+struct Calls {
+    open: Vec<Call>,
+    names: Vec<Name>,
+    indexes: BTreeMap<(u64, u64), usize>,
+}
+
+/// One thread's state.
+pub struct Meter {
+    /// `None` while it is as Callgrind started the thread.
+    is_collecting: Cell<Option<bool>>,
+    calls: RefCell<Option<Box<Calls>>>,
+}
+
+impl Meter {
+    pub const fn new() -> Self {
+        Self { is_collecting: Cell::new(None), calls: RefCell::new(None) }
+    }
+
+    #[inline(always)]
+    fn collect(&self, method: &Method, wanted: bool) {
+        if self.is_collecting.replace(Some(wanted)).unwrap_or(!matches!(method, Method::Toggle(_))) != wanted {
+            valgrind::toggle_collection();
+        }
+    }
+
+    /// Our own work is not counted.
+    #[inline(always)]
+    fn uncounted<T>(&self, method: &Method, act: impl FnOnce(&mut Calls) -> T) -> T {
+        self.collect(method, false);
+        let mut calls = self.calls.borrow_mut();
+        let calls = calls.get_or_insert_default();
+        let result = act(calls);
+        let is_chosen = calls.innermost().is_some_and(|name| calls.names[name].is_chosen);
+        self.collect(method, is_chosen || !matches!(method, Method::Toggle(_)));
+        result
+    }
+
+    /// Returns what stands for the call, if it starts one.
+    #[inline(never)]
+    pub fn cross(&self, method: &Method, boundary: Boundary) -> Result<SpanId> {
+        self.uncounted(method, |calls| {
+            let before = calls.innermost();
+            let number = calls.apply(method, boundary)?;
+            if HAS_STRAY_STOPS.load(Relaxed) {
+                calls.apply_stray_stops();
+            }
+            if calls.innermost() != before {
+                calls.dump(method, before);
+            }
+            Ok(SpanId(number))
+        })
+    }
+
+    /// Labels the costs so far, before a fork or a close would leave them without a phase.
+    pub fn settle(&self) {
+        if let Some(method) = method() {
+            self.uncounted(method, |calls| calls.dump(method, calls.innermost()));
+        }
+    }
+
+    /// The thread has ended.
+    pub fn finish(&self) {
+        let calls = self.calls.take();
+        if let (Some(method), Some(mut calls)) = (method(), calls.filter(|calls| !calls.open.is_empty())) {
+            calls.dump(method, calls.innermost());
+            self.uncounted(method, |_| ());
+            self.calls.take();
+        }
+    }
+}
+
+impl Calls {
+    #[inline(always)]
+    fn innermost(&self) -> Option<usize> {
+        self.open.last().map(|call| call.name)
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, method: &Method, boundary: Boundary) -> Result<u64> {
+        let (Boundary::Start(phase, _) | Boundary::Begin(phase)) = boundary else {
+            match self.open.iter().rposition(|call| call.is_ended_by(boundary)) {
+                Some(index) if index + 1 == self.open.len() => drop(self.open.pop()),
+                Some(index) => drop(self.open.remove(index)),
+                None => pass_on(boundary),
+            }
+            return Ok(0);
+        };
+        let known = self.indexes.get(&(phase.tracer.0, phase.tag.0)).copied();
+        let (name, number) = (known.map_or_else(|| self.learn(method, phase), Ok)?, STARTS.fetch_add(1, Relaxed));
+        if self.open.len() < MAX_DEPTH {
+            self.open.push(Call { start: boundary, number, name });
+        }
+        Ok(number)
+    }
+
+    #[cold]
+    fn learn(&mut self, method: &Method, phase: Phase) -> Result<usize> {
+        let _guest = sys::Guest::enter();
+        let text = label::shortened(&registry::find(phase.tracer)?.member.phase_name(phase.tag)?).to_vec();
+        registry::watch_this_thread();
+        let is_chosen = matches!(method, Method::Toggle(chosen) if *chosen == text);
+        self.names.push(Name { text, is_chosen, is_announced: false });
+        self.indexes.insert((phase.tracer.0, phase.tag.0), self.names.len() - 1);
+        Ok(self.names.len() - 1)
+    }
+
+    /// Ends the calls that other threads have stopped.
+    #[cold]
+    fn apply_stray_stops(&mut self) {
+        let Ok(mut stops) = STRAY_STOPS.try_lock() else { return };
+        stops.retain(|&(stop, next)| {
+            let found = self.open.iter().rposition(|call| call.number < next && call.is_ended_by(stop));
+            found.map(|index| self.open.remove(index)).is_none()
+        });
+        HAS_STRAY_STOPS.store(!stops.is_empty(), Relaxed);
+    }
+
+    /// `name` is the phase of the costs since the last dump.
+    #[inline(always)]
+    fn dump(&mut self, method: &Method, name: Option<usize>) {
+        let is_practical = || {
+            let dumps = DUMPS.load(Relaxed);
+            dumps < MIN_DUMPS || (dumps < MAX_DUMPS && DUMPING_NS.load(Relaxed) < MAX_DUMPING_NS)
+        };
+        match (method, name.map(|name| &mut self.names[name])) {
+            (Method::Toggle(_), _) => {}
+            (_, name)
+                if matches!(method, Method::Dump)
+                    || (matches!(method, Method::DumpWhilePractical) && is_practical()) =>
+            {
+                dump(&name.map_or(Label::Outside, |name| Label::Phase(name.text.clone())));
+            }
+            (_, Some(name)) if !name.is_announced => announce(name),
+            _ => {}
+        }
+    }
+}
+
+#[cold]
+fn dump(label: &Label) {
+    let started = sys::monotonic_ns();
+    valgrind::dump(&CString::new(label.encode()).unwrap_or_default());
+    DUMPS.fetch_add(1, Relaxed);
+    DUMPING_NS.fetch_add(sys::monotonic_ns() - started, Relaxed);
+}
+
+/// Says, once for all threads, that a phase needs a run of its own.
+#[cold]
+fn announce(name: &mut Name) {
+    name.is_announced = true;
+    let is_new = |mut known: std::sync::MutexGuard<'_, BTreeSet<_>>| {
+        known.len() < MAX_UNMEASURED_PHASES && known.insert(name.text.clone())
+    };
+    if UNMEASURED.try_lock().map_or(true, is_new) {
+        dump(&Label::Unmeasured(name.text.clone()));
+    }
+}
+
+/// Leaves a stop for the thread that started its call, which sees it at its own next event.
+#[cold]
+fn pass_on(stop: Boundary) {
+    if let Ok(mut stops) = STRAY_STOPS.try_lock() {
+        let excess = (stops.len() + 1).saturating_sub(MAX_STRAY_STOPS);
+        stops.drain(..excess);
+        stops.push((stop, STARTS.load(Relaxed)));
+        HAS_STRAY_STOPS.store(true, Relaxed);
+    }
+}

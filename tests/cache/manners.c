@@ -1,0 +1,95 @@
+/* Each line marked "reads" makes 1,000 reads, in the phase that it names. */
+#include <ppaml/tracer.h>
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define READ()                                                                                                         \
+    for (int i = 0; i < 1000; i++)                                                                                     \
+    (void)cell
+
+static volatile int cell;
+static ppaml_tracer_t tracer;
+static ppaml_phase_t a, b;
+
+static void *stop_a(void *unused) {
+    ppaml_phase_stop(&a);
+    return unused;
+}
+
+static void *leave_b_open(void *unused) {
+    ppaml_phase_start(&b);
+    READ(); /* reads in b */
+    return unused;
+}
+
+static void on_a_thread(void *(*work)(void *)) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, work, NULL);
+    pthread_join(thread, NULL);
+}
+
+static void crossing_and_recursion(void) {
+    ppaml_phase_start(&a);
+    ppaml_phase_start(&a);
+    READ(); /* reads in a */
+    ppaml_phase_stop(&a);
+    READ(); /* reads in a */
+    ppaml_phase_start(&b);
+    ppaml_phase_stop(&a);
+    READ(); /* reads in b */
+    ppaml_phase_stop(&b);
+    ppaml_phase_stop(&b);
+    READ(); /* reads in no phase */
+}
+
+static void tasks_and_spans(void) {
+    ppaml_span_t span;
+    ppaml_task_start(&a, 7);
+    READ(); /* reads in a */
+    ppaml_span_begin(&b, &span);
+    READ(); /* reads in b */
+    ppaml_span_end(&span);
+    READ(); /* reads in a */
+    ppaml_task_stop(&a, 7);
+    READ(); /* reads in no phase */
+}
+
+static void threads(void) {
+    ppaml_phase_start(&a);
+    on_a_thread(leave_b_open);
+    READ(); /* reads in a */
+    on_a_thread(stop_a);
+    ppaml_phase_start(&b);
+    ppaml_phase_stop(&b);
+    READ(); /* reads in no phase */
+}
+
+static void forking(void) {
+    READ(); /* reads in no phase */
+    ppaml_phase_start(&a);
+    READ(); /* reads in a */
+    if (fork() == 0) {
+        ppaml_phase_start(&b);
+        READ(); /* reads in b */
+        ppaml_phase_stop(&b);
+        _exit(0);
+    }
+    wait(NULL);
+    READ(); /* reads in a */
+}
+
+int main(void) {
+    /* It chooses its own base, and its phase has a name that a label must encode. */
+    if (ppaml_tracer_init(&tracer, "own") || ppaml_phase_init(&tracer, &a, "a") ||
+        ppaml_phase_init(&tracer, &b, "b\n100%"))
+        return 1;
+    crossing_and_recursion();
+    tasks_and_spans();
+    forking();
+    ppaml_phase_stop(&a);
+    threads();
+    ppaml_phase_start(&a);
+    READ(); /* reads in a */
+    return ppaml_tracer_done(&tracer);
+}
