@@ -17,13 +17,13 @@ pub struct Costs {
 pub struct Measure(Vec<usize>);
 
 impl Costs {
-    pub(super) fn new(events: &Arc<[String]>, counts: &[i128]) -> Self {
-        Self { events: events.clone(), counts: counts.into() }
+    pub(super) fn zero_of(events: &[String]) -> Self {
+        Self { events: events.into(), counts: vec![0; events.len()].into() }
     }
 
     /// Nothing, of the same events.
     pub fn zero(&self) -> Self {
-        Self::new(&self.events, &vec![0; self.counts.len()])
+        Self { events: self.events.clone(), counts: vec![0; self.counts.len()].into() }
     }
 
     /// The names of the events.
@@ -52,7 +52,11 @@ impl Costs {
 
     /// Adds costs from the same profile.
     pub fn add(&mut self, other: &Self) {
-        add(&mut self.counts, &other.counts);
+        self.add_counts(&other.counts);
+    }
+
+    pub(super) fn add_counts(&mut self, counts: &[i128]) {
+        add(&mut self.counts, counts);
     }
 
     /// Adds a multiple of costs that have the same events, in any order.

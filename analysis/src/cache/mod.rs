@@ -1,5 +1,6 @@
 //! Cachegrind's and Callgrind's profiles. These types are also the JSON of `ppamltracer cache`.
 
+mod assemble;
 mod costs;
 mod difference;
 mod header;

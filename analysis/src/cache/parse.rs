@@ -160,11 +160,10 @@ impl<'a> Parser<'a> {
             let key = FunctionKey { object: self.object, file: *home, name: *name };
             let within = *number.get_or_insert_with(|| sums.functions.number(key));
             sums.function_points.add(Point { within, file, line }, &self.counts);
-            if let Some(column) = header.positions.address {
-                let accesses = header.access_events.map(|event| event.map_or(0, |event| self.counts[event]));
-                if accesses != [0; 6] {
-                    sums.accesses.add((self.object, self.position[column]), &accesses);
-                }
+            let count = |event: Option<usize>| event.map_or(0, |event| self.counts[event]);
+            let [reads, writes, ..] = header.access_events;
+            if let Some(column) = header.positions.address.filter(|_| count(reads) != 0 || count(writes) != 0) {
+                sums.accesses.add((self.object, self.position[column]), &header.access_events.map(count));
             }
         }
         Ok(())

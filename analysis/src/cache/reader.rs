@@ -1,18 +1,17 @@
 //! From files to a profile.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use flate2::bufread::MultiGzDecoder;
 use ppamltracer_core::store::OnFile;
 
 use super::parse::{Fault, Parser};
-use super::sums::{Point, Sums, UNKNOWN};
-use super::{Costs, Function, Inlined, Line, Phase, Profile, sizes};
+use super::sums::Sums;
+use super::{Profile, assemble};
 use crate::error::{Error, Result};
 use crate::name::Name;
 use crate::otf::lines::{Lines, expansion_limit, invalid};
@@ -138,96 +137,13 @@ impl Reader {
         if caches.windows(2).any(|pair| pair[0] == pair[1]) {
             warnings.push("the profiles simulate different caches, so their misses should not be added".to_owned());
         }
-        let events: Arc<[String]> = sums.events.clone().into();
-        let zero = Costs::new(&events, &vec![0; events.len()]);
-        let points =
-            Vec::from_iter(sums.function_points.rows().map(|(point, counts)| (point, Costs::new(&events, counts))));
-        let totals = total(&zero, points.iter().map(|(_, costs)| costs));
-        let mut by_phase = vec![Vec::new(); sums.phases.keys.len()];
-        for (point, counts) in sums.phase_points.rows() {
-            by_phase[point.within as usize].push((point, Costs::new(&events, counts)));
-        }
-        let phase = |(name, points): (&Name, Vec<(Point, Costs)>)| Phase {
-            name: name.clone(),
-            costs: total(&zero, points.iter().map(|(_, costs)| costs)),
-            lines: lines(sums, points),
-        };
-        Ok(Profile {
-            format: 1,
-            commands: sums.commands.keys.clone(),
-            caches: sums.caches.keys.clone(),
-            before: None,
-            program_points: points.len(),
-            functions: functions(sums, &points, &zero),
-            lines: lines(sums, points),
-            phases: sums
-                .phases
-                .keys
-                .iter()
-                .zip(by_phase)
-                .filter(|(name, _)| !self.unwanted_phases.contains(name))
-                .map(phase)
-                .collect(),
-            access_sizes: sizes::table(sums, &totals, self.oldest, &mut warnings),
-            totals,
-            warnings,
-        })
+        let mut profile = assemble::profile(sums, self.oldest, warnings);
+        profile.phases.retain(|phase| !self.unwanted_phases.contains(&phase.name));
+        Ok(profile)
     }
 }
 
 fn each_line(text: &[u8], take: &mut impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
     let mut start = 0;
     memchr::memchr_iter(b'\n', text).try_for_each(|end| take(&text[std::mem::replace(&mut start, end + 1)..end]))
-}
-
-fn total<'a>(zero: &Costs, parts: impl Iterator<Item = &'a Costs>) -> Costs {
-    let mut sum = zero.clone();
-    parts.for_each(|part| sum.add(part));
-    sum
-}
-
-fn functions(sums: &Sums, points: &[(Point, Costs)], zero: &Costs) -> Vec<Function> {
-    let name = |number: u32| sums.names.keys[number as usize].clone();
-    let mut functions = Vec::from_iter(sums.functions.keys.iter().map(|key| Function {
-        name: name(key.name),
-        file: name(key.file),
-        object: Some(name(key.object)).filter(|object| object.as_bytes() != UNKNOWN.as_bytes()),
-        line: None,
-        costs: zero.clone(),
-        inlined: Vec::new(),
-        before: None,
-    }));
-    let mut inlined = BTreeMap::new();
-    for &(Point { within, file, line }, ref costs) in points {
-        let function = &mut functions[within as usize];
-        function.costs.add(costs);
-        if file == sums.functions.keys[within as usize].file {
-            function.line = function.line.or((line > 0).then_some(line));
-        } else {
-            inlined.entry((within, file)).or_insert_with(|| zero.clone()).add(costs);
-        }
-    }
-    for ((function, file), costs) in inlined {
-        functions[function as usize].inlined.push(Inlined { file: name(file), costs });
-    }
-    functions
-}
-
-fn lines(sums: &Sums, mut points: Vec<(Point, Costs)>) -> Vec<Line> {
-    points.sort_unstable_by_key(|(point, _)| (point.file, point.line));
-    points.dedup_by(|(next, more), (point, costs)| {
-        let is_same = (next.file, next.line) == (point.file, point.line);
-        if is_same {
-            costs.add(more);
-        }
-        is_same
-    });
-    let line = |(point, costs): (Point, Costs)| Line {
-        file: sums.names.keys[point.file as usize].clone(),
-        line: point.line,
-        costs,
-    };
-    let mut lines: Vec<Line> = points.into_iter().map(line).collect();
-    lines.sort_by(|a, b| a.file.cmp(&b.file));
-    lines
 }

@@ -20,10 +20,11 @@ const PAGE_LEN: u64 = 16 << 10;
 /// The sizes of what an instruction reads and writes.
 type Sizes = [Option<usize>; 2];
 
-pub fn table(sums: &Sums, totals: &Costs, written: Option<SystemTime>, warnings: &mut Vec<String>) -> Vec<AccessSize> {
-    let mut accesses: Vec<_> = sums.accesses.rows().collect();
+/// The rows, and warnings about those of unknown size.
+pub fn table(sums: &Sums, totals: &Costs, written: Option<SystemTime>) -> (Vec<AccessSize>, Vec<String>) {
+    let (mut accesses, mut warnings) = (Vec::from_iter(sums.accesses.rows()), Vec::new());
     if accesses.is_empty() {
-        return Vec::new();
+        return Default::default();
     }
     accesses.sort_unstable_by_key(|&(place, _)| place);
     let mut unknown = EVENTS.map(|event| totals.measure(&[event]).map_or(0, |measure| totals.get(&measure)));
@@ -52,7 +53,7 @@ pub fn table(sums: &Sums, totals: &Costs, written: Option<SystemTime>, warnings:
         let [reads, writes, read_misses, write_misses, last_level_read_misses, last_level_write_misses] = counts;
         AccessSize { bytes, reads, writes, read_misses, write_misses, last_level_read_misses, last_level_write_misses }
     };
-    rows.chain((unknown != [0; 6]).then_some((None, unknown))).map(row).collect()
+    (rows.chain((unknown != [0; 6]).then_some((None, unknown))).map(row).collect(), warnings)
 }
 
 /// `addresses` are in order, and each is that of an instruction that accessed memory.

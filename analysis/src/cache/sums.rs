@@ -35,11 +35,13 @@ impl<K: Clone + Eq + Hash> Numbering<K> {
 pub struct Table<K> {
     numbering: Numbering<K>,
     counts: Vec<i128>,
+    /// The latest key and its number. The instructions of one line come together.
+    last: Option<(K, u32)>,
 }
 
 impl<K> Default for Table<K> {
     fn default() -> Self {
-        Self { numbering: Numbering::default(), counts: Vec::new() }
+        Self { numbering: Numbering::default(), counts: Vec::new(), last: None }
     }
 }
 
@@ -47,7 +49,9 @@ impl<K: Copy + Eq + Hash> Table<K> {
     /// `counts` has the same length each time.
     #[inline]
     pub fn add(&mut self, key: K, counts: &[i128]) {
-        let start = self.numbering.number(key) as usize * counts.len();
+        let number = self.last.filter(|last| last.0 == key).map_or_else(|| self.numbering.number(key), |last| last.1);
+        self.last = Some((key, number));
+        let start = number as usize * counts.len();
         match self.counts.get_mut(start..start + counts.len()) {
             Some(sums) => add(sums, counts),
             None => self.counts.extend_from_slice(counts),

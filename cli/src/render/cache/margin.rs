@@ -1,6 +1,6 @@
 //! A profile's figures beside source lines.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use ppamltracer_analysis::Name;
 use ppamltracer_analysis::cache::{Costs, Line, Profile};
@@ -23,22 +23,29 @@ pub struct CostMargin<'a> {
 impl<'a> CostMargin<'a> {
     /// The files with lines, the hottest first, and how many count as hot.
     pub fn files(&self) -> (Vec<&'a Name>, usize) {
-        let mut sums = HashMap::<&Name, Costs>::new();
-        for line in self.profile.lines.iter().filter(|line| line.line > 0) {
-            sums.entry(&line.file).or_insert_with(|| line.costs.zero()).add(&line.costs);
-        }
+        let sum = |lines: &'a [Line]| {
+            let mut sum = lines[0].costs.zero();
+            lines.iter().filter(|line| line.line > 0).for_each(|line| sum.add(&line.costs));
+            (&lines[0].file, sum)
+        };
+        let sums =
+            Vec::from_iter(by_file(self.profile).filter(|lines| lines.iter().any(|line| line.line > 0)).map(sum));
         let is_hot = |costs| self.columns.reaches(costs, &self.profile.totals, HOT_FILE);
         // In an interpreter, a phase may be a small part of the whole.
         let in_phases =
             Vec::from_iter(self.profile.phases.iter().filter_map(|phase| phase.lines.first()).map(|line| &line.file));
-        let mut files = Vec::from_iter(
-            sums.iter()
-                .map(|(&file, costs)| (!is_hot(costs) && !in_phases.contains(&file), self.columns.order(costs), file)),
-        );
+        let mut files =
+            Vec::from_iter(sums.iter().map(|&(file, ref costs)| {
+                (!is_hot(costs) && !in_phases.contains(&file), self.columns.order(costs), file)
+            }));
         files.sort();
         let hot = files.iter().filter(|(is_cold, ..)| !is_cold).count().min(MAX_HOT_FILES);
         (files.into_iter().map(|(.., file)| file).collect(), hot)
     }
+}
+
+pub fn by_file(profile: &Profile) -> impl Iterator<Item = &[Line]> {
+    profile.lines.chunk_by(|a, b| a.file == b.file)
 }
 
 fn by_line(lines: &[Line], paths: &[&Name]) -> BTreeMap<u32, Costs> {

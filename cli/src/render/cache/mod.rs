@@ -3,8 +3,6 @@
 mod columns;
 mod margin;
 
-use std::collections::HashSet;
-
 use ppamltracer_analysis::cache::{AccessSize, Costs, Function, Line, Profile};
 
 pub use columns::Columns;
@@ -88,7 +86,7 @@ fn simulation(profile: &Profile, columns: &Columns) -> String {
 }
 
 fn extent(profile: &Profile, columns: &Columns) -> String {
-    let files = counted(HashSet::<_>::from_iter(profile.lines.iter().map(|line| &line.file)).len() as u64, "file");
+    let files = counted(margin::by_file(profile).count() as u64, "file");
     let (functions, points) = (profile.functions.len() as u64, profile.program_points as u64);
     let hint = " For figures by access size, use --run, or give Callgrind --dump-instr=yes.";
     let hint = if columns.has_misses && !columns.is_difference && profile.access_sizes.is_empty() { hint } else { "" };
