@@ -1,5 +1,4 @@
-/* calls CASE COUNT: makes that many calls in the current folder, from open to close.
- * Prints the nanoseconds that took, and the peak of resident memory in KiB. */
+/* calls CASE COUNT: makes that many calls in the current folder, from open to close. */
 #include "harness.h"
 
 #include <ppaml/tracer.h>
@@ -8,7 +7,6 @@
 static ppaml_tracer_t tracer;
 static ppaml_phase_t step;
 static ppaml_key_t key;
-static long calls;
 static pthread_barrier_t all_recorded;
 
 static void check(int code) {
@@ -18,17 +16,8 @@ static void check(int code) {
     }
 }
 
-/* The barrier keeps the compiler from hoisting anything out of the loop. */
-#define REPEAT(statements)                                                                                             \
-    for (long i = 0, count = calls; i < count; i++) {                                                                  \
-        __asm__ volatile("" ::: "memory");                                                                             \
-        statements;                                                                                                    \
-    }
-
 static void floor_case(void) { REPEAT(uint64_t a = cycles(); uint64_t b = cycles(); __asm__("" ::"r"(a), "r"(b))) }
 static void clock_case(void) { REPEAT(monotonic_ns(); monotonic_ns()) }
-static void libotf_case(void) { libotf_calls(calls); }
-static void otf2_case(void) { otf2_calls(calls); }
 
 static void plain(void) { REPEAT(check(ppaml_phase_start(&step)); check(ppaml_phase_stop(&step))) }
 static void by_pointer(void) {
@@ -103,8 +92,8 @@ static const struct {
 } cases[] = {
     {"floor", floor_case, 0, 0},
     {"clock", clock_case, 0, 0},
-    {"libotf", libotf_case, 0, 0},
-    {"otf2", otf2_case, 0, 0},
+    {"libotf", libotf_calls, 0, 0},
+    {"otf2", otf2_calls, 0, 0},
     {"plain", plain, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"nanoseconds", plain, PPAML_RESOLUTION_NS, PPAML_ENABLED},
     {"nested", nested, PPAML_RESOLUTION_US, PPAML_ENABLED},
@@ -122,23 +111,12 @@ static const struct {
     {"text", texts, PPAML_RESOLUTION_US, PPAML_ENABLED},
 };
 
-/* getrusage would include the process that forked this one. */
-static long peak_kib(void) {
-    char line[256];
-    long peak = -1;
-    FILE *status = fopen("/proc/self/status", "r");
-    while (status && fgets(line, sizeof line, status))
-        sscanf(line, "VmHWM: %ld", &peak);
-    return peak;
-}
-
 int main(int argc, char **argv) {
     for (size_t c = 0; argc == 3 && c < sizeof cases / sizeof *cases; c++) {
         if (strcmp(argv[1], cases[c].name) != 0)
             continue;
         ppaml_options_t options = {.base = "trace", .resolution = cases[c].resolution, .enabled = cases[c].enabled};
-        calls = atol(argv[2]);
-        uint64_t started = monotonic_ns();
+        begin_case(argv[2]);
         if (options.enabled) {
             check(ppaml_tracer_init_with(&tracer, &options));
             check(ppaml_phase_init(&tracer, &step, "step"));
@@ -147,8 +125,7 @@ int main(int argc, char **argv) {
         cases[c].run();
         if (options.enabled)
             check(ppaml_tracer_done(&tracer));
-        uint64_t elapsed = monotonic_ns() - started;
-        printf("%" PRIu64 " %ld\n", elapsed, peak_kib());
+        end_case();
         return 0;
     }
     fprintf(stderr, "usage: calls CASE COUNT\n");

@@ -3,38 +3,59 @@
 
 const { Tracer } = require('ppamltracer');
 
-/**
- * @param {(phase: import('ppamltracer').Phase, count: number) => void} loop
- * @returns {(count: number) => void}
- */
-const traced = (loop) => (count) => {
+const [name, count] = process.argv.slice(2);
+const pauses = new Float64Array(process.env.PAUSES ? Number(count) : 0);
+
+/** @param {number} count @param {(turn: number) => unknown} call */
+function repeat(count, call) {
+  if (!pauses.length) {
+    for (let turn = 0; turn < count; turn++) call(turn);
+    return;
+  }
+  for (let turn = 0, last = performance.now(); turn < count; turn++) {
+    call(turn);
+    last += pauses[turn] = performance.now() - last;
+  }
+}
+
+/** @type {import('ppamltracer').Phase} */
+let phase;
+
+/** @param {() => void} call @returns {(count: number) => void} */
+const traced = (call) => (count) => {
   const tracer = new Tracer('trace');
-  loop(tracer.createPhase('step'), count);
+  phase = tracer.createPhase('step');
+  repeat(count, call);
   tracer.close();
 };
 
 const nothing = () => {};
+const readClockTwice = () => performance.now() - performance.now();
 
-/** @type {Record<string, (count: number) => unknown>} */
+/** @param {number} turn */
+function markTwice(turn) {
+  performance.mark('start');
+  performance.mark('stop');
+  // Marks pile up in memory until they are cleared.
+  if (turn % 10000 === 0) performance.clearMarks();
+}
+
+/** @type {Record<string, (count: number) => void>} */
 const cases = {
-  clock(count) {
-    let sum = 0;
-    for (let i = 0; i < count; i++) sum += performance.now() - performance.now();
-    return sum;
-  },
-  start_stop: traced((phase, count) => {
-    for (let i = 0; i < count; i++) {
-      phase.start();
-      phase.stop();
-    }
+  clock: (count) => repeat(count, readClockTwice),
+  start_stop: traced(() => {
+    phase.start();
+    phase.stop();
   }),
-  run: traced((phase, count) => {
-    for (let i = 0; i < count; i++) phase.run(nothing);
-  }),
+  run: traced(() => phase.run(nothing)),
+  mark: (count) => repeat(count, markTwice),
 };
 
-const [name, count] = process.argv.slice(2);
 for (let round = 0; round < 5; round++) cases[name](50000);
 const started = process.hrtime.bigint();
 cases[name](Number(count));
-console.log(`${process.hrtime.bigint() - started} 0`);
+const elapsed = process.hrtime.bigint() - started;
+/** @param {number} rank */
+const longest = (rank) => Math.round(1e6 * pauses[pauses.length - 1 - rank]);
+pauses.sort();
+console.log(pauses.length ? `${longest(Math.floor(pauses.length / 1000))} ${longest(0)}` : `${elapsed} 0`);

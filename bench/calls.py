@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any, Callable
 
-CASES: dict[str, Callable[[int], Callable[[], object]]] = {}
+Turns = Iterable[None]
+CASES: dict[str, Callable[[Turns], Callable[[], object]]] = {}
 
 
-def case(prepare: Callable[[int], Callable[[], object]]) -> None:
+def case(prepare: Callable[[Turns], Callable[[], object]]) -> None:
     """Registers a function that does a case's imports, and returns the part to be timed."""
     CASES[prepare.__name__] = prepare
 
@@ -26,16 +29,16 @@ def traced(loop: Callable[[Any], object]) -> Callable[[], object]:
     return run
 
 
-def start_and_stop(phase: Any, count: int) -> None:
-    for _ in repeat(None, count):
+def start_and_stop(phase: Any, turns: Turns) -> None:
+    for _ in turns:
         phase.start()
         phase.stop()
 
 
 @case
-def clock(count: int) -> Callable[[], object]:
+def clock(turns: Turns) -> Callable[[], object]:
     def run() -> None:
-        for _ in repeat(None, count):
+        for _ in turns:
             time.perf_counter_ns()
             time.perf_counter_ns()
 
@@ -43,11 +46,11 @@ def clock(count: int) -> Callable[[], object]:
 
 
 @case
-def lock(count: int) -> Callable[[], object]:
+def lock(turns: Turns) -> Callable[[], object]:
     def run() -> None:
         # Made once, which is the harder comparison.
         existing = threading.Lock()
-        for _ in repeat(None, count):
+        for _ in turns:
             with existing:
                 pass
 
@@ -55,14 +58,14 @@ def lock(count: int) -> Callable[[], object]:
 
 
 @case
-def start_stop(count: int) -> Callable[[], object]:
-    return traced(lambda phase: start_and_stop(phase, count))
+def start_stop(turns: Turns) -> Callable[[], object]:
+    return traced(lambda phase: start_and_stop(phase, turns))
 
 
 @case
-def running(count: int) -> Callable[[], object]:
+def running(turns: Turns) -> Callable[[], object]:
     def loop(phase: Any) -> None:
-        for _ in repeat(None, count):
+        for _ in turns:
             with phase.running():
                 pass
 
@@ -70,9 +73,9 @@ def running(count: int) -> Callable[[], object]:
 
 
 @case
-def with_value(count: int) -> Callable[[], object]:
+def with_value(turns: Turns) -> Callable[[], object]:
     def loop(phase: Any) -> None:
-        for _ in repeat(None, count):
+        for _ in turns:
             with phase.running(depth=3):
                 pass
 
@@ -80,23 +83,25 @@ def with_value(count: int) -> Callable[[], object]:
 
 
 @case
-def in_task(count: int) -> Callable[[], object]:
+def in_task(turns: Turns) -> Callable[[], object]:
     import asyncio
 
     async def task(phase: Any) -> None:
-        start_and_stop(phase, count)
+        start_and_stop(phase, turns)
 
     return traced(lambda phase: asyncio.run(task(phase)))
 
 
 @case
-def viztracer(count: int) -> Callable[[], object]:
+def viztracer(turns: Turns) -> Callable[[], object]:
     from viztracer import VizTracer
 
     def run() -> None:
         # Only the marked events, saved on leaving the block.
-        with VizTracer(tracer_entries=count + 100, verbose=0, max_stack_depth=0, output_file="trace.json") as tracer:
-            for _ in repeat(None, count):
+        with VizTracer(
+            tracer_entries=int(sys.argv[2]) + 100, verbose=0, max_stack_depth=0, output_file="trace.json"
+        ) as tracer:
+            for _ in turns:
                 with tracer.log_event("step"):
                     pass
 
@@ -104,27 +109,37 @@ def viztracer(count: int) -> Callable[[], object]:
 
 
 @case
-def opentelemetry(count: int) -> Callable[[], object]:
+def opentelemetry(turns: Turns) -> Callable[[], object]:
     from opentelemetry.sdk.trace import TracerProvider
 
     def run() -> None:
         # With no exporter, so it writes nothing.
         tracer = TracerProvider().get_tracer("bench")
-        for _ in repeat(None, count):
+        for _ in turns:
             with tracer.start_as_current_span("step"):
                 pass
 
     return run
 
 
+def timed_turns(pauses: list[int]) -> Iterator[None]:
+    for turn in range(len(pauses)):
+        started = time.perf_counter_ns()
+        yield
+        pauses[turn] = time.perf_counter_ns() - started
+
+
 def main(name: str, count: int) -> None:
     name, _, module = name.partition("+")
     if module:
         __import__(module)
-    run = CASES[name](count)
+    pauses = [0] * count if "PAUSES" in os.environ else []
+    run = CASES[name](timed_turns(pauses) if pauses else repeat(None, count))
     started = time.perf_counter_ns()
     run()
-    print(time.perf_counter_ns() - started, 0)
+    elapsed = time.perf_counter_ns() - started
+    pauses.sort()
+    print(*([pauses[-1 - count // 1000], pauses[-1]] if pauses else [elapsed, 0]))
 
 
 if __name__ == "__main__":

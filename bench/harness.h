@@ -23,8 +23,31 @@ static inline uint64_t cycles(void) {
 #endif
 }
 
-/* Each makes `calls` calls, from opening its trace in the current folder to closing it. */
-void libotf_calls(long calls);
-void otf2_calls(long calls);
+extern long calls;
+/* If it is not null, the time of each call goes here. */
+extern uint64_t *pauses;
+
+/* The time between these is the case's. The second prints what cases.py reads. */
+void begin_case(const char *count);
+void end_case(void);
+
+/* The barrier keeps the compiler from hoisting anything out of the loop. */
+#define REPEAT(statements)                                                                                             \
+    if (pauses) {                                                                                                      \
+        uint64_t last = monotonic_ns();                                                                                \
+        for (long i = 0; i < calls; i++) {                                                                             \
+            statements;                                                                                                \
+            last += pauses[i] = monotonic_ns() - last;                                                                 \
+        }                                                                                                              \
+    } else {                                                                                                           \
+        for (long i = 0, count = calls; i < count; i++) {                                                              \
+            __asm__ volatile("" ::: "memory");                                                                         \
+            statements;                                                                                                \
+        }                                                                                                              \
+    }
+
+/* Each makes the calls, from opening its trace in the current folder to closing it. */
+void libotf_calls(void);
+void otf2_calls(void);
 
 #endif

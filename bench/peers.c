@@ -11,17 +11,15 @@ static void require(int succeeded) {
 }
 
 /* What ppamltracer 0.2.1 does for a call. */
-void libotf_calls(long calls) {
+void libotf_calls(void) {
     OTF_FileManager *manager = OTF_FileManager_open(100);
     OTF_Writer *writer = OTF_Writer_open("trace", 1, manager);
     require(writer != NULL);
     OTF_Writer_writeDefTimerResolution(writer, 0, 1000000);
     OTF_Writer_writeDefProcess(writer, 0, 1, "main", 0);
     OTF_Writer_writeDefFunction(writer, 0, 1, "step", 0, 0);
-    for (long i = 0; i < calls; i++) {
-        require(OTF_Writer_writeEnter(writer, monotonic_ns() / 1000, 1, 1, 0));
-        require(OTF_Writer_writeLeave(writer, monotonic_ns() / 1000, 1, 1, 0));
-    }
+    REPEAT(require(OTF_Writer_writeEnter(writer, monotonic_ns() / 1000, 1, 1, 0));
+           require(OTF_Writer_writeLeave(writer, monotonic_ns() / 1000, 1, 1, 0)))
     require(OTF_Writer_close(writer));
     OTF_FileManager_close(manager);
 }
@@ -49,7 +47,7 @@ static OTF2_FlushType flush(void *user, OTF2_FileType type, OTF2_LocationRef loc
     return OTF2_FLUSH;
 }
 
-void otf2_calls(long calls) {
+void otf2_calls(void) {
     static const OTF2_FlushCallbacks flushing = {flush, NULL};
     static const OTF2_MemoryCallbacks memory = {allocate, release};
     OTF2_Archive *archive = OTF2_Archive_Open("archive", "trace", OTF2_FILEMODE_WRITE, CHUNK_BYTES, CHUNK_BYTES,
@@ -60,10 +58,8 @@ void otf2_calls(long calls) {
     OTF2_Archive_SetSerialCollectiveCallbacks(archive);
     OTF2_Archive_OpenEvtFiles(archive);
     OTF2_EvtWriter *writer = OTF2_Archive_GetEvtWriter(archive, 0);
-    for (long i = 0; i < calls; i++) {
-        require(OTF2_EvtWriter_Enter(writer, NULL, cycles(), 0) == OTF2_SUCCESS);
-        require(OTF2_EvtWriter_Leave(writer, NULL, cycles(), 0) == OTF2_SUCCESS);
-    }
+    REPEAT(require(OTF2_EvtWriter_Enter(writer, NULL, cycles(), 0) == OTF2_SUCCESS);
+           require(OTF2_EvtWriter_Leave(writer, NULL, cycles(), 0) == OTF2_SUCCESS))
     OTF2_Archive_CloseEvtWriter(archive, writer);
     OTF2_Archive_CloseEvtFiles(archive);
     require(OTF2_Archive_Close(archive) == OTF2_SUCCESS);

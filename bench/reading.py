@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
-from rows import Row, at_most, clean_environment
+from rows import Figures, Row, at_least, at_most, clean_environment
 
 CALLS = 10_000_000
 SHAPES = {"plain": "one phase in a loop", "nested": "nested and irregular", "nested-ns": "the same in nanoseconds"}
@@ -52,16 +52,14 @@ def seconds_to_open(page_file: Path, rounds: int) -> float:
     return max(times)
 
 
-def times_faster(what: str, ns: float | None, factor: float, peer: str, least: float) -> Row:
-    return Row(what, ns, f"{factor:.1f}× as fast as `{peer}`", f"at least {least:g}", factor >= least)
-
-
 def shape_rows(folder: str, program: str, shape: str, rounds: int) -> Iterator[Row]:
     run(folder, program, shape, str(CALLS))
     theirs = ["otfprofile", "--notex", "--csv", "-i", "trace", "-o", "result"]
     our_time, their_time = best_seconds(folder, [["ppamltracer", "summary", "trace"], theirs], rounds)
     what = f"**`summary`** of 10,000,000 calls: {SHAPES[shape]}"
-    yield times_faster(what, our_time * 1e9 / CALLS, their_time / our_time, "otfprofile", 10)
+    factor = their_time / our_time
+    row = at_least(what, Figures(our_time * 1e9 / CALLS), factor, 10, "× as fast as `otfprofile`")
+    yield row.toward(factor, 20, is_most=False)
 
 
 def scaling_rows(folder: str, program: str, rounds: int) -> Iterator[Row]:
@@ -72,16 +70,16 @@ def scaling_rows(folder: str, program: str, rounds: int) -> Iterator[Row]:
         commands.append(["ppamltracer", "summary", str(calls)])
     small, large = best_seconds(folder, commands, rounds)
     memory, more_memory = (peak_megabytes(folder, *command) for command in commands)
-    yield at_most("Its memory, nested", None, memory, 100, " MB")
-    yield at_most("Ten times the calls", large * 1e8 / CALLS, large / small, 11, "× the time")
-    yield at_most("Their memory", None, more_memory - memory, 1, " MB more")
+    yield at_most("Its memory, nested", Figures(), memory, 100, " MB")
+    yield at_most("Ten times the calls", Figures(large * 1e8 / CALLS), large / small, 11, "× the time")
+    yield at_most("Their memory", Figures(), more_memory - memory, 1, " MB more")
 
 
 def page_rows(folder: str, rounds: int) -> Iterator[Row]:
     (writing,) = best_seconds(folder, [["ppamltracer", "report", "trace", "-o", "page.html"]], 1)
     page = Path(folder, "page.html")
-    yield at_most("**`report`** of those calls", writing * 1e9 / CALLS, page.stat().st_size / 1e6, 10, " MB")
-    yield at_most("Opening it in Chromium, at worst", None, seconds_to_open(page, rounds), 2, " s")
+    yield at_most("**`report`** of those calls", Figures(writing * 1e9 / CALLS), page.stat().st_size / 1e6, 10, " MB")
+    yield at_most("Opening it in Chromium, at worst", Figures(), seconds_to_open(page, rounds), 2, " s")
 
 
 def cache_rows(folder: str, rounds: int) -> Iterator[Row]:
@@ -92,14 +90,13 @@ def cache_rows(folder: str, rounds: int) -> Iterator[Row]:
     ours, theirs = best_seconds(
         folder, [["ppamltracer", "cache", "profile"], ["callgrind_annotate", "profile"]], rounds
     )
-    yield times_faster(
-        f"**`cache`** of CPython's {megabytes:.1f} MB profile", None, theirs / ours, "callgrind_annotate", 20
-    )
+    what = f"**`cache`** of CPython's {megabytes:.1f} MB profile"
+    yield at_least(what, Figures(), theirs / ours, 20, "× as fast as `callgrind_annotate`")
 
 
 def phase_rows(folder: str, matrix: str) -> Iterator[Row]:
     (seconds,) = best_seconds(folder, [["ppamltracer", "cache", "--run", "--", matrix, "1000000"]], 1)
-    yield at_most("**`cache --run`** of the matrix example with 1,000,000 calls", seconds * 1e3, seconds, 60, " s")
+    yield at_most("**`cache --run`** of the matrix example with 1,000,000 calls", Figures(), seconds, 60, " s")
 
 
 def rows(built: str, rounds: int) -> list[Row]:

@@ -90,6 +90,12 @@ from_conda_forge() {
     micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "${@:2}"
 }
 
+# Switches to a Rust that has the standard library's source, and that library for aarch64.
+use_second_rust() {
+    from_conda_forge rust rust=1.94 rust-src=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
+    export PATH="$tools/rust/bin:$PATH" CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc
+}
+
 version() { sed -n 's/^version = "\(.*\)"/\1/p' "$root/Cargo.toml"; }
 
 need_node_tools() {
@@ -101,7 +107,7 @@ need_node_tools() {
     cp "$root/ci/node/package.json" "$root/ci/node/node_modules/installed.json"
 }
 
-need_haskell() { need_packages ghc=ghc cabal-install=cabal hlint=hlint; }
+need_haskell() { need_packages ghc=ghc cabal-install=cabal; }
 
 # Also sets MODERN_JDK, unless it is set, to a JDK with virtual threads.
 need_java() {
@@ -135,19 +141,25 @@ use_fresh_npm_package() {
     export NPM_TARBALL NODE_PATH=$target/npm/node_modules:$root/ci/node/node_modules
 }
 
+# cabal_sdist FOLDER  makes the Haskell package's source distribution there.
+cabal_sdist() {
+    export CABAL_DIR=$target/haskell/cabal
+    mkdir -p "$CABAL_DIR"
+    # With no repository configured, cabal works offline.
+    : >"$CABAL_DIR/config"
+    (cd "$root/haskell" && cabal sdist --verbose=0 --builddir "$target/haskell/build" --output-directory "$1")
+}
+
 # Makes the source distribution, sets CABAL_SDIST, and installs it where GHC_ENVIRONMENT leads.
 use_fresh_haskell_package() {
     local sdist
     sdist=$target/haskell/ppamltracer-$(version).tar.gz
     need_cargo
     need_haskell
-    export CABAL_SDIST=$sdist CABAL_DIR=$target/haskell/cabal
+    export CABAL_SDIST=$sdist
     unset GHC_ENVIRONMENT
     rm -rf "$target/haskell"
-    mkdir -p "$CABAL_DIR"
-    # With no repository configured, cabal works offline.
-    : >"$CABAL_DIR/config"
-    (cd "$root/haskell" && cabal sdist --verbose=0 --builddir "$target/haskell/build" --output-directory "$target/haskell")
+    cabal_sdist "$target/haskell"
     tar -xzf "$sdist" -C "$target/haskell"
     (cd "${sdist%.tar.gz}" && cabal install --lib --package-env "$target/haskell/environment" . >&2)
     export GHC_ENVIRONMENT=$target/haskell/environment

@@ -3,7 +3,7 @@
 const { existsSync } = require('node:fs');
 const { join } = require('node:path');
 const { fileURLToPath } = require('node:url');
-const { isAsyncFunction } = require('node:util').types;
+const { isAsyncFunction, isGeneratorFunction } = require('node:util').types;
 
 const platform = `${process.platform}-${process.arch}`;
 const library = join(__dirname, 'native', `${platform}.node`);
@@ -304,7 +304,7 @@ class Phase {
    * @returns {T extends PromiseLike<infer R> ? Promise<R> : T}
    */
   run(work, values) {
-    if (isAsyncFunction(work)) {
+    if (isAsyncFunction(work) && !isGeneratorFunction(work)) {
       const span = this.begin(values);
       return /** @type {any} */ (Promise.resolve(work()).finally(() => unlessClosed(() => span.end())));
     }

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from support import TESTS, Driver, compile_c
+from support import TESTS, Driver, compile_c, run
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,12 @@ def scratch(tmp_path, monkeypatch):
 def driver(tmp_path_factory):
     path = tmp_path_factory.mktemp("build") / "driver"
     names = ["driver", "one_process", "faults", "tasks", "processes", "stress"]
-    compile_c(path, *(TESTS / "c" / f"{name}.c" for name in names))
+    sources = [TESTS / "c" / f"{name}.c" for name in names]
+    if build := os.environ.get("BUILD_DRIVER"):
+        # ci/sanitise and ci/aarch64 have their own compilers.
+        run("bash", "-euc", build, "-", path, *sources, timeout=600)
+    else:
+        compile_c(path, *sources)
     return Driver(path)
 
 

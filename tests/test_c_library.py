@@ -65,6 +65,22 @@ def test_a_statically_linked_program_is_closed_at_exit():
     assert whole().calls == {"a": 1, "b": 3}
 
 
+def test_a_plugin_that_holds_the_static_library_can_be_unloaded():
+    source = [*pkg_config("--cflags"), TESTS / "c" / "plugin.c"]
+    compile_c(
+        "../plugin.so",
+        "-DPLUGIN",
+        "-shared",
+        "-fPIC",
+        *source,
+        library_folder() / "libppamltracer.a",
+        with_library=False,
+    )
+    compile_c("../host", *source, with_library=False)
+    run("../host", "../plugin.so")
+    assert whole().calls == {"a": 1}
+
+
 def test_the_cpp_guard_stops_its_call_when_an_exception_passes():
     compile_c("../program", "-std=c++11", TESTS / "c" / "scope.cpp", compiler="c++")
     run("../program")

@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import zlib
 from pathlib import Path
 
 import pytest
-from support import ROOT, TESTS, THREE_FILES, checked, files, on_a_terminal, run, summary, whole
+from support import ROOT, TESTS, THREE_FILES, checked, files, library_folder, on_a_terminal, run, summary, whole
 
 
 def test_json_has_the_promised_fields(driver):
@@ -81,6 +82,20 @@ def test_colour_appears_only_on_a_terminal_and_warnings_only_on_stderr(driver):
     assert "warning" not in done.stdout and "warning: 7 stops" in done.stderr
     assert "\x1b[" in on_a_terminal("ppamltracer", "summary", "t")
     assert "\x1b[" not in on_a_terminal("ppamltracer", "summary", "t", NO_COLOR="1")
+
+
+def test_bash_completes_and_man_has_a_page_for_each_command():
+    share = library_folder().parent / "share"
+    script = 'source "$0"; COMP_WORDS=(ppamltracer compare --fa); COMP_CWORD=2; _ppamltracer ppamltracer --fa compare'
+    assert (
+        run("bash", "-c", script + '; echo "$COMPREPLY"', share / "bash-completion/completions/ppamltracer").stdout
+        == "--fail-above\n"
+    )
+    commands = re.findall(r"^  (\w+)  ", run("ppamltracer", "--help").stdout, re.M)
+    assert files(share / "man/man1") == sorted(
+        "ppamltracer.1" if name == "help" else f"ppamltracer-{name}.1" for name in commands
+    )
+    assert "--fail-above" in run("groff", "-man", "-Tascii", "-P-cbou", share / "man/man1/ppamltracer-compare.1").stdout
 
 
 def test_a_closed_pipe_is_not_an_error(driver):

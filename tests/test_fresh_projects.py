@@ -1,11 +1,11 @@
-"""A new Maven, npm or cabal project installs its package, and runs the example with the sources gone."""
+"""A new project in each language installs its package, and runs the example with the sources gone."""
 
 import os
 import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, run, snapshot_of_the_checkout, whole
+from support import ROOT, compile_java, run, snapshot_of_the_checkout, whole
 
 BUILD_SECONDS = 900
 
@@ -20,6 +20,37 @@ def origin(kind, archive, tmp_path):
         return snapshot_of_the_checkout(tmp_path / "source")
     (tmp_path / "source").mkdir()
     return shutil.copy(os.environ[archive], tmp_path / "source")
+
+
+@pytest.mark.packages
+def test_the_c_tarball():
+    shutil.unpack_archive(os.environ["C_TARBALL"], "unpacked")
+    (prefix,) = Path("unpacked").absolute().iterdir()
+    flags = run(
+        "pkg-config", "--cflags", "--libs", "ppamltracer", PKG_CONFIG_PATH=prefix / "lib/pkgconfig"
+    ).stdout.split()
+    run("cc", "-O2", "-pthread", *(ROOT / "examples/c" / name for name in ["threads.c", "hmc.c"]), *flags, "-lm")
+    assert str(prefix) in run("ldd", "a.out").stdout
+    assert "4 lanes" in run(prefix / "bin/ppamltracer", "run", "./a.out").stdout and whole().calls["sampling"] == 4
+
+
+@pytest.mark.packages
+def test_cargo_installs_the_command_and_takes_the_crate_from_a_git_url(tmp_path):
+    address = f"file://{snapshot_of_the_checkout(tmp_path / 'source')}"
+    shutil.copy(ROOT / "examples" / "rust" / "sampler.rs", ".")
+    Path("Cargo.toml").write_text(
+        '[package]\nname = "user"\nedition = "2024"\n[[bin]]\nname = "sampler"\npath = "sampler.rs"\n'
+        f'[dependencies]\nfastrand = "2"\nppamltracer-core = {{ git = "{address}" }}\n'
+    )
+    for package in [["--git", address, "--locked", "ppamltracer-cli"], ["--path", "."]]:
+        run("cargo", "install", "--root", "installed", *package, timeout=BUILD_SECONDS)
+    shutil.rmtree(tmp_path / "source")
+    assert "4 lanes" in run("installed/bin/ppamltracer", "run", "installed/bin/sampler").stdout
+    assert whole().calls["sampling"] == 4
+
+
+def test_the_jar_alone():
+    assert_samples(*compile_java(Path().absolute(), ROOT / "examples" / "java" / "Sampler.java"), "Sampler")
 
 
 def test_maven():
@@ -39,7 +70,7 @@ def test_maven():
     assert_samples("mvn", "--batch-mode", "--quiet", *plugins, "-Dexec.mainClass=Sampler")
 
 
-@pytest.mark.parametrize("kind", ["archive", "git"])
+@pytest.mark.parametrize("kind", ["archive", pytest.param("git", marks=pytest.mark.slow)])
 def test_npm(kind, tmp_path, monkeypatch):
     monkeypatch.delenv("NODE_PATH")
     monkeypatch.delenv("CARGO_TARGET_DIR", raising=False)
@@ -50,7 +81,14 @@ def test_npm(kind, tmp_path, monkeypatch):
     assert_samples("node", shutil.copy(ROOT / "examples" / "node" / "sampler.js", "."))
 
 
-@pytest.mark.parametrize("kind", ["archive", "git", "system library"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param("archive", marks=pytest.mark.packages),
+        pytest.param("git", marks=pytest.mark.slow),
+        "system library",
+    ],
+)
 def test_cabal(kind, tmp_path, monkeypatch):
     monkeypatch.delenv("GHC_ENVIRONMENT")
     monkeypatch.setenv("CABAL_DIR", str(tmp_path))

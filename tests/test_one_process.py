@@ -148,6 +148,7 @@ def test_nests_within_one_tick_keep_their_order(driver):
     assert "PPAMLTRACER_RESOLUTION=ns" in result.warnings("short_calls")
 
 
+@pytest.mark.native
 def test_overhead_is_reported_only_where_it_matters(driver):
     driver("many_calls", 200_000, resolution="ns")
     assert '% of "a"' in summary().warnings("overhead")

@@ -21,6 +21,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 20
+      - uses: mamba-org/setup-micromamba@v2
       - name: Allow the user namespaces that the full-disk tests mount in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ci/test

@@ -27,10 +27,11 @@ fn write_trace(base: &Path, events: usize, random: &mut Rng) -> (Vec<Call>, u64)
     let (mut stacks, mut calls) = (LANES.map(|_| Vec::<Call>::new()), Vec::new());
     for _ in 0..events {
         let is_odd = oddness > 0 && random.u32(..oddness) == 0;
-        let mut line = |short: String, odd: String| drop(write!(text, "{}{newline}", if is_odd { odd } else { short }));
+        let mut line =
+            |short: String, odd: String| write!(text, "{}{newline}", if is_odd { odd } else { short }).unwrap();
         let (is_later, is_elsewhere) = (random.bool(), random.u32(..20) == 0);
         if is_later {
-            tick += random.u64(..1 << 20) >> random.u32(..20);
+            tick += random.u64(..1 << 26) >> random.u32(..40).min(25);
             line(format!("{tick:x}"), format!(" {tick:020x}"));
         }
         if is_elsewhere || (is_later && random.u32(..50) > 0) {

@@ -6,6 +6,7 @@ import com.galois.ppaml.tracer.Span;
 import com.galois.ppaml.tracer.Tracer;
 import java.io.IOException;
 import java.nio.file.Paths;
+import java.util.Arrays;
 import java.util.concurrent.TimeUnit;
 import jdk.jfr.Event;
 import jdk.jfr.Recording;
@@ -26,7 +27,43 @@ public class Calls {
     @StackTrace(false)
     static final class Step extends Event {}
 
+    private int count = COUNT;
+    private int[] pauses = {};
+    private long clockSum;
+
     public Calls() {}
+
+    /** Calls CASE COUNT, for the figures that JMH does not give. */
+    public static void main(String[] arguments) throws Exception {
+        Calls calls = new Calls();
+        int count = Integer.parseInt(arguments[1]);
+        calls.pauses = new int[System.getenv("PAUSES") == null ? 0 : count];
+        long elapsed = 0;
+        for (int turns : new int[] {200_000, 200_000, 200_000, count}) {
+            calls.count = turns;
+            long started = System.nanoTime();
+            Calls.class.getMethod(arguments[0]).invoke(calls);
+            elapsed = System.nanoTime() - started;
+        }
+        int[] pauses = calls.pauses;
+        Arrays.sort(pauses);
+        System.out.println(pauses.length == 0 ? elapsed + " 0" : pauses[count - count / 1000 - 1] + " " + pauses[count - 1]);
+    }
+
+    private void repeat(Runnable call) {
+        if (pauses.length == 0) {
+            for (int turn = 0, turns = count; turn < turns; turn++) {
+                call.run();
+            }
+            return;
+        }
+        long last = System.nanoTime();
+        for (int turn = 0; turn < count; turn++) {
+            call.run();
+            pauses[turn] = (int) (System.nanoTime() - last);
+            last += pauses[turn];
+        }
+    }
 
     /** Keeps the removal of the last iteration's files out of the measurement. */
     @TearDown(Level.Iteration)
@@ -37,22 +74,19 @@ public class Calls {
 
     @Benchmark
     public long clock() {
-        long sum = 0;
-        for (int i = 0; i < COUNT; i++) {
-            sum += System.nanoTime() - System.nanoTime();
-        }
-        return sum;
+        repeat(() -> clockSum += System.nanoTime() - System.nanoTime());
+        return clockSum;
     }
 
     @Benchmark
     public void running() {
         try (Tracer tracer = new ExplicitlyConfiguredTracer("trace")) {
             Phase phase = tracer.createPhase("step");
-            for (int i = 0; i < COUNT; i++) {
+            repeat(() -> {
                 try (Span call = phase.running()) {
                     // The empty call is what is measured.
                 }
-            }
+            });
         }
     }
 
@@ -62,11 +96,11 @@ public class Calls {
             recording.enable(Step.class);
             recording.setDestination(Paths.get("trace.jfr"));
             recording.start();
-            for (int i = 0; i < COUNT; i++) {
+            repeat(() -> {
                 Step step = new Step();
                 step.begin();
                 step.commit();
-            }
+            });
             recording.stop();
         }
     }

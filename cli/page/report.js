@@ -16,7 +16,7 @@
  * @typedef {{name: string, file: string | null, line: number | null} & Record<Figure, number>} PhaseRow
  * @typedef {{name: string} & Record<'samples' | 'min' | 'mean' | 'max' | 'last', number>} CounterRow
  *
- * @typedef {object} Report
+ * @typedef {object} ReportData
  * @property {string} title
  * @property {string} facts
  * @property {string[]} warnings
@@ -28,7 +28,7 @@
  * @property {Overview} overview
  */
 
-/** @param {Report} report */
+/** @param {ReportData} report */
 function addPhaseTable({ phases, run_ns: runNs }) {
   /** @typedef {PhaseRow & {index: number}} Row */
   /** @type {Figure[]} */
@@ -50,7 +50,7 @@ function addPhaseTable({ phases, run_ns: runNs }) {
   section('phases', 'Phases', 'The solid part of a bar is self time').append(table);
 }
 
-/** @param {Report} report */
+/** @param {ReportData} report */
 function addDurations({ phases, overview }) {
   const cards = overview.phases.map(({ histogram, series }, index) => {
     const { name, file, line } = phases[index];
@@ -63,7 +63,7 @@ function addDurations({ phases, overview }) {
   section('durations', 'Durations', 'Warm-up and drift show on the right; drag to zoom').append(...cards);
 }
 
-/** @param {Report} report */
+/** @param {ReportData} report */
 function addCounters({ counters, overview }) {
   /** @type {Column<CounterRow>[]} */
   const columns = [
@@ -80,7 +80,7 @@ function addCounters({ counters, overview }) {
   section('counters', 'Counters', '').append(sortableTable(columns, counters), element('p', ''), ...cards);
 }
 
-/** @param {Report} report */
+/** @param {ReportData} report */
 function showReport(report) {
   const { phases, reductions, overview } = report;
   /** @param {number} phase */

@@ -28,8 +28,31 @@ fn difference(files: &[PathBuf]) -> Result<Profile> {
     })
 }
 
+/// Finds mistakes before a long run does.
+fn check(cache: &Cache) -> Result<()> {
+    if let Some(page) = &cache.source.output {
+        destination::check_page(page)?;
+        let is_page = |file: &PathBuf| {
+            file == page || page.canonicalize().is_ok_and(|page| file.canonicalize().ok() == Some(page))
+        };
+        if cache.profiles.iter().chain(&cache.sources).chain(&cache.measuring.save).any(is_page) {
+            return Err(format!(
+                "{}: the page would replace a profile or a source; choose another name",
+                page.display()
+            )
+            .into());
+        }
+    }
+    match &cache.sort {
+        Some(key) if cache.run && !callgrind::SORT_KEYS.contains(&key.as_str()) => {
+            Err(usage(&format!("with --run, --sort takes {}", callgrind::SORT_KEYS.join(", "))))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub fn cache(cache: &Cache) -> Result<u8> {
-    cache.source.output.as_deref().map(destination::check_page).transpose()?;
+    check(cache)?;
     let (mut code, mut method, mut recorded) = (0, None, None);
     let mut profile = if cache.diff {
         difference(&cache.profiles)?

@@ -21,7 +21,7 @@ use crate::{Result, destination, output};
 /// Without `--phase`, no more phases than this get a run of their own.
 const MAX_TOGGLED_PHASES: usize = 12;
 
-const OPTIONS: [&str; 12] = [
+const OPTIONS: [&str; 14] = [
     "--tool=callgrind",
     "--command-line-only=yes",
     "--quiet",
@@ -35,6 +35,8 @@ const OPTIONS: [&str; 12] = [
     "--separate-recs=1",
     // A forked child inherits the counts so far.
     "--dump-before=_Fork",
+    "--dump-before=vfork",
+    "--dump-before=posix_spawn*",
     // A thread that spins would starve the one that it waits for.
     "--fair-sched=try",
 ];
@@ -51,6 +53,10 @@ pub struct UsedMethod {
     pub name: &'static str,
     pub explanation: String,
 }
+
+/// What its profiles can be sorted by.
+pub const SORT_KEYS: [&str; 12] =
+    ["misses", "references", "instructions", "Ir", "Dr", "Dw", "I1mr", "D1mr", "D1mw", "ILmr", "DLmr", "DLmw"];
 
 /// With `is_stdout_ours`, the program's output goes to stderr.
 pub fn measure(measuring: &Measuring, is_stdout_ours: bool) -> Result<Measured> {

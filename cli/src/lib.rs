@@ -18,7 +18,7 @@ mod supervise;
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use ppamltracer_analysis as analysis;
 
 use arguments::{Arguments, Command};
@@ -61,6 +61,15 @@ fn execute(command: Command) -> Result<u8> {
         Command::Bench(bench) => return compare::bench(&bench),
         Command::Cache(arguments) => return cache::cache(&arguments),
         Command::Annotate { trace, sources, view } => read::annotate(&trace, &sources, &view)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "ppamltracer", &mut script);
+            output::result(&String::from_utf8_lossy(&script), true)?;
+        }
+        Command::Man { folder } => {
+            clap_mangen::generate_to(Arguments::command().disable_help_subcommand(true), &folder)
+                .map_err(|error| format!("cannot write in {}: {error}", folder.display()))?
+        }
         Command::Run(run) => return run::run(&run),
         Command::Recover { trace, force } => recover(&trace, force)?,
         Command::Merge { traces, output } => {

@@ -124,11 +124,6 @@ impl FileError {
         Self { action, path: path.to_owned(), cause: io::Error::other(why.into()) }
     }
 
-    /// Whether the file does not exist.
-    pub fn is_not_found(&self) -> bool {
-        self.cause.kind() == io::ErrorKind::NotFound
-    }
-
     pub(crate) fn during(self, kind: ErrorKind) -> Error {
         Error(Repr::Detailed(Arc::new(Detail {
             kind,

@@ -129,6 +129,18 @@ impl Options {
         Self::default()
     }
 
+    /// For bindings, whose callers may give any of these.
+    #[doc(hidden)]
+    pub fn given(
+        base: Option<PathBuf>,
+        resolution: Option<Resolution>,
+        enabled: Option<bool>,
+        side_dir: Option<PathBuf>,
+        run_id: Option<String>,
+    ) -> Self {
+        Self { base, resolution, enabled, side_dir, run_id, ..Self::default() }
+    }
+
     /// The trace is written to `BASE.otf`, `BASE.0.def` and `BASE.N.events`.
     pub fn base(mut self, base: impl Into<PathBuf>) -> Self {
         self.base = Some(base.into());

@@ -131,11 +131,14 @@ impl Phase {
 
     /// [`Phase::begin`], with values on the call.
     pub fn begin_with(self, values: &[Value<'_>]) -> Result<Span> {
-        self.begin_span(None, Checked::new(self.tracer, values)?)
+        if self.tracer.is_disabled() { self.begin() } else { self.begin_span(None, Checked::new(self.tracer, values)?) }
     }
 
     /// [`Phase::begin_with`], on a lane of this name.
     pub fn begin_on(self, lane: impl AsRef<[u8]>, values: &[Value<'_>]) -> Result<Span> {
+        if self.tracer.is_disabled() {
+            return self.begin();
+        }
         check_name(Kind::Lane, lane.as_ref())?;
         self.begin_span(Some(lane.as_ref()), Checked::new(self.tracer, values)?)
     }

@@ -94,13 +94,10 @@ impl NativeTracer {
 #[napi]
 pub fn open(settings: Settings) -> Result<NativeTracer> {
     guard(|| {
-        let mut options = Options::new().binding_cost(CALL_COST);
-        options = settings.base.into_iter().fold(options, Options::base);
-        options =
-            settings.resolution.map(|text| text.parse()).transpose()?.into_iter().fold(options, Options::resolution);
-        options = settings.enabled.into_iter().fold(options, Options::enabled);
-        options = settings.side_dir.into_iter().fold(options, Options::side_dir);
-        options = settings.run_id.into_iter().fold(options, Options::run_id);
+        let Settings { base, resolution, enabled, side_dir, run_id } = settings;
+        let resolution = resolution.map(|text| text.parse()).transpose()?;
+        let options = Options::given(base.map(Into::into), resolution, enabled, side_dir.map(Into::into), run_id)
+            .binding_cost(CALL_COST);
         Ok(NativeTracer(options.open()?.into_handle()))
     })
 }

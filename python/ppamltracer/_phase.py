@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from ._text import Text
     from ._tracer import Tracer
+    from ._workers import Link
 
     F = TypeVar("F", bound=Callable[..., Any])
     T = TypeVar("T")
@@ -49,6 +50,11 @@ class _Named(_native.Defined):
     def _unbind(self) -> None:
         self._bind((0, 0))
 
+    def _unbind_if_closed(self, link: Link) -> None:
+        """Another thread may have closed the tracer, and unbound its users, while this was being defined."""
+        if self.tracer._link is not link:
+            self._unbind()
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.tracer!r}, {self.name!r})"
 
@@ -63,6 +69,7 @@ class Counter(_Named):
         link = self.tracer._current_link(f"sample the counter {self.name!r}")
         link.users[id(self)] = self
         self._bind(link.connection.counter(self._encoded_name))
+        self._unbind_if_closed(link)
 
     def sample(self, value: SupportsFloat) -> None:
         """Records the counter's value now."""
@@ -115,6 +122,7 @@ class Phase(_Named):
         bits = link.connection.phase(self._encoded_name, os.fsencode(self._location[0]), self._location[1])
         self._bind(bits)
         self._native_running._bind(bits)
+        self._unbind_if_closed(link)
 
     def _unbind(self) -> None:
         super()._unbind()
@@ -178,13 +186,27 @@ class Phase(_Named):
         self._record(encode(lane), clock == "epoch", start, end, values)
 
 
-class Running(_native.Defined):
+class _RunningType(type):
+    """Gives methods to those who look on the class, as contextlib.ExitStack does."""
+
+    @property
+    def __enter__(cls) -> Any:
+        return cls._enter  # type: ignore[attr-defined]
+
+    @property
+    def __exit__(cls) -> Any:
+        return cls._exit  # type: ignore[attr-defined]
+
+
+class Running(_native.Defined, metaclass=_RunningType):
     """What `Phase.running()` returns. It keeps no state, so one serves all threads and depths."""
 
-    __slots__ = ("phase",)
+    # Bound once: binding them for each `with` would cost more than recording the call.
+    __slots__ = ("__enter__", "__exit__", "phase")
 
     def __init__(self, phase: Phase) -> None:
         self.phase = phase
+        self.__enter__, self.__exit__ = self._enter, self._exit  # type: ignore[attr-defined, method-assign]
 
     if TYPE_CHECKING:
 

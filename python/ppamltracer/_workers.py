@@ -6,6 +6,7 @@ as Dask's do, and must not keep the trace open, so a link that no copy has used 
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 import time
@@ -25,6 +26,8 @@ class Loan:
         self.link = link
         self.borrowers: weakref.WeakValueDictionary[int, Tracer] = weakref.WeakValueDictionary()
         self.last_use = time.monotonic()
+        #: When the latest copy came, until garbage has been collected after it.
+        self.last_arrival: float | None = None
 
 
 _loans: dict[tuple[str, int], Loan] = {}
@@ -43,13 +46,17 @@ def borrow(copy: Tracer, ticket: tuple[str, int]) -> Link:
         loan = _loans[ticket] = Loan(Link(_native.Connection(**settings, inherit=True, trace_id=ticket[1])))
         threading.Thread(target=_close_when_idle, args=(ticket, loan), name="ppamltracer", daemon=True).start()
     loan.borrowers[id(copy)] = copy
-    loan.last_use = time.monotonic()
+    loan.last_use = loan.last_arrival = time.monotonic()
     return loan.link
 
 
 def _close_when_idle(ticket: tuple[str, int], loan: Loan) -> None:
     while True:
         time.sleep(LINGER_SECONDS / 4)
+        if loan.last_arrival is not None and time.monotonic() - loan.last_arrival >= LINGER_SECONDS and gc.isenabled():
+            # A phase is in a cycle, and an idle worker may not collect for a long time. The young generations are cheap.
+            loan.last_arrival = None
+            gc.collect(1)
         with _tracer._lock:
             if any(copy._link is loan.link for copy in loan.borrowers.values()):
                 loan.last_use = time.monotonic()

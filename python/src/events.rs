@@ -192,6 +192,6 @@ pub fn add_event_methods(phase: &Bound<'_, PyType>, running_class: &Bound<'_, Py
     add(phase, c"_start", event::<true>, c"_start($self, /, **values)\n--\n\nThe 2014 name of start.")?;
     add(phase, c"_stop", event::<false>, c"_stop($self, /, **values)\n--\n\nThe 2014 name of stop.")?;
     add(phase, c"running", running, c"running($self, /, **values)\n--\n\nA context manager that times one call.")?;
-    add(running_class, c"__enter__", event::<true>, c"__enter__($self, /)\n--\n\n")?;
-    add(running_class, c"__exit__", exit, c"__exit__($self, /, *exception)\n--\n\n")
+    add(running_class, c"_enter", event::<true>, c"_enter($self, /)\n--\n\n")?;
+    add(running_class, c"_exit", exit, c"_exit($self, /, *exception)\n--\n\n")
 }

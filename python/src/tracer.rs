@@ -34,12 +34,7 @@ impl Connection {
         trace_id: Option<u64>,
     ) -> PyResult<Self> {
         let resolution = resolution.map(|text| text.parse()).transpose().or_raise(py)?;
-        let mut options = Options::new().binding_cost(CALL_COST);
-        options = base.into_iter().fold(options, Options::base);
-        options = resolution.into_iter().fold(options, Options::resolution);
-        options = enabled.into_iter().fold(options, Options::enabled);
-        options = side_dir.into_iter().fold(options, Options::side_dir);
-        options = run_id.into_iter().fold(options, Options::run_id);
+        let options = Options::given(base, resolution, enabled, side_dir, run_id).binding_cost(CALL_COST);
         let opened = py.detach(|| if inherit { options.inherit(trace_id) } else { options.open() });
         Ok(Self(opened.or_raise(py)?.into_handle()))
     }

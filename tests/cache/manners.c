@@ -1,6 +1,7 @@
 /* Each line marked "reads" makes 1,000 reads, in the phase that it names. */
 #include <ppaml/tracer.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,12 +9,21 @@
     for (int i = 0; i < 1000; i++)                                                                                     \
     (void)cell
 
+enum { SPANS = 100 };
+
+static ppaml_span_t spans[SPANS];
 static volatile int cell;
 static ppaml_tracer_t tracer;
 static ppaml_phase_t a, b;
 
 static void *stop_a(void *unused) {
     ppaml_phase_stop(&a);
+    return unused;
+}
+
+static void *end_spans(void *unused) {
+    for (int i = 0; i < SPANS; i++)
+        ppaml_span_end(&spans[i]);
     return unused;
 }
 
@@ -60,6 +70,9 @@ static void threads(void) {
     on_a_thread(leave_b_open);
     READ(); /* reads in a */
     on_a_thread(stop_a);
+    for (int i = 0; i < SPANS; i++)
+        ppaml_span_begin(&a, &spans[i]);
+    on_a_thread(end_spans);
     ppaml_phase_start(&b);
     ppaml_phase_stop(&b);
     READ(); /* reads in no phase */
@@ -73,8 +86,12 @@ static void forking(void) {
         ppaml_phase_start(&b);
         READ(); /* reads in b */
         ppaml_phase_stop(&b);
+        READ(); /* reads in a */
         _exit(0);
     }
+    wait(NULL);
+    if (vfork() == 0)
+        _exit(0);
     wait(NULL);
     READ(); /* reads in a */
 }
@@ -87,9 +104,16 @@ int main(void) {
     crossing_and_recursion();
     tasks_and_spans();
     forking();
+    if (fork() == 0) {
+        READ(); /* reads in a */
+        raise(SIGTERM);
+    }
+    wait(NULL);
     ppaml_phase_stop(&a);
     threads();
     ppaml_phase_start(&a);
     READ(); /* reads in a */
-    return ppaml_tracer_done(&tracer);
+    int failed = ppaml_tracer_done(&tracer);
+    READ(); /* reads in no phase */
+    return failed;
 }

@@ -62,7 +62,7 @@ def test_crossed_calls_tasks_threads_and_forks_go_to_the_innermost_phase(method)
         expected = {"a": {"a": 1000}, "b": {"b\n100%": 1000}, "phase": {}}[line.split()[-2]]
         assert {phase: costs["Dr"] for phase, costs in by_phase(report, source, number).items()} == expected, number
         assert totals[number] == 1000, number
-    assert len(marked) == 16 and "were not recorded" in summary("own").warnings("damaged")
+    assert len(marked) == 19 and "were not recorded" in summary("own").warnings("damaged")
 
 
 def test_outside_valgrind_the_variable_changes_nothing(matrix):
@@ -105,6 +105,12 @@ def test_only_the_chosen_phases_get_a_run_and_each_gets_the_same_input(matrix):
     done = run("sh", "-c", 'ppamltracer cache --phase rows --phase x --run -- sh -c "$0" <input', program)
     assert re.findall(r"([1-9][\d,]+) +└ in phase (\w+)", done.stdout) == [("4,000", "rows")]
     assert Path("log").read_text() == "ran\n" * 2 and 'no call of a phase named "x"' in done.stderr
+
+
+def test_a_program_that_does_more_when_run_again_is_pointed_out(matrix):
+    program = f"test -e ran && exec {matrix} 40000; touch ran; exec {matrix} 2"
+    report = cache("--method", "toggle", "--phase", "columns", "--run", "--", "sh", "-c", program)
+    assert "did not do the same in each run" in " ".join(report["warnings"])
 
 
 def test_what_goes_wrong_is_said():

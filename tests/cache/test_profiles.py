@@ -209,6 +209,14 @@ def test_a_profile_without_cache_events_says_how_to_get_them(event):
     assert cache("p")["totals"] == {event: 7000}
 
 
+def test_a_function_starts_in_its_own_file_and_its_page_spares_the_profile():
+    text = "creator: callgrind-3\nevents: Ir\nfl=a.c\nfn=f\nfi=b.h\n1 1\nfn=g\n2 5\ntotals: 6\n"
+    Path("p").write_text(text)
+    assert [(row["file"], row["line"]) for row in cache("p")["lines"]] == [("a.c", 2), ("b.h", 1)]
+    assert "would replace" in run("ppamltracer", "cache", "p", "-o", "./p", code=1).stderr
+    assert Path("p").read_text() == text
+
+
 def test_functions_are_sorted_and_small_ones_folded():
     small = "".join(f"fn=s{i}\n1 0 5\n" for i in range(3))
     Path("p").write_text(f"events: Ir Dr Dw D1mr D1mw\nfl=a\nfn=f\n1 9 90000 0 10\nfn=g\n1 1 9985 0 30\n{small}")

@@ -16,6 +16,13 @@ const scenarios = {
   asyncFunctions: () => overlap((ms) => async () => await sleep(ms)),
   returnedPromises: () => overlap((ms) => () => sleep(ms)),
 
+  async generator() {
+    const numbers = step.run(async function* () {
+      yield 1;
+    });
+    assert.equal((await numbers.next()).value, 1);
+  },
+
   async nesting() {
     assert.equal(outer.run(() => step.run(() => 7)), 7);
     outer.start();

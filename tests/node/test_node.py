@@ -17,6 +17,11 @@ def test_promises_overlap_and_keep_their_own_durations(scenario):
     assert_two_overlapping_calls("step")
 
 
+def test_an_async_generator_is_returned_as_it_is():
+    run("node", SCENARIOS, "generator")
+    assert whole().calls == {"step": 1}
+
+
 def test_synchronous_work_nests_while_a_promise_is_pending():
     run("node", SCENARIOS, "nesting")
     result = whole()

@@ -1,6 +1,7 @@
 """Threads, asyncio, worker processes, Dask and a notebook's kernel."""
 
 import asyncio
+import contextlib
 import fcntl
 import inspect
 import os
@@ -11,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from ppamltracer import Tracer, load
+from ppamltracer import Tracer, TracerError, load
 from support import MS, assert_two_overlapping_calls, checked, files, run, summary, whole
 
 WORKERS = Path(__file__).with_name("workers.py")
@@ -197,3 +198,21 @@ def test_a_notebook_survives_an_interrupt_and_a_second_opening():
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
+
+
+def test_a_phase_that_is_first_used_while_its_tracer_closes_works_in_the_next_run():
+    tracer = Tracer()
+
+    def use(phase):
+        with contextlib.suppress(TracerError):
+            phase.start()
+
+    for _ in range(200):
+        phase = tracer.open().create_phase("a")
+        thread = threading.Thread(target=use, args=(phase,))
+        thread.start()
+        tracer.close()
+        thread.join()
+        with tracer, phase.running():
+            pass
+    assert whole().calls == {"a": 1}

@@ -36,11 +36,10 @@ def test_the_wheel(tmp_path):
     install_and_run_the_example(tmp_path, shutil.copy(wheel(), tmp_path / "source"))
 
 
-@pytest.mark.slow
+@pytest.mark.packages
 def test_the_sdist(tmp_path):
-    source = snapshot_of_the_checkout(tmp_path / "source")
-    run("maturin", "sdist", "--out", source / "dist", cwd=source / "python")
-    install_and_run_the_example(tmp_path, next((source / "dist").iterdir()))
+    (tmp_path / "source").mkdir()
+    install_and_run_the_example(tmp_path, shutil.copy(os.environ["PYTHON_SDIST"], tmp_path / "source"))
 
 
 @pytest.mark.slow

@@ -37,9 +37,15 @@ impl Profile {
         if BTreeSet::from_iter(&self.caches) != BTreeSet::from_iter(&before.caches) {
             warnings.push("the profiles simulate different caches, which alone changes the misses".to_owned());
         }
+        let has_objects = |profile: &Self| profile.functions.iter().any(|function| function.object.is_some());
+        if has_objects(self) != has_objects(before) {
+            warnings.push(
+                "one profile is Cachegrind's and one Callgrind's, which place inlined code differently".to_owned(),
+            );
+        }
         Some(Self {
             format: 1,
-            commands: [&before.commands[..], &self.commands].concat(),
+            commands: [before, self].iter().filter_map(|profile| profile.commands.first().cloned()).collect(),
             caches: self.caches.clone(),
             totals,
             before: Some(earlier),

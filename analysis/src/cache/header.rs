@@ -1,5 +1,6 @@
 //! The `key: value` lines of a profile, and the checks that they allow.
 
+use foldhash::HashMap;
 use ppamltracer_core::store::label::Label;
 
 use super::parse::{Fault, counts, shown};
@@ -21,6 +22,9 @@ pub struct Header {
     pub positions: Positions,
     /// That of the current part.
     pub phase: Option<u32>,
+    thread: Vec<u8>,
+    /// The phase that each thread has said it is in.
+    next_phases: HashMap<Vec<u8>, Option<u32>>,
     /// The costs that no total has covered yet.
     pub unchecked: Option<Vec<i128>>,
     /// The file has more than Cachegrind writes.
@@ -52,6 +56,8 @@ impl Header {
             b"events" => self.take_events(value, sums)?,
             b"positions" => self.take_positions(value)?,
             b"creator" => self.is_by_valgrind = value.starts_with(b"callgrind-"),
+            b"thread" => value.clone_into(&mut self.thread),
+            b"pid" => self.next_phases.clear(),
             b"desc" => self.take_description(value, sums),
             b"cmd" => {
                 self.has_command = true;
@@ -114,11 +120,13 @@ impl Header {
 
     fn take_description(&mut self, value: &[u8], sums: &mut Sums) {
         if let Some(trigger) = value.strip_prefix(b"Trigger:") {
-            self.phase = None;
+            self.phase = self.next_phases.get(&self.thread).copied().flatten();
+            let mut number = |name: Option<Vec<u8>>| name.map(|name| sums.phases.number(Name::new(name)));
             match trigger.strip_prefix(b" Client Request: ").map(Label::decode) {
-                Some(Label::Phase(name)) => self.phase = Some(sums.phases.number(Name::new(name))),
+                Some(Label::Next(name)) => drop(self.next_phases.insert(self.thread.clone(), number(name))),
+                Some(Label::Past(name)) => self.phase = number(name),
                 Some(Label::Unmeasured(name)) => drop(sums.unmeasured.number(Name::new(name))),
-                _ => {}
+                None => {}
             }
         } else if let [name, "cache:", size @ ..] =
             &Vec::from_iter(String::from_utf8_lossy(value).split_whitespace())[..]

@@ -116,11 +116,6 @@ pub struct AccessSize {
 }
 
 impl Profile {
-    /// Whether caches were simulated.
-    pub fn has_cache_events(&self) -> bool {
-        self.totals.measure(&sizes::EVENTS[..4]).is_some()
-    }
-
     /// Whether it tells a change, in which costs may be negative and shares mean nothing.
     pub fn is_difference(&self) -> bool {
         self.before.is_some() || self.functions.iter().any(|function| function.costs.counts().any(|count| count < 0))

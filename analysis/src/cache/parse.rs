@@ -8,8 +8,14 @@ use super::sums::{FunctionKey, Point, Sums, UNKNOWN};
 use crate::name::Name;
 use crate::source::normalised;
 
-const TRACER_FUNCTIONS: [&str; 5] =
-    ["ppamltracer_core::", "ppamltracer::", "ppaml_phase_", "ppaml_task_", "ppaml_span_"];
+/// Whether a function is on the way into or out of a start or a stop.
+fn is_tracer(name: &[u8]) -> bool {
+    const ENTRIES: [&str; 6] = ["phase_start", "phase_stop", "task_start", "task_stop", "span_begin", "span_end"];
+    let entry = name.strip_prefix(b"ppaml_").map(|name| name.strip_suffix(b"_with").unwrap_or(name));
+    name.starts_with(b"ppamltracer_core::")
+        || name.starts_with(b"ppamltracer::")
+        || ENTRIES.iter().any(|known| entry == Some(known.as_bytes()))
+}
 
 /// What is wrong with a line.
 pub type Fault = String;
@@ -30,11 +36,13 @@ pub struct Parser<'a> {
     abbreviations: HashMap<(Named, u64), u32>,
     object: u32,
     file: u32,
+    /// The latest that `fl=` gave.
+    function_file: u32,
     /// That of the function, or of the last of its own costs.
     base_file: u32,
     /// The name, the file that was current when it was given, and its number once it has costs.
     function: (u32, u32, Option<u32>),
-    /// It is on the way into or out of a start or a stop, which is no part of a phase.
+    /// Its costs are no part of a phase.
     is_in_tracer: bool,
     position: [u64; MAX_POSITIONS],
     /// The next cost line is where a call or a jump starts. A call's costs are counted in the callee.
@@ -52,6 +60,7 @@ impl<'a> Parser<'a> {
             abbreviations: HashMap::default(),
             object: unknown,
             file: unknown,
+            function_file: unknown,
             base_file: unknown,
             function: (unknown, unknown, None),
             is_in_tracer: false,
@@ -82,12 +91,19 @@ impl<'a> Parser<'a> {
 
     fn take_setting(&mut self, key: &[u8], value: &[u8]) -> Result<(), Fault> {
         match key {
-            b"fl" | b"fi" | b"fe" => self.file = self.name(Named::File, value)?,
+            b"fl" => {
+                self.file = self.name(Named::File, value)?;
+                self.function_file = self.file;
+            }
+            b"fi" | b"fe" => self.file = self.name(Named::File, value)?,
             b"fn" => {
+                // Callgrind does not always say that it has left an inlined file.
+                if self.header.is_by_valgrind {
+                    self.file = self.function_file;
+                }
                 self.function = (self.name(Named::Function, value)?, self.file, None);
                 self.base_file = self.file;
-                let name = self.sums.names.keys[self.function.0 as usize].as_bytes();
-                self.is_in_tracer = TRACER_FUNCTIONS.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+                self.is_in_tracer = is_tracer(self.sums.names.keys[self.function.0 as usize].as_bytes());
             }
             b"ob" => (self.object, self.function.2) = (self.name(Named::Object, value)?, None),
             // These say nothing of a function's own costs, but may define abbreviations.
@@ -163,7 +179,11 @@ impl<'a> Parser<'a> {
             let count = |event: Option<usize>| event.map_or(0, |event| self.counts[event]);
             let [reads, writes, ..] = header.access_events;
             if let Some(column) = header.positions.address.filter(|_| count(reads) != 0 || count(writes) != 0) {
-                sums.accesses.add((self.object, self.position[column]), &header.access_events.map(count));
+                sums.accesses.add(
+                    self.object,
+                    self.position[column],
+                    std::array::from_fn(|event| count(header.access_events[event])),
+                );
             }
         }
         Ok(())

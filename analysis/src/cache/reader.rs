@@ -11,7 +11,7 @@ use ppamltracer_core::store::OnFile;
 
 use super::parse::{Fault, Parser};
 use super::sums::Sums;
-use super::{Profile, assemble};
+use super::{Phase, Profile, assemble};
 use crate::error::{Error, Result};
 use crate::name::Name;
 use crate::otf::lines::{Lines, expansion_limit, invalid};
@@ -127,8 +127,9 @@ impl Reader {
         let mut warnings = std::mem::take(&mut self.warnings);
         warnings.extend(self.empty_files.iter().map(|path| format!("{} is empty", path.display())));
         if !self.take_unmeasured_phases().is_empty() {
-            warnings
-                .push("the program had too many calls for dumps, so only `cache --run` can show its phases".to_owned());
+            warnings.push(
+                "the program's phases were measured by toggling, in runs that a saved profile does not hold".to_owned(),
+            );
         }
         let sums = &self.sums;
         let mut caches: Vec<_> =
@@ -139,6 +140,16 @@ impl Reader {
         }
         let mut profile = assemble::profile(sums, self.oldest, warnings);
         profile.phases.retain(|phase| !self.unwanted_phases.contains(&phase.name));
+        let exceeds = |phase: &&Phase| {
+            phase.costs.counts().zip(profile.totals.counts()).any(|(part, all)| part > all + all / 10 + 1000)
+        };
+        let doubt = |phase: &Phase| {
+            format!(
+                "{} has more costs than the whole program, which did not do the same in each run",
+                phase.name.quoted()
+            )
+        };
+        profile.warnings.extend(profile.phases.iter().filter(exceeds).map(doubt));
         Ok(profile)
     }
 }

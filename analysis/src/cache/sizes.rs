@@ -20,9 +20,36 @@ const PAGE_LEN: u64 = 16 << 10;
 /// The sizes of what an instruction reads and writes.
 type Sizes = [Option<usize>; 2];
 
+/// The counts of [`EVENTS`] by object and address. Within a part of a profile, few addresses repeat.
+#[derive(Default)]
+pub struct Accesses {
+    rows: Vec<((u32, u64), [i64; 6])>,
+    /// The length from which repeated addresses are joined.
+    limit: usize,
+}
+
+impl Accesses {
+    /// Counts beyond 63 bits are left to the row of unknown size.
+    #[inline]
+    pub fn add(&mut self, object: u32, address: u64, counts: [i128; 6]) {
+        const LEAST_LIMIT: usize = 1 << 18;
+        self.rows.push(((object, address), counts.map(|count| count.try_into().unwrap_or(0))));
+        if self.rows.len() >= self.limit.max(LEAST_LIMIT) {
+            self.rows.sort_unstable_by_key(|row| row.0);
+            self.rows.dedup_by(|next, row| {
+                (next.0 == row.0)
+                    .then(|| row.1 = std::array::from_fn(|event| row.1[event].saturating_add(next.1[event])))
+                    .is_some()
+            });
+            self.limit = 2 * self.rows.len();
+        }
+    }
+}
+
 /// The rows, and warnings about those of unknown size.
 pub fn table(sums: &Sums, totals: &Costs, written: Option<SystemTime>) -> (Vec<AccessSize>, Vec<String>) {
-    let (mut accesses, mut warnings) = (Vec::from_iter(sums.accesses.rows()), Vec::new());
+    let (mut accesses, mut warnings) =
+        (Vec::from_iter(sums.accesses.rows.iter().map(|(place, counts)| (*place, counts))), Vec::new());
     if accesses.is_empty() {
         return Default::default();
     }
@@ -42,8 +69,8 @@ pub fn table(sums: &Sums, totals: &Costs, written: Option<SystemTime>) -> (Vec<A
         for (sizes, (_, counts)) in sizes.into_iter().zip(accesses) {
             for (event, &count) in counts.iter().enumerate().filter(|&(_, &count)| count != 0) {
                 if let Some(size) = sizes[event % 2] {
-                    by_size.entry(size).or_default()[event] += count;
-                    unknown[event] -= count;
+                    by_size.entry(size).or_default()[event] += i128::from(count);
+                    unknown[event] -= i128::from(count);
                 }
             }
         }

@@ -5,6 +5,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 
 use super::costs::add;
+use super::sizes::Accesses;
 use crate::name::Name;
 
 pub const UNKNOWN: &str = "???";
@@ -91,8 +92,7 @@ pub struct Sums {
     pub unmeasured: Numbering<Name>,
     pub function_points: Table<Point>,
     pub phase_points: Table<Point>,
-    /// The events of `sizes::EVENTS`, by object and address.
-    pub accesses: Table<(u32, u64)>,
+    pub accesses: Accesses,
     pub commands: Numbering<Name>,
     pub caches: Numbering<Name>,
 }

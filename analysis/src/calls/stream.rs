@@ -104,7 +104,7 @@ impl Trace {
 struct Source<'a> {
     path: PathBuf,
     is_missing: bool,
-    lines: Lines<io::Chain<io::Take<Box<dyn Read + Send>>, &'a [u8]>>,
+    lines: Lines<Box<dyn Read + Send + 'a>>,
 }
 
 impl<'a> Source<'a> {
@@ -114,7 +114,7 @@ impl<'a> Source<'a> {
         let (len, tail) = stream.view.as_ref().map_or((u64::MAX, &[][..]), |view| (view.file_len, &view.tail));
         let is_missing = file.is_none();
         let text = file.unwrap_or_else(|| Box::new(io::empty())).take(len).chain(tail);
-        Ok(Self { path, is_missing, lines: Lines::new(text) })
+        Ok(Self { path, is_missing, lines: Lines::new(Box::new(text)) })
     }
 }
 

@@ -39,17 +39,17 @@ pub struct Parser {
 
 impl Parser {
     pub fn parse(&mut self, chunk: &Chunk, events: &mut impl Events) -> io::Result<()> {
-        for &Token { tick, ticks, number, what } in chunk.tokens() {
+        for token @ &Token { tick, number, what, .. } in chunk.tokens() {
             events.advance(tick);
             // In order of frequency: a jump table is slower.
             if what == What::Leaf {
-                events.leaf(number, tick + ticks)?;
+                events.leaf(number, token.end())?;
             } else if what == What::Enter {
                 events.enter(number)?;
             } else if what == What::Leave {
                 events.leave(number)?;
             } else {
-                self.parse_rare(chunk, Token { tick, ticks, number, what }, events)?;
+                self.parse_rare(chunk, token, events)?;
             }
         }
         self.offset += chunk.text().len() as u64;
@@ -57,7 +57,7 @@ impl Parser {
     }
 
     #[inline(never)]
-    fn parse_rare(&mut self, chunk: &Chunk, token: Token, events: &mut impl Events) -> io::Result<()> {
+    fn parse_rare(&mut self, chunk: &Chunk, token: &Token, events: &mut impl Events) -> io::Result<()> {
         match token.what {
             What::Time => events.time(token.tick),
             What::Lane => events.lane(token.number),

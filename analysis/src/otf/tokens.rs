@@ -26,10 +26,20 @@ pub enum What {
 pub struct Token {
     /// The latest time, or 0 if that is not known.
     pub tick: u64,
-    /// How long a leaf lasts.
-    pub ticks: u64,
     pub number: u32,
+    /// How long a leaf lasts, in three bytes so that the whole takes sixteen.
+    length: [u8; 3],
     pub what: What,
+}
+
+impl Token {
+    const MAX_LENGTH: u64 = (1 << 24) - 1;
+
+    #[inline(always)]
+    pub fn end(&self) -> u64 {
+        let [low, middle, high] = self.length;
+        self.tick + u64::from(u32::from_le_bytes([low, middle, high, 0]))
+    }
 }
 
 /// Some whole lines, and their tokens.
@@ -164,15 +174,20 @@ impl Tokeniser<'_> {
         while let Some(window) = rest.first_chunk::<{ size_of::<Window>() }>() {
             let len = if window[0] == b'E' {
                 let Some((number, len)) = phase_of(window) else { break };
-                tokens.push(Token { tick, ticks: 0, number, what: What::Enter });
+                tokens.push(Token { tick, length: [0; 3], number, what: What::Enter });
                 len
             } else if window[0] == b'L' {
                 let Some((number, len)) = phase_of(window) else { break };
                 match tokens.last_mut() {
-                    Some(last) if last.what == What::Enter && (last.number == number || number == 0) => {
-                        (last.what, last.ticks) = (What::Leaf, tick - last.tick);
+                    Some(last)
+                        if last.what == What::Enter
+                            && (last.number == number || number == 0)
+                            && tick - last.tick <= Token::MAX_LENGTH =>
+                    {
+                        let [low, middle, high, ..] = (tick - last.tick).to_le_bytes();
+                        (last.what, last.length) = (What::Leaf, [low, middle, high]);
                     }
-                    _ => tokens.push(Token { tick, ticks: 0, number, what: What::Leave }),
+                    _ => tokens.push(Token { tick, length: [0; 3], number, what: What::Leave }),
                 }
                 len
             } else {
@@ -227,6 +242,6 @@ impl Tokeniser<'_> {
     }
 
     fn push(&mut self, what: What, number: u32) {
-        self.tokens.push(Token { tick: self.tick, ticks: 0, number, what });
+        self.tokens.push(Token { tick: self.tick, length: [0; 3], number, what });
     }
 }

@@ -89,6 +89,14 @@ pub enum Command {
         #[arg(short, long, value_name = "BASE")]
         output: PathBuf,
     },
+    /// Print a script that completes this command's arguments in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
 }
 
 #[derive(Args)]

@@ -31,6 +31,8 @@ pub trait Margin {
     const ORIGIN: &str;
     /// What a file may have none of.
     const FIGURES: &str;
+    /// How many are shown, of those that can be found.
+    const MAX_HOT_FILES: usize = usize::MAX;
 
     fn headings(&self) -> Vec<String>;
     /// By line, for a file that was recorded under these paths.
@@ -78,7 +80,7 @@ impl Sources<'_> {
                 None => missing.push(path),
             }
         }
-        for (file, paths) in found {
+        for (file, paths) in found.into_iter().take(M::MAX_HOT_FILES) {
             self.add(sheet, margin, &file, &paths, Some(self.context.unwrap_or(DEFAULT_CONTEXT)));
         }
         if !missing.is_empty() {

@@ -6,6 +6,7 @@
 //! too, until it has been left alone for a while.
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, compiler_fence};
@@ -85,7 +86,7 @@ impl<T> Biased<T> {
             Some(turns) => *turns -= 1,
             None => {}
         }
-        Ok(Guard { lock: self, gate, as_owner: true })
+        Ok(Guard { lock: self, gate, as_owner: true, value: PhantomData })
     }
 
     /// Enters from any thread. The owner may too, but then pays for a fence.
@@ -98,7 +99,7 @@ impl<T> Biased<T> {
             self.revoke()?;
             gate.revoked = true;
         }
-        Ok(Guard { lock: self, gate, as_owner: false })
+        Ok(Guard { lock: self, gate, as_owner: false, value: PhantomData })
     }
 
     /// Enters a lock that has no owner, unless it is taken.
@@ -153,6 +154,8 @@ pub struct Guard<'a, T> {
     lock: &'a Biased<T>,
     gate: Latched<'a, Gate>,
     as_owner: bool,
+    /// It lends the value, so it may be shared only if that may.
+    value: PhantomData<&'a mut T>,
 }
 
 impl<T> Guard<'_, T> {

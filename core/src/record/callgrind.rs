@@ -7,11 +7,11 @@
 //! Shared state is only ever tried, never waited for, since a fork may have left it locked.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use super::lanes::MAX_DEPTH;
@@ -20,6 +20,7 @@ use crate::error::Result;
 use crate::phase::Phase;
 use crate::store::label::{self, Label, METHOD_VARIABLE, Method};
 use crate::sys::{self, valgrind};
+use crate::tracer::Handle;
 
 /// Dumping is given up after about a thousand calls. In a large program a dump takes tens of
 /// milliseconds and hundreds of kilobytes, so there it is given up by its time.
@@ -27,7 +28,7 @@ const MAX_DUMPS: u64 = 2500;
 const MAX_DUMPING_NS: u64 = 2_000_000_000;
 const MIN_DUMPS: u64 = 50;
 const MAX_UNMEASURED_PHASES: usize = 1000;
-const MAX_STRAY_STOPS: usize = 64;
+const MAX_STRAY_STOPS: usize = 1 << 16;
 
 static METHOD: OnceLock<Option<Method>> = OnceLock::new();
 static DUMPS: AtomicU64 = AtomicU64::new(0);
@@ -36,8 +37,9 @@ static UNMEASURED: Mutex<BTreeSet<Vec<u8>>> = Mutex::new(BTreeSet::new());
 /// Numbers the starts, and so the spans.
 static STARTS: AtomicU64 = AtomicU64::new(0);
 /// Stops that found no call on their own thread, each with the number of the next start.
-static STRAY_STOPS: Mutex<Vec<(Boundary, u64)>> = Mutex::new(Vec::new());
-static HAS_STRAY_STOPS: AtomicBool = AtomicBool::new(false);
+static STRAY_STOPS: Mutex<VecDeque<(Option<Boundary>, u64)>> = Mutex::new(VecDeque::new());
+/// How many there have ever been.
+static STRAY_COUNT: AtomicU64 = AtomicU64::new(0);
 
 /// Must come before the first tracer opens.
 pub fn configure() {
@@ -79,6 +81,7 @@ impl Call {
 }
 
 struct Name {
+    tracer: Handle,
     text: Vec<u8>,
     is_chosen: bool,
     is_announced: bool,
@@ -90,6 +93,8 @@ struct Calls {
     open: Vec<Call>,
     names: Vec<Name>,
     indexes: BTreeMap<(u64, u64), usize>,
+    /// How many stray stops it has looked at.
+    seen_strays: u64,
 }
 
 /// One thread's state.
@@ -129,31 +134,34 @@ impl Meter {
         self.uncounted(method, |calls| {
             let before = calls.innermost();
             let number = calls.apply(method, boundary)?;
-            if HAS_STRAY_STOPS.load(Relaxed) {
+            if STRAY_COUNT.load(Relaxed) != calls.seen_strays {
                 calls.apply_stray_stops();
             }
             if calls.innermost() != before {
-                calls.dump(method, before);
+                calls.mark(method);
             }
             Ok(SpanId(number))
         })
     }
 
-    /// Labels the costs so far, before a fork or a close would leave them without a phase.
-    pub fn settle(&self) {
+    /// A forked child inherits the counts so far, and starts a profile that knows of no phase.
+    pub fn mark_fork(&self) {
         if let Some(method) = method() {
-            self.uncounted(method, |calls| calls.dump(method, calls.innermost()));
+            self.uncounted(method, |calls| calls.mark(method));
         }
     }
 
-    /// The thread has ended.
-    pub fn finish(&self) {
-        let calls = self.calls.take();
-        if let (Some(method), Some(mut calls)) = (method(), calls.filter(|calls| !calls.open.is_empty())) {
-            calls.dump(method, calls.innermost());
-            self.uncounted(method, |_| ());
-            self.calls.take();
-        }
+    /// Ends this thread's calls in a tracer, or all of them.
+    pub fn end_calls(&self, tracer: Option<Handle>) {
+        let Some(method) = method().filter(|_| self.calls.borrow().is_some()) else { return };
+        self.uncounted(method, |calls| {
+            let before = calls.innermost();
+            calls.open.retain(|call| tracer.is_some_and(|tracer| calls.names[call.name].tracer != tracer));
+            if calls.innermost() != before {
+                calls.mark(method);
+            }
+        });
+        self.calls.borrow_mut().take_if(|_| tracer.is_none());
     }
 }
 
@@ -187,7 +195,7 @@ impl Calls {
         let text = label::shortened(&registry::find(phase.tracer)?.member.phase_name(phase.tag)?).to_vec();
         registry::watch_this_thread();
         let is_chosen = matches!(method, Method::Toggle(chosen) if *chosen == text);
-        self.names.push(Name { text, is_chosen, is_announced: false });
+        self.names.push(Name { tracer: phase.tracer, text, is_chosen, is_announced: false });
         self.indexes.insert((phase.tracer.0, phase.tag.0), self.names.len() - 1);
         Ok(self.names.len() - 1)
     }
@@ -196,27 +204,31 @@ impl Calls {
     #[cold]
     fn apply_stray_stops(&mut self) {
         let Ok(mut stops) = STRAY_STOPS.try_lock() else { return };
-        stops.retain(|&(stop, next)| {
-            let found = self.open.iter().rposition(|call| call.number < next && call.is_ended_by(stop));
-            found.map(|index| self.open.remove(index)).is_none()
-        });
-        HAS_STRAY_STOPS.store(!stops.is_empty(), Relaxed);
+        let unseen = STRAY_COUNT.load(Relaxed) - std::mem::replace(&mut self.seen_strays, STRAY_COUNT.load(Relaxed));
+        let first = stops.len().saturating_sub(unseen as usize);
+        for (stop, next) in stops.range_mut(first..) {
+            let ends = |call: &Call| call.number < *next && stop.is_some_and(|stop| call.is_ended_by(stop));
+            if let Some(index) = self.open.iter().rposition(ends) {
+                self.open.remove(index);
+                *stop = None;
+            }
+        }
     }
 
-    /// `name` is the phase of the costs since the last dump.
+    /// Tells Callgrind of the innermost phase.
     #[inline(always)]
-    fn dump(&mut self, method: &Method, name: Option<usize>) {
+    fn mark(&mut self, method: &Method) {
         let is_practical = || {
             let dumps = DUMPS.load(Relaxed);
             dumps < MIN_DUMPS || (dumps < MAX_DUMPS && DUMPING_NS.load(Relaxed) < MAX_DUMPING_NS)
         };
-        match (method, name.map(|name| &mut self.names[name])) {
+        match (method, self.innermost().map(|name| &mut self.names[name])) {
             (Method::Toggle(_), _) => {}
             (_, name)
                 if matches!(method, Method::Dump)
                     || (matches!(method, Method::DumpWhilePractical) && is_practical()) =>
             {
-                dump(&name.map_or(Label::Outside, |name| Label::Phase(name.text.clone())));
+                dump(Label::next(name.map(|name| name.text.as_slice())));
             }
             (_, Some(name)) if !name.is_announced => announce(name),
             _ => {}
@@ -225,9 +237,9 @@ impl Calls {
 }
 
 #[cold]
-fn dump(label: &Label) {
+fn dump(label: String) {
     let started = sys::monotonic_ns();
-    valgrind::dump(&CString::new(label.encode()).unwrap_or_default());
+    valgrind::dump(&CString::new(label).unwrap_or_default());
     DUMPS.fetch_add(1, Relaxed);
     DUMPING_NS.fetch_add(sys::monotonic_ns() - started, Relaxed);
 }
@@ -240,7 +252,7 @@ fn announce(name: &mut Name) {
         known.len() < MAX_UNMEASURED_PHASES && known.insert(name.text.clone())
     };
     if UNMEASURED.try_lock().map_or(true, is_new) {
-        dump(&Label::Unmeasured(name.text.clone()));
+        dump(Label::unmeasured(&name.text));
     }
 }
 
@@ -248,9 +260,10 @@ fn announce(name: &mut Name) {
 #[cold]
 fn pass_on(stop: Boundary) {
     if let Ok(mut stops) = STRAY_STOPS.try_lock() {
-        let excess = (stops.len() + 1).saturating_sub(MAX_STRAY_STOPS);
-        stops.drain(..excess);
-        stops.push((stop, STARTS.load(Relaxed)));
-        HAS_STRAY_STOPS.store(true, Relaxed);
+        if stops.len() == MAX_STRAY_STOPS {
+            stops.pop_front();
+        }
+        stops.push_back((Some(stop), STARTS.load(Relaxed)));
+        STRAY_COUNT.fetch_add(1, Relaxed);
     }
 }

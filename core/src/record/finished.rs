@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::member::Member;
-use crate::error::FileResult;
+use crate::error::{Error, FileResult};
 use crate::store::batch::Entry;
 use crate::store::side::{Content, Side};
 
@@ -15,6 +15,8 @@ pub struct Batch {
     side: Side,
     len: usize,
     lanes: HashMap<Vec<u8>, u32>,
+    /// Why sealing failed. It takes milliseconds, so it is not tried again until the tracer closes.
+    pub failure: Option<Error>,
 }
 
 impl Batch {
@@ -22,7 +24,7 @@ impl Batch {
         let _guest = crate::sys::Guest::enter();
         let files = member.create_stream(Content::Batch, CAPACITY, first_lane)?;
         let lanes = HashMap::from([(first_lane.to_vec(), files.lane)]);
-        Ok(Self { stream: files.id, side: files.side, len: 0, lanes })
+        Ok(Self { stream: files.id, side: files.side, len: 0, lanes, failure: None })
     }
 
     pub fn has_room(&self, values: &[u8]) -> bool {

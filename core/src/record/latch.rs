@@ -4,6 +4,7 @@
 //! a third more.
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -23,7 +24,7 @@ pub struct Latch<T> {
 // SAFETY: the value is only reached through the one `Latched` that exists at a time.
 unsafe impl<T: Send> Sync for Latch<T> {}
 
-pub struct Latched<'a, T>(&'a Latch<T>);
+pub struct Latched<'a, T>(&'a Latch<T>, PhantomData<&'a mut T>);
 
 impl<T> Latch<T> {
     pub fn new(value: T) -> Self {
@@ -32,7 +33,7 @@ impl<T> Latch<T> {
 
     #[inline(always)]
     pub fn try_lock(&self) -> Option<Latched<'_, T>> {
-        if self.taken.swap(true, Acquire) { None } else { Some(Latched(self)) }
+        if self.taken.swap(true, Acquire) { None } else { Some(Latched(self, PhantomData)) }
     }
 
     pub fn lock(&self) -> Latched<'_, T> {

@@ -200,7 +200,7 @@ pub fn close(tracer: Handle) -> Result<()> {
     let (inside, _guest) = (Inside::of_this_thread()?, sys::Guest::enter());
     let Some(recorder) = registry::remove(tracer)? else { return Ok(()) };
     inside.report_missed(&recorder);
-    inside.0.meter.settle();
+    inside.0.meter.end_calls(Some(tracer));
     recorder.close(inside.existing_seat(tracer).as_deref().map_or(Own::NOTHING, Seat::own))
 }
 
@@ -208,7 +208,7 @@ pub fn close(tracer: Handle) -> Result<()> {
 pub extern "C" fn thread_ended(_: *mut c_void) {
     let _ = std::panic::catch_unwind(|| {
         let Ok(inside) = Inside::of_this_thread() else { return };
-        inside.0.meter.finish();
+        inside.0.meter.end_calls(None);
         let seats = inside.0.seats.take();
         seats.iter().filter(|seat| !seat.recorder().is_closed()).for_each(|seat| inside.report_missed(seat.recorder()));
     });
@@ -219,7 +219,7 @@ pub extern "C" fn thread_ended(_: *mut c_void) {
 pub fn pause_for_fork() -> Option<Inside> {
     let inside = Inside::enter(local())?;
     inside.0.seats.borrow().iter().for_each(|seat| shortcut::remove(seat.tracer));
-    inside.0.meter.settle();
+    inside.0.meter.mark_fork();
     Some(inside)
 }
 
@@ -231,5 +231,6 @@ impl Inside {
     /// Abandons the seats, which refer to the parent's files, without dropping them.
     pub fn resume_in_child(self) {
         mem::forget(self.0.seats.take());
+        self.0.meter.mark_fork();
     }
 }

@@ -202,7 +202,10 @@ impl Recorder {
         if let Some(Ok(full)) = &mut *current
             && !full.has_room(&text)
         {
-            full.seal(&self.member).map_err(failed)?;
+            if full.failure.is_none() {
+                full.failure = full.seal(&self.member).err().map(failed);
+            }
+            full.failure.clone().map_or(Ok(()), Err)?;
             *current = None;
         }
         let batch = current.get_or_insert_with(|| Batch::new(&self.member, &lane).map_err(failed));

@@ -117,6 +117,7 @@ extern "C" fn close_all() {
         let open = local::guarded(|| Ok(registry()?.open.iter().map(|slot| slot.tracer).collect::<Vec<_>>()));
         // There is nobody left to tell of a failure, but the trace itself shows it.
         open.into_iter().flatten().for_each(|tracer| drop(tracer.close()));
+        let _ = local::guarded(|| Ok(registry()?.thread_exit.take()));
     });
     local::thread_ended(std::ptr::null_mut());
 }

@@ -63,6 +63,7 @@ impl Seat {
 
     fn with_stream<T>(&self, name: Option<&[u8]>, act: impl FnOnce(&Recorder, &mut Stream) -> Result<T>) -> Result<T> {
         let lock = self.own_stream(name)?;
+        // Without the cycle counter every event comes this way, and is spared the mutex.
         // SAFETY: this thread owns the stream.
         if let Some(mut quick) = unsafe { lock.try_as_owner() }
             && let Some(stream) = quick.get().as_mut().filter(|stream| stream.is_ready() && name.is_none())

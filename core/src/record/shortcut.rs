@@ -70,6 +70,10 @@ pub fn remove(tracer: Handle) {
 
 /// For a forked child, whose new threads may get the ids of its parent's.
 pub fn remove_all() {
+    // There are none then, and the search would show among the program's misses.
+    if super::callgrind::method().is_some() {
+        return;
+    }
     SLOTS.iter().filter(|slot| slot.thread.load(Relaxed) != 0).for_each(Slot::clear);
 }
 

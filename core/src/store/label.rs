@@ -44,34 +44,32 @@ impl Method {
     }
 }
 
-/// What a dump says of the costs since the thread's last.
+/// What a dump says. Ours look ahead, so that the costs at a crash or an exit have a phase too.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Label {
-    /// They belong to no phase.
-    Outside,
-    /// They belong to the phase of this name.
-    Phase(Vec<u8>),
+    /// From now on, the thread is in the phase of this name, or in none.
+    Next(Option<Vec<u8>>),
     /// Dumping has been given up, and the program has a phase of this name.
     Unmeasured(Vec<u8>),
+    /// Another program's label, which is taken to name the phase that has ended. A dash means none.
+    Past(Option<Vec<u8>>),
 }
 
 impl Label {
-    pub(crate) fn encode(&self) -> String {
-        match self {
-            Self::Outside => Note::new("outside"),
-            Self::Phase(name) => Note::new("phase").text("name", name),
-            Self::Unmeasured(name) => Note::new("unmeasured").text("name", name),
-        }
-        .to_string()
+    pub(crate) fn next(name: Option<&[u8]>) -> String {
+        name.into_iter().fold(Note::new("next"), |note, name| note.text("name", name)).to_string()
     }
 
-    /// Another program's label is taken as the name of a phase, unless it is a dash.
+    pub(crate) fn unmeasured(name: &[u8]) -> String {
+        Note::new("unmeasured").text("name", name).to_string()
+    }
+
+    /// From the text of a dump's trigger.
     pub fn decode(text: &[u8]) -> Self {
         match Note::parse(text).map(|note| (note.kind() == "unmeasured", note.bytes("name"))) {
             Some((true, Some(name))) => Self::Unmeasured(name),
-            Some((false, Some(name))) => Self::Phase(name),
-            None if text != b"-" => Self::Phase(text.to_vec()),
-            _ => Self::Outside,
+            Some((_, name)) => Self::Next(name),
+            None => Self::Past((text != b"-").then(|| text.to_vec())),
         }
     }
 }

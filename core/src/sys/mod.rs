@@ -11,7 +11,7 @@ mod os;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 
 pub use cpu::{cycles, hex16, thread_id};
 pub use file::{HeldFile, HeldFiles, LockMode, check_size_limit};
@@ -55,11 +55,17 @@ pub fn random() -> u64 {
 
 /// Locks without regard to poison: a panic is reported where it happens, and must not spread.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    mutex.try_lock().unwrap_or_else(|failure| match failure {
+        TryLockError::Poisoned(poisoned) => poisoned.into_inner(),
+        TryLockError::WouldBlock => {
+            let _guest = Guest::enter();
+            mutex.lock().unwrap_or_else(PoisonError::into_inner)
+        }
+    })
 }
 
 pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
-    // SAFETY: the handlers stay callable, because libraries that hold this crate are never unloaded.
+    // SAFETY: the C library forgets the handlers if the library that holds them is unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
@@ -70,15 +76,25 @@ pub struct ThreadExitHook(Option<libc::pthread_key_t>);
 impl ThreadExitHook {
     pub fn new(hook: extern "C" fn(*mut c_void)) -> Self {
         let mut key = 0;
-        // SAFETY: `key` is valid for the write, and `hook` stays callable as in `at_fork`.
+        // SAFETY: `key` is valid for the write, and it is deleted before `hook` can be unloaded.
         let status = unsafe { libc::pthread_key_create(&mut key, Some(hook)) };
         Self((status == 0).then_some(key))
     }
 
     pub fn arm_for_this_thread(&self) {
         if let Some(key) = self.0 {
-            // SAFETY: the key is never deleted, and the value is never dereferenced.
+            // SAFETY: the key lives as long as `self`, and the value is never dereferenced.
             unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+        }
+    }
+}
+
+/// A plugin that links this crate statically may be unloaded while threads that used it live on.
+impl Drop for ThreadExitHook {
+    fn drop(&mut self) {
+        if let Some(key) = self.0 {
+            // SAFETY: the key is ours, and is not used again.
+            unsafe { libc::pthread_key_delete(key) };
         }
     }
 }

@@ -52,13 +52,11 @@ fn decode(tracer: i64, encoded: Option<Vec<u8>>) -> NamedValues {
 }
 
 fn open(resolution: i32, enabled: i32, [base, side_dir, run_id]: [Option<Vec<u8>>; 3]) -> Result<i64> {
-    let mut options = Options::new().binding_cost(CALL_COST);
-    options = base.map(OsString::from_vec).into_iter().fold(options, Options::base);
-    options = side_dir.map(OsString::from_vec).into_iter().fold(options, Options::side_dir);
-    options = run_id.iter().map(|id| String::from_utf8_lossy(id)).fold(options, Options::run_id);
+    let [base, side_dir] = [base, side_dir].map(|path| path.map(|bytes| OsString::from_vec(bytes).into()));
+    let run_id = run_id.map(|id| String::from_utf8_lossy(&id).into_owned());
     let resolution = [Resolution::Microseconds, Resolution::Nanoseconds].get(resolution as usize).copied();
-    options = resolution.into_iter().fold(options, Options::resolution);
-    options = (enabled >= 0).then_some(enabled > 0).into_iter().fold(options, Options::enabled);
+    let options = Options::given(base, resolution, (enabled >= 0).then_some(enabled > 0), side_dir, run_id)
+        .binding_cost(CALL_COST);
     Ok(options.open()?.into_handle().to_bits() as i64)
 }
 

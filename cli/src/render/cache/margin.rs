@@ -12,7 +12,6 @@ use crate::render::source::{Margin, Mark};
 /// A file or a line is hot from this share of any column.
 const HOT_FILE: f64 = 0.01;
 const HOT_LINE: f64 = 0.005;
-const MAX_HOT_FILES: usize = 8;
 const MAX_NAME_WIDTH: usize = 60;
 
 pub struct CostMargin<'a> {
@@ -39,7 +38,7 @@ impl<'a> CostMargin<'a> {
                 (!is_hot(costs) && !in_phases.contains(&file), self.columns.order(costs), file)
             }));
         files.sort();
-        let hot = files.iter().filter(|(is_cold, ..)| !is_cold).count().min(MAX_HOT_FILES);
+        let hot = files.iter().filter(|(is_cold, ..)| !is_cold).count();
         (files.into_iter().map(|(.., file)| file).collect(), hot)
     }
 }
@@ -59,6 +58,7 @@ fn by_line(lines: &[Line], paths: &[&Name]) -> BTreeMap<u32, Costs> {
 impl Margin for CostMargin<'_> {
     const ORIGIN: &'static str = "profile";
     const FIGURES: &'static str = "costs";
+    const MAX_HOT_FILES: usize = 8;
 
     fn headings(&self) -> Vec<String> {
         self.columns.titles()

@@ -3,6 +3,9 @@
 mod columns;
 mod margin;
 
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
 use ppamltracer_analysis::cache::{AccessSize, Costs, Function, Line, Profile};
 
 pub use columns::Columns;
@@ -186,9 +189,16 @@ fn functions(profile: &Profile, columns: &Columns, threshold: f64) -> Block {
         );
         Row { name, cells, is_nested: false }
     };
+    let mut namesakes = HashMap::<_, HashSet<_>>::new();
+    shown.iter().for_each(|function| {
+        _ = namesakes.entry(function.file.as_path().file_name()).or_default().insert(&function.file)
+    });
     let label = |function: &Function| {
+        let path = function.file.as_path();
+        let folder = path.parent().and_then(Path::file_name).filter(|_| namesakes[&path.file_name()].len() > 1);
+        let folder = folder.map_or(String::new(), |folder| name(&folder.display()) + "/");
         let place = function.object.as_ref().filter(|_| function.file.as_bytes() == b"???").unwrap_or(&function.file);
-        format!("{} ({})", name(&function.name), base_name(place))
+        format!("{} ({folder}{})", name(&function.name), base_name(place))
     };
     let mut rows =
         Vec::from_iter(shown.iter().map(|function| row(label(function), &function.costs, function.before.as_ref())));

@@ -105,15 +105,21 @@ public final class Phase implements AutoCloseable {
 
     /** Times {@code work} as one call. */
     public void run(Runnable work) {
-        try (Span call = running()) {
+        Span call = running();
+        try {
             work.run();
+        } finally {
+            endUnlessClosed(call);
         }
     }
 
     /** Times {@code work} as one call, and returns its result. */
     public <T> T get(Supplier<T> work) {
-        try (Span call = running()) {
+        Span call = running();
+        try {
             return work.get();
+        } finally {
+            endUnlessClosed(call);
         }
     }
 
@@ -124,12 +130,12 @@ public final class Phase implements AutoCloseable {
             // Cancelling the stage that we return must not skip the one that ends the call.
             return work.get().whenComplete((result, failure) -> endUnlessClosed(call)).thenApply(result -> result);
         } catch (RuntimeException | Error failure) {
-            call.close();
+            endUnlessClosed(call);
             throw failure;
         }
     }
 
-    /** Closing the tracer has ended the call already, and must not fail the stage. */
+    /** Closing the tracer has ended the call already, and must not cost the work its result. */
     private static void endUnlessClosed(Span call) {
         try {
             call.close();
