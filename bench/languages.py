@@ -154,7 +154,7 @@ def java_rows(_: str, rounds: int) -> list[Row]:
 def node_rows(_: str, rounds: int) -> list[Row]:
     script = ["node", str(HERE / "calls.js")]
     table = Table(cases_of(script, "clock start_stop", "run"), rounds, "start_stop")
-    table.of |= measure(cases_of(script, "mark", calls=200_000), max(1, rounds // 5))
+    table.of |= measure(cases_of(script, "mark"), max(1, rounds // 5))
     return [
         table.row("Two `performance.now()` calls", "clock"),
         table.over("**`phase.start(); phase.stop()`**", "start_stop", "clock", 1),

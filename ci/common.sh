@@ -73,7 +73,7 @@ compile() {
 need_crate() {
     grep -qs "^\"$1 $2 " "$tools/.crates.toml" && return 0
     step "installing $1 $2"
-    cargo install --quiet --debug --locked --root "$tools" --version "$2" --bin "$3" "${@:4}" "$1"
+    cargo install --quiet --debug --force --locked --root "$tools" --version "$2" --bin "$3" "${@:4}" "$1"
 }
 
 need_mpi() { need_packages openmpi-bin=mpirun libopenmpi-dev=/usr/lib/"$(uname -m)"-linux-gnu/openmpi/include/mpi.h; }
@@ -152,17 +152,21 @@ cabal_sdist() {
 
 # Makes the source distribution, sets CABAL_SDIST, and installs it where GHC_ENVIRONMENT leads.
 use_fresh_haskell_package() {
-    local sdist
-    sdist=$target/haskell/ppamltracer-$(version).tar.gz
+    local out=$target/haskell
     need_cargo
     need_haskell
-    export CABAL_SDIST=$sdist
+    export CABAL_SDIST
+    CABAL_SDIST=$out/ppamltracer-$(version).tar.gz
     unset GHC_ENVIRONMENT
-    rm -rf "$target/haskell"
-    cabal_sdist "$target/haskell"
-    tar -xzf "$sdist" -C "$target/haskell"
-    (cd "${sdist%.tar.gz}" && cabal install --lib --package-env "$target/haskell/environment" . >&2)
-    export GHC_ENVIRONMENT=$target/haskell/environment
+    cabal_sdist "$out"
+    if ! cmp -s "$CABAL_SDIST" "$out/installed.tar.gz"; then
+        rm -rf "$out"
+        cabal_sdist "$out"
+        tar -xzf "$CABAL_SDIST" -C "$out"
+        (cd "${CABAL_SDIST%.tar.gz}" && cabal install --lib --package-env "$out/environment" . >&2)
+        cp "$CABAL_SDIST" "$out/installed.tar.gz"
+    fi
+    export GHC_ENVIRONMENT=$out/environment
 }
 
 # Every language's package. Arguments go to Maven.

@@ -58,6 +58,7 @@ def test_four_threads_share_a_phase(driver):
     assert whole().calls == {"a": 4_000_000}
 
 
+@pytest.mark.native
 def test_short_threads_reuse_a_few_files(driver):
     run(*limited("-n 64", driver.path, "threads", 25_000, 4, 1))
     assert whole().calls == {"a": 100_000}

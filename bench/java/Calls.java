@@ -23,13 +23,14 @@ import org.openjdk.jmh.annotations.*;
 @Fork(1)
 public class Calls {
     static final int COUNT = 2_000_000;
+    static final boolean TIMES_PAUSES = System.getenv("PAUSES") != null;
 
     @StackTrace(false)
     static final class Step extends Event {}
 
     private int count = COUNT;
     private int[] pauses = {};
-    private long clockSum;
+    private long lastMark;
 
     public Calls() {}
 
@@ -37,7 +38,7 @@ public class Calls {
     public static void main(String[] arguments) throws Exception {
         Calls calls = new Calls();
         int count = Integer.parseInt(arguments[1]);
-        calls.pauses = new int[System.getenv("PAUSES") == null ? 0 : count];
+        calls.pauses = new int[TIMES_PAUSES ? count : 0];
         long elapsed = 0;
         for (int turns : new int[] {200_000, 200_000, 200_000, count}) {
             calls.count = turns;
@@ -50,18 +51,12 @@ public class Calls {
         System.out.println(pauses.length == 0 ? elapsed + " 0" : pauses[count - count / 1000 - 1] + " " + pauses[count - 1]);
     }
 
-    private void repeat(Runnable call) {
-        if (pauses.length == 0) {
-            for (int turn = 0, turns = count; turn < turns; turn++) {
-                call.run();
-            }
-            return;
-        }
-        long last = System.nanoTime();
-        for (int turn = 0; turn < count; turn++) {
-            call.run();
-            pauses[turn] = (int) (System.nanoTime() - last);
-            last += pauses[turn];
+    /** Ends a turn. The JIT drops all this unless pauses are wanted. */
+    private void mark(int turn) {
+        if (TIMES_PAUSES) {
+            long now = System.nanoTime();
+            pauses[turn] = turn == 0 ? 0 : (int) (now - lastMark);
+            lastMark = now;
         }
     }
 
@@ -74,19 +69,22 @@ public class Calls {
 
     @Benchmark
     public long clock() {
-        repeat(() -> clockSum += System.nanoTime() - System.nanoTime());
-        return clockSum;
+        long sum = 0;
+        for (int i = 0; i < count; mark(i++)) {
+            sum += System.nanoTime() - System.nanoTime();
+        }
+        return sum;
     }
 
     @Benchmark
     public void running() {
         try (Tracer tracer = new ExplicitlyConfiguredTracer("trace")) {
             Phase phase = tracer.createPhase("step");
-            repeat(() -> {
+            for (int i = 0; i < count; mark(i++)) {
                 try (Span call = phase.running()) {
                     // The empty call is what is measured.
                 }
-            });
+            }
         }
     }
 
@@ -96,11 +94,11 @@ public class Calls {
             recording.enable(Step.class);
             recording.setDestination(Paths.get("trace.jfr"));
             recording.start();
-            repeat(() -> {
+            for (int i = 0; i < count; mark(i++)) {
                 Step step = new Step();
                 step.begin();
                 step.commit();
-            });
+            }
             recording.stop();
         }
     }

@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from ._text import Text
-    from ._tracer import Tracer
-    from ._workers import Link
+    from ._tracer import Link, Tracer
 
     F = TypeVar("F", bound=Callable[..., Any])
     T = TypeVar("T")

@@ -54,7 +54,7 @@ def _close_when_idle(ticket: tuple[str, int], loan: Loan) -> None:
     while True:
         time.sleep(LINGER_SECONDS / 4)
         if loan.last_arrival is not None and time.monotonic() - loan.last_arrival >= LINGER_SECONDS and gc.isenabled():
-            # A phase is in a cycle, and an idle worker may not collect for a long time. The young generations are cheap.
+            # A phase is in a cycle, and an idle worker may not collect for a minute. Young generations are cheap.
             loan.last_arrival = None
             gc.collect(1)
         with _tracer._lock:

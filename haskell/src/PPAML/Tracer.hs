@@ -62,11 +62,12 @@ module PPAML.Tracer
 where
 
 import Control.DeepSeq (NFData, force)
-import Control.Exception (bracket_, evaluate, mask, onException)
+import Control.Exception (bracket_, evaluate, onException)
 import Data.Word (Word64)
 import Foreign (ForeignPtr, Ptr, allocaBytes, callocBytes, fillBytes, mallocForeignPtrBytes, nullPtr, pokeByteOff, withForeignPtr)
 import Foreign.C (CDouble (..), CInt, CString)
 import GHC.Stack (HasCallStack, SrcLoc (..), callStack, getCallStack)
+import PPAML.Tracer.Bracket (timed)
 import PPAML.Tracer.Exceptions
 import PPAML.Tracer.Foreign (Phase, Tracer)
 import qualified PPAML.Tracer.Foreign as C
@@ -173,13 +174,7 @@ withPhaseRunning phase action = withPhaseRunning_ phase (action >>= evaluate . f
 
 -- | Times the action as one call, and forces nothing.
 withPhaseRunning_ :: PhaseHandle -> IO a -> IO a
-withPhaseRunning_ phase action = do
-  task <- currentTask
-  let stop = check OTFPhaseExitFailure (C.taskStop phase task)
-  mask $ \restore -> do
-    check OTFPhaseEntryFailure (C.taskStart phase task)
-    result <- restore action `onException` stop
-    result <$ stop
+withPhaseRunning_ = timed
 {-# INLINE withPhaseRunning_ #-}
 
 -- | As 'withPhaseRunning', with values on the call.
