@@ -49,6 +49,24 @@ def test_cargo_installs_the_command_and_takes_the_crate_from_a_git_url(tmp_path)
     assert whole().calls["sampling"] == 4
 
 
+@pytest.mark.packages
+def test_a_release_gathers_the_libraries_of_all_platforms():
+    dist = Path(os.environ["JAR"]).parent
+    jar, tarball = (Path(os.environ[name]).name for name in ["JAR", "NPM_TARBALL"])
+    shutil.copytree(dist, "other")
+    for library in [Path("native/other/library"), Path("package/native/other.node")]:
+        library.parent.mkdir(parents=True)
+        library.touch()
+    run("jar", "--create", "--file", f"other/{jar}", "native")
+    run("tar", "-czf", f"other/{tarball}", "package")
+    run(ROOT / "ci" / "gather", "release", "other", dist)
+    listed = run("jar", "--list", "--file", f"release/{jar}").stdout + run("tar", "-tf", f"release/{tarball}").stdout
+    assert all(
+        name in listed for name in ["other/library", "libppamltracer_java", "other.node", "native/linux-", "index.js"]
+    )
+    assert len(list(Path("release").glob("*.tar.gz"))) == 3
+
+
 def test_the_jar_alone():
     assert_samples(*compile_java(Path().absolute(), ROOT / "examples" / "java" / "Sampler.java"), "Sampler")
 

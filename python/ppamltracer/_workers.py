@@ -19,6 +19,7 @@ from ._tracer import Link, Tracer
 
 # Longer than the gap between a pool's tasks, each of which unpickles its own copy.
 LINGER_SECONDS = 1.0
+POLL_SECONDS = LINGER_SECONDS / 4
 
 
 class Loan:
@@ -26,8 +27,15 @@ class Loan:
         self.link = link
         self.borrowers: weakref.WeakValueDictionary[int, Tracer] = weakref.WeakValueDictionary()
         self.last_use = time.monotonic()
-        #: When the latest copy came, until garbage has been collected after it.
-        self.last_arrival: float | None = None
+        self.patience = LINGER_SECONDS
+        self.next_collection = self.last_use
+
+    def collect_garbage_if_due(self) -> None:
+        """A phase is in a cycle that holds its tracer, and an idle worker may never collect by itself."""
+        if time.monotonic() >= self.next_collection and gc.isenabled():
+            self.patience *= 2
+            self.next_collection = time.monotonic() + self.patience
+            gc.collect()
 
 
 _loans: dict[tuple[str, int], Loan] = {}
@@ -46,17 +54,18 @@ def borrow(copy: Tracer, ticket: tuple[str, int]) -> Link:
         loan = _loans[ticket] = Loan(Link(_native.Connection(**settings, inherit=True, trace_id=ticket[1])))
         threading.Thread(target=_close_when_idle, args=(ticket, loan), name="ppamltracer", daemon=True).start()
     loan.borrowers[id(copy)] = copy
-    loan.last_use = loan.last_arrival = time.monotonic()
+    loan.last_use, loan.patience = time.monotonic(), LINGER_SECONDS
+    loan.next_collection = loan.last_use + LINGER_SECONDS
     return loan.link
 
 
 def _close_when_idle(ticket: tuple[str, int], loan: Loan) -> None:
     while True:
-        time.sleep(LINGER_SECONDS / 4)
-        if loan.last_arrival is not None and time.monotonic() - loan.last_arrival >= LINGER_SECONDS and gc.isenabled():
-            # A phase is in a cycle, and an idle worker may not collect for a minute. Young generations are cheap.
-            loan.last_arrival = None
-            gc.collect(1)
+        busy_before = time.process_time()
+        time.sleep(POLL_SECONDS)
+        # Never while the process works, since that is what is being timed.
+        if time.process_time() - busy_before < POLL_SECONDS / 5:
+            loan.collect_garbage_if_due()
         with _tracer._lock:
             if any(copy._link is loan.link for copy in loan.borrowers.values()):
                 loan.last_use = time.monotonic()

@@ -95,6 +95,7 @@ struct Calls {
     indexes: BTreeMap<(u64, u64), usize>,
     /// How many stray stops it has looked at.
     seen_strays: u64,
+    last_label: Option<usize>,
 }
 
 /// One thread's state.
@@ -218,22 +219,26 @@ impl Calls {
     /// Tells Callgrind of the innermost phase.
     #[inline(always)]
     fn mark(&mut self, method: &Method) {
-        let is_practical = || {
-            let dumps = DUMPS.load(Relaxed);
-            dumps < MIN_DUMPS || (dumps < MAX_DUMPS && DUMPING_NS.load(Relaxed) < MAX_DUMPING_NS)
-        };
-        match (method, self.innermost().map(|name| &mut self.names[name])) {
-            (Method::Toggle(_), _) => {}
-            (_, name)
-                if matches!(method, Method::Dump)
-                    || (matches!(method, Method::DumpWhilePractical) && is_practical()) =>
-            {
-                dump(Label::next(name.map(|name| name.text.as_slice())));
+        let innermost = self.innermost();
+        if is_dumping(method) {
+            self.last_label = innermost;
+            dump(Label::next(innermost.map(|name| self.names[name].text.as_slice())));
+        } else if !matches!(method, Method::Toggle(_)) {
+            // The phase of the last label has no end in the dumps.
+            for name in self.last_label.take().into_iter().chain(innermost) {
+                if !self.names[name].is_announced {
+                    announce(&mut self.names[name]);
+                }
             }
-            (_, Some(name)) if !name.is_announced => announce(name),
-            _ => {}
         }
     }
+}
+
+#[inline(always)]
+fn is_dumping(method: &Method) -> bool {
+    let dumps = DUMPS.load(Relaxed);
+    let is_practical = || dumps < MIN_DUMPS || (dumps < MAX_DUMPS && DUMPING_NS.load(Relaxed) < MAX_DUMPING_NS);
+    matches!(method, Method::Dump) || (matches!(method, Method::DumpWhilePractical) && is_practical())
 }
 
 #[cold]
