@@ -90,7 +90,7 @@ def test_maven():
 
 @pytest.mark.parametrize("kind", ["archive", pytest.param("git", marks=pytest.mark.slow)])
 def test_npm(kind, tmp_path, monkeypatch):
-    monkeypatch.delenv("NODE_PATH")
+    monkeypatch.delenv("NODE_PATH", raising=False)
     monkeypatch.delenv("CARGO_TARGET_DIR", raising=False)
     source = origin(kind, "NPM_TARBALL", tmp_path)
     Path("package.json").write_text("{}")
@@ -108,7 +108,7 @@ def test_npm(kind, tmp_path, monkeypatch):
     ],
 )
 def test_cabal(kind, tmp_path, monkeypatch):
-    monkeypatch.delenv("GHC_ENVIRONMENT")
+    monkeypatch.delenv("GHC_ENVIRONMENT", raising=False)
     monkeypatch.setenv("CABAL_DIR", str(tmp_path))
     (tmp_path / "config").touch()
     source = origin(kind, "CABAL_SDIST", tmp_path)

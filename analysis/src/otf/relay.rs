@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use ppamltracer_core::store::OnFile;
@@ -42,7 +43,7 @@ pub fn in_turns(
             if let Ok(true) = has_more {
                 chunk.tokenise();
             }
-            let Ok(mut take) = turn.recv() else { return Ok(()) };
+            let Some(mut take) = wait_for(&turn) else { return Ok(()) };
             if !has_more.on("read", path)? {
                 return Ok(());
             }
@@ -51,6 +52,19 @@ pub fn in_turns(
         }
     };
     on_threads(threads, work)
+}
+
+/// Polls at first. Waking a thread takes a good part of a turn, and nobody has the baton meanwhile.
+fn wait_for<T>(turn: &mpsc::Receiver<T>) -> Option<T> {
+    const SEVERAL_TURNS: Duration = Duration::from_millis(2);
+    let started = Instant::now();
+    while started.elapsed() < SEVERAL_TURNS {
+        match turn.try_recv() {
+            Err(mpsc::TryRecvError::Empty) => thread::yield_now(),
+            result => return result.ok(),
+        }
+    }
+    turn.recv().ok()
 }
 
 /// Runs `work` on this thread, and on as many more as can be started.
