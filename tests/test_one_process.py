@@ -167,6 +167,8 @@ def test_calls_beyond_the_depth_limit_are_counted_as_lost(driver):
 @pytest.mark.parametrize("calls", [3_000_000, pytest.param(100_000_000, marks=pytest.mark.slow)])
 def test_memory_is_flat_in_the_writer_and_the_reader(driver, calls):
     writer = int(driver("many_calls", 100_000))
+    # Enough for the reader to use all its threads, each of which has a buffer.
+    driver("many_calls", 700_000)
     reader = peak_kib("ppamltracer", "summary", "t")
     assert int(driver("many_calls", calls)) < writer + 512
     assert peak_kib("ppamltracer", "summary", "t") < reader + 1024

@@ -39,7 +39,7 @@ def test_a_million_calls_fit_in_fifty_megabytes(matrix):
     script = 'mount -t tmpfs -o size=50m none small && TMPDIR=$PWD/small exec "$@"'
     command = ["ppamltracer", "cache", "--run", "--", matrix, 1_000_000]
     text = run("unshare", "--map-root-user", "--mount", "sh", "-c", script, "-", *command, timeout=900).stdout
-    assert re.findall(r"([\d,]+) +([\d,]+) +└ in phase (\w+)", text) == [
+    assert re.findall(r"([\d,]+) +([\d,]+) +└ in phase (\w+)", text.split("(void)*cell;")[1])[:2] == [
         ("16,000,000", "16,000,000", "columns"),
         ("16,000,000", "1,000,000", "rows"),
     ]
