@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,8 @@ def run(folder: str, *command: str) -> None:
 
 def best_seconds(folder: str, commands: list[list[str]], rounds: int) -> list[float]:
     """The commands take turns."""
+    # Writing the new trace back to disk would take the second core.
+    os.sync()
 
     def seconds(command: list[str]) -> float:
         started = time.perf_counter()
