@@ -97,11 +97,10 @@ impl<'a> Tables<'a> {
 #[inline(always)]
 pub fn slot<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
     #[cold]
-    fn grow<T: Default>(items: &mut Vec<T>, index: usize) {
+    #[inline(never)]
+    fn grow<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
         items.resize_with(index + 1, T::default);
+        &mut items[index]
     }
-    if index >= items.len() {
-        grow(items, index);
-    }
-    &mut items[index]
+    if index < items.len() { &mut items[index] } else { grow(items, index) }
 }

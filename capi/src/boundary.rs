@@ -3,9 +3,8 @@
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
-use std::panic::{self, AssertUnwindSafe};
 
-use ppamltracer_core::{Error, ErrorKind, Result};
+use ppamltracer_core::{Error, ErrorKind, Result, catch_panic};
 
 /// Room for the longest path and its cause.
 const MESSAGE_LEN: usize = 4608;
@@ -36,11 +35,7 @@ impl Action {
 
     #[inline(always)]
     pub fn run(self, body: impl FnOnce() -> Result<()>) -> c_int {
-        match panic::catch_unwind(AssertUnwindSafe(body)) {
-            Ok(Ok(())) => 0,
-            Ok(Err(error)) => self.fail(error),
-            Err(_) => self.fail(Error::new(ErrorKind::Record, "internal error in ppamltracer")),
-        }
+        catch_panic(body).map_or_else(|error| self.fail(error), |()| 0)
     }
 
     #[cold]

@@ -1,5 +1,6 @@
 //! The one error type.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -34,9 +35,10 @@ pub struct Error(Repr);
 
 #[derive(Clone, Debug)]
 enum Repr {
-    // These two need no allocation, so they can be returned inside a signal handler.
+    // These three need no allocation, so they can be returned inside a signal handler.
     Closed,
     Reentered,
+    Panicked,
     Detailed(Arc<Detail>),
 }
 
@@ -62,7 +64,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match &self.0 {
             Repr::Closed => ErrorKind::Closed,
-            Repr::Reentered => ErrorKind::Record,
+            Repr::Reentered | Repr::Panicked => ErrorKind::Record,
             Repr::Detailed(detail) => detail.kind,
         }
     }
@@ -80,7 +82,7 @@ impl Error {
     fn detail(&self) -> Option<&Detail> {
         match &self.0 {
             Repr::Detailed(detail) => Some(detail),
-            Repr::Closed | Repr::Reentered => None,
+            Repr::Closed | Repr::Reentered | Repr::Panicked => None,
         }
     }
 
@@ -100,12 +102,19 @@ impl fmt::Display for Error {
         f.write_str(match &self.0 {
             Repr::Closed => "the tracer is closed, or was never opened",
             Repr::Reentered => "called from a signal handler that interrupted the tracer",
+            Repr::Panicked => "internal error in ppamltracer",
             Repr::Detailed(detail) => &detail.message,
         })
     }
 }
 
 impl std::error::Error for Error {}
+
+/// For a binding's entry points: a panic must not unwind into the host, so it becomes an error.
+#[inline(always)]
+pub fn catch_panic<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(Error(Repr::Panicked)))
+}
 
 /// A failed file operation, before the caller has said what it was for.
 #[derive(Debug)]

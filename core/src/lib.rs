@@ -34,6 +34,8 @@ mod tracer;
 mod value;
 
 pub use clock::Interval;
+#[doc(hidden)]
+pub use error::catch_panic;
 pub use error::{Error, ErrorKind, Result};
 #[doc(hidden)]
 pub use named::NamedValues;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use napi::bindgen_prelude::{BigInt, Either3};
 use napi_derive::napi;
-use ppamltracer_core::{Counter, Error, ErrorKind, Handle, Interval, NamedValues, Options, Phase, Span};
+use ppamltracer_core::{Counter, Error, ErrorKind, Handle, Interval, NamedValues, Options, Phase, Span, catch_panic};
 
 /// What two calls through Node-API add, roughly. It informs the overhead warning.
 const CALL_COST: Duration = Duration::from_nanos(30);
@@ -34,9 +34,7 @@ fn code_of(kind: ErrorKind) -> &'static str {
 /// A panic that reached Node would abort it.
 #[inline(always)]
 fn guard<T>(body: impl FnOnce() -> ppamltracer_core::Result<T>) -> Result<T> {
-    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body));
-    let result = result.unwrap_or_else(|_| Err(Error::new(ErrorKind::Record, "internal error in ppamltracer")));
-    result.map_err(|error| napi::Error::new(code_of(error.kind()), error))
+    catch_panic(body).map_err(|error| napi::Error::new(code_of(error.kind()), error))
 }
 
 fn named(tracer: Handle, pairs: Pairs) -> NamedValues {

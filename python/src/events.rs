@@ -5,17 +5,16 @@
 //! exact class, so these are added to the Python classes themselves.
 
 use std::ffi::{CStr, c_int};
-use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 
-use ppamltracer_core::{ErrorKind, Phase};
+use ppamltracer_core::{ErrorKind, Phase, catch_panic};
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi::{self, Py_ssize_t, PyObject};
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
 
 use crate::defined::Defined;
-use crate::error::{OrRaise, named, unless_closed};
+use crate::error::{OrRaise, unless_closed};
 use crate::running::RunningWith;
 use crate::task;
 use crate::values::{self, Pairs};
@@ -73,8 +72,7 @@ impl Call {
     #[inline(never)]
     fn in_full(self, body: impl FnOnce(&Self) -> PyResult<Py<PyAny>>) -> *mut PyObject {
         Python::attach(|py| {
-            let result = panic::catch_unwind(AssertUnwindSafe(|| body(&self)));
-            let result = result.unwrap_or_else(|_| Err(named(py, "TracerError", "internal error in ppamltracer")));
+            let result = catch_panic(|| Ok(body(&self))).or_raise(py).and_then(|result| result);
             result.map_or_else(
                 |error| {
                     error.restore(py);
@@ -88,18 +86,17 @@ impl Call {
     #[inline(always)]
     fn event<const STARTS: bool>(self) -> *mut PyObject {
         let phase = Phase::from_bits(self.this().get().bits());
-        let bare = AssertUnwindSafe(|| match task::running(self.py()) {
+        let bare = || match task::running(self.py()) {
             None if STARTS => phase.start(),
             None => phase.stop(),
             Some(task) => on_task::<STARTS>(phase, task),
-        });
-        match self.is_bare().then(|| panic::catch_unwind(bare)) {
-            Some(Ok(Ok(()))) => self.py().None().into_ptr(),
-            Some(Ok(Err(error))) if error.kind() != ErrorKind::Closed => self.in_full(|call| {
+        };
+        match self.is_bare().then(|| catch_panic(bare)) {
+            Some(Ok(())) => self.py().None().into_ptr(),
+            Some(Err(error)) if error.kind() != ErrorKind::Closed => self.in_full(|call| {
                 let failed = Err(error);
                 if STARTS { failed.or_raise(call.py()) } else { failed.or_raise_on_exit(call.py()) }
             }),
-            Some(Err(panic)) => self.in_full(|_| panic::resume_unwind(panic)),
             _ => self.in_full(Self::event_in_full::<STARTS>),
         }
     }

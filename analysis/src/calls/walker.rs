@@ -10,6 +10,7 @@ use ppamltracer_core::store::encode::Mark;
 use super::{Datum, Entry, Exit, Observer, Piece};
 use crate::otf::events::Events;
 use crate::otf::lines::invalid;
+use crate::otf::tokens::{Token, What};
 use crate::table::{Tables, slot};
 
 /// More values than this on one record are ignored.
@@ -25,6 +26,12 @@ struct Site {
     id: u32,
     phase: u32,
     cell: u32,
+}
+
+impl Default for Site {
+    fn default() -> Self {
+        Self { id: DENSE_IDS, phase: 0, cell: 0 }
+    }
 }
 
 /// What a lane's ended pieces add up to. The growth during a piece is what was nested in it.
@@ -48,7 +55,8 @@ struct Lane<S> {
     frames: Vec<Frame<S>>,
     /// Calls between two pieces, the next to resume last.
     suspended: Vec<Frame<S>>,
-    sites: Vec<Option<Site>>,
+    /// By id. A gap holds the default, whose id is no index here.
+    sites: Vec<Site>,
     ended: Ended,
 }
 
@@ -111,21 +119,20 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
     }
 
     #[inline(always)]
-    fn site(&mut self, id: u32) -> Site {
-        match self.current.sites.get(id as usize) {
-            Some(&Some(site)) => site,
-            _ => self.find_site(id),
-        }
+    fn known_site(&self, id: u32) -> Option<Site> {
+        self.current.sites.get(id as usize).copied().filter(|site| site.id == id)
     }
 
-    #[inline(never)]
-    fn find_site(&mut self, id: u32) -> Site {
+    fn site(&mut self, id: u32) -> Site {
+        if let Some(site) = self.known_site(id) {
+            return site;
+        }
         let (lane, phase) = (self.current_lane(), self.tables.index(Kind::Phase, id));
         let cell = self.tables.cell(lane, phase);
         slot(&mut self.open, cell);
         let site = Site { id, phase: phase as u32, cell: cell as u32 };
         if id < DENSE_IDS {
-            *slot(&mut self.current.sites, id as usize) = Some(site);
+            *slot(&mut self.current.sites, id as usize) = site;
         }
         site
     }
@@ -189,41 +196,31 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
         }
     }
 
+    /// `false` if the token needs more than the few steps here. None of them calls a function, so
+    /// the walker's state can stay in registers.
     #[inline(always)]
-    fn is_usual(&self) -> bool {
-        !self.is_annotated && self.current.frames.len() < MAX_DEPTH
-    }
-
-    #[inline(never)]
-    fn enter_unusually(&mut self, site: Site) -> io::Result<()> {
-        let is_next = self.current.suspended.last().is_some_and(|frame| frame.site.phase == site.phase);
-        if is_next && matches!(self.mark, Some((Mark::Continued, _))) {
-            self.resume();
-        } else if self.current.frames.len() + self.current.suspended.len() >= MAX_DEPTH {
-            return Err(invalid(format!("its calls nest more than {MAX_DEPTH} deep")));
-        } else {
-            self.push(self.new_frame(site), false);
-        }
-        self.end_record();
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn leave_unusually(&mut self, id: u32) -> io::Result<()> {
-        let (lane, site) = (self.current_lane(), (id != 0).then(|| self.site(id)));
-        let is_open = site.map_or(!self.current.frames.is_empty(), |site| self.open[site.cell as usize] > 0);
-        if is_open {
-            let is_another = |frame: &&Frame<_>| site.is_some_and(|site| site.cell != frame.site.cell);
-            match (self.current.frames.iter().rev().take_while(is_another).count(), self.mark) {
-                (0, Some((Mark::Continued, _))) => self.pop(Exit::Continued),
-                (0, Some((Mark::Unfinished, _))) => self.pop(Exit::Unfinished),
-                (crossed, _) => self.leave_across(crossed)?,
+    fn try_take(&mut self, token: &Token) -> bool {
+        self.advance(token.tick);
+        let (id, frames) = (token.number, &self.current.frames);
+        if token.what == What::Leave {
+            let is_innermost = frames.last().is_some_and(|top| top.site.id == id || id == 0);
+            if is_innermost {
+                self.pop(Exit::Stopped);
             }
-        } else {
-            self.observer.unmatched(lane, site.map(|site| site.phase as usize), self.tick, &self.tables);
+            return is_innermost;
         }
-        self.end_record();
-        Ok(())
+        let Some(site) = self.known_site(id) else { return false };
+        let mut frame = self.new_frame(site);
+        if token.what == What::Leaf && frames.len() < MAX_DEPTH {
+            self.tell_start(&mut frame, false);
+            self.advance(token.end());
+            self.tell_end(&mut frame, Exit::Stopped);
+        } else if token.what == What::Enter && frames.len() != frames.capacity() && frames.len() < MAX_DEPTH {
+            self.push(frame, false);
+        } else {
+            return false;
+        }
+        true
     }
 
     /// Other writers let calls cross.
@@ -262,6 +259,20 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
 }
 
 impl<O: Observer> Events for Walker<'_, '_, O> {
+    #[inline(never)]
+    fn take_usual<'t>(&mut self, tokens: &'t [Token]) -> &'t [Token] {
+        if self.is_annotated {
+            return tokens;
+        }
+        let mut rest = tokens;
+        while let [token, after @ ..] = rest
+            && self.try_take(token)
+        {
+            rest = after;
+        }
+        rest
+    }
+
     #[inline(always)]
     fn advance(&mut self, tick: u64) {
         self.tick = self.tick.max(tick);
@@ -301,37 +312,34 @@ impl<O: Observer> Events for Walker<'_, '_, O> {
         }
     }
 
-    #[inline(always)]
     fn enter(&mut self, id: u32) -> io::Result<()> {
         let site = self.site(id);
-        if !self.is_usual() {
-            return self.enter_unusually(site);
+        let is_next = self.current.suspended.last().is_some_and(|frame| frame.site.phase == site.phase);
+        if is_next && matches!(self.mark, Some((Mark::Continued, _))) {
+            self.resume();
+        } else if self.current.frames.len() + self.current.suspended.len() >= MAX_DEPTH {
+            return Err(invalid(format!("its calls nest more than {MAX_DEPTH} deep")));
+        } else {
+            self.push(self.new_frame(site), false);
         }
-        self.push(self.new_frame(site), false);
+        self.end_record();
         Ok(())
     }
 
-    #[inline(always)]
     fn leave(&mut self, id: u32) -> io::Result<()> {
-        if self.is_annotated || !self.current.frames.last().is_some_and(|top| top.site.id == id || id == 0) {
-            return self.leave_unusually(id);
+        let (lane, site) = (self.current_lane(), (id != 0).then(|| self.site(id)));
+        let is_open = site.map_or(!self.current.frames.is_empty(), |site| self.open[site.cell as usize] > 0);
+        if is_open {
+            let is_another = |frame: &&Frame<_>| site.is_some_and(|site| site.cell != frame.site.cell);
+            match (self.current.frames.iter().rev().take_while(is_another).count(), self.mark) {
+                (0, Some((Mark::Continued, _))) => self.pop(Exit::Continued),
+                (0, Some((Mark::Unfinished, _))) => self.pop(Exit::Unfinished),
+                (crossed, _) => self.leave_across(crossed)?,
+            }
+        } else {
+            self.observer.unmatched(lane, site.map(|site| site.phase as usize), self.tick, &self.tables);
         }
-        self.pop(Exit::Stopped);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn leaf(&mut self, id: u32, end: u64) -> io::Result<()> {
-        let site = self.site(id);
-        if !self.is_usual() {
-            self.enter_unusually(site)?;
-            self.advance(end);
-            return self.leave_unusually(id);
-        }
-        let mut frame = self.new_frame(site);
-        self.tell_start(&mut frame, false);
-        self.advance(end);
-        self.tell_end(&mut frame, Exit::Stopped);
+        self.end_record();
         Ok(())
     }
 

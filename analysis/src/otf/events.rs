@@ -12,6 +12,8 @@ const MAX_VALUE_BYTES: usize = 1 << 20;
 
 /// The records of a stream. Key-values come before the record that they belong to.
 pub trait Events {
+    /// Takes tokens for as long as that is quick, and returns the rest.
+    fn take_usual<'t>(&mut self, tokens: &'t [Token]) -> &'t [Token];
     fn time(&mut self, tick: u64);
     /// Like `time`, but an earlier tick is no fault.
     fn advance(&mut self, tick: u64);
@@ -20,8 +22,6 @@ pub trait Events {
     fn enter(&mut self, phase: u32) -> io::Result<()>;
     /// Phase 0 means the innermost call.
     fn leave(&mut self, phase: u32) -> io::Result<()>;
-    /// An enter now, and its leave at `end`.
-    fn leaf(&mut self, phase: u32, end: u64) -> io::Result<()>;
     fn sample(&mut self, counter: u32, bits: u64);
     fn no_op(&mut self);
     /// A record that says nothing about time spent, such as a message.
@@ -39,29 +39,28 @@ pub struct Parser {
 
 impl Parser {
     pub fn parse(&mut self, chunk: &Chunk, events: &mut impl Events) -> io::Result<()> {
-        for token @ &Token { tick, number, what, .. } in chunk.tokens() {
-            events.advance(tick);
-            // In order of frequency: a jump table is slower.
-            if what == What::Leaf {
-                events.leaf(number, token.end())?;
-            } else if what == What::Enter {
-                events.enter(number)?;
-            } else if what == What::Leave {
-                events.leave(number)?;
-            } else {
-                self.parse_rare(chunk, token, events)?;
-            }
+        let mut tokens = chunk.tokens();
+        while let [token, rest @ ..] = events.take_usual(tokens) {
+            self.parse_token(chunk, token, events)?;
+            tokens = rest;
         }
         self.offset += chunk.text().len() as u64;
         Ok(())
     }
 
-    #[inline(never)]
-    fn parse_rare(&mut self, chunk: &Chunk, token: &Token, events: &mut impl Events) -> io::Result<()> {
+    fn parse_token(&mut self, chunk: &Chunk, token: &Token, events: &mut impl Events) -> io::Result<()> {
+        events.advance(token.tick);
         match token.what {
+            What::Leaf => {
+                events.enter(token.number)?;
+                events.advance(token.end());
+                events.leave(token.number)?;
+            }
+            What::Enter => events.enter(token.number)?,
+            What::Leave => events.leave(token.number)?,
             What::Time => events.time(token.tick),
             What::Lane => events.lane(token.number),
-            _ => self.parse_line(chunk, token.number as usize, events)?,
+            What::Line => self.parse_line(chunk, token.number as usize, events)?,
         }
         Ok(())
     }

@@ -6,8 +6,10 @@ use std::ops::Range;
 
 use super::lines::Lines;
 use super::scanner::HEX;
+use crate::table::slot;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(u16)]
 pub enum What {
     /// An enter and its leave, with only time between. Most calls are this, and need no stack.
     Leaf,
@@ -27,18 +29,20 @@ pub struct Token {
     /// The latest time, or 0 if that is not known.
     pub tick: u64,
     pub number: u32,
-    /// How long a leaf lasts, in three bytes so that the whole takes sixteen.
-    length: [u8; 3],
+    /// How long a leaf lasts.
+    length: u16,
     pub what: What,
 }
 
 impl Token {
-    const MAX_LENGTH: u64 = (1 << 24) - 1;
+    #[inline(always)]
+    fn new(what: What, number: u32, tick: u64) -> Self {
+        Self { tick, number, length: 0, what }
+    }
 
     #[inline(always)]
     pub fn end(&self) -> u64 {
-        let [low, middle, high] = self.length;
-        self.tick + u64::from(u32::from_le_bytes([low, middle, high, 0]))
+        self.tick + u64::from(self.length)
     }
 }
 
@@ -47,13 +51,15 @@ impl Token {
 pub struct Chunk {
     buffer: Vec<u8>,
     lines: Range<usize>,
+    /// Those after `count` are room for more.
     tokens: Vec<Token>,
+    count: usize,
 }
 
 impl Chunk {
     /// The last line of a file, which has no newline.
     pub fn of_line(line: Vec<u8>) -> Self {
-        Self { lines: 0..line.len(), buffer: line, tokens: vec![Token::default()] }
+        Self { lines: 0..line.len(), buffer: line, tokens: vec![Token::default()], count: 1 }
     }
 
     /// False at the end of the file.
@@ -71,18 +77,18 @@ impl Chunk {
     }
 
     pub fn tokenise(&mut self) {
-        self.tokens.clear();
         let text = &self.buffer[self.lines.clone()];
-        let mut state = Tokeniser { tokens: &mut self.tokens, tick: 0, lane: None, stamp: Stamp::NONE };
+        let mut state = Tokeniser { tokens: &mut self.tokens, count: 0, tick: 0, lane: None, stamp: Stamp::NONE };
         let mut at = 0;
         while at < text.len() {
             at += state.take_common(&text[at..]);
             at += state.take_any(&text[at..], at);
         }
+        self.count = state.count;
     }
 
     pub fn tokens(&self) -> &[Token] {
-        &self.tokens
+        &self.tokens[..self.count]
     }
 }
 
@@ -102,6 +108,19 @@ struct Stamp {
 }
 
 const LOW_DIGITS: usize = 4;
+/// What a byte adds to the time in each of those places. One that is no digit sets every bit.
+static PLACED_DIGITS: [[u32; 256]; LOW_DIGITS] = {
+    let mut table = [[u32::MAX; 256]; LOW_DIGITS];
+    let mut entry = 0;
+    while entry < 256 * LOW_DIGITS {
+        let (place, byte) = (entry / 256, entry % 256);
+        if HEX[byte] < 16 {
+            table[place][byte] = (HEX[byte] as u32) << (4 * (LOW_DIGITS - 1 - place));
+        }
+        entry += 1;
+    }
+    table
+};
 /// Longer numbers are rare, and go to the full parser.
 const MAX_DIGITS: usize = 15;
 
@@ -131,8 +150,9 @@ impl Stamp {
     fn next_time(&self, window: &Window) -> Option<u64> {
         let words = words_of(window);
         let difference = (0..3).fold(0, |bits, index| bits | (words[index] & self.mask[index]) ^ self.text[index]);
-        let [a, b, c, d] = std::array::from_fn(|index| u64::from(HEX[usize::from(window[self.low_at % 16 + index])]));
-        (difference | (a | b | c | d) >> 4 == 0).then_some(self.high | a << 12 | b << 8 | c << 4 | d)
+        let digit = |place: usize| PLACED_DIGITS[place][usize::from(window[self.low_at % 16 + place])];
+        let low = u16::try_from((0..LOW_DIGITS).fold(0, |bits, place| bits | digit(place))).ok()?;
+        (difference == 0).then_some(self.high | u64::from(low))
     }
 }
 
@@ -151,17 +171,24 @@ fn number_to_line_end(window: &Window, from: usize) -> Option<(u64, usize)> {
     None
 }
 
+/// The phase of an enter or a leave, if it has one digit.
+#[inline(always)]
+fn short_phase_of(window: &Window) -> Option<u32> {
+    Some(HEX[usize::from(window[1])].into()).filter(|&digit| digit < 16 && window[2] == b'\n')
+}
+
 /// The phase of an enter or a leave, and the length of its line.
 #[inline(always)]
 fn phase_of(window: &Window) -> Option<(u32, usize)> {
-    match (HEX[usize::from(window[1])], window[2]) {
-        (digit @ 0..16, b'\n') => Some((digit.into(), 3)),
-        _ => number_to_line_end(window, 1).map(|(id, len)| (id as u32, len)),
+    match short_phase_of(window) {
+        Some(id) => Some((id, 3)),
+        None => number_to_line_end(window, 1).map(|(id, len)| (id as u32, len)),
     }
 }
 
 struct Tokeniser<'a> {
     tokens: &'a mut Vec<Token>,
+    count: usize,
     tick: u64,
     lane: Option<u32>,
     stamp: Stamp,
@@ -169,35 +196,47 @@ struct Tokeniser<'a> {
 
 impl Tokeniser<'_> {
     /// Takes enters, leaves and times like the last, while they come. Returns their length.
+    #[inline(never)]
     fn take_common(&mut self, text: &[u8]) -> usize {
-        let (mut rest, mut tick, mut tokens) = (text, self.tick, std::mem::take(self.tokens));
-        while let Some(window) = rest.first_chunk::<{ size_of::<Window>() }>() {
+        if self.count == self.tokens.len() {
+            slot(self.tokens, 2 * self.count);
+        }
+        let (tokens, stamp) = (&mut self.tokens[..], &self.stamp);
+        let (mut rest, mut tick, mut count) = (text, self.tick, self.count);
+        while let (Some(window), Some(token)) = (rest.first_chunk::<{ size_of::<Window>() }>(), tokens.get_mut(count)) {
             let len = if window[0] == b'E' {
-                let Some((number, len)) = phase_of(window) else { break };
-                tokens.push(Token { tick, length: [0; 3], number, what: What::Enter });
+                let (what, number, len) = match short_phase_of(window) {
+                    // A call shorter than a tick.
+                    Some(number) if window[3] == b'L' && window[4..6] == window[1..3] => (What::Leaf, number, 6),
+                    _ => {
+                        let Some((number, len)) = phase_of(window) else { break };
+                        (What::Enter, number, len)
+                    }
+                };
+                *token = Token::new(what, number, tick);
+                count += 1;
                 len
             } else if window[0] == b'L' {
                 let Some((number, len)) = phase_of(window) else { break };
-                match tokens.last_mut() {
-                    Some(last)
-                        if last.what == What::Enter
-                            && (last.number == number || number == 0)
-                            && tick - last.tick <= Token::MAX_LENGTH =>
-                    {
-                        let [low, middle, high, ..] = (tick - last.tick).to_le_bytes();
-                        (last.what, last.length) = (What::Leaf, [low, middle, high]);
-                    }
-                    _ => tokens.push(Token { tick, length: [0; 3], number, what: What::Leave }),
+                *token = Token::new(What::Leave, number, tick);
+                let is_its_enter = |last: &&mut Token| {
+                    last.what == What::Enter
+                        && (last.number == number || number == 0)
+                        && tick - last.tick <= u16::MAX.into()
+                };
+                match tokens[..count].last_mut().filter(is_its_enter) {
+                    Some(last) => (last.what, last.length) = (What::Leaf, (tick - last.tick) as u16),
+                    None => count += 1,
                 }
                 len
             } else {
-                let Some(next) = self.stamp.next_time(window).filter(|&next| next >= tick) else { break };
+                let Some(next) = stamp.next_time(window).filter(|&next| next >= tick) else { break };
                 tick = next;
-                self.stamp.len
+                stamp.len % size_of::<Window>()
             };
             rest = &rest[len..];
         }
-        (self.tick, *self.tokens) = (tick, tokens);
+        (self.tick, self.count) = (tick, count);
         text.len() - rest.len()
     }
 
@@ -242,6 +281,7 @@ impl Tokeniser<'_> {
     }
 
     fn push(&mut self, what: What, number: u32) {
-        self.tokens.push(Token { tick: self.tick, length: [0; 3], number, what });
+        *slot(self.tokens, self.count) = Token::new(what, number, self.tick);
+        self.count += 1;
     }
 }

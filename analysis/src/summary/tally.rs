@@ -102,18 +102,10 @@ struct StreamTally {
     cells: Vec<Times>,
     counters: Vec<CounterTally>,
     unmatched: HashMap<Option<usize>, u64>,
-    tree: Option<StreamTree>,
 }
 
 impl Observer for StreamTally {
     type State = ();
-
-    #[inline(always)]
-    fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, (): &mut (), _: &Tables<'_>) {
-        if let Some(tree) = &mut self.tree {
-            tree.enter(entry, is_resumed);
-        }
-    }
 
     #[inline(always)]
     fn leave(&mut self, piece: &Piece<'_>, (): &mut (), _: &Tables<'_>) {
@@ -130,9 +122,6 @@ impl Observer for StreamTally {
             times.unfinished += u64::from(piece.exit.is_unfinished());
             phase.durations.add(duration);
             phase.first.offer(First { start: piece.call_start, duration });
-        }
-        if let Some(tree) = &mut self.tree {
-            tree.leave(piece);
         }
     }
 
@@ -151,6 +140,30 @@ impl Observer for StreamTally {
 
     fn unmatched(&mut self, _: usize, phase: Option<usize>, _: u64, _: &Tables<'_>) {
         *self.unmatched.entry(phase).or_default() += 1;
+    }
+}
+
+/// Apart, so that a tally without a tree does not ask about one for each call.
+struct WithTree<'a>(&'a mut StreamTally, &'a mut StreamTree);
+
+impl Observer for WithTree<'_> {
+    type State = ();
+
+    fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, (): &mut (), _: &Tables<'_>) {
+        self.1.enter(entry, is_resumed);
+    }
+
+    fn leave(&mut self, piece: &Piece<'_>, (): &mut (), tables: &Tables<'_>) {
+        self.0.leave(piece, &mut (), tables);
+        self.1.leave(piece);
+    }
+
+    fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'_>) {
+        self.0.sample(lane, counter, tick, value, tables);
+    }
+
+    fn unmatched(&mut self, lane: usize, phase: Option<usize>, tick: u64, tables: &Tables<'_>) {
+        self.0.unmatched(lane, phase, tick, tables);
     }
 }
 
@@ -174,11 +187,18 @@ impl Tally {
     pub fn of<'a>(trace: &'a Trace, tree_levels: Option<usize>) -> Result<Self> {
         let mut tally = Self::default();
         let read = |stream: &'a Stream| {
-            let mut part =
-                StreamTally { stream: stream.id, tree: tree_levels.map(StreamTree::new), ..StreamTally::default() };
-            walk_in_parallel(trace, stream, &mut part).map(|walked| (part, walked))
+            let mut part = StreamTally { stream: stream.id, ..StreamTally::default() };
+            let mut tree = tree_levels.map(StreamTree::new);
+            let walked = match &mut tree {
+                Some(tree) => walk_in_parallel(trace, stream, &mut WithTree(&mut part, tree)),
+                None => walk_in_parallel(trace, stream, &mut part),
+            };
+            Ok((part, tree, walked?))
         };
-        trace.for_each_stream(read, |stream, (part, walked)| tally.absorb(trace, stream, part, walked))?;
+        trace.for_each_stream(read, |stream, (part, tree, walked)| {
+            tree.iter().for_each(|tree| tally.tree.absorb(tree, &walked.tables));
+            tally.absorb(trace, stream, part, walked);
+        })?;
         Ok(tally)
     }
 
@@ -206,9 +226,6 @@ impl Tally {
         }
         for (phase, count) in part.unmatched {
             *self.unmatched.entry(phase.map(phase_name)).or_default() += count;
-        }
-        if let Some(tree) = &part.tree {
-            self.tree.absorb(tree, tables);
         }
         self.span = self.span.into_iter().chain(walked.span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         self.left_out = self.left_out.saturating_add(walked.left_out);

@@ -64,6 +64,8 @@ pub struct Lanes {
     /// The task that last needed a lane. It keeps that lane outside `tasks`, even between calls,
     /// so tasks that do not interleave never touch the map.
     newest_task: Option<(u64, usize)>,
+    /// The task that was last given a name, such as a program's main one. It is spared the map too.
+    newest_named: Option<(u64, usize)>,
     tasks: HashMap<u64, usize, BuildHasherDefault<TaskHasher>>,
 }
 
@@ -74,6 +76,7 @@ impl Lanes {
             idle: Vec::new(),
             idle_by_name: HashMap::new(),
             newest_task: None,
+            newest_named: None,
             tasks: HashMap::default(),
         }
     }
@@ -165,7 +168,7 @@ impl Lanes {
     /// As [`Lanes::release_if_done`], for a lane known to be this task's.
     #[inline(always)]
     pub fn task_stopped(&mut self, task: u64, index: usize) {
-        if !matches!(self.newest_task, Some((newest, _)) if newest == task) {
+        if self.lane_kept_for(task).is_none() {
             self.release_listed_task(task, index);
         }
     }
@@ -181,10 +184,18 @@ impl Lanes {
 
     #[inline(always)]
     pub fn of_task(&self, task: u64) -> Option<usize> {
-        match self.newest_task {
-            Some((newest, lane)) if newest == task => Some(lane),
-            _ if self.tasks.is_empty() => None,
-            _ => self.of_listed_task(task),
+        match self.lane_kept_for(task) {
+            None if !self.tasks.is_empty() => self.of_listed_task(task),
+            kept => kept,
+        }
+    }
+
+    #[inline(always)]
+    fn lane_kept_for(&self, task: u64) -> Option<usize> {
+        match (self.newest_task, self.newest_named) {
+            (Some((newest, lane)), _) if newest == task => Some(lane),
+            (_, Some((named, lane))) if named == task => Some(lane),
+            _ => None,
         }
     }
 
@@ -236,11 +247,12 @@ impl Lanes {
             }
             self.tasks.remove(&task);
             self.newest_task.take_if(|newest| newest.0 == task);
+            self.newest_named.take_if(|named| named.0 == task);
             self.leave(lane, Caller::Task(task));
         }
         if name.is_some() {
             let lane = self.take(name, Holder::Task(task), define)?;
-            self.tasks.insert(task, lane);
+            self.tasks.extend(self.newest_named.replace((task, lane)));
         }
         Ok(())
     }

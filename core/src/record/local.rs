@@ -72,9 +72,10 @@ pub fn quickly_shared<T>(
 ) -> Option<T> {
     // SAFETY: the seat in this thread's slot is alive, and seats are only dropped under `Inside`.
     let seat = unsafe { shortcut::find(tracer)?.seat().as_ref() }?;
+    // This early, the long chain of loads below overlaps with the read.
+    let count = sys::cycles();
     let spread = spread(seat);
     let stream = seat.recorder().task_streams.pick(spread).get()?.as_ref().ok()?;
-    let count = sys::cycles();
     let _inside = Inside::enter(seat.local)?;
     stream.try_unowned(
         #[inline(always)]

@@ -1,12 +1,10 @@
 //! What every native method passes through: the panic guard, and errors as exceptions.
 
-use std::panic::{self, AssertUnwindSafe};
-
 use jni::errors::ThrowRuntimeExAndDefault;
 use jni::objects::JByteArray;
 use jni::strings::JNIString;
 use jni::{Env, EnvUnowned};
-use ppamltracer_core::{Error, ErrorKind, Result};
+use ppamltracer_core::{Error, ErrorKind, Result, catch_panic};
 
 /// A failure to record has one exception for stops, and another for all other events.
 #[derive(Clone, Copy)]
@@ -32,11 +30,7 @@ fn class_of(kind: ErrorKind, side: Side) -> &'static str {
 /// For methods that take only primitives. It touches the JVM only to throw.
 #[inline(always)]
 pub fn guard<T: Default>(env: &mut EnvUnowned<'_>, side: Side, body: impl FnOnce() -> Result<T>) -> T {
-    match panic::catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(value)) => value,
-        Ok(Err(error)) => throw(env, side, error),
-        Err(_) => throw(env, side, Error::new(ErrorKind::Record, "internal error in ppamltracer")),
-    }
+    catch_panic(body).unwrap_or_else(|error| throw(env, side, error))
 }
 
 #[cold]
