@@ -59,6 +59,12 @@ def test_four_threads_share_a_phase(driver):
 
 
 @pytest.mark.native
+def test_a_thread_whose_end_cannot_be_seen_passes_nothing_to_the_next(driver):
+    driver("threads_with_no_keys_left", 3, 1, 1000)
+    assert whole("t", "--by", "lane").lane_calls == {"thread 2": 1000, "thread 3": 1000, "thread 4": 1000}
+
+
+@pytest.mark.native
 def test_short_threads_reuse_a_few_files(driver):
     run(*limited("-n 64", driver.path, "threads", 25_000, 4, 1))
     assert whole().calls == {"a": 100_000}

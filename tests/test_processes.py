@@ -1,5 +1,6 @@
 """Several processes and hosts in one trace."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -81,6 +82,15 @@ def test_a_child_that_cannot_join_is_counted_by_its_parent(driver):
     assert "2 events were lost" in driver("no_descriptors")
     result = checked()
     assert (result.calls, result["lost_events"]) == ({"a": 200_000}, 2)
+
+
+def test_a_failed_join_harms_neither_earlier_nor_later_writers(driver):
+    with contextlib.ExitStack() as until_the_first_has_closed:
+        with driver.paused("pause_midway", 10):
+            assert "Too many open files" in driver("open_with_one_descriptor")
+            later = until_the_first_has_closed.enter_context(driver.paused("pause_midway", 100))
+        assert summary().calls == {"a": 120, "b": 2} and "t.2.side" in files()
+    assert later.returncode == 0 and whole().calls == {"a": 220, "b": 2} and is_tidy()
 
 
 def test_side_files_of_short_children_do_not_pile_up(driver):

@@ -38,8 +38,7 @@ pub fn has_run(base: &Path, run_id: &str) -> bool {
 
 /// Whether any process has the trace at `base` open.
 pub fn is_running(base: &Path) -> bool {
-    let paths = Paths::new(base);
-    journal(base).is_some_and(|journal| journal.unended().into_iter().any(|writer| journal.is_alive(&paths, writer)))
+    journal(base).is_some_and(|journal| journal.is_in_use(&Paths::new(base)))
 }
 
 /// Completes what the dead processes of a run have left. Processes that still run are left alone.

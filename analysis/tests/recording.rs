@@ -112,3 +112,20 @@ fn mangled_files_never_panic_the_reader() {
     }
     assert!(readable > 500, "only {readable} got as far as a summary");
 }
+
+#[test]
+fn the_stop_of_a_start_that_got_no_lane_ends_no_other_call() {
+    let (folder, tracer) = open();
+    let phase = tracer.phase("work").unwrap();
+    let [definitions, aside] = ["t.0.def", "aside"].map(|name| folder.path().join(name));
+    phase.on_task(0).start().unwrap();
+    fs::rename(&definitions, &aside).unwrap();
+    // Enough for some to share the first task's stream.
+    for task in 1..100 {
+        assert_eq!(phase.on_task(task).start().unwrap_err().kind(), ErrorKind::Record);
+        assert_eq!(phase.on_task(task).stop().unwrap_err().kind(), ErrorKind::Record);
+    }
+    fs::rename(&aside, &definitions).unwrap();
+    assert!(tracer.close().unwrap_err().to_string().starts_with("198 events were lost"));
+    assert!(matches!(&calls(&folder)[..], [call] if call.unfinished));
+}

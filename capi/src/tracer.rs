@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
 use ppamltracer_core::{Handle, Options, Resolution, Result};
 
@@ -43,44 +44,38 @@ pub struct ppaml_options_t {
     enabled: c_int,
     /// If not zero, the task that gets the first lane, "main", in place of the opening thread.
     main_task: u64,
+    /// What a language binding adds to each call. It only informs the overhead warning.
+    binding_cost_ns: u64,
     /// Room for later settings. Must be zero.
-    reserved: [u64; 7],
+    reserved: [u64; 6],
 }
 
 impl ppaml_options_t {
     /// # Safety
     /// Each string is null or NUL-terminated.
     unsafe fn convert(&self) -> Result<Options> {
-        if self.reserved != [0; 7] {
+        if self.reserved != [0; 6] {
             return Err(refuse("ppaml_options_t was not zeroed before use"));
         }
         // SAFETY: the caller's promise is passed on.
         let [base, side_dir, run_id] =
             [self.base, self.side_dir, self.run_id].map(|text| unsafe { optional_string(text) });
-        let mut options = Options::new();
-        if let Some(base) = base {
-            options = options.base(OsStr::from_bytes(base));
-        }
-        if let Some(folder) = side_dir {
-            options = options.side_dir(OsStr::from_bytes(folder));
-        }
-        if let Some(id) = run_id {
-            options = options.run_id(String::from_utf8_lossy(id));
-        }
-        if self.main_task != 0 {
-            options = options.main_task(self.main_task);
-        }
-        options = match self.resolution {
-            0 => options,
-            PPAML_RESOLUTION_US => options.resolution(Resolution::Microseconds),
-            PPAML_RESOLUTION_NS => options.resolution(Resolution::Nanoseconds),
+        let resolution = match self.resolution {
+            0 => None,
+            PPAML_RESOLUTION_US => Some(Resolution::Microseconds),
+            PPAML_RESOLUTION_NS => Some(Resolution::Nanoseconds),
             _ => return Err(refuse("resolution must be 0, PPAML_RESOLUTION_US or PPAML_RESOLUTION_NS")),
         };
-        match self.enabled {
-            0 => Ok(options),
-            PPAML_ENABLED | PPAML_DISABLED => Ok(options.enabled(self.enabled == PPAML_ENABLED)),
-            _ => Err(refuse("enabled must be 0, PPAML_ENABLED or PPAML_DISABLED")),
-        }
+        let enabled = match self.enabled {
+            0 => None,
+            PPAML_ENABLED | PPAML_DISABLED => Some(self.enabled == PPAML_ENABLED),
+            _ => return Err(refuse("enabled must be 0, PPAML_ENABLED or PPAML_DISABLED")),
+        };
+        let path = |bytes| OsStr::from_bytes(bytes).into();
+        let run_id = run_id.map(|id| String::from_utf8_lossy(id).into());
+        let options = Options::given(base.map(path), resolution, enabled, side_dir.map(path), run_id)
+            .binding_cost(Duration::from_nanos(self.binding_cost_ns));
+        Ok(if self.main_task == 0 { options } else { options.main_task(self.main_task) })
     }
 }
 

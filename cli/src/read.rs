@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ppamltracer_analysis::{self as analysis, Detail, Format, Summary, Trace, Warning};
 
-use crate::arguments::{Export, Part, SourceView, View};
+use crate::arguments::{Export, FORMATS, Part, SourceView, View};
 use crate::{Result, destination, output, progress, render, usage};
 
 /// About 5 MB of timeline.
@@ -56,8 +56,8 @@ pub fn annotate(trace: &Path, named: &[PathBuf], view: &SourceView) -> Result<()
 }
 
 pub fn export(Export { trace, format, output: file, part }: &Export) -> Result<()> {
-    let choices = "choose a --format: chrome, speedscope, folded, csv or parquet";
-    let format = format.or_else(|| format_of(file)).ok_or_else(|| usage(choices))?;
+    let choices = || usage(&format!("choose a --format: {}", FORMATS.map(|(name, ..)| name).join(", ")));
+    let format = format.or_else(|| format_of(file)).ok_or_else(choices)?;
     if format == Format::Parquet && destination::is_stdout(file) && io::stdout().is_terminal() {
         return Err(usage("Parquet is not text; give a file with -o"));
     }
@@ -69,13 +69,6 @@ pub fn export(Export { trace, format, output: file, part }: &Export) -> Result<(
 }
 
 fn format_of(file: &Path) -> Option<Format> {
-    let endings = [
-        (".speedscope.json", Format::Speedscope),
-        (".json", Format::Chrome),
-        (".folded", Format::Folded),
-        (".csv", Format::Csv),
-        (".parquet", Format::Parquet),
-    ];
     let name = file.to_string_lossy().to_lowercase();
-    endings.into_iter().find_map(|(ending, format)| name.ends_with(ending).then_some(format))
+    FORMATS.into_iter().find_map(|(_, ending, format)| name.ends_with(ending).then_some(format))
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use napi::bindgen_prelude::{BigInt, Either3};
 use napi_derive::napi;
-use ppamltracer_core::{Counter, Error, ErrorKind, Handle, Interval, NamedValues, Options, Phase, Span, catch_panic};
+use ppamltracer_core::{Counter, ErrorKind, Handle, Interval, NamedValues, Options, Phase, Span, catch_panic};
 
 /// What two calls through Node-API add, roughly. It informs the overhead warning.
 const CALL_COST: Duration = Duration::from_nanos(30);

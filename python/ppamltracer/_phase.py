@@ -139,6 +139,15 @@ class Phase(_Named):
             self._has_ended = True
             self._unbind()
 
+    def _stop_after_close(self) -> None:
+        """For leaving `running()` once the phase or its tracer is closed. Only the tracer's closing ends the call."""
+        try:
+            if self._has_ended:
+                Phase(self.tracer, self.name).stop()
+        except ClosedError:
+            # It would only hide the block's own outcome.
+            pass
+
     def _running_through_methods(self, values: dict[str, Value]) -> RunningThroughMethods:
         return RunningThroughMethods(self, values)
 
@@ -215,6 +224,9 @@ class Running(_native.Defined, metaclass=_RunningType):
     def _define(self) -> None:
         self.phase._define()
 
+    def _stop_after_close(self) -> None:
+        self.phase._stop_after_close()
+
     def __call__(self, function: F) -> F:
         from ._decorate import decorate
 
@@ -237,10 +249,10 @@ class RunningThroughMethods:
         self.phase._start(**self.values)
 
     def __exit__(self, *exception: object) -> None:
-        try:  # noqa: SIM105 (contextlib is slow to import)
+        try:
             self.phase._stop()
         except ClosedError:
-            pass
+            self.phase._stop_after_close()
 
     def __call__(self, function: F) -> F:
         from ._decorate import decorate
@@ -264,7 +276,7 @@ class Span:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        try:  # noqa: SIM105
+        try:  # noqa: SIM105 (contextlib is slow to import)
             self.end()
         except ClosedError:
             pass

@@ -3,6 +3,8 @@
 use ppamltracer_core::{Error, ErrorKind};
 use pyo3::prelude::*;
 
+use crate::defined::Defined;
+
 /// The exception of this name from `ppamltracer._errors`.
 pub fn named(py: Python<'_>, class: &str, message: impl ToString) -> PyErr {
     let exception =
@@ -23,10 +25,10 @@ fn class_of(kind: ErrorKind) -> &'static str {
     }
 }
 
-/// For leaving a `with` block. Closing has ended its call already, and an error here would only hide the block's own outcome.
-pub fn unless_closed(py: Python<'_>, error: PyErr) -> PyResult<()> {
-    let closed = py.import("ppamltracer._errors")?.getattr(class_of(ErrorKind::Closed))?;
-    if error.is_instance(py, &closed) { Ok(()) } else { Err(error) }
+/// For leaving a `with` block, whose phase or tracer may have been closed meanwhile.
+pub fn unless_closed(phase: &Bound<'_, Defined>, error: PyErr) -> PyResult<()> {
+    let closed = phase.py().import("ppamltracer._errors")?.getattr(class_of(ErrorKind::Closed))?;
+    if error.is_instance(phase.py(), &closed) { phase.call_method0("_stop_after_close").map(drop) } else { Err(error) }
 }
 
 pub trait OrRaise<T> {

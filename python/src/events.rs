@@ -16,8 +16,8 @@ use pyo3::types::{PyTuple, PyType};
 use crate::defined::Defined;
 use crate::error::{OrRaise, unless_closed};
 use crate::running::RunningWith;
-use crate::task;
 use crate::values::{self, Pairs};
+use crate::{task, with_pyo3};
 
 /// Part of the stable ABI from Python 3.10, and the same in 3.9.
 const METH_FASTCALL: c_int = 0x80;
@@ -71,7 +71,7 @@ impl Call {
     #[cold]
     #[inline(never)]
     fn in_full(self, body: impl FnOnce(&Self) -> PyResult<Py<PyAny>>) -> *mut PyObject {
-        Python::attach(|py| {
+        with_pyo3(self.py(), |py| {
             let result = catch_panic(|| Ok(body(&self))).or_raise(py).and_then(|result| result);
             result.map_or_else(
                 |error| {
@@ -140,7 +140,7 @@ unsafe extern "C" fn exit(
     let call = Call { this, arguments: ptr::null(), positional: 0, keywords: ptr::null_mut() };
     match call.event::<false>() {
         failed if failed.is_null() => {
-            call.in_full(|call| unless_closed(call.py(), PyErr::fetch(call.py())).map(|()| call.py().None()))
+            call.in_full(|call| unless_closed(&call.this(), PyErr::fetch(call.py())).map(|()| call.py().None()))
         }
         none => none,
     }

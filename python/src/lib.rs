@@ -26,3 +26,10 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }
+
+/// Tells PyO3 that this thread is attached, which it does not know in the methods of `events`.
+/// `Python::attach` would panic in a finaliser that runs during shutdown.
+fn with_pyo3<T>(_attached: pyo3::Python<'_>, body: impl for<'py> FnOnce(pyo3::Python<'py>) -> T) -> T {
+    // SAFETY: the token shows that the interpreter is running on this thread.
+    unsafe { pyo3::Python::attach_unchecked(body) }
+}

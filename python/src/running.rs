@@ -39,8 +39,8 @@ impl RunningWith {
         _value: &Bound<'_, PyAny>,
         _traceback: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
-        event_with::<false>(self.phase.bind(_kind.py()), std::iter::empty())
-            .or_else(|error| unless_closed(_kind.py(), error))
+        let phase = self.phase.bind(_kind.py());
+        event_with::<false>(phase, std::iter::empty()).or_else(|error| unless_closed(phase, error))
     }
 
     fn __call__<'py>(slf: &Bound<'py, Self>, function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

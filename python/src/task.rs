@@ -50,7 +50,7 @@ pub fn running(py: Python<'_>) -> Option<u64> {
 
 #[inline(never)]
 fn ask_asyncio(py: Python<'_>) -> Option<u64> {
-    let asyncio = ASYNCIO.get().or_else(|| Python::attach(find_asyncio))?;
+    let asyncio = ASYNCIO.get().or_else(|| crate::with_pyo3(py, find_asyncio))?;
     let running_loop = || asyncio.get_running_loop.bind(py).call0().ok().filter(|event_loop| !event_loop.is_none());
     let task = match &asyncio.probe {
         Probe::Tasks(tasks) => {

@@ -1,4 +1,4 @@
-//! An open tracer, and an open span. Whatever may wait for a file lets other threads run.
+//! An open tracer, and an open span. Opening, defining, flushing and closing let other threads run.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};

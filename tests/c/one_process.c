@@ -93,6 +93,13 @@ SCENARIO(threads) {
     close_tracer();
 }
 
+/* The library is then not told when a thread ends. */
+SCENARIO(threads_with_no_keys_left) {
+    for (pthread_key_t unused; pthread_key_create(&unused, NULL) == 0;) {
+    }
+    threads();
+}
+
 static pthread_barrier_t everyone;
 
 static void *call_and_linger(void *unused) {

@@ -154,3 +154,12 @@ SCENARIO(no_descriptors) {
     EXPECT(ppaml_tracer_done(&tracer) == 1);
     puts(ppaml_last_error());
 }
+
+/* Enough to lock the trace, but not to see whether its writers live. */
+SCENARIO(open_with_one_descriptor) {
+    int lowest_free = dup(0);
+    OK(close(lowest_free));
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){lowest_free + 1, lowest_free + 1}));
+    EXPECT(ppaml_tracer_init_from_env(&tracer) == 2);
+    puts(ppaml_last_error());
+}

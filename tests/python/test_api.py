@@ -166,6 +166,35 @@ def test_use_outside_the_lifetime_is_a_clear_error():
     assert whole().calls == {"early": 1}
 
 
+class Overriding(Phase):
+    def _stop(self):
+        super()._stop()
+
+
+@pytest.mark.parametrize(("kind", "values"), [(Phase, {}), (Phase, {"depth": 1}), (Overriding, {})])
+def test_a_call_that_outlives_its_phases_block_still_ends(kind, values):
+    with Tracer() as tracer, contextlib.ExitStack() as later, kind(tracer, "brief") as phase:
+        later.enter_context(phase.running(**values))
+    result = whole()
+    assert (result.calls, result.phase("brief")["unfinished"], result["unmatched_stops"]) == ({"brief": 1}, 0, 0)
+
+
+def test_the_first_event_may_come_from_a_finaliser_during_shutdown():
+    program = """
+import ppamltracer
+phase = ppamltracer.Tracer().open().create_phase("last")
+class Late:
+    def __del__(self, phase=phase):
+        try:
+            phase.start()
+            phase.stop()
+        finally:
+            print("survived")
+late = Late()
+"""
+    assert run(sys.executable, "-c", program).stdout == "survived\n"
+
+
 def test_a_with_block_leaves_a_tracer_open_that_it_did_not_open():
     tracer = Tracer().open()
     with tracer.open(), tracer:

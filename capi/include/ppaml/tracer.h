@@ -127,9 +127,13 @@ typedef struct ppaml_options_t {
    */
   uint64_t main_task;
   /**
+   * What a language binding adds to each call. It only informs the overhead warning.
+   */
+  uint64_t binding_cost_ns;
+  /**
    * Room for later settings. Must be zero.
    */
-  uint64_t reserved[7];
+  uint64_t reserved[6];
 } ppaml_options_t;
 
 /**

@@ -220,13 +220,18 @@ pub struct Bench {
     pub judging: Judging,
 }
 
+/// Each format's name, and the ending of a file name that implies it. The first ending that fits counts.
+pub const FORMATS: [(&str, &str, Format); 5] = [
+    ("speedscope", ".speedscope.json", Format::Speedscope),
+    ("chrome", ".json", Format::Chrome),
+    ("folded", ".folded", Format::Folded),
+    ("csv", ".csv", Format::Csv),
+    ("parquet", ".parquet", Format::Parquet),
+];
+
 fn formats() -> impl TypedValueParser<Value = Format> {
-    PossibleValuesParser::new(["chrome", "speedscope", "folded", "csv", "parquet"]).map(|name| match name.as_str() {
-        "chrome" => Format::Chrome,
-        "speedscope" => Format::Speedscope,
-        "folded" => Format::Folded,
-        "csv" => Format::Csv,
-        _ => Format::Parquet,
+    PossibleValuesParser::new(FORMATS.map(|(name, ..)| name)).try_map(|given| {
+        FORMATS.into_iter().find_map(|(name, _, format)| (name == given).then_some(format)).ok_or("no such format")
     })
 }
 

@@ -22,7 +22,9 @@ use crate::tracer::Handle;
 pub struct Local {
     /// This thread is in code that takes locks, which a signal handler must not enter again.
     inside: Cell<bool>,
-    /// Events refused for that reason, where no seat was at hand to count them.
+    /// `thread_ended` will run. A shortcut must not outlive its thread, whose id another may get.
+    pub is_watched: Cell<bool>,
+    /// Events refused while `inside` was set, where no seat was at hand to count them.
     missed: Cell<u64>,
     /// Only changed while `inside` is set.
     seats: ManuallyDrop<RefCell<Vec<Rc<Seat>>>>,
@@ -34,6 +36,7 @@ thread_local! {
     static LOCAL: Local = const {
         Local {
             inside: Cell::new(false),
+            is_watched: Cell::new(false),
             missed: Cell::new(0),
             seats: ManuallyDrop::new(RefCell::new(Vec::new())),
             meter: ManuallyDrop::new(Meter::new()),
@@ -120,7 +123,7 @@ impl Inside {
         }
         let _guest = sys::Guest::enter();
         let recorder = registry::find(tracer)?;
-        registry::watch_this_thread();
+        self.0.is_watched.set(registry::watch_this_thread());
         let seat =
             Rc::new(Seat::new(tracer, recorder, self.0, Spread::of(SEATS_TAKEN.fetch_add(1, Ordering::Relaxed))));
         let mut seats = self.0.seats.borrow_mut();

@@ -128,8 +128,11 @@ impl Member {
     /// After a failed open, leaves no half-made trace and no writer that seems to have crashed.
     fn back_out(&self, mut locked: Locked<'_>) {
         locked.remove_leftovers([self.writer]);
-        let _ =
-            if self.writer == 1 { locked.remove_trace() } else { locked.end_writer(self.writer, Ending::Closed, []) };
+        if self.writer == 1 {
+            let _ = locked.remove_trace();
+        } else if locked.journal().writers.contains_key(&self.writer) {
+            let _ = locked.end_writer(self.writer, Ending::Closed, []);
+        }
     }
 
     /// The name of the writer's first lane.

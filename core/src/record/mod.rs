@@ -7,7 +7,8 @@
 //! - `registry` lists the open tracers, and sees to fork and exit;
 //! - `callgrind` takes the place of all that while cache misses are measured.
 //!
-//! Locks are taken in this order: stray stops, the list of streams or one stream, the ledger.
+//! Locks are taken in this order: stray stops; the batch, the list of streams or one stream; the ledger; the
+//! list of held files. The registry is held only briefly, and a fork takes it and then the held files.
 
 mod biased;
 mod buffer;

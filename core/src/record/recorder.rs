@@ -70,16 +70,20 @@ impl<'a> Own<'a> {
         Self(stream)
     }
 
-    fn enter<'b>(self, stream: &'b StreamLock) -> Result<Guard<'b, Option<Stream>>, Stuck> {
+    fn enter<'b>(self, stream: &'b StreamLock) -> Result<Guard<'b, Option<Stream>>> {
         match self.0 {
-            // SAFETY: this thread owns the stream, as `new` requires.
-            Some(own) if std::ptr::eq(own, stream) => unsafe { stream.lock_as_owner() },
-            _ => stream.visit(),
+            Some(own) if std::ptr::eq(own, stream) => {
+                // SAFETY: this thread owns the stream, as `new` requires.
+                unsafe { stream.lock_as_owner() }.map_err(|Stuck| Error::REENTERED)
+            }
+            _ => stream
+                .visit()
+                .map_err(|Stuck| Error::new(ErrorKind::Record, "another thread is suspended in mid-event")),
         }
     }
 
     pub fn with<T>(self, stream: &StreamLock, act: impl FnOnce(&mut Stream) -> Result<T>) -> Result<T> {
-        self.enter(stream).map_err(|Stuck| Error::REENTERED)?.as_mut().ok_or(Error::CLOSED)?.at_rest(act)
+        self.enter(stream)?.as_mut().ok_or(Error::CLOSED)?.at_rest(act)
     }
 }
 
@@ -243,7 +247,7 @@ impl Recorder {
                     Err(error) => fail(error, stream.text.buffer.events_at_risk()),
                 },
                 Ok(None) => {}
-                Err(Stuck) => is_stuck = true,
+                Err(_) => is_stuck = true,
             }
         }
         if let Some(Ok(mut batch)) = sys::lock(&self.batch).take()

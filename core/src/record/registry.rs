@@ -26,7 +26,7 @@ struct Slot {
     tracer: Handle,
     settings: Arc<Settings>,
     trace_id: u64,
-    /// The opener's count of lost events. Its mapping is shared with forked children.
+    /// The opener's count of lost events. Forked children share it, unless it is volatile.
     first_side: Arc<Side>,
     /// Empty in a forked child until its first event, when it joins the trace as a new writer.
     recorder: Arc<OnceLock<Result<Arc<Recorder>>>>,
@@ -106,10 +106,11 @@ pub fn remove(tracer: Handle) -> Result<Option<Arc<Recorder>>> {
     }
 }
 
-pub fn watch_this_thread() {
-    if let Ok(mut registry) = registry() {
-        registry.thread_exit.get_or_insert_with(|| ThreadExitHook::new(local::thread_ended)).arm_for_this_thread();
-    }
+/// Whether we will be told of this thread's end.
+pub fn watch_this_thread() -> bool {
+    registry().is_ok_and(|mut registry| {
+        registry.thread_exit.get_or_insert_with(|| ThreadExitHook::new(local::thread_ended)).arm_for_this_thread()
+    })
 }
 
 extern "C" fn close_all() {

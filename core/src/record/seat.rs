@@ -73,16 +73,16 @@ impl Seat {
         self.own().with(lock, |stream| act(&self.recorder, stream))
     }
 
-    fn with_lane(&self, name: Option<&[u8]>, act: impl FnOnce(&mut Stream, usize) -> Result<()>) -> Result<()> {
+    fn with_lane(&self, name: Option<&[u8]>, act: impl FnOnce(&mut Stream, Result<usize>) -> Result<()>) -> Result<()> {
         self.with_stream(name, |recorder, stream| {
             let id = stream.id;
-            let lane = stream.home(name, || recorder.define_lane(id, Role::Thread, name))?;
+            let lane = stream.home(name, || recorder.define_lane(id, Role::Thread, name));
             act(stream, lane)
         })
     }
 
     pub fn start(&self, phase: Tag, values: impl Values) -> Result<()> {
-        self.with_lane(None, |stream, lane| stream.start(lane, phase, values))
+        self.with_lane(None, |stream, lane| stream.start_nested(lane, phase, values))
     }
 
     pub fn stop(&self, phase: Tag, values: impl Values) -> Result<()> {
@@ -99,11 +99,11 @@ impl Seat {
     }
 
     pub fn sample(&self, counter: Tag, value: f64) -> Result<()> {
-        self.with_lane(None, |stream, lane| stream.sample(lane, counter, value))
+        self.with_lane(None, |stream, lane| stream.sample(lane?, counter, value))
     }
 
     pub fn name_lane(&self, name: &[u8]) -> Result<()> {
-        self.with_lane(Some(name), |_, _| Ok(()))
+        self.with_lane(Some(name), |_, lane| lane.map(drop))
     }
 
     pub fn flush(&self) -> Result<()> {

@@ -50,6 +50,9 @@ pub fn find(tracer: Handle) -> Option<&'static Slot> {
 
 /// Enters or updates the seat, unless its slot is another's. It must not move until [`remove`].
 pub fn add(seat: &Seat) {
+    if !seat.local.is_watched.get() {
+        return;
+    }
     // Whoever finds a slot reads the cycle counter without asking, and never hears of Callgrind.
     if !seat.recorder().member.timebase.counts_cycles || super::callgrind::method().is_some() {
         return;

@@ -18,12 +18,14 @@ pub struct Stream {
     /// Once a drain has failed, the buffer stays full and every later event is lost. Resuming
     /// would pair stops with the wrong starts.
     failure: Option<Error>,
+    /// Starts that were lost for want of a lane, and whose stops are still to come.
+    laneless_starts: u64,
     pub id: u32,
 }
 
 impl Stream {
     pub fn new(id: u32, text: Text, lanes: Lanes) -> Self {
-        Self { text, lanes, home: None, tenants: 0, failure: None, id }
+        Self { text, lanes, home: None, tenants: 0, failure: None, laneless_starts: 0, id }
     }
 
     /// Takes the owner's calls back from the hot path for the length of `act`. On a stream that a
@@ -68,6 +70,12 @@ impl Stream {
         self.text.write(count, text::enter(phase, values));
         text::push_if_room(&mut lane.calls, Call { phase, start: self.text.tick() });
         true
+    }
+
+    /// As [`Stream::start`], for a thread or a task, which may have failed to get its lane.
+    pub fn start_nested(&mut self, lane: Result<usize>, phase: Tag, values: impl Values) -> Result<()> {
+        let lane = lane.inspect_err(|_| self.laneless_starts += 1)?;
+        self.start(lane, phase, values)
     }
 
     /// A drain comes before the clock is read, so that it is not charged to the call.
@@ -115,6 +123,10 @@ impl Stream {
         }
         match self.lanes.latest_open(phase, |holder| holder == Holder::LeftBy(caller)) {
             Some((_, lane)) => self.stop_on(lane, phase, tick, values),
+            None if self.laneless_starts > 0 => {
+                self.laneless_starts -= 1;
+                Err(Error::new(ErrorKind::Record, "the call's start was lost, because it could not be given a lane"))
+            }
             None => Ok(false),
         }
     }

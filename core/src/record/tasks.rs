@@ -122,8 +122,8 @@ impl Recorder {
     pub fn start_task(&self, task: u64, phase: Tag, values: impl Values) -> Result<()> {
         self.with_task_stream(Spread::of(task), |stream| {
             let id = stream.id;
-            let lane = stream.lanes.for_task(task, || self.define_lane(id, Role::Task, None))?;
-            stream.start(lane, phase, values)
+            let lane = stream.lanes.for_task(task, || self.define_lane(id, Role::Task, None));
+            stream.start_nested(lane, phase, values)
         })
     }
 

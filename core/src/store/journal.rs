@@ -287,8 +287,9 @@ impl Journal {
             "lost" => self.writers.get_mut(&note.get("writer")?)?.lost = note.get("events")?,
             "end" => {
                 let ending = if note.raw("recovered").is_some() { Ending::Recovered } else { Ending::Closed };
-                self.last_ended = note.get("writer");
-                self.writers.get_mut(&self.last_ended?)?.ending = Some(ending);
+                let writer = note.get("writer")?;
+                self.writers.get_mut(&writer)?.ending = Some(ending);
+                self.last_ended = Some(writer);
             }
             "damage" => self.damage.push(note.string("what")?),
             _ => {}

@@ -163,7 +163,7 @@ impl Locked<'_> {
     }
 
     /// Fails on a trace that a later release wrote, which this one must not change.
-    pub fn check_format(&self) -> FileResult<()> {
+    pub(crate) fn check_format(&self) -> FileResult<()> {
         match &self.journal().trace {
             Some(trace) if trace.format != FORMAT => {
                 let why = format!("it has format {}, and this release writes format {FORMAT}", trace.format);
@@ -239,7 +239,7 @@ impl Locked<'_> {
 
     /// Whether any writer is alive.
     pub fn is_in_use(&self) -> bool {
-        self.journal().unended().into_iter().any(|writer| self.journal().is_alive(self.paths(), writer))
+        self.journal().is_in_use(self.paths())
     }
 
     /// Removes the trace. Only files that it lists go, never others with a similar name.

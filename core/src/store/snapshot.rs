@@ -46,13 +46,23 @@ impl Journal {
     /// Whether a writer that has not ended is still running.
     pub fn is_alive(&self, paths: &Paths, writer: u32) -> bool {
         let Some(entry) = self.writers.get(&writer).filter(|entry| entry.ending.is_none()) else { return false };
-        let Ok(file) = HeldFile::open(OpenOptions::new().read(true), &paths.writer_lock(writer)) else { return false };
+        let file = HeldFile::open(OpenOptions::new().read(true), &paths.writer_lock(writer));
         // A live writer holds an exclusive lock. Probes are shared, so they cannot mislead each other.
-        match file.try_lock(LockMode::Shared) {
+        match file.and_then(|file| file.try_lock(LockMode::Shared)) {
             Ok(is_free) => !is_free,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => false,
             // Without locks, only a process on this host can be known to be dead.
-            Err(_) => entry.host != sys::host_name() || sys::process_exists(entry.pid),
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                entry.host != sys::host_name() || sys::process_exists(entry.pid)
+            }
+            // Such as having no descriptor left. To take a writer for dead could destroy its trace.
+            Err(_) => true,
         }
+    }
+
+    /// Whether any writer is alive.
+    pub fn is_in_use(&self, paths: &Paths) -> bool {
+        self.unended().into_iter().any(|writer| self.is_alive(paths, writer))
     }
 
     pub(crate) fn side_path(&self, paths: &Paths, stream: u32) -> PathBuf {

@@ -46,6 +46,7 @@ fn membarrier(command: c_int) -> libc::c_long {
 }
 
 pub fn has_fence_for_all_threads() -> bool {
+    let _guest = super::Guest::enter();
     let commands = membarrier(libc::MEMBARRIER_CMD_QUERY);
     commands > 0 && commands as c_int & libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED != 0
 }

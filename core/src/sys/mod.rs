@@ -81,11 +81,10 @@ impl ThreadExitHook {
         Self((status == 0).then_some(key))
     }
 
-    pub fn arm_for_this_thread(&self) {
-        if let Some(key) = self.0 {
-            // SAFETY: the key lives as long as `self`, and the value is never dereferenced.
-            unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
-        }
+    /// `false` if the host has used up the keys, or the memory.
+    pub fn arm_for_this_thread(&self) -> bool {
+        // SAFETY: the key lives as long as `self`, and the value is never dereferenced.
+        self.0.is_some_and(|key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) } == 0)
     }
 }
 

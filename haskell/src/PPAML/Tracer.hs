@@ -134,8 +134,11 @@ withOptions options mainTask use =
           pokeByteOff struct C.optionsResolutionOffset (maybe 0 resolution (optionResolution options))
           pokeByteOff struct C.optionsEnabledOffset (maybe 0 enabled (optionEnabled options))
           pokeByteOff struct C.optionsMainTaskOffset mainTask
+          pokeByteOff struct C.optionsBindingCostNsOffset callCost
           use struct
   where
+    -- What a task's lock and the exception handler add to a thread's call, roughly.
+    callCost = 25 :: Word64
     resolution Microseconds = C.resolutionUs
     resolution Nanoseconds = C.resolutionNs
     enabled isOn = if isOn then C.enabled else C.disabled

@@ -94,6 +94,9 @@ optionsEnabledOffset = 28
 optionsMainTaskOffset :: Int
 optionsMainTaskOffset = 32
 
+optionsBindingCostNsOffset :: Int
+optionsBindingCostNsOffset = 40
+
 optionsSize :: Int
 optionsSize = 96
 

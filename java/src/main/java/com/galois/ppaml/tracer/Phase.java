@@ -56,6 +56,10 @@ public final class Phase implements AutoCloseable {
     /** Stops a call, with values on it. If they are refused, it stops without them. */
     public void stop(Values values) {
         checkOpen();
+        stopEvenIfRetired(values);
+    }
+
+    private void stopEvenIfRetired(Values values) {
         long task = Threads.currentTask();
         if (values != Values.NONE) {
             Native.stopWith(tracer, id, task, values.encode());
@@ -80,7 +84,7 @@ public final class Phase implements AutoCloseable {
             public void end(Values last) {
                 if (!ended) {
                     ended = true;
-                    stop(last);
+                    stopEvenIfRetired(last);
                 }
             }
         };
@@ -163,7 +167,7 @@ public final class Phase implements AutoCloseable {
         Native.record(tracer, id, Native.utf8(lane), sinceEpoch, start, end, values.encode());
     }
 
-    /** Retires this object, which is optional. It does not stop a running call. */
+    /** Retires this object, which is optional. A block that is running still ends its call. */
     @Override
     public void close() {
         closed = true;

@@ -79,6 +79,18 @@ class TracerTest {
     }
 
     @Test
+    void aBlockOutlivesItsPhaseAndItsTracer() throws IOException {
+        Tracer tracer = open();
+        Phase retired = tracer.createPhase("a");
+        retired.run(retired::close);
+        assertEquals(7, tracer.createPhase("b").get(() -> {
+            tracer.close();
+            return 7;
+        }));
+        assertEquals("E1 L1 E2 K2Y7V1 L2", lines("t.1.events", "[ELKN].*"));
+    }
+
+    @Test
     void failuresHaveTheirOwnExceptions() {
         String missing = folder.resolve("missing/t").toString();
         OTFException failure = assertThrows(OTFWriterInitializationException.class, () -> new ExplicitlyConfiguredTracer(missing));
