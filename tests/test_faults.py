@@ -61,10 +61,11 @@ def test_death_inside_each_write_from_open_to_the_third_drain(driver, shim, perc
     assert returned[0] > 50_000
 
 
-def test_a_recovery_that_is_killed_can_be_repeated(driver, shim):
+@pytest.mark.parametrize("percent", [60, 100])
+def test_a_recovery_that_is_killed_can_be_repeated(driver, shim, percent):
     driver("die", int(signal.SIGKILL), 2000, code=KILLED)
     before, write = summary(), 1
-    fault = {"LD_PRELOAD": shim, "FAULT": "kill", "PERCENT": 60}
+    fault = {"LD_PRELOAD": shim, "FAULT": "kill", "PERCENT": percent}
     while run("ppamltracer", "recover", "t", code=None, WRITE=write, **fault).returncode == KILLED:
         assert "t.1.side" in files()
         write += 1

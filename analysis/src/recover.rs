@@ -55,7 +55,7 @@ pub fn recover(given: &Path, force: bool) -> Result<Recovery> {
     if trace.streams.is_empty() {
         return Err(Error::about(given, "its program died while opening it, so there is nothing to recover"));
     }
-    if trace.writers.values().all(|writer| writer.entry.ending.is_some()) && Faults::of(&trace)?.is_empty() {
+    if trace.definitions.journal.is_settled(&paths) && Faults::of(&trace)?.is_empty() {
         return Ok(Recovery::default());
     }
     if trace.definitions.lacks_last_newline && !is_running(paths.base()) {

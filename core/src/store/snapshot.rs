@@ -65,6 +65,11 @@ impl Journal {
         self.unended().into_iter().any(|writer| self.is_alive(paths, writer))
     }
 
+    /// Whether every writer has ended, and the last of them lived to remove its side files.
+    pub fn is_settled(&self, paths: &Paths) -> bool {
+        self.unended().is_empty() && !self.last_ended.is_some_and(|writer| paths.writer_lock(writer).exists())
+    }
+
     pub(crate) fn side_path(&self, paths: &Paths, stream: u32) -> PathBuf {
         let writer = self.streams.get(&stream).and_then(|stream| self.writers.get(&stream.writer));
         let folder = writer.and_then(|writer| writer.side_dir.as_deref());
