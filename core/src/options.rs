@@ -221,7 +221,10 @@ impl Options {
         let base = self.base.or_else(|| read(variable::BASE).map(PathBuf::from)).ok_or_else(|| {
             Error::new(
                 ErrorKind::BaseUnset,
-                format!("no trace base was given, and {} is unset or empty", variable::BASE),
+                format!(
+                    "no trace base was given, and {} is unset or empty; set it, or use `ppamltracer run`",
+                    variable::BASE
+                ),
             )
         })?;
         let side_dir = self.side_dir.or_else(|| read(variable::SIDE_DIR).map(PathBuf::from));
