@@ -40,7 +40,9 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     arguments = parser.parse_args()
-    print(f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}; best of {arguments.rounds} rounds\n")
+    print(
+        f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}; best of up to {arguments.rounds} rounds\n"
+    )
     print(HEADINGS)
     all_met = True
     for title, measure in (section for name, section in sections.items() if name in arguments.only):

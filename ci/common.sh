@@ -84,10 +84,12 @@ need_libotf() {
 
 # from_conda_forge FOLDER PACKAGE…  installs packages in that folder of the tools, once.
 from_conda_forge() {
-    [[ -d $tools/$1/bin ]] && return 0
+    grep -qsxF "$*" "$tools/$1/installed.txt" && return 0
     command -v micromamba >/dev/null || die "micromamba is needed to install ${*:2}; see docs/contributing.md"
     step "installing ${*:2}"
+    rm -rf "${tools:?}/$1"
     micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "${@:2}"
+    echo "$*" >"$tools/$1/installed.txt"
 }
 
 # Switches to a Rust that has the standard library's source, and that library for aarch64.

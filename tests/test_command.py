@@ -9,7 +9,19 @@ import zlib
 from pathlib import Path
 
 import pytest
-from support import ROOT, TESTS, THREE_FILES, checked, files, library_folder, on_a_terminal, run, summary, whole
+from support import (
+    ROOT,
+    TESTS,
+    THREE_FILES,
+    checked,
+    files,
+    library_folder,
+    on_a_terminal,
+    run,
+    summary,
+    whole,
+    write_trace,
+)
 
 
 def test_json_has_the_promised_fields(driver):
@@ -194,3 +206,19 @@ def test_the_example_finds_the_posterior_and_prints_its_summary(example):
         4,
         1200 if example in ("python", "haskell") else 5200,
     )
+
+
+@pytest.mark.parametrize("command", ["report", "annotate"])
+def test_a_page_replaces_only_a_page(command):
+    write_trace("t", "1\n*1\nE1\nL1\n")
+    Path("model.py").write_text("pass\n")
+    assert "model.py: the page would replace" in run("ppamltracer", command, "t", "-o", "model.py", code=1).stderr
+    assert Path("model.py").read_text() == "pass\n"
+    for _ in range(2):
+        run("ppamltracer", command, "t", "-o", "page")
+
+
+@pytest.mark.parametrize("options", [["run", "--from", "2", "--to", "1"], ["cache", "--run", "--save", "-"]])
+def test_a_mistake_in_the_options_does_not_cost_a_run(options):
+    run("ppamltracer", *options, "--", "touch", "ran", code=2)
+    assert files() == []

@@ -96,7 +96,7 @@ def test_runs_that_prove_little_are_pointed_out():
     write_runs("new", [{}] * 3)
     warnings = ["1 of the 10 earlier runs took over twice the typical time", "3 of the 3 later runs had no calls"]
     assert compare(*BOTH)[0]["warnings"] == warnings
-    assert "old/0 is on both sides" in compare("--before", "old", "--after", "old/0")[0]["warnings"]
+    assert "old/0 is on both sides" in compare("--before", "old", "--after", "./old/0")[0]["warnings"]
 
 
 def test_a_damaged_run_is_named(runs):

@@ -160,7 +160,8 @@ def test_a_failed_export_leaves_the_old_file_and_a_closed_pipe_is_no_failure(dri
     os.close(writer)
 
 
-def test_an_interrupted_export_leaves_no_file_and_a_new_one_keeps_the_old_mode():
+@pytest.mark.parametrize("command", [["export", "t", "-o", "t.csv"], ["merge", "t", "-o", "merged"]])
+def test_an_interrupted_command_leaves_no_file_and_a_new_one_keeps_the_old_mode(command):
     write_trace("t", "1\n*1\n")
     Path("out").touch()
     Path("out").chmod(0o666)
@@ -168,7 +169,7 @@ def test_an_interrupted_export_leaves_no_file_and_a_new_one_keeps_the_old_mode()
     Path("t.1.events").unlink()
     os.mkfifo("t.1.events")
     before = files()
-    with subprocess.Popen(["ppamltracer", "export", "t", "-o", "t.csv"]) as process, open("t.1.events", "w"):
+    with subprocess.Popen(["ppamltracer", *command]) as process, open("t.1.events", "w"):
         assert len(files()) == len(before) + 1
         process.terminate()
         process.wait()
@@ -197,3 +198,10 @@ def test_a_part_is_cut_from_the_calls_that_reach_into_it():
     assert figures("--phase", "a") == {"a": figures()["a"]}
     assert "the trace lasts 0.00004 s" in summary("t", "--from", "1h").warnings("empty_selection")
     assert 'no phase is named "z"; it has "a"' in run("ppamltracer", "summary", "t", "--phase", "z", code=1).stderr
+
+
+def test_a_log_behind_standard_error_is_appended_to():
+    write_trace("t", "1\n*1\nE1\n2\n*1\nL1\n")
+    Path("log").write_text("earlier\n")
+    run("sh", "-c", "ppamltracer export t --format folded -o /dev/stderr 2>>log")
+    assert Path("log").read_text().startswith("earlier\na 1000\n")

@@ -218,7 +218,8 @@ def test_without_mappings_a_run_is_whole_and_a_kill_is_owned_up_to(driver, shim)
     assert whole().calls == {"a": 100_000}
     with driver.paused("pause_midway", 10, LD_PRELOAD=shim, FAULT="no mappings") as process:
         process.kill()
-    assert "last events are missing" in summary().warnings("unclosed")
+    run("ppamltracer", "merge", "t", "-o", "merged")
+    assert all("last events are missing" in summary(base).warnings("unclosed") for base in ["t", "merged"])
     run("ppamltracer", "recover", "t")
     checked()
 

@@ -1,6 +1,7 @@
 """Traces that ppamltracer did not write, files that are no traces, and the reader's limits."""
 
 import gzip
+import random
 import zlib
 from pathlib import Path
 
@@ -37,6 +38,8 @@ def test_calls_and_self_times_equal_otfprofile(libotf_writer, spelling, streams,
     Path("z/t.otf.z").write_bytes(zlib.compress(Path("z/t.otf").read_bytes()))
     Path("z/t.otf").unlink()
     assert summary("z", "--by", "lane") == ours
+    run("ppamltracer", "merge", "z", "-o", "merged")
+    assert summary("merged").calls == ours.calls
 
 
 @pytest.mark.parametrize(
@@ -70,6 +73,22 @@ def test_any_part_of_an_otf2_archive_is_named(part):
 def test_a_garbled_time_is_not_taken_for_a_record_to_skip():
     write_trace("t", "10\n*1\nE1\nA0\n*1\nL1\n")
     assert "lines that are not events (1, the first at byte 9)" in summary().warnings("damaged")
+    recovery = run("ppamltracer", "recover", "t")
+    assert "lines that are not events" in recovery.stderr and "cannot be mended" in recovery.stdout
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_quick_reader_agrees_with_the_full_parser(seed):
+    chance, tick, events = random.Random(seed), 0xFFF00, ["fff00", "*1"]
+    for _ in range(3000):
+        tick += chance.choice([0, 1, 1, 300, 70_000, -2])
+        phase = chance.choice(["1", "2", "1f"])
+        events += chance.choice([[f"{tick:x}", "*1"], [f"E{phase}"], [f"L{phase}"], [f"E{phase}", "L0"], ["L"], ["*2"]])
+    # Only the full parser takes an indented line.
+    for base, indent in [("quick", ""), ("full", " ")]:
+        write_trace(base, "".join(f"{indent}{event}\n" for event in events))
+    quick, full = (summary(base, "--tree", "--by", "lane") for base in ["quick", "full"])
+    assert sum(quick.calls.values()) > 500 and {**quick, "warnings": []} == {**full, "warnings": []}
 
 
 def test_lines_and_nesting_are_read_up_to_their_limits():

@@ -40,8 +40,8 @@ pub use compare::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Ru
 pub use error::{Error, Result};
 pub use export::{Format, export};
 pub use listing::Call;
-pub use locate::is_trace_file;
-pub use merge::{Merged, merge};
+pub use locate::{identity, is_trace_file};
+pub use merge::{Merged, discard_merge, merge};
 pub use name::Name;
 pub use overview::Overview;
 pub use progress::Progress;

@@ -1,7 +1,5 @@
 //! A trace's calls one by one.
 
-use std::time::{Duration, SystemTime};
-
 use ppamltracer_core::store::definitions::Kind;
 
 use crate::calls::{Datum, Entry, Exit, Observer, Piece, walk};
@@ -82,27 +80,5 @@ impl Trace {
     pub(crate) fn try_for_each_call(&self, visit: impl FnMut(Call) -> Result<()>) -> Result<()> {
         let mut lister = Lister { trace: self, visit, visited: Ok(()) };
         self.pass().iter().try_for_each(|stream| walk(self, stream, &mut lister).map(drop))
-    }
-
-    /// Whether another run has taken this trace's place since it was opened, so that reading it
-    /// again would give nonsense.
-    pub fn is_replaced(&self) -> bool {
-        let id = |trace: &Trace| trace.definitions.journal.trace.as_ref().map(|entry| entry.id);
-        !Trace::at(&self.paths).is_ok_and(|now| id(&now) == id(self))
-    }
-
-    /// When its first writer opened it, or for another program's trace, when it was last written.
-    pub fn started(&self) -> Option<SystemTime> {
-        let since_1970 =
-            |zero: i64| Some(Duration::from_nanos(self.to_ns(self.first_tick().ok()?).checked_add_signed(zero)?));
-        match self.zero_epoch_ns() {
-            Some(zero) => SystemTime::UNIX_EPOCH.checked_add(since_1970(zero)?),
-            None => self.paths.master().metadata().and_then(|file| file.modified()).ok(),
-        }
-    }
-
-    /// Tick 0 in nanoseconds since 1970. Traces from other programs do not say.
-    pub fn zero_epoch_ns(&self) -> Option<i64> {
-        self.definitions.journal.trace.as_ref().map(|trace| trace.zero_epoch_ns)
     }
 }

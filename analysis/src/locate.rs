@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::{OnFile, Paths};
 
@@ -114,4 +114,11 @@ fn only_trace_in(folder: &Path) -> Result<Paths> {
             ))
         }
     }
+}
+
+/// The same for every spelling of one trace's base. `None` if there is no such trace.
+pub fn identity(base: &Path) -> Option<PathBuf> {
+    let paths = Paths::new(base);
+    let mut files = [paths.master(), paths.definitions()].into_iter().flat_map(|file| [compressed_path(&file), file]);
+    files.find_map(|file| file.canonicalize().ok())
 }

@@ -13,12 +13,13 @@ use ppamltracer_core::store::{
 
 use crate::calls::{Datum, Entry, Exit, Observer, Piece, Values, walk};
 use crate::error::{Error, Result};
-use crate::locate::locate;
+use crate::locate::{identity, locate};
 use crate::name::Name;
 use crate::table::{Tables, slot};
 use crate::trace::{Fate, Stream, Trace};
 
 const NS_PER_SECOND: u64 = 1_000_000_000;
+const DRAFT: &str = ".ppamltracer-draft";
 const WRITE_LEN: usize = 128 << 10;
 
 /// What [`merge`] wrote.
@@ -38,7 +39,7 @@ pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
     let paths = Paths::new(base);
     let traces = open_inputs(inputs, &paths)?;
     paths.check_replaceable()?;
-    let draft = Paths::new(&paths.with(".ppamltracer-draft"));
+    let draft = Paths::new(&paths.with(DRAFT));
     let mut output = Output::new(&draft, &traces);
     let prefixes = lane_prefixes(&traces);
     let written = traces.iter().zip(&prefixes).try_for_each(|(trace, prefixes)| output.add_trace(trace, prefixes));
@@ -51,8 +52,19 @@ pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
         let mut moves = files(&draft).into_iter().zip(files(&paths)).filter(|(from, _)| from.exists());
         Ok(moves.try_for_each(|(from, to)| fs::rename(from, &to).on("create", &to))?)
     });
-    moved.inspect_err(|_| files(&draft).iter().for_each(|path| drop(fs::remove_file(path))))?;
+    moved.inspect_err(|_| discard_merge(base))?;
     Ok(Merged { traces: traces.len(), streams: output.lanes.len(), warnings: output.warnings })
+}
+
+/// Removes what an unfinished [`merge`] to `base` has written.
+pub fn discard_merge(base: &Path) {
+    let draft = std::path::absolute(Paths::new(base).with(DRAFT)).unwrap_or_default();
+    let prefix = [draft.as_os_str().as_encoded_bytes(), b"."].concat();
+    let beside = draft.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+    for file in beside.map(|entry| entry.path()).filter(|file| file.as_os_str().as_encoded_bytes().starts_with(&prefix))
+    {
+        let _ = fs::remove_file(file);
+    }
 }
 
 fn remove_old(paths: &Paths) -> Result<()> {
@@ -66,16 +78,14 @@ fn remove_old(paths: &Paths) -> Result<()> {
 
 /// A shell pattern may name several files of one trace, which goes in once.
 fn open_inputs(inputs: &[PathBuf], output: &Paths) -> Result<Vec<Trace>> {
-    let identity =
-        |paths: &Paths| fs::canonicalize(paths.master()).or_else(|_| fs::canonicalize(paths.definitions())).ok();
     let mut seen = std::collections::HashSet::new();
     let mut traces = Vec::new();
     for input in inputs {
         let paths = locate(input)?;
-        if identity(&paths) == identity(output) {
+        if identity(paths.base()) == identity(output.base()) {
             return Err(Error::about(input, "this is both an input and the output; choose another base"));
         }
-        if seen.insert(identity(&paths)) {
+        if seen.insert(identity(paths.base())) {
             traces.push(Trace::at(&paths)?);
         }
     }
@@ -223,7 +233,8 @@ impl<'a> Output<'a> {
         self.lanes.push(Vec::new());
         let id = self.lanes.len() as u32;
         let path = self.paths.events(id);
-        StreamEntry::note(id, writer, false).write(&mut self.definitions);
+        let is_volatile = stream.writer.is_some_and(|writer| trace.writers[&writer].volatile);
+        StreamEntry::note(id, writer, is_volatile).write(&mut self.definitions);
         let lead_ns = trace.zero_epoch_ns().map_or(0, |zero| zero.abs_diff(self.header.zero_epoch_ns));
         let mut copier = Copier {
             trace,
@@ -270,7 +281,7 @@ struct Copier<'a, 'o> {
     file: File,
     text: Vec<u8>,
     written: io::Result<u64>,
-    tags: [Vec<Option<Tag>>; 5],
+    tags: [Vec<Option<Tag>>; Kind::ALL.len()],
     position: Option<(u64, Tag)>,
 }
 

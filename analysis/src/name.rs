@@ -1,5 +1,6 @@
 //! Text from a trace, which may be any bytes.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -60,4 +61,11 @@ impl Serialize for Name {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
+}
+
+/// The first few, for a message.
+pub(crate) fn choices(names: &BTreeSet<&Name>) -> String {
+    const SHOWN: usize = 20;
+    let more = (names.len() > SHOWN).then(|| format!("and {} more", names.len() - SHOWN));
+    Vec::from_iter(names.iter().take(SHOWN).map(|name| name.quoted()).chain(more)).join(", ")
 }

@@ -25,6 +25,8 @@ pub struct Recovery {
     pub completed: usize,
     /// The faults in files that it mended. What those files had lost stays lost.
     pub mended: Vec<String>,
+    /// The faults that it leaves as they are.
+    pub unmended: Vec<String>,
 }
 
 fn journal(base: &Path) -> Option<Journal> {
@@ -55,8 +57,11 @@ pub fn recover(given: &Path, force: bool) -> Result<Recovery> {
     if trace.streams.is_empty() {
         return Err(Error::about(given, "its program died while opening it, so there is nothing to recover"));
     }
-    if trace.definitions.journal.is_settled(&paths) && Faults::of(&trace)?.is_empty() {
-        return Ok(Recovery::default());
+    if trace.definitions.journal.is_settled(&paths) {
+        let faults = Faults::of(&trace)?;
+        if !faults.has_mendable() {
+            return Ok(Recovery { unmended: faults.unmended, ..Recovery::default() });
+        }
     }
     if trace.definitions.lacks_last_newline && !is_running(paths.base()) {
         add_newline(&paths.definitions())?;
@@ -79,7 +84,7 @@ pub fn recover(given: &Path, force: bool) -> Result<Recovery> {
         );
         return Err(Error::about(given, cause));
     }
-    Ok(Recovery { completed: recovered.completed, mended: mend(&mut locked, &Trace::at(&paths)?)? })
+    Ok(Recovery { completed: recovered.completed, ..mend(&mut locked, &Trace::at(&paths)?)? })
 }
 
 /// The calls that a stream leaves open, innermost first, as lane and phase ids.
@@ -106,6 +111,7 @@ struct Faults<'a> {
     definitions_are_cut: bool,
     master: Option<String>,
     lack_last_newline: Vec<PathBuf>,
+    unmended: Vec<String>,
 }
 
 impl<'a> Faults<'a> {
@@ -119,13 +125,13 @@ impl<'a> Faults<'a> {
             let mut open = OpenCalls::default();
             let walked = walk(trace, stream, &mut open)?;
             let listed = stream.lanes.iter().filter(|&&id| trace.definition(stream, Kind::Lane, id).is_none());
-            let undefined =
-                walked.tables.undefined().map(|(kind, id, _)| (kind, id)).chain(listed.map(|&id| (Kind::Lane, id)));
+            let undefined = walked.tables.undefined().chain(listed.map(|&id| (Kind::Lane, id)));
             for (kind, id) in undefined.filter(|&(kind, id)| defined.insert((kind as usize, id))) {
                 definitions::named(kind, id, format!("{} {id}", kind.noun()).as_bytes(), &mut faults.definitions);
             }
             lanes.push((stream.id, &stream.lanes[..]));
             faults.lack_last_newline.extend(walked.lacks_last_newline.then(|| trace.paths.events(stream.id)));
+            faults.unmended.extend(walked.damage.iter().skip(walked.is_cut.into()).cloned());
             if walked.is_cut {
                 faults.cut_streams.push((
                     stream,
@@ -144,12 +150,12 @@ impl<'a> Faults<'a> {
         Ok(faults)
     }
 
-    fn is_empty(&self) -> bool {
-        let has_bad_definitions = self.definitions_are_cut || !self.definitions.is_empty();
-        !has_bad_definitions
-            && self.cut_streams.is_empty()
-            && self.master.is_none()
-            && self.lack_last_newline.is_empty()
+    fn has_mendable(&self) -> bool {
+        self.definitions_are_cut
+            || !self.definitions.is_empty()
+            || !self.cut_streams.is_empty()
+            || self.master.is_some()
+            || !self.lack_last_newline.is_empty()
     }
 }
 
@@ -157,8 +163,9 @@ fn add_newline(path: &Path) -> Result<()> {
     Ok(OpenOptions::new().append(true).open(path).and_then(|mut file| file.write_all(b"\n")).on("write", path)?)
 }
 
-fn mend(locked: &mut Locked<'_>, trace: &Trace) -> Result<Vec<String>> {
-    let Faults { cut_streams, mut definitions, definitions_are_cut, master, lack_last_newline } = Faults::of(trace)?;
+fn mend(locked: &mut Locked<'_>, trace: &Trace) -> Result<Recovery> {
+    let Faults { cut_streams, mut definitions, definitions_are_cut, master, lack_last_newline, unmended } =
+        Faults::of(trace)?;
     lack_last_newline.iter().try_for_each(|path| add_newline(path))?;
     let mut mended = Vec::new();
     if definitions_are_cut || !definitions.is_empty() {
@@ -177,7 +184,7 @@ fn mend(locked: &mut Locked<'_>, trace: &Trace) -> Result<Vec<String>> {
         fs::write(&path, master).on("write", &path)?;
         mended.push(format!("{} is cut short", path.display()));
     }
-    Ok(mended)
+    Ok(Recovery { mended, unmended, completed: 0 })
 }
 
 /// Drops a half-written line and ends the open calls. Returns the file's new length.

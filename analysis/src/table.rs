@@ -22,7 +22,7 @@ struct Table<'a> {
 pub struct Tables<'a> {
     trace: &'a Trace,
     stream: &'a Stream,
-    tables: [Table<'a>; 5],
+    tables: [Table<'a>; Kind::ALL.len()],
     /// The number of each pair of lane and phase. Few of all possible pairs may occur.
     pub cells: HashMap<(usize, usize), usize>,
 }
@@ -83,12 +83,12 @@ impl<'a> Tables<'a> {
         self.trace.location(self.stream, self.tables[Kind::Phase as usize].entries[phase].2?)
     }
 
-    /// What the stream uses and nothing defines, with the names made up for it.
-    pub fn undefined(&self) -> impl Iterator<Item = (Kind, u32, &Name)> {
+    /// What the stream uses and nothing defines.
+    pub fn undefined(&self) -> impl Iterator<Item = (Kind, u32)> {
         // OTF does not require keys to be defined.
         [Kind::Phase, Kind::Lane, Kind::Counter].into_iter().flat_map(|kind| {
             let entries = self.tables[kind as usize].entries.iter();
-            entries.filter(|entry| entry.2.is_none()).map(move |entry| (kind, entry.0, &entry.1))
+            entries.filter(|entry| entry.2.is_none()).map(move |entry| (kind, entry.0))
         })
     }
 }

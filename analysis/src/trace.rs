@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::thread;
+use std::time::{Duration, SystemTime};
 
 use ppamltracer_core::store::definitions::Kind;
 use ppamltracer_core::store::{Ending, FORMAT, Journal, OnFile, Paths, StreamView, WriterEntry, parse_master};
@@ -176,6 +177,32 @@ impl Trace {
     /// What every file's name starts with.
     pub fn base(&self) -> &Path {
         self.paths.base()
+    }
+
+    /// Whether another run has taken this trace's place since it was opened, so that reading it
+    /// again would give nonsense.
+    pub fn is_replaced(&self) -> bool {
+        let id = |trace: &Trace| trace.definitions.journal.trace.as_ref().map(|entry| entry.id);
+        !Trace::at(&self.paths).is_ok_and(|now| id(&now) == id(self))
+    }
+
+    /// When its first writer opened it, or for another program's trace, when it was last written.
+    pub fn started(&self) -> Option<SystemTime> {
+        let since_1970 =
+            |zero: i64| Some(Duration::from_nanos(self.to_ns(self.first_tick().ok()?).checked_add_signed(zero)?));
+        match self.zero_epoch_ns() {
+            Some(zero) => SystemTime::UNIX_EPOCH.checked_add(since_1970(zero)?),
+            None => self.paths.master().metadata().and_then(|file| file.modified()).ok(),
+        }
+    }
+
+    /// Tick 0 in nanoseconds since 1970. Traces from other programs do not say.
+    pub fn zero_epoch_ns(&self) -> Option<i64> {
+        self.definitions.journal.trace.as_ref().map(|trace| trace.zero_epoch_ns)
+    }
+
+    pub(crate) fn lost_events(&self) -> u64 {
+        self.writers.values().fold(0, |sum, writer| sum.saturating_add(writer.entry.lost))
     }
 
     /// How far the current pass over the events has come. Another thread may watch it.

@@ -129,3 +129,29 @@ fn the_stop_of_a_start_that_got_no_lane_ends_no_other_call() {
     assert!(tracer.close().unwrap_err().to_string().starts_with("198 events were lost"));
     assert!(matches!(&calls(&folder)[..], [call] if call.unfinished));
 }
+
+#[test]
+fn a_start_that_got_no_lane_and_no_stop_harms_no_later_call() {
+    let (folder, tracer) = open();
+    let phase = tracer.phase("work").unwrap();
+    let [definitions, aside] = ["t.0.def", "aside"].map(|name| folder.path().join(name));
+    (0..100).for_each(|task| phase.on_task(task).start().unwrap());
+    fs::rename(&definitions, &aside).unwrap();
+    (100..200).for_each(|task| assert!(phase.on_task(task).start().is_err()));
+    fs::rename(&aside, &definitions).unwrap();
+    (200..300).for_each(|task| phase.on_task(task).stop().unwrap());
+    assert!(tracer.close().unwrap_err().to_string().starts_with("100 events were lost"));
+}
+
+#[test]
+fn closing_lists_a_lane_that_could_not_be_listed_before() {
+    let (folder, tracer) = open();
+    let [master, aside] = ["t.otf", "aside"].map(|name| folder.path().join(name));
+    fs::rename(&master, &aside).unwrap();
+    fs::create_dir(&master).unwrap();
+    assert!(tracer.name_lane("other").is_err());
+    fs::remove_dir(&master).unwrap();
+    fs::rename(&aside, &master).unwrap();
+    tracer.close().unwrap();
+    assert_eq!(fs::read_to_string(&master).unwrap().trim(), "1:1,2");
+}

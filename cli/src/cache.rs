@@ -30,18 +30,10 @@ fn difference(files: &[PathBuf]) -> Result<Profile> {
 
 /// Finds mistakes before a long run does.
 fn check(cache: &Cache) -> Result<()> {
-    if let Some(page) = &cache.source.output {
-        destination::check_page(page)?;
-        let is_page = |file: &PathBuf| {
-            file == page || page.canonicalize().is_ok_and(|page| file.canonicalize().ok() == Some(page))
-        };
-        if cache.profiles.iter().chain(&cache.sources).chain(&cache.measuring.save).any(is_page) {
-            return Err(format!(
-                "{}: the page would replace a profile or a source; choose another name",
-                page.display()
-            )
-            .into());
-        }
+    let (page, save) = (cache.source.output.as_deref(), cache.measuring.save.as_deref());
+    page.map(destination::check_page).transpose()?;
+    if save.is_some_and(|save| destination::is_stdout(save) || page == Some(save)) {
+        return Err(usage("--save takes a file of its own"));
     }
     match &cache.sort {
         Some(key) if cache.run && !callgrind::SORT_KEYS.contains(&key.as_str()) => {

@@ -1,7 +1,7 @@
 //! Where `-o` leads. A file is replaced only once the new one is whole.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -33,7 +33,29 @@ pub fn check_page(path: &Path) -> Result<()> {
     {
         return Err(usage("-o takes the name of an HTML file; redirect standard output to save the rest"));
     }
-    check(path)
+    check(path)?;
+    if holds_other_work(path) {
+        return Err(
+            format!("{}: the page would replace a file that is no page; choose another name", path.display()).into()
+        );
+    }
+    Ok(())
+}
+
+/// Such as a source or a profile, named by mistake.
+fn holds_other_work(path: &Path) -> bool {
+    const START: &[u8] = b"<!doctype html";
+    let is_named_as_page = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("html"));
+    if is_named_as_page || is_descriptor(path) || !path.is_file() {
+        return false;
+    }
+    let mut start = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(START.len() as u64).read_to_end(&mut start));
+    !START.starts_with(&start.to_ascii_lowercase())
+}
+
+fn is_descriptor(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|prefix| path.starts_with(prefix))
 }
 
 /// Where symbolic links lead, even if nothing is there yet.
@@ -55,8 +77,7 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(
     let failure = |cause: io::Error| format!("cannot write {}: {cause}", path.display());
     let old = fs::metadata(path).ok();
     // Renaming would replace a device, or detach a file that the shell has opened for us.
-    if old.as_ref().is_some_and(|old| !old.is_file()) || path.starts_with("/dev/fd") || path == Path::new("/dev/stdout")
-    {
+    if old.as_ref().is_some_and(|old| !old.is_file()) || is_descriptor(path) {
         return write_stream(File::options().append(true).open(path).map_err(failure)?, fill);
     }
     let target = followed(path);

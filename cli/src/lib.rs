@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod bench;
 mod cache;
 mod callgrind;
 mod compare;
@@ -58,7 +59,7 @@ fn execute(command: Command) -> Result<u8> {
         Command::Report { trace, output, part } => read::report(&trace, &part, output.as_deref())?,
         Command::Export(export) => read::export(&export)?,
         Command::Compare { before, after, judging } => return compare::compare(&before, &after, &judging),
-        Command::Bench(bench) => return compare::bench(&bench),
+        Command::Bench(bench) => return bench::bench(&bench),
         Command::Cache(arguments) => return cache::cache(&arguments),
         Command::Annotate { trace, sources, view } => read::annotate(&trace, &sources, &view)?,
         Command::Completions { shell } => {
@@ -73,7 +74,8 @@ fn execute(command: Command) -> Result<u8> {
         Command::Run(run) => return run::run(&run),
         Command::Recover { trace, force } => recover(&trace, force)?,
         Command::Merge { traces, output } => {
-            let merged = progress::waiting("merging", || analysis::merge(&traces, &output))?;
+            let merge = || progress::waiting("merging", || analysis::merge(&traces, &output));
+            let merged = signals::cleaning_up(|| analysis::discard_merge(&output), merge)?;
             merged.warnings.iter().for_each(|warning| output::warning(warning));
             let (traces, streams) = (counted(merged.traces as u64, "trace"), counted(merged.streams as u64, "stream"));
             output::sentence(&format!("Merged {traces} ({streams}) into {}", output.display()))?;
@@ -90,5 +92,10 @@ fn recover(trace: &Path, force: bool) -> Result<()> {
         1 => "Completed the events of 1 process that had not closed it. ".to_owned(),
         many => format!("Completed the events of {many} processes that had not closed it. "),
     };
-    output::sentence(&format!("{done}{} is ready for other OTF tools.", trace.display()))
+    recovery.unmended.iter().for_each(|fault| output::warning(fault));
+    let state = match recovery.unmended[..] {
+        [] => "is ready for other OTF tools",
+        _ => "has faults that cannot be mended, and other OTF tools may misread it",
+    };
+    output::sentence(&format!("{done}{} {state}.", trace.display()))
 }

@@ -12,11 +12,9 @@ use crate::{Result, destination, output, progress, render, usage};
 const REPORT_BLOCKS: usize = 150_000;
 
 fn open(trace: &Path, part: &Part) -> Result<Trace> {
-    if part.to.is_some_and(|to| to <= part.from.unwrap_or(0)) {
-        return Err(usage("--to must be later than --from"));
-    }
+    let selection = part.selection()?;
     let mut trace = Trace::open(trace)?;
-    trace.narrow(part.selection())?;
+    trace.narrow(selection)?;
     Ok(trace)
 }
 
@@ -37,6 +35,7 @@ pub fn summarise(trace: &Path, view: &View) -> Result<()> {
 }
 
 pub fn report(trace: &Path, part: &Part, file: Option<&Path>) -> Result<()> {
+    file.filter(|file| !destination::is_stdout(file)).map(destination::check_page).transpose()?;
     let trace = open(trace, part)?;
     let mut beside = trace.base().as_os_str().to_owned();
     beside.push(".html");

@@ -15,6 +15,8 @@ pub const NO_TRACE_REMEDY: &str = "unless it failed to open one, it must take it
                                    and PPAMLTRACER_ENABLED must not be 0";
 
 pub fn run(run: &Run) -> Result<u8> {
+    // A mistake there should not cost a run.
+    run.view.part.selection()?;
     let from_env = env::var_os(variable::BASE).filter(|base| !base.is_empty()).map(PathBuf::from);
     let base = run.output.clone().or(from_env).unwrap_or_else(|| "trace".into());
     let mut command = Command::new(&run.command[0]);

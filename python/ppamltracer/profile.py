@@ -14,6 +14,8 @@ from ._errors import InvalidArgumentError, ReadError
 from ._text import encode
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     import pandas
 
     from ._text import Path, Text
@@ -118,6 +120,9 @@ class Profile:
 
     def __contains__(self, phase: str) -> bool:
         return phase in self.phases
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.phases)
 
     def calls(self) -> list[Call]:
         """Every call, in the order of their starts. This reads the files again, into memory."""

@@ -25,6 +25,7 @@ def test_a_profile_has_the_commands_figures(traced):
     profile = load(Path("."), by="depth")
     assert [vars(phase) for phase in profile.phases.values()] == summary()["phases"]
     assert profile.complete and profile.unmatched_stops == 1 and "outer" in profile
+    assert list(profile) == list(profile.phases)
     assert profile.lanes["main"]["outer"].total_ns == profile["outer"].total_ns
     assert "unmatched_stops" in [warning.kind for warning in profile.warnings]
     assert str(profile).startswith(run("ppamltracer", "summary", "t", "--by", "depth").stdout)

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Datum, Entry, Exit, Observer, Piece};
 use crate::error::{Error, Result};
-use crate::name::Name;
+use crate::name::{Name, choices};
 use crate::table::{Tables, slot};
 use crate::trace::Trace;
 
@@ -63,10 +63,7 @@ impl Trace {
         let phases: BTreeSet<&Name> = all.filter(|(id, _)| id.0 == Kind::Phase).map(|(_, phase)| &phase.name).collect();
         let found = phases.get(wanted).or_else(|| phases.iter().find(|name| name.to_string() == wanted.to_string()));
         found.map(|&name| name.clone()).ok_or_else(|| {
-            const SHOWN: usize = 20;
-            let more = (phases.len() > SHOWN).then(|| format!("and {} more", phases.len() - SHOWN));
-            let choices: Vec<String> = phases.iter().take(SHOWN).map(|name| name.quoted()).chain(more).collect();
-            Error::about(self.base(), format!("no phase is named {}; it has {}", wanted.quoted(), choices.join(", ")))
+            Error::about(self.base(), format!("no phase is named {}; it has {}", wanted.quoted(), choices(&phases)))
         })
     }
 }

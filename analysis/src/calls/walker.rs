@@ -196,8 +196,8 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
         }
     }
 
-    /// `false` if the token needs more than the few steps here. None of them calls a function, so
-    /// the walker's state can stay in registers.
+    /// `false` if the token needs more than the few steps here. With the summary's observer they
+    /// all inline, so the walker's state can stay in registers.
     #[inline(always)]
     fn try_take(&mut self, token: &Token) -> bool {
         self.advance(token.tick);
@@ -261,7 +261,7 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
 impl<O: Observer> Events for Walker<'_, '_, O> {
     #[inline(never)]
     fn take_usual<'t>(&mut self, tokens: &'t [Token]) -> &'t [Token] {
-        if self.is_annotated {
+        if self.is_annotated || !self.current.suspended.is_empty() {
             return tokens;
         }
         let mut rest = tokens;

@@ -38,7 +38,7 @@ struct Writer<'a, 'o> {
     /// The last thread id given out. Viewers take thread 1 for the process's main thread.
     threads: &'a mut u64,
     ids: Vec<Option<u64>>,
-    names: [Vec<Option<String>>; 5],
+    names: [Vec<Option<String>>; Kind::ALL.len()],
     written: Result<()>,
 }
 

@@ -260,9 +260,11 @@ impl Tokeniser<'_> {
             return Some(len);
         }
         let (tick, len) = number_to_line_end(window, 0).filter(|_| HEX[usize::from(window[0])] < 16)?;
-        let needs_check = self.tick == 0 || tick < self.tick;
-        self.tick = tick;
-        if needs_check {
+        // The full parser counts a step backwards, and must first hear of the time before it.
+        if tick < self.tick {
+            return None;
+        }
+        if std::mem::replace(&mut self.tick, tick) == 0 {
             self.push(What::Time, 0);
         }
         let digits = window[..len].trim_ascii_end().len();

@@ -10,7 +10,7 @@ use super::bins::{Bins, Census, Class, Number};
 use super::distribution::{Distribution, Durations};
 use crate::calls::{Datum, Entry, Exit, Observer, Piece, Values, walk};
 use crate::error::{Error, Result};
-use crate::name::Name;
+use crate::name::{Name, choices};
 use crate::table::{Tables, slot};
 use crate::trace::Trace;
 
@@ -169,6 +169,6 @@ fn no_such_key(trace: &Trace, key: &Name) -> Error {
     let keys = trace.definitions.named.iter().filter(|((kind, _), _)| *kind == Kind::Key).map(|(_, key)| &key.name);
     let others: BTreeSet<&Name> =
         keys.filter(|name| *name != key && !name.as_bytes().starts_with(b"ppamltracer.")).collect();
-    let choices: Vec<String> = others.into_iter().take(20).map(Name::quoted).chain(["\"lane\"".to_owned()]).collect();
-    Error::about(trace.base(), format!("no call has a value named {}; try {}", key.quoted(), choices.join(", ")))
+    let keys = if others.is_empty() { String::new() } else { choices(&others) + ", " };
+    Error::about(trace.base(), format!("no call has a value named {}; try {keys}\"lane\"", key.quoted()))
 }

@@ -151,7 +151,7 @@ impl Summary {
             wall_ns: trace.to_ns(span.1 - span.0),
             complete: !warnings.iter().any(|warning| warning.kind.means_incomplete()),
             unmatched_stops: tally.unmatched.values().sum(),
-            lost_events: trace.writers.values().fold(0, |sum, writer| sum.saturating_add(writer.entry.lost)),
+            lost_events: trace.lost_events(),
             lane_count: lanes.len(),
             counters: tally.counter_rows(),
             tree: tree_levels.map(|_| tally.tree.roots(trace)),

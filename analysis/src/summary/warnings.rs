@@ -135,7 +135,7 @@ fn did_not_close(trace: &Trace, writers: &[(&u32, &Writer)]) -> Option<String> {
 }
 
 fn lost(trace: &Trace) -> Option<String> {
-    let lost = trace.writers.values().fold(0, |sum: u64, writer| sum.saturating_add(writer.entry.lost));
+    let lost = trace.lost_events();
     let remedy = "closing the tracer gave the cause; usually the disk was full: free space, or trace to another folder";
     (lost > 0).then(|| format!("{} could not be recorded, so the figures are too low; {remedy}", count(lost, "event")))
 }

@@ -19,7 +19,7 @@ pub struct Cache {
     #[arg(long, requires = "command")]
     pub run: bool,
     /// Show the second profile less the first, by function
-    #[arg(long, conflicts_with_all = ["run", "sources"])]
+    #[arg(long, conflicts_with_all = ["run", "sources", "map", "context"])]
     pub diff: bool,
     /// Annotate these files whole [default: the hottest lines of the hottest files]
     #[arg(long = "source", num_args = 1.., value_name = "FILE")]

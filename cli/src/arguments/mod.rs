@@ -145,21 +145,24 @@ impl View {
 pub struct Part {
     /// Leave out what is before this time from the trace's start, such as 1.5s or 200ms
     #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
-    pub from: Option<u64>,
+    from: Option<u64>,
     /// Leave out what is after this time
     #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
-    pub to: Option<u64>,
+    to: Option<u64>,
     /// Keep only this phase; may be repeated
     #[arg(long, value_name = "NAME")]
     phase: Vec<OsString>,
 }
 
 impl Part {
-    pub fn selection(&self) -> Selection {
+    pub fn selection(&self) -> crate::Result<Selection> {
+        if self.to.is_some_and(|to| to <= self.from.unwrap_or(0)) {
+            return Err(crate::usage("--to must be later than --from"));
+        }
         let mut selection = Selection::default();
         (selection.from_ns, selection.to_ns) = (self.from, self.to);
         selection.phases = self.phase.iter().map(|name| Name::new(name.as_bytes())).collect();
-        selection
+        Ok(selection)
     }
 }
 

@@ -202,6 +202,8 @@ impl Member {
         let lost = (lost > 0).then(|| WriterEntry::lost_note(self.writer, lost));
         match outcome {
             Outcome::Finished(seals) => {
+                // If this fails, readers report the master file, and `recover` mends it.
+                let _ = locked.restore_master();
                 locked.end_writer(self.writer, Ending::Closed, seals.into_iter().chain(lost))?;
             }
             Outcome::Stuck => locked.complete(self.writer, Some(Death::now(self.entry.pid)), Ending::Closed)?,

@@ -82,7 +82,7 @@ impl Seat {
     }
 
     pub fn start(&self, phase: Tag, values: impl Values) -> Result<()> {
-        self.with_lane(None, |stream, lane| stream.start_nested(lane, phase, values))
+        self.with_lane(None, |stream, lane| stream.start_nested(stream.tenant(), lane, phase, values))
     }
 
     pub fn stop(&self, phase: Tag, values: impl Values) -> Result<()> {

@@ -1,5 +1,6 @@
 //! One events file being written. Whatever the calls, its text is well nested and in time order.
 
+use std::collections::VecDeque;
 use std::mem;
 
 use super::buffer::Draft;
@@ -8,6 +9,8 @@ use super::text::{self, Text};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::encode::{self, Mark, Tag};
 use crate::value::Values;
+
+const MAX_LANELESS_STARTS: usize = 1024;
 
 pub struct Stream {
     pub text: Text,
@@ -18,14 +21,14 @@ pub struct Stream {
     /// Once a drain has failed, the buffer stays full and every later event is lost. Resuming
     /// would pair stops with the wrong starts.
     failure: Option<Error>,
-    /// Starts that were lost for want of a lane, and whose stops are still to come.
-    laneless_starts: u64,
+    /// The latest starts that were lost for want of a lane. Their stops may or may not come.
+    laneless_starts: VecDeque<(Caller, Tag)>,
     pub id: u32,
 }
 
 impl Stream {
     pub fn new(id: u32, text: Text, lanes: Lanes) -> Self {
-        Self { text, lanes, home: None, tenants: 0, failure: None, laneless_starts: 0, id }
+        Self { text, lanes, home: None, tenants: 0, failure: None, laneless_starts: VecDeque::new(), id }
     }
 
     /// Takes the owner's calls back from the hot path for the length of `act`. On a stream that a
@@ -73,9 +76,12 @@ impl Stream {
     }
 
     /// As [`Stream::start`], for a thread or a task, which may have failed to get its lane.
-    pub fn start_nested(&mut self, lane: Result<usize>, phase: Tag, values: impl Values) -> Result<()> {
-        let lane = lane.inspect_err(|_| self.laneless_starts += 1)?;
-        self.start(lane, phase, values)
+    pub fn start_nested(&mut self, caller: Caller, lane: Result<usize>, phase: Tag, values: impl Values) -> Result<()> {
+        if lane.is_err() {
+            self.laneless_starts.truncate(MAX_LANELESS_STARTS - 1);
+            self.laneless_starts.push_front((caller, phase));
+        }
+        self.start(lane?, phase, values)
     }
 
     /// A drain comes before the clock is read, so that it is not charged to the call.
@@ -121,14 +127,14 @@ impl Stream {
         if lane.map_or(Ok(false), |lane| self.stop_on(lane, phase, tick, values))? {
             return Ok(true);
         }
-        match self.lanes.latest_open(phase, |holder| holder == Holder::LeftBy(caller)) {
-            Some((_, lane)) => self.stop_on(lane, phase, tick, values),
-            None if self.laneless_starts > 0 => {
-                self.laneless_starts -= 1;
-                Err(Error::new(ErrorKind::Record, "the call's start was lost, because it could not be given a lane"))
-            }
-            None => Ok(false),
+        if let Some((_, lane)) = self.lanes.latest_open(phase, |holder| holder == Holder::LeftBy(caller)) {
+            return self.stop_on(lane, phase, tick, values);
         }
+        let Some(lost) = self.laneless_starts.iter().position(|&start| start == (caller, phase)) else {
+            return Ok(false);
+        };
+        self.laneless_starts.remove(lost);
+        Err(Error::new(ErrorKind::Record, "the call's start was lost, because it could not be given a lane"))
     }
 
     /// Stops a lane's latest call of a phase at `tick`. `false` if it has none.

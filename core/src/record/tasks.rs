@@ -123,7 +123,7 @@ impl Recorder {
         self.with_task_stream(Spread::of(task), |stream| {
             let id = stream.id;
             let lane = stream.lanes.for_task(task, || self.define_lane(id, Role::Task, None));
-            stream.start_nested(lane, phase, values)
+            stream.start_nested(Caller::Task(task), lane, phase, values)
         })
     }
 

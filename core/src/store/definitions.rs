@@ -24,7 +24,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(crate) const ALL: [Kind; 5] = [Kind::Phase, Kind::Lane, Kind::Key, Kind::Counter, Kind::File];
+    /// Every kind, in the order of their numbers.
+    pub const ALL: [Kind; 5] = [Kind::Phase, Kind::Lane, Kind::Key, Kind::Counter, Kind::File];
 
     fn keyword(self) -> &'static str {
         match self {

@@ -148,8 +148,8 @@ impl Locked<'_> {
         Ok(fs::metadata(&path).on("read", &path)?.len())
     }
 
-    /// A writer can die between defining a lane and listing it.
-    fn restore_master(&self) -> FileResult<()> {
+    /// A writer can die, or fail, between defining a lane and listing it.
+    pub(crate) fn restore_master(&self) -> FileResult<()> {
         let path = self.paths().master();
         let found = fs::read(&path).unwrap_or_default();
         let mut streams = parse_master(files::whole_lines(&found)).0;

@@ -155,7 +155,7 @@ flushTracer = onOneThread . check OTFWriterCloseFailure . C.tracerFlush
 withLane :: TracerHandle -> String -> IO a -> IO a
 withLane tracer name action = do
   task <- currentTask
-  let rename = check OTFPhaseDefinitionFailure . C.tracerNameTask tracer task
+  let rename = onOneThread . check OTFPhaseDefinitionFailure . C.tracerNameTask tracer task
   bracket_ (withName name rename) (rename nullPtr) action
 
 -- | Supplies the phase of this name, located at the caller. This does not time anything.

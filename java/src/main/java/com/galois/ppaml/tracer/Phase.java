@@ -133,7 +133,8 @@ public final class Phase implements AutoCloseable {
         try {
             // Cancelling the stage that we return must not skip the one that ends the call.
             return work.get().whenComplete((result, failure) -> endUnlessClosed(call)).thenApply(result -> result);
-        } catch (RuntimeException | Error failure) {
+        } catch (Throwable failure) {
+            // Other JVM languages throw checked exceptions without declaring them.
             endUnlessClosed(call);
             throw failure;
         }

@@ -37,12 +37,16 @@ class TracerTest {
             try (Span call = phase.running(Values.of("n", 10))) {
                 call.end(Values.of("n", 11));
             }
-            assertThrows(ArithmeticException.class, () -> phase.runAsync(() -> {
-                throw new ArithmeticException();
-            }));
+            assertThrows(IOException.class, () -> phase.runAsync(() -> throwUndeclared(new IOException())));
         }
         assertEquals("E1 L1 E1 L1 K4Y7Va E1 K4Y7Vb L1", lines("t.1.events", "[ELKN].*"));
         assertEquals("E1 L1", lines("t.2.events", "[ELKN].*"));
+    }
+
+    /** As Scala and Kotlin do. */
+    @SuppressWarnings("unchecked")
+    private static <T, E extends Throwable> T throwUndeclared(Throwable failure) throws E {
+        throw (E) failure;
     }
 
     @Test
