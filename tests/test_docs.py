@@ -17,7 +17,7 @@ def blocks(page):
 def follow(page, runnable):
     for language, text in blocks(page):
         if language == runnable:
-            assert "error" not in run("bash", "-euc", text, timeout=600).stderr
+            assert not re.search("error|wrote no trace", run("bash", "-euc", text, timeout=600).stderr)
         elif language not in ("sh", "sh slow", "shell", "text", "rust"):
             Path(re.match(r"(?:/\*|//|#|--) (\S+)", text)[1]).write_text(text)
 
@@ -30,6 +30,7 @@ def pages_with(runnable, marks=()):
 @pytest.mark.parametrize(("page", "runnable"), pages_with("sh") + pages_with("sh slow", pytest.mark.slow))
 def test_examples_run(page, runnable, monkeypatch):
     monkeypatch.delenv("PPAMLTRACER_TRACE_BASE")
+    monkeypatch.setenv("CLONE", str(ROOT))
     for each in dict.fromkeys([README, page]):
         follow(each, runnable)
 

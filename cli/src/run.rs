@@ -11,8 +11,8 @@ use crate::read::summarise;
 use crate::supervise::Supervisor;
 use crate::{FAILURE, Result, output};
 
-pub const NO_TRACE_REMEDY: &str = "unless it failed to open one, it must take its base from PPAMLTRACER_TRACE_BASE, \
-                                   and PPAMLTRACER_ENABLED must not be 0";
+pub const NO_TRACE_REMEDY: &str = "open its tracer without a base (in C, with ppaml_tracer_init_from_env), \
+                                   and check that the opening succeeds and that PPAMLTRACER_ENABLED is not 0";
 
 pub fn run(run: &Run) -> Result<u8> {
     // A mistake there should not cost a run.

@@ -34,6 +34,7 @@ pub fn counted(number: u64, noun: &str) -> String {
 /// About five significant digits.
 pub fn number(value: f64) -> String {
     match value.abs() {
+        0.0 => "0".to_owned(),
         size if !size.is_finite() || (value.fract() == 0.0 && size < 1e10) => value.to_string(),
         size if !(1e-3..1e10).contains(&size) => format!("{value:.3e}"),
         size => format!("{value:.*}", (4 - size.log10().floor() as i32).max(0) as usize),
