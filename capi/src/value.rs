@@ -40,6 +40,19 @@ pub struct ppaml_value_t {
     text: *const c_char,
 }
 
+/// For a short word, looking at its bytes is quicker than calling `strlen`.
+///
+/// # Safety
+/// As for [`string`].
+#[inline(always)]
+unsafe fn text<'a>(pointer: *const c_char) -> Result<&'a [u8]> {
+    const SHORT: usize = 8;
+    // SAFETY: it is not null, and no byte after the NUL is read.
+    let len = (0..SHORT).find(|&index| !pointer.is_null() && unsafe { *pointer.add(index) } == 0);
+    // SAFETY: those bytes were just read; otherwise the caller's promise is passed on.
+    unsafe { len.map_or_else(|| string(pointer), |len| Ok(std::slice::from_raw_parts(pointer.cast(), len))) }
+}
+
 /// # Safety
 /// `value` is null or valid for reading, and its string outlives `'a`.
 #[inline(always)]
@@ -51,7 +64,7 @@ unsafe fn convert<'a>(value: *const ppaml_value_t) -> Result<Value<'a>> {
         PPAML_VALUE_INT => Ok(key.int(value.integer)),
         PPAML_VALUE_FLOAT => Ok(key.float(value.real)),
         // SAFETY: the caller's promise is passed on.
-        PPAML_VALUE_TEXT => Ok(key.text(unsafe { string(value.text) }?)),
+        PPAML_VALUE_TEXT => Ok(key.text(unsafe { text(value.text) }?)),
         _ => Err(refuse("a value was not made by ppaml_int, ppaml_float or ppaml_text")),
     }
 }
