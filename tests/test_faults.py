@@ -1,5 +1,6 @@
 """Kills, full disks and damaged files."""
 
+import itertools
 import random
 import re
 import shutil
@@ -59,6 +60,17 @@ def test_death_inside_each_write_from_open_to_the_third_drain(driver, shim, perc
             driver("many_calls", 1)
             assert whole().calls == {"a": 1} and files() == THREE_FILES
     assert returned[0] > 50_000
+
+
+def test_a_joiner_that_dies_after_completing_a_dead_writer_leaves_nothing_for_good(driver, shim):
+    fault = {"LD_PRELOAD": shim, "FAULT": "kill", "PERCENT": 0}
+    for first, second in itertools.product(range(1, 7), repeat=2):
+        job = {"run_id": f"{first}-{second}"}
+        driver("many_calls", 1, **job)
+        for write in [first, second]:
+            driver("record_until_killed", code=KILLED, WRITE=write, **fault, **job)
+        run("ppamltracer", "recover", "t")
+        assert all(name.endswith((".otf", ".def", ".events")) for name in files()), (first, second)
 
 
 @pytest.mark.parametrize("percent", [60, 100])

@@ -95,6 +95,8 @@ impl Locked<'_> {
     }
 
     pub(crate) fn complete(&mut self, writer: u32, death: Option<Death>, ending: Ending) -> FileResult<()> {
+        // Once it has ended, nothing says where its unannounced side file could be.
+        self.remove_unannounced();
         let view = self.journal().view(self.paths(), writer)?;
         let seen_to_die = death.and_then(|death| death.tick(self.journal(), &self.journal().writers[&writer]));
         let end = view.last_tick.max(seen_to_die.unwrap_or(0));

@@ -65,9 +65,10 @@ impl Journal {
         self.unended().into_iter().any(|writer| self.is_alive(paths, writer))
     }
 
-    /// Whether every writer has ended, and the last of them lived to remove its side files.
+    /// Whether every writer has ended, and none died between a note and the files that go with it.
     pub fn is_settled(&self, paths: &Paths) -> bool {
-        self.unended().is_empty() && !self.last_ended.is_some_and(|writer| paths.writer_lock(writer).exists())
+        self.unended().is_empty()
+            && !self.last_ended.into_iter().chain([self.next_writer()]).any(|writer| paths.writer_lock(writer).exists())
     }
 
     pub(crate) fn side_path(&self, paths: &Paths, stream: u32) -> PathBuf {
