@@ -3,6 +3,8 @@
 
 #include <ppaml/tracer.h>
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static ppaml_tracer_t tracer;
 static ppaml_phase_t step;
@@ -39,6 +41,20 @@ static inline void call_with(ppaml_value_t value) {
 static void integers(void) { REPEAT(call_with(ppaml_int(&key, i & 1023))) }
 static void floats(void) { REPEAT(call_with(ppaml_float(&key, i * 0.37))) }
 static void texts(void) { REPEAT(call_with(ppaml_text(&key, i & 1 ? "accept" : "reject"))) }
+
+static void wrong_stops(void) {
+    ppaml_phase_t other;
+    check(ppaml_phase_init(&tracer, &other, "other"));
+    REPEAT(check(ppaml_phase_start(&step)); check(ppaml_phase_stop(&other)))
+}
+
+/* Each call is a process's only one. */
+static void children(void) {
+    REPEAT(if (fork() == 0) {
+        check(ppaml_phase_start(&step) || ppaml_phase_stop(&step) || ppaml_tracer_done(&tracer));
+        _exit(0);
+    } wait(NULL))
+}
 
 static void spin(long turns) {
     for (volatile long turn = 0; turn < turns; turn++) {
@@ -106,6 +122,8 @@ static const struct {
     {"one-task", one_task, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"new-tasks", new_tasks, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"spans", spans, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"wrong-stops", wrong_stops, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"children", children, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"integer", integers, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"float", floats, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"text", texts, PPAML_RESOLUTION_US, PPAML_ENABLED},

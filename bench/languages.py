@@ -71,6 +71,10 @@ def c_rows(built: str, rounds: int) -> list[Row]:
         mebibytes = (peak_kib - cases["empty"].peak_kib) / 16 / 1024
         return at_most(f"Memory per thread, after {calls:,} calls each", Figures(), mebibytes, 1, " MiB")
 
+    def growth(what: str, name: str, count: int) -> Row:
+        few, many = measure({str(n): Case([*program, name], n) for n in [count, 10 * count]}, 2).values()
+        return at_most(f"{what}, among {10 * count:,}", many, many.ns / few.ns, 2, f"× one among {count:,}")
+
     return [
         table.row("Two cycle-counter reads (the floor)", "floor"),
         table.over("**A call**", "plain", "floor", 1.25).toward(table.ratio("plain", "floor"), 1.1),
@@ -89,6 +93,8 @@ def c_rows(built: str, rounds: int) -> list[Row]:
         with_value("A call with a float", "float"),
         with_value("A call with six bytes of text", "text"),
         at_most("Opening, defining a phase and closing", Figures(), table.of["empty"].ns / 1e6, 2, " ms"),
+        growth("A start and a stop of another phase", "wrong-stops", 10_000),
+        growth("A forked child that joins and closes", "children", 300),
         *map(per_thread, [100_000, 3_000_000]),
         table.sampler(f"{built}/sampler"),
     ]

@@ -181,6 +181,14 @@ def test_a_crossed_call_that_ends_where_a_part_starts_is_not_in_it():
     assert summary("t", "--from", "10us").calls == {}
 
 
+@pytest.mark.parametrize("to", ["3us", "5us", "7us"])
+def test_a_crossed_call_that_a_part_cuts_keeps_the_values_of_its_stop(to):
+    events = "0\n*1\nE1\n1\n*1\nE2\nE3\n5\n*1\nK9Y7V1\nL1\n8\n*1\nK9Y7V2\nL2\n9\n*1\nK9Y7V3\nL3\n"
+    write_trace("t", events, more='DK9Y7NM"n"T""\n')
+    rows = run("ppamltracer", "export", "t", "--format", "csv", "--to", to).stdout.splitlines()[1:]
+    assert sorted((row.split(",")[1], row.split(",")[-1]) for row in rows) == [("a", "1"), ("b", "2"), ("c", "3")]
+
+
 def test_a_share_does_not_depend_on_the_phases_chosen():
     write_trace("t", "0\n*1\nE1\n*2\nE2\n64\n*1\nL1\n*2\nL2\n")
     assert "50.0%" in run("ppamltracer", "summary", "t", "--phase", "a").stdout

@@ -45,7 +45,7 @@ def test_death_at_a_random_moment_loses_and_repeats_nothing(driver, kills):
 
 def test_exit_from_a_signal_handler_neither_hangs_nor_loses(driver):
     for delay in range(1, 3000, 150):
-        driver("die", EXIT_NORMALLY, delay, code=None, timeout=30)
+        driver("die", EXIT_NORMALLY, delay, code=4, timeout=30)
         assert_nothing_lost_or_repeated(progress())
 
 
@@ -96,14 +96,17 @@ def test_summary_reads_a_running_program_without_disturbing_it(driver):
 
 def test_summary_never_sees_a_torn_stream_while_buffers_drain(driver):
     seen = [0]
-    with subprocess.Popen([driver.path, "threads", "12", "2", "500000"]) as process:
-        while process.poll() is None:
-            if Path("t.otf").exists():
-                result = summary()
-                assert result["unmatched_stops"] == 0
-                assert not result.warnings("damaged") and not result.warnings("unclosed")
-                seen.append(result.calls.get("a", 0))
-    assert seen == sorted(seen) and summary().calls == {"a": 12_000_000}
+    with subprocess.Popen(
+        [driver.path, "threads_until_told"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        assert process.stdout.readline() == b"ready\n"
+        while len(set(seen)) < 10:
+            result = summary()
+            assert result["unmatched_stops"] == 0 and result.warnings("running")
+            assert not result.warnings("damaged") and not result.warnings("unclosed")
+            seen.append(result.calls.get("a", 0))
+        made = int(process.communicate(b"\n")[0])
+    assert seen == sorted(seen) and summary().calls == {"a": made} and made > 200_000
 
 
 def test_flush_lets_other_tools_read_a_running_trace(driver):
@@ -236,8 +239,9 @@ def test_without_mappings_a_run_is_whole_and_a_kill_is_owned_up_to(driver, shim)
     checked()
 
 
-def test_without_locks_one_process_works_and_sharing_is_refused(driver, shim):
-    fault = {"LD_PRELOAD": shim, "FAULT": "no locks", "run_id": "job"}
+@pytest.mark.parametrize("error", [38, 524], ids=["ENOSYS", "Cray DVS"])
+def test_without_locks_one_process_works_and_sharing_is_refused(driver, shim, error):
+    fault = {"LD_PRELOAD": shim, "FAULT": "no locks", "ERRNO": error, "run_id": "job"}
     driver("threads", 1, 2, 5, **fault)
     assert "no file locks" in outcome(driver("carry_on", 1, **fault))[3]
     assert whole().calls == {"a": 10}

@@ -4,7 +4,20 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from support import MS, THREE_FILES, checked, files, limited, otfprint_events, otfprofile, peak_kib, run, summary, whole
+from support import (
+    MS,
+    THREE_FILES,
+    checked,
+    files,
+    limited,
+    otfprint_events,
+    otfprofile,
+    peak_kib,
+    run,
+    summary,
+    whole,
+    write_trace,
+)
 
 SETTINGS = [{}, {"resolution": "ns"}, {"clock": "monotonic"}]
 
@@ -78,6 +91,24 @@ def test_closing_keeps_exactly_the_events_that_succeeded(driver, settings):
         phase = summary().phase("a")
         assert (phase["calls"], phase["unfinished"]) == (started, started - stopped)
     whole()
+
+
+def test_stops_on_other_threads_while_the_tracer_closes_are_never_called_unmatched(driver):
+    for _ in range(40):
+        stopped = int(driver("close_while_others_stop"))
+        result = summary()
+        assert (result["unmatched_stops"], result.phase("a")["unfinished"]) == (
+            max(stopped - 20_000, 0),
+            max(20_000 - stopped, 0),
+        )
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(("count", "on_tasks"), [(1_000_000, 0), (5000, 1)])
+def test_stops_of_the_wrong_phase_pile_up_open_calls_without_harm(driver, count, on_tasks):
+    driver("stop_the_wrong_phase", count, on_tasks)
+    result = summary()
+    assert result["unmatched_stops"] == result.phase("a")["unfinished"] == count
 
 
 def test_misuse_gives_error_codes_and_a_whole_trace(driver):
@@ -168,6 +199,17 @@ def test_calls_beyond_the_depth_limit_are_counted_as_lost(driver):
     result = summary("t", "--tree")
     assert (result.calls, result["lost_events"], result["unmatched_stops"]) == ({"a": 2**20}, 10, 0)
     assert not result["complete"] and result.warnings("lost_events")
+
+
+def test_a_start_beyond_the_depth_limit_takes_no_other_calls_stop(driver):
+    driver("too_deep_and_never_stopped")
+    result = summary()
+    assert (result.calls, result["lost_events"], result.warnings("unfinished")) == ({"a": 2**20, "b": 1}, 1, "")
+
+
+def test_one_short_call_is_no_cause_for_a_warning():
+    write_trace("t", "1\n*1\nE1\nL1\n")
+    assert summary()["warnings"] == []
 
 
 @pytest.mark.parametrize("calls", [3_000_000, pytest.param(100_000_000, marks=pytest.mark.slow)])

@@ -70,6 +70,15 @@ def test_any_part_of_an_otf2_archive_is_named(part):
     assert "OTF2 archive" in run("ppamltracer", "summary", part, code=1).stderr
 
 
+def test_another_programs_processes_of_one_name_keep_their_own_rows():
+    write_trace("t", "0\n*1\nE1\n*2\nE1\n1\n*1\nL1\n9\n*2\nL1\n", more='DP1NM"worker"\nDP2NM"worker"\n')
+    run("ppamltracer", "merge", "t", "-o", "merged")
+    for base in ["t", "merged"]:
+        result = summary(base, "--by", "lane")
+        assert result.lane_calls == {"worker (process 1)": 1, "worker (process 2)": 1}
+        assert result["slowest"]["lane"] == "worker (process 2)"
+
+
 def test_a_garbled_time_is_not_taken_for_a_record_to_skip():
     write_trace("t", "10\n*1\nE1\nA0\n*1\nL1\n")
     assert "lines that are not events (1, the first at byte 9)" in summary().warnings("damaged")

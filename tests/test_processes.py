@@ -72,10 +72,10 @@ def test_a_late_child_leaves_a_newer_trace_alone(driver):
     assert whole().calls == {"a": 9}
 
 
-def test_events_in_the_hosts_fork_handlers_are_refused_and_counted(driver):
+def test_events_in_fork_handlers_are_recorded_unless_those_are_older_than_ours(driver):
     driver("fork_handlers", timeout=30)
     result = checked()
-    assert (result.calls, result["lost_events"]) == ({"a": 3}, 3)
+    assert (result.calls, result["lost_events"]) == ({"a": 3, "c": 3}, 3)
 
 
 def test_a_child_that_cannot_join_is_counted_by_its_parent(driver):
@@ -97,6 +97,33 @@ def test_side_files_of_short_children_do_not_pile_up(driver):
     with driver.paused("many_children", 300):
         assert sum(name.endswith(".side") for name in files()) <= 5
     assert whole().calls == {"a": 600} and is_tidy()
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("manner", ["close", "exit", "stay"])
+def test_what_a_process_reads_to_join_does_not_grow_with_the_others(driver, manner):
+    means = []
+    for count in [300, 1200]:
+        driver("children_read", count, ["close", "exit", "stay"].index(manner))
+        means.append(sum(progress()) / count)
+        assert whole().calls == {"a": count} and summary()["lane_count"] == count and is_tidy()
+    assert means[1] < 2 * means[0]
+
+
+def test_names_keep_their_ids_for_processes_that_skip_what_came_before(driver):
+    for number in range(150):
+        driver("names", stdin=f'shared\0own "{number % 100}"\0'.encode(), run_id="job")
+    assert (
+        "ppamltracer index" in Path("t.0.def").read_text() and run("otfprint", "t").stdout.count("DefFunction:") == 104
+    )
+    assert whole().calls == {"shared": 150, **{f'own "{number}"': 4 if number < 50 else 2 for number in range(100)}}
+
+
+def test_processes_with_one_pid_on_two_hosts_keep_their_own_lanes(driver):
+    driver("many_calls", 1, run_id="job")
+    for calls, host in enumerate(["alpha", "beta"], 2):
+        run(*on_host(host), "unshare", "--pid", "--fork", driver.path, "many_calls", calls, run_id="job")
+    assert whole("t", "--by", "lane").lane_calls == {"main": 1, "pid 1 (alpha)": 2, "pid 1 (beta)": 3}
 
 
 def test_a_trace_is_joined_while_in_use_and_replaced_afterwards(driver):

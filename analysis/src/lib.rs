@@ -21,6 +21,7 @@ mod calls;
 mod compare;
 mod error;
 mod export;
+mod lane_names;
 mod listing;
 mod locate;
 mod merge;
@@ -40,12 +41,12 @@ pub use compare::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Ru
 pub use error::{Error, Result};
 pub use export::{Format, export};
 pub use listing::Call;
-pub use locate::{identity, is_trace_file};
+pub use locate::{base_for, identity, is_trace_file};
 pub use merge::{Merged, discard_merge, merge};
 pub use name::Name;
 pub use overview::Overview;
 pub use progress::Progress;
-pub use recover::{Recovery, complete_run, has_run, is_running, recover};
+pub use recover::{Recovery, complete_run, has_run, is_running, mark_interrupted, recover};
 pub use summary::{
     CounterRow, Detail, Distribution, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, Number, PhaseRow,
     Slowest, Summary, TreeNode, Warning, WarningKind,

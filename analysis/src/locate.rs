@@ -16,7 +16,9 @@ const STREAM_EXTENSIONS: [&[u8]; 7] = [b"events", b"def", b"marker", b"snaps", b
 /// `given` is a base, any file of a trace, or a folder that holds one trace.
 pub fn locate(given: &Path) -> Result<Paths> {
     let owner = base_of(given).map(Paths::new);
-    if let Some(paths) = [Some(Paths::new(given)), owner].into_iter().flatten().find(is_trace) {
+    // A hidden `.otf` in a folder is read when it is named, or else when the folder has no `trace`.
+    let written = (!is_master(&given.into())).then(|| Paths::new(&base_for(given)));
+    if let Some(paths) = [written, Some(Paths::new(given)), owner].into_iter().flatten().find(is_trace) {
         return Ok(paths);
     }
     if given.is_dir() && !is_otf2(given) {
@@ -37,6 +39,11 @@ pub fn locate(given: &Path) -> Result<Paths> {
     Err(Error::about(given, cause))
 }
 
+/// The base that a tracer or a merge writes at. One that can only be a folder, such as `out/`, means `trace` inside it.
+pub fn base_for(given: &Path) -> PathBuf {
+    Paths::base_for(given)
+}
+
 /// An archive is `NAME.otf2` and `NAME.def`, and a folder `NAME` of `.evt` and `.def` files.
 fn is_otf2(given: &Path) -> bool {
     let has_extension = |wanted: &[&str]| wanted.iter().any(|wanted| given.extension() == Some(wanted.as_ref()));
@@ -52,7 +59,7 @@ pub fn is_trace_file(file: &Path) -> bool {
 
 /// Like [`locate`], but a folder may hold many traces.
 pub fn locate_all(given: &Path) -> Result<Vec<Paths>> {
-    if given.is_dir() && !is_trace(&Paths::new(given)) {
+    if given.is_dir() && (base_for(given) != given || !is_trace(&Paths::new(given))) {
         let masters: Vec<_> = names_in(given)?.into_iter().filter(is_master).collect();
         if !masters.is_empty() {
             return Ok(masters.iter().map(|master| Paths::new(&given.join(master))).collect());

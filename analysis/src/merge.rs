@@ -9,6 +9,7 @@ use ppamltracer_core::store::definitions::{self, Kind};
 use ppamltracer_core::store::encode::{self, Data, Mark, Tag};
 use ppamltracer_core::store::{
     Ending, FORMAT, Journal, Ledger, OnFile, Paths, StreamEntry, TraceEntry, WriterEntry, master_text, random_id,
+    recognise,
 };
 
 use crate::calls::{Datum, Entry, Exit, Observer, Piece, Values, walk};
@@ -36,7 +37,7 @@ pub struct Merged {
 
 /// Writes the traces as one at `base`, in place of any trace there. The inputs are only read.
 pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
-    let paths = Paths::new(base);
+    let paths = Paths::new(&Paths::base_for(base));
     let traces = open_inputs(inputs, &paths)?;
     paths.check_replaceable()?;
     let draft = Paths::new(&paths.with(DRAFT));
@@ -48,17 +49,20 @@ pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
         let events = (1..=output.lanes.len() as u32).map(|stream| paths.events(stream));
         events.chain([paths.definitions(), paths.master()]).collect::<Vec<_>>()
     };
-    let moved = written.and_then(|()| output.finish()).and_then(|()| remove_old(&paths)).and_then(|()| {
-        let mut moves = files(&draft).into_iter().zip(files(&paths)).filter(|(from, _)| from.exists());
-        Ok(moves.try_for_each(|(from, to)| fs::rename(from, &to).on("create", &to))?)
-    });
+    let moved = written
+        .and_then(|()| output.finish())
+        .and_then(|()| remove_old(&paths, output.lanes.len() as u32))
+        .and_then(|()| {
+            let mut moves = files(&draft).into_iter().zip(files(&paths)).filter(|(from, _)| from.exists());
+            Ok(moves.try_for_each(|(from, to)| fs::rename(from, &to).on("create", &to))?)
+        });
     moved.inspect_err(|_| discard_merge(base))?;
     Ok(Merged { traces: traces.len(), streams: output.lanes.len(), warnings: output.warnings })
 }
 
 /// Removes what an unfinished [`merge`] to `base` has written.
 pub fn discard_merge(base: &Path) {
-    let draft = std::path::absolute(Paths::new(base).with(DRAFT)).unwrap_or_default();
+    let draft = std::path::absolute(Paths::new(&Paths::base_for(base)).with(DRAFT)).unwrap_or_default();
     let prefix = [draft.as_os_str().as_encoded_bytes(), b"."].concat();
     let beside = draft.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
     for file in beside.map(|entry| entry.path()).filter(|file| file.as_os_str().as_encoded_bytes().starts_with(&prefix))
@@ -67,13 +71,21 @@ pub fn discard_merge(base: &Path) {
     }
 }
 
-fn remove_old(paths: &Paths) -> Result<()> {
+/// Makes way for a trace with so many streams, or fails and removes nothing.
+fn remove_old(paths: &Paths, streams: u32) -> Result<()> {
     let mut ledger = Ledger::new(paths.clone());
     let old = ledger.lock_or_create()?;
     if old.is_in_use() {
         return Err(Error::about(paths.base(), "a program is writing to this trace; choose another base"));
     }
-    Ok(old.remove_trace()?)
+    let listed = old.streams();
+    let mut unlisted = (1..=streams).filter(|stream| !listed.contains(stream));
+    let is_free = unlisted.try_for_each(|stream| recognise::check_replaceable(&paths.events(stream)));
+    // With no old trace, this only removes the file that we have locked.
+    if is_free.is_ok() || listed.is_empty() {
+        old.remove_trace()?;
+    }
+    Ok(is_free?)
 }
 
 /// A shell pattern may name several files of one trace, which goes in once.
@@ -185,7 +197,7 @@ impl<'a> Output<'a> {
     fn add_writer(&mut self, entry: &WriterEntry, ending: Ending) -> u32 {
         self.writers += 1;
         // Without its run id, no late process of that run mistakes this trace for its own.
-        let copy = WriterEntry { run: None, side_dir: None, ..entry.clone() };
+        let copy = WriterEntry { run: None, launch: None, side_dir: None, ..entry.clone() };
         let lost = (entry.lost > 0).then(|| WriterEntry::lost_note(self.writers, entry.lost));
         let notes = [copy.note(self.writers), ending.note(self.writers)];
         notes.into_iter().chain(lost).for_each(|note| note.write(&mut self.definitions));
@@ -204,6 +216,9 @@ impl<'a> Output<'a> {
         }
         if trace.zero_epoch_ns().is_none() {
             self.warnings.push(format!("{base} has no wall-clock anchor, so it is not aligned with the others"));
+        }
+        if trace.definitions.journal.interrupted {
+            Journal::interrupted_note().write(&mut self.definitions);
         }
         let (mut damage, mut skipped) = (trace.damage.clone(), 0);
         for stream in &trace.streams {

@@ -49,6 +49,11 @@ pub fn complete_run(base: &Path, death: Death) -> Result<()> {
     Ok(())
 }
 
+/// Notes in the trace that its program did not run to its end, even if it closed the trace.
+pub fn mark_interrupted(base: &Path) -> Result<()> {
+    Ok(Ledger::new(Paths::new(base)).lock()?.note([Journal::interrupted_note()])?)
+}
+
 /// Completes the events of dead processes, and mends files that are cut short. With `force`, it
 /// gives up on side files that are on another host.
 pub fn recover(given: &Path, force: bool) -> Result<Recovery> {
@@ -111,6 +116,8 @@ struct Faults<'a> {
     definitions_are_cut: bool,
     master: Option<String>,
     lack_last_newline: Vec<PathBuf>,
+    /// Whole files with NULs at their end, each with that fault in words and its true length.
+    padded: Vec<(PathBuf, String, u64)>,
     unmended: Vec<String>,
 }
 
@@ -131,7 +138,10 @@ impl<'a> Faults<'a> {
             }
             lanes.push((stream.id, &stream.lanes[..]));
             faults.lack_last_newline.extend(walked.lacks_last_newline.then(|| trace.paths.events(stream.id)));
-            faults.unmended.extend(walked.damage.iter().skip(walked.is_cut.into()).cloned());
+            faults.unmended.extend(walked.damage.iter().skip((walked.is_cut || walked.is_padded).into()).cloned());
+            if walked.is_padded {
+                faults.padded.push((trace.paths.events(stream.id), walked.damage[0].clone(), walked.len));
+            }
             if walked.is_cut {
                 faults.cut_streams.push((
                     stream,
@@ -156,6 +166,7 @@ impl<'a> Faults<'a> {
             || !self.cut_streams.is_empty()
             || self.master.is_some()
             || !self.lack_last_newline.is_empty()
+            || !self.padded.is_empty()
     }
 }
 
@@ -164,7 +175,7 @@ fn add_newline(path: &Path) -> Result<()> {
 }
 
 fn mend(locked: &mut Locked<'_>, trace: &Trace) -> Result<Recovery> {
-    let Faults { cut_streams, mut definitions, definitions_are_cut, master, lack_last_newline, unmended } =
+    let Faults { cut_streams, mut definitions, definitions_are_cut, master, lack_last_newline, padded, unmended } =
         Faults::of(trace)?;
     lack_last_newline.iter().try_for_each(|path| add_newline(path))?;
     let mut mended = Vec::new();
@@ -179,6 +190,10 @@ fn mend(locked: &mut Locked<'_>, trace: &Trace) -> Result<Recovery> {
     }
     mended.iter().map(|fault| Journal::damage_note(fault)).chain(notes).for_each(|note| note.write(&mut definitions));
     locked.append(&definitions)?;
+    for (path, fault, len) in padded {
+        OpenOptions::new().write(true).open(&path).and_then(|file| file.set_len(len)).on("write", &path)?;
+        mended.push(fault);
+    }
     if let Some(master) = master {
         let path = trace.paths.master();
         fs::write(&path, master).on("write", &path)?;

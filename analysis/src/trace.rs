@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use ppamltracer_core::store::definitions::Kind;
-use ppamltracer_core::store::{Ending, FORMAT, Journal, OnFile, Paths, StreamView, WriterEntry, parse_master};
+use ppamltracer_core::store::{Ending, FORMAT, Fault, Journal, OnFile, Paths, StreamView, WriterEntry, parse_master};
 
 use crate::calls::Narrowing;
 use crate::error::{Error, Result};
@@ -95,6 +95,7 @@ impl Trace {
             }
             trace = Self::snapshot(paths)?;
         }
+        trace.tell_lanes_apart();
         Ok(trace)
     }
 
@@ -308,15 +309,22 @@ fn view_writers(
         if entry.ending.is_none() {
             let view = journal.view(paths, id)?;
             entry.lost = view.lost;
-            if view.streams.iter().all(|stream| stream.missing_side.is_some()) && !paths.writer_lock(id).exists() {
+            if view.streams.iter().all(|stream| matches!(stream.fault, Some(Fault::MissingSide(_))))
+                && !paths.writer_lock(id).exists()
+            {
                 let path = paths.definitions();
                 damage.push(format!("{} is cut short, or was copied while its program ran", path.display()));
             }
             for stream_view in view.streams {
                 let id = stream_view.id;
-                if !journal.streams[&id].volatile {
-                    damage.extend(stream_view.loss(&paths.events(id)));
-                }
+                // A running writer may have drained since its side file was read.
+                let is_no_fault = |fault: &&Fault| match fault {
+                    Fault::MissingSide(_) => journal.streams[&id].volatile,
+                    Fault::StaleSide(_) => fate == Fate::Running,
+                    Fault::Cut | Fault::Nuls => false,
+                };
+                let fault = stream_view.fault.as_ref().filter(|fault| !is_no_fault(fault));
+                damage.extend(fault.map(|fault| fault.describe(&paths.events(id))));
                 if let Some(stream) = streams.get_mut(&id) {
                     stream.lanes.extend(stream_view.twins.iter().map(|twin| twin.0));
                     (stream.view, stream.end) = (Some(stream_view), view.last_tick);

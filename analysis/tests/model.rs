@@ -170,7 +170,8 @@ fn assert_matches(base: &Path, model: &Model, tick_ns: u64) {
     }
 }
 
-fn run_random_program(seed: u64) {
+/// Returns how many starts were seen to take the quickest path.
+fn run_random_program(seed: u64) -> u32 {
     let mut random = fastrand::Rng::with_seed(seed);
     let (resolution, tick_ns) = [(Resolution::Microseconds, 1000), (Resolution::Nanoseconds, 1)][seed as usize % 2];
     let (folder, time) = (tempfile::tempdir().unwrap(), Arc::new(AtomicU64::new(0)));
@@ -180,6 +181,7 @@ fn run_random_program(seed: u64) {
     let phases: Vec<Phase> = (0..PHASES).map(|phase| tracer.phase(phase.to_string()).unwrap()).collect();
     let mut workers: Vec<(usize, Worker)> = (0..THREADS).map(|id| (id, Worker::new())).collect();
     let (mut model, mut spans) = (Model::default(), Vec::<(usize, Span)>::new());
+    let mut quick_starts = 0;
 
     for step in THREADS..random.usize(10..300) {
         model.wait(1 + (random.u64(..100_000) >> random.u32(..17)));
@@ -188,12 +190,21 @@ fn run_random_program(seed: u64) {
         let value = random.bool().then(|| random.i64(..) >> random.u32(..64));
         let (phase, values) = (phases[index], Vec::from_iter(value.map(|value| key.int(value))));
         let (thread, worker) = (Caller::Thread(workers[slot].0), &workers[slot].1);
-        match random.u32(..20) {
-            0..=4 => {
-                worker.run(move || phase.start_with(&values));
+        match random.u32(..23) {
+            20 if random.u32(..8) == 0 => {
+                // Deep enough for searches to need the index.
+                worker.run(move || (0..20).try_for_each(|_| phase.start()));
+                (0..20).for_each(|_| _ = model.start(thread, index, None));
+            }
+            0..=4 | 20 | 21 => {
+                let is_quick = worker.run(move || {
+                    let is_quick = values.is_empty() && phase.try_start();
+                    if is_quick { Ok(true) } else { phase.start_with(&values).map(|()| false) }
+                });
+                quick_starts += u32::from(is_quick);
                 model.start(thread, index, value);
             }
-            5..=9 => {
+            5..=9 | 22 => {
                 worker.run(move || phase.stop_with(&values));
                 model.stop(thread, index, value);
             }
@@ -232,14 +243,13 @@ fn run_random_program(seed: u64) {
     merge(&[base], &folder.path().join("merged")).unwrap();
     assert_matches(&folder.path().join("merged"), &model, tick_ns);
     workers.into_iter().for_each(|(_, worker)| worker.end());
+    quick_starts
 }
 
 #[test]
 fn random_programs_match_the_model() {
-    for seed in 0..200 {
-        println!("seed {seed}");
-        run_random_program(seed);
-    }
+    let quick_starts: u32 = (0..200).inspect(|seed| println!("seed {seed}")).map(run_random_program).sum();
+    assert!(quick_starts > 100, "only {quick_starts} starts took the path that real programs take");
 }
 
 #[test]

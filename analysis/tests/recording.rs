@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{fs, thread};
 
 use ppamltracer_analysis::{Call, Datum, Detail, Name, Summary, Trace};
-use ppamltracer_core::{Clock, ErrorKind, MAX_TEXT_LEN, MAX_VALUES, Options, Tracer};
+use ppamltracer_core::{Clock, ErrorKind, MAX_DEPTH, MAX_TEXT_LEN, MAX_VALUES, Options, Tracer};
 use tempfile::{TempDir, tempdir};
 
 fn open() -> (TempDir, Tracer) {
@@ -154,4 +154,49 @@ fn closing_lists_a_lane_that_could_not_be_listed_before() {
     fs::rename(&aside, &master).unwrap();
     tracer.close().unwrap();
     assert_eq!(fs::read_to_string(&master).unwrap().trim(), "1:1,2");
+}
+
+#[test]
+fn a_scope_that_is_refused_at_the_depth_limit_takes_no_other_scopes_stop() {
+    let (folder, tracer) = open();
+    let phase = tracer.phase("work").unwrap();
+    let scopes = Vec::from_iter(std::iter::repeat_with(|| phase.scope().ok()).map_while(|scope| scope));
+    assert_eq!(scopes.len(), MAX_DEPTH);
+    drop(scopes);
+    assert!(tracer.close().unwrap_err().to_string().starts_with("2 events were lost"));
+    assert_eq!(Summary::of(&Trace::open(folder.path()).unwrap(), &Detail::default()).unwrap().phases[0].unfinished, 0);
+}
+
+/// `ci/aarch64` sets the variable, where it has made the kernel seem to trust the counter.
+#[test]
+fn nests_on_the_real_clock_keep_their_order_and_their_times() {
+    let folder = tempdir().unwrap();
+    let tracer = Tracer::open(folder.path().join("t")).unwrap();
+    let phases = ["a", "b", "c"].map(|name| (name, tracer.phase(name).unwrap()));
+    let (mut random, mut open, mut ended, mut quick) = (fastrand::Rng::with_seed(1), Vec::new(), Vec::new(), 0);
+    let (outer, began) = (tracer.phase("outer").unwrap().scope().unwrap(), std::time::Instant::now());
+    while ended.len() < 100_000 || !open.is_empty() {
+        if ended.len() < 100_000 && random.usize(..8) >= open.len() {
+            let (name, phase) = phases[random.usize(..3)];
+            if phase.try_start() {
+                quick += 1
+            } else {
+                phase.start().unwrap()
+            }
+            open.push((name, phase));
+        } else if let Some((name, phase)) = open.pop() {
+            phase.stop().unwrap();
+            ended.push((Name::new(name), open.len() + 1));
+        }
+    }
+    let at_least_ns = began.elapsed().as_nanos() as u64;
+    drop(outer);
+    tracer.close().unwrap();
+    let mut read = calls(&folder);
+    assert!(read.pop().unwrap().duration_ns + 5000 >= at_least_ns);
+    assert!(read.into_iter().map(|call| (call.phase, call.depth)).eq(ended));
+    assert!(
+        quick > 99_000 || std::env::var_os("EXPECT_CYCLE_COUNTER").is_none(),
+        "only {quick} starts read the counter"
+    );
 }

@@ -2,9 +2,8 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int};
-use std::io::Write;
 
-use ppamltracer_core::{Error, ErrorKind, Result, catch_panic};
+use ppamltracer_core::{Error, ErrorKind, Result, catch_panic, uninterrupted};
 
 /// Room for the longest path and its cause.
 const MESSAGE_LEN: usize = 4608;
@@ -33,20 +32,26 @@ impl Action {
         }
     }
 
+    /// An event keeps signals open for its quick path, which cannot panic, so the guard compiles to nothing there.
     #[inline(always)]
     pub fn run(self, body: impl FnOnce() -> Result<()>) -> c_int {
-        catch_panic(body).map_or_else(|error| self.fail(error), |()| 0)
+        let result = match self {
+            Self::Record => catch_panic(body),
+            Self::Open | Self::Other => uninterrupted(|| catch_panic(body)),
+        };
+        result.map_or_else(|error| self.fail(error), |()| 0)
     }
 
     #[cold]
     #[inline(never)]
     fn fail(self, error: Error) -> c_int {
-        let mut message = [0; MESSAGE_LEN];
-        let mut room = &mut message[..MESSAGE_LEN - 1];
-        let _ = write!(room, "{error}");
-        let len = MESSAGE_LEN - room.len();
-        // SAFETY: the buffer is this thread's, has room for `len` bytes, and no reference to it exists.
-        LAST_ERROR.with(|last| unsafe { last.get().cast::<u8>().copy_from(message.as_ptr(), len) });
+        let (message, last) = (error.message().as_bytes(), ppaml_last_error().cast::<u8>().cast_mut());
+        let len = message.len().min(MESSAGE_LEN - 1);
+        // SAFETY: the buffer is this thread's, has room for `len` bytes and a NUL, and no reference to it exists.
+        unsafe {
+            last.copy_from(message.as_ptr(), len);
+            last.add(len).write(0);
+        }
         self.code(error.kind())
     }
 }
@@ -60,7 +65,7 @@ pub extern "C" fn ppaml_last_error() -> *const c_char {
 
 #[cold]
 pub fn refuse(message: &str) -> Error {
-    Error::new(ErrorKind::Argument, message)
+    uninterrupted(move || Error::new(ErrorKind::Argument, message))
 }
 
 #[cold]

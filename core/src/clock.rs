@@ -100,6 +100,12 @@ impl Timebase {
         self.since_zero(self.manual.as_ref().map_or_else(sys::monotonic_ns, |time| time.load(Ordering::Relaxed)))
     }
 
+    /// Whether events may read the cycle counter without asking. A manual clock ignores the count, and allows it so
+    /// that its tests run the code that real programs do.
+    pub fn may_read_cycles(&self) -> bool {
+        self.counts_cycles || self.manual.is_some()
+    }
+
     /// The current tick, without the cycle counter.
     pub fn now(&self) -> u64 {
         self.now_ns() / self.resolution.ns_per_tick()
@@ -107,21 +113,26 @@ impl Timebase {
 
     /// The first and last tick of a finished call.
     pub fn ticks(&self, interval: Interval) -> Result<(u64, u64)> {
+        self.try_ticks(interval).map_err(|fault| {
+            let message = format!("the call from {} ns to {} ns {fault}", interval.start, interval.end);
+            Error::new(ErrorKind::Argument, message)
+        })
+    }
+
+    /// The same without allocating.
+    pub fn try_ticks(&self, interval: Interval) -> Result<(u64, u64), &'static str> {
         const DAY_NS: i128 = 86_400_000_000_000;
         let zero = if interval.since_epoch { self.zero_epoch_ns } else { self.zero_monotonic_ns };
         let [start, end] = [interval.start, interval.end].map(|ns| i128::from(ns) - i128::from(zero));
-        let tick_ns = i128::from(self.resolution.ns_per_tick());
-        let fault = if end < start {
-            "ends before it starts"
+        if end < start {
+            Err("ends before it starts")
         } else if start < 0 {
-            "starts too early: a nanosecond trace reaches back nine minutes before it was opened"
-        } else if end > i128::from(self.now()) * tick_ns + DAY_NS {
-            "ends more than a day from now; are its times from the other clock?"
+            Err("starts too early: a nanosecond trace reaches back nine minutes before it was opened")
+        } else if end > i128::from(self.now_ns()) + DAY_NS {
+            Err("ends more than a day from now; are its times from the other clock?")
         } else {
-            return Ok(((start / tick_ns) as u64, (end / tick_ns) as u64));
-        };
-        let message = format!("the call from {} ns to {} ns {fault}", interval.start, interval.end);
-        Err(Error::new(ErrorKind::Argument, message))
+            Ok([start, end].map(|ns| ns as u64 / self.resolution.ns_per_tick()).into())
+        }
     }
 
     /// Roughly what a start and a stop cost: a little more than their two clock reads.
@@ -199,6 +210,10 @@ impl StreamClock {
             baselines: [reading; 2],
             timebase,
         }
+    }
+
+    pub fn restart(&mut self) {
+        *self = Self::new(self.timebase.clone());
     }
 
     fn read(timebase: &Timebase) -> Reading {

@@ -35,9 +35,10 @@ pub struct Error(Repr);
 
 #[derive(Clone, Debug)]
 enum Repr {
-    // These three need no allocation, so they can be returned inside a signal handler.
+    // These need no allocation, so they can be returned inside a signal handler.
     Closed,
     Reentered,
+    Suspended,
     Panicked,
     Detailed(Arc<Detail>),
 }
@@ -53,6 +54,7 @@ struct Detail {
 impl Error {
     pub(crate) const CLOSED: Error = Error(Repr::Closed);
     pub(crate) const REENTERED: Error = Error(Repr::Reentered);
+    pub(crate) const SUSPENDED: Error = Error(Repr::Suspended);
 
     /// An error with no file behind it. Bindings use this for arguments they refuse.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -64,8 +66,20 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match &self.0 {
             Repr::Closed => ErrorKind::Closed,
-            Repr::Reentered | Repr::Panicked => ErrorKind::Record,
+            Repr::Reentered | Repr::Suspended | Repr::Panicked => ErrorKind::Record,
             Repr::Detailed(detail) => detail.kind,
+        }
+    }
+
+    /// As it is displayed, but with nothing that could panic.
+    #[doc(hidden)]
+    pub fn message(&self) -> &str {
+        match &self.0 {
+            Repr::Closed => "the tracer is closed, or was never opened",
+            Repr::Reentered => "called from a signal handler that interrupted the tracer",
+            Repr::Suspended => "another thread is suspended in mid-event",
+            Repr::Panicked => "internal error in ppamltracer",
+            Repr::Detailed(detail) => &detail.message,
         }
     }
 
@@ -82,7 +96,7 @@ impl Error {
     fn detail(&self) -> Option<&Detail> {
         match &self.0 {
             Repr::Detailed(detail) => Some(detail),
-            Repr::Closed | Repr::Reentered | Repr::Panicked => None,
+            Repr::Closed | Repr::Reentered | Repr::Suspended | Repr::Panicked => None,
         }
     }
 
@@ -99,12 +113,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match &self.0 {
-            Repr::Closed => "the tracer is closed, or was never opened",
-            Repr::Reentered => "called from a signal handler that interrupted the tracer",
-            Repr::Panicked => "internal error in ppamltracer",
-            Repr::Detailed(detail) => &detail.message,
-        })
+        f.write_str(self.message())
     }
 }
 

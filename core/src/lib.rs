@@ -44,5 +44,7 @@ pub use phase::{Phase, Scope, Span, Task};
 pub use record::MAX_DEPTH;
 pub use store::definitions::MAX_NAME_LEN;
 pub use sys::monotonic_ns;
+#[doc(hidden)]
+pub use sys::uninterrupted;
 pub use tracer::{Handle, Tracer};
 pub use value::{Counter, Key, MAX_TEXT_LEN, MAX_VALUES, Value};

@@ -109,6 +109,8 @@ pub struct Options {
     run_id: Option<String>,
     main_task: Option<u64>,
     binding_cost: Duration,
+    raises: bool,
+    workers_follow: bool,
 }
 
 /// Options with the environment applied and paths made absolute.
@@ -121,6 +123,8 @@ pub(crate) struct Settings {
     pub job: Job,
     pub main_task: Option<u64>,
     pub binding_cost: Duration,
+    pub raises: bool,
+    pub workers_follow: bool,
 }
 
 impl Options {
@@ -141,7 +145,8 @@ impl Options {
         Self { base, resolution, enabled, side_dir, run_id, ..Self::default() }
     }
 
-    /// The trace is written to `BASE.otf`, `BASE.0.def` and `BASE.N.events`.
+    /// The trace is written to `BASE.otf`, `BASE.0.def` and `BASE.N.events`. A base such as `out/` or `.` means
+    /// `trace` in that folder.
     pub fn base(mut self, base: impl Into<PathBuf>) -> Self {
         self.base = Some(base.into());
         self
@@ -187,6 +192,21 @@ impl Options {
     /// What a language binding adds to each call. It only informs the overhead warning.
     pub fn binding_cost(mut self, per_call: Duration) -> Self {
         self.binding_cost = per_call;
+        self
+    }
+
+    /// For bindings whose failed starts throw, so that no stop follows them.
+    #[doc(hidden)]
+    pub fn raising(mut self) -> Self {
+        self.raises = true;
+        self
+    }
+
+    /// For bindings whose workers open the trace again when an event finds it closed. A pool that outlives its
+    /// parent's tracer then does not keep the parent's next run from replacing the trace.
+    #[doc(hidden)]
+    pub fn workers_follow(mut self) -> Self {
+        self.workers_follow = true;
         self
     }
 
@@ -236,6 +256,8 @@ impl Options {
             job: Job::from_environment(self.run_id),
             main_task: self.main_task,
             binding_cost: self.binding_cost,
+            raises: self.raises,
+            workers_follow: self.workers_follow,
         }))
     }
 }
@@ -245,7 +267,7 @@ fn absolute_paths(base: &Path) -> Result<Paths> {
         let message = format!("the trace base {base:?} has no name; give a path such as \"run/trace\"");
         return Err(Error::new(ErrorKind::Open, message));
     }
-    Ok(Paths::new(&absolute(base)?))
+    Ok(Paths::new(&absolute(&Paths::base_for(base))?))
 }
 
 /// Checked before anything is replaced.

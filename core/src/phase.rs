@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 
 use crate::clock::Interval;
-use crate::error::Result;
-use crate::record::{Boundary, SpanId, Spread, local};
+use crate::error::{ErrorKind, Result};
+use crate::record::{Boundary, Finished, SpanId, Spread, Ticket, local};
 use crate::store::definitions::Kind;
 use crate::store::encode::Tag;
 use crate::tracer::{Handle, check_name};
@@ -65,7 +65,7 @@ impl Phase {
     #[doc(hidden)]
     #[inline(always)]
     pub fn try_start(self) -> bool {
-        local::quickly(
+        local::at_once(
             self.tracer,
             #[inline(always)]
             |text, count| text.try_start(count, self.tag, ()),
@@ -76,7 +76,7 @@ impl Phase {
     #[doc(hidden)]
     #[inline(always)]
     pub fn try_stop(self) -> bool {
-        local::quickly(
+        local::at_once(
             self.tracer,
             #[inline(always)]
             |text, count| text.try_stop(count, self.tag, ()),
@@ -88,7 +88,7 @@ impl Phase {
         let quick = local::quickly(
             self.tracer,
             #[inline(always)]
-            |text, count| text.try_start(count, self.tag, values),
+            move |text, count| text.try_start(count, self.tag, values),
         );
         if quick || self.tracer.is_disabled() {
             Ok(())
@@ -102,7 +102,7 @@ impl Phase {
         let quick = local::quickly(
             self.tracer,
             #[inline(always)]
-            |text, count| text.try_stop(count, self.tag, values),
+            move |text, count| text.try_stop(count, self.tag, values),
         );
         if quick || self.tracer.is_disabled() {
             Ok(())
@@ -120,7 +120,34 @@ impl Phase {
     /// [`Phase::scope`], with values on the call.
     #[inline]
     pub fn scope_with(self, values: &[Value<'_>]) -> Result<Scope> {
-        self.start_with(values).map(|()| Scope { phase: self, on_this_thread: PhantomData })
+        match self.start_with(values) {
+            Ok(()) => Ok(Scope { phase: self, on_this_thread: PhantomData }),
+            Err(error) => {
+                // A start that was lost awaits its stop, and would otherwise take that of the call around it.
+                if error.kind() == ErrorKind::Record {
+                    let _ = self.stop();
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Sets the latest open call on a task, or else on this thread, apart from all stops but
+    /// [`Phase::stop_reserved`]. It is for a call that turns out to outlive the function that started it.
+    #[doc(hidden)]
+    pub fn reserve(self, task: Option<u64>) -> Result<Option<u64>> {
+        if self.tracer.is_disabled() {
+            return Ok(None);
+        }
+        let ticket =
+            local::with_seat(self.tracer, |seat| seat.with_stream_of(task, |it| Ok(it.reserve(task, self.tag))));
+        Ok(ticket?.map(|ticket| ticket.0))
+    }
+
+    /// Stops the call that [`Phase::reserve`] gave this ticket for, on the same task or thread.
+    #[doc(hidden)]
+    pub fn stop_reserved(self, task: Option<u64>, ticket: u64) -> Result<()> {
+        local::record(self.tracer, |seat| seat.with_stream_of(task, |stream| stream.stop_reserved(Ticket(ticket))))
     }
 
     /// Starts a call that may overlap others, and may end on any thread.
@@ -148,15 +175,12 @@ impl Phase {
         if self.tracer.is_disabled() {
             return Ok(Span { tracer: self.tracer, id: SpanId::default() });
         }
-        let quick = match lane {
-            Some(_) => None,
-            None => local::quickly_shared(
-                self.tracer,
-                |seat| seat.spread,
-                #[inline(always)]
-                |stream, count, spread| stream.try_begin(count, spread, self.tag, values),
-            ),
-        };
+        let quick = local::quickly_shared(
+            self.tracer,
+            |seat| seat.spread,
+            #[inline(always)]
+            |stream, count, spread| stream.try_begin(count, spread, self.tag, lane, values),
+        );
         let id = match quick {
             Some(id) => id,
             None => local::record_boundary(self.tracer, Boundary::Begin(self), move |seat| {
@@ -177,7 +201,11 @@ impl Phase {
         self.tracer.unless_disabled(|| {
             check_name(Kind::Lane, lane.as_ref())?;
             let values = Checked::new(self.tracer, values)?;
-            local::record(self.tracer, |seat| seat.recorder().record(self.tag, lane.as_ref(), interval, values))
+            let call = Finished { phase: self.tag, lane: lane.as_ref(), interval, values };
+            match local::quickly_with_seat(self.tracer, |seat| seat.recorder().try_record(call)) {
+                Some(()) => Ok(()),
+                None => local::record(self.tracer, move |seat| seat.recorder().record(call)),
+            }
         })
     }
 }
@@ -334,7 +362,7 @@ impl Task {
             Ok(())
         } else {
             local::record_boundary(tracer, Boundary::Stop(self.phase, Some(self.id)), move |seat| {
-                seat.recorder().stop_task(self.id, tag, values, seat.own())
+                seat.recorder().stop_task(self.id, tag, values)
             })
         }
     }

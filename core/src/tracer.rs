@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::{Joining, Options, Settings};
 use crate::phase::Phase;
-use crate::record::{local, registry};
+use crate::record::{Seat, local, registry};
 use crate::store::definitions::{Kind, MAX_NAME_LEN};
 use crate::store::encode::{Mark, Tag};
 use crate::value::{Counter, Key};
@@ -128,7 +128,9 @@ impl Handle {
         if self.is_disabled() {
             return Ok(Tag::new(0));
         }
-        local::with_seat(self, |seat| seat.recorder().member.define(kind, name, location))
+        let is_known = |seat: &Seat| seat.known_key(name).filter(|_| kind == Kind::Key && !seat.recorder().is_closed());
+        local::quickly_with_seat(self, is_known)
+            .map_or_else(|| local::with_seat(self, |seat| seat.define(kind, name, location)), Ok)
     }
 
     /// Puts the calls that this thread starts from now on in a lane of this name.
@@ -152,7 +154,7 @@ impl Handle {
     /// Moves buffered events to the events files, where other OTF tools can see them. Surviving
     /// a crash does not depend on it.
     pub fn flush(self) -> Result<()> {
-        self.unless_disabled(|| local::with_seat(self, |seat| seat.flush()))
+        self.unless_disabled(|| local::with_seat(self, |seat| seat.recorder().flush()))
     }
 
     /// As [`Tracer::close`]. Other threads may still be recording: each of their calls either is
@@ -181,8 +183,8 @@ pub(crate) fn check_name(kind: Kind, name: &[u8]) -> Result<()> {
     if name.len() <= MAX_NAME_LEN {
         return Ok(());
     }
-    let message = format!("a {}'s name has at most {MAX_NAME_LEN} bytes, not {}", kind.noun(), name.len());
-    Err(Error::new(ErrorKind::Argument, message))
+    let message = move || format!("a {}'s name has at most {MAX_NAME_LEN} bytes, not {}", kind.noun(), name.len());
+    Err(crate::sys::uninterrupted(move || Error::new(ErrorKind::Argument, message())))
 }
 
 macro_rules! as_two_words {

@@ -63,7 +63,7 @@ impl<'a> Checked<'a> {
         if values.len() <= MAX_VALUES && values.iter().all(|value| value.suits(tracer)) {
             return Ok(Self(values));
         }
-        Err(refusal(tracer, values))
+        Err(crate::sys::uninterrupted(move || refusal(tracer, values)))
     }
 }
 
@@ -109,10 +109,10 @@ impl Counter {
     /// Records the counter's value now, on this thread's lane.
     pub fn sample(self, value: f64) -> Result<()> {
         if self.tracer.is_disabled()
-            || local::quickly(self.tracer, |text, count| text.try_sample(count, self.tag, value))
+            || local::quickly(self.tracer, move |text, count| text.try_sample(count, self.tag, value))
         {
             return Ok(());
         }
-        local::record(self.tracer, |seat| seat.sample(self.tag, value))
+        local::record(self.tracer, move |seat| seat.sample(self.tag, value))
     }
 }

@@ -4,15 +4,22 @@
 
 static atomic_long *returned;
 
+/* The exit hook closes the tracer while the other thread still runs. */
+static void unless_closed(int code) {
+    while (code != 0 && arguments[0] == -2 && strstr(ppaml_last_error(), "closed"))
+        pause();
+    OK(code);
+}
+
 /* Numbered calls without end, counting each event once it has returned. */
 static void *record_numbered(void *thread) {
     ppaml_phase_t *phase = thread ? &b : &a;
     atomic_long *events = &returned[(long)thread];
     for (long i = 0;; i++) {
         ppaml_value_t number = ppaml_int(&key, i);
-        OK(ppaml_phase_start_with(phase, &number, 1));
+        unless_closed(ppaml_phase_start_with(phase, &number, 1));
         atomic_store_explicit(events, 2 * i + 1, memory_order_release);
-        OK(ppaml_phase_stop(phase));
+        unless_closed(ppaml_phase_stop(phase));
         atomic_store_explicit(events, 2 * i + 2, memory_order_release);
         if (i % 1000 == 999 && arguments[2])
             OK(ppaml_tracer_flush(&tracer));
@@ -62,6 +69,45 @@ SCENARIO(pause_midway) {
     checkpoint();
     calls(&a, arguments[0]);
     OK(ppaml_phase_stop(&b));
+    close_tracer();
+}
+
+static atomic_long made_so_far, is_told;
+
+static void *call_until_told(void *unused) {
+    for (; !is_told; made_so_far += 50000) {
+        calls(&a, 50000);
+        sleep_ms(10);
+    }
+    return unused;
+}
+
+SCENARIO(threads_until_told) {
+    open_tracer();
+    pthread_t threads[] = {spawn(call_until_told, 0), spawn(call_until_told, 0)};
+    checkpoint();
+    is_told = 1;
+    OK(pthread_join(threads[0], NULL) || pthread_join(threads[1], NULL));
+    close_tracer();
+    printf("%ld\n", made_so_far);
+}
+
+SCENARIO(pause_twice) {
+    open_tracer();
+    for (int i = 0; i < 2; i++) {
+        calls(&a, arguments[i]);
+        checkpoint();
+    }
+}
+
+SCENARIO(record_around_a_pause) {
+    open_tracer();
+    for (long i = 0; i < arguments[0] + arguments[1]; i++) {
+        if (i == arguments[0])
+            checkpoint();
+        uint64_t start = clock_ns(CLOCK_MONOTONIC);
+        OK(ppaml_phase_record(&a, "past", PPAML_CLOCK_MONOTONIC, start, start, NULL, 0));
+    }
     close_tracer();
 }
 

@@ -140,6 +140,38 @@ SCENARIO(close_while_recording) {
     printf("%ld %ld\n", started, stopped);
 }
 
+static void *stop_until_closed(void *unused) {
+    while (ppaml_phase_stop(&a) == 0)
+        stopped++;
+    return unused;
+}
+
+/* There are always calls left to stop. */
+SCENARIO(close_while_others_stop) {
+    pthread_t threads[4];
+    open_tracer();
+    for (int i = 0; i < 20000; i++)
+        OK(ppaml_phase_start(&a));
+    for (int i = 0; i < 4; i++)
+        threads[i] = spawn(stop_until_closed, 0);
+    while (stopped < 200)
+        sched_yield();
+    close_tracer();
+    for (int i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
+    printf("%ld\n", stopped);
+}
+
+/* So many times: on this thread, or on as many tasks. */
+SCENARIO(stop_the_wrong_phase) {
+    open_tracer();
+    for (long i = 0; i < arguments[0]; i++) {
+        OK(arguments[1] ? ppaml_task_start(&a, i) : ppaml_phase_start(&a));
+        OK(arguments[1] ? ppaml_task_stop(&b, i) : ppaml_phase_stop(&b));
+    }
+    close_tracer();
+}
+
 SCENARIO(misuse) {
     ppaml_span_t span;
     ppaml_counter_t counter;
@@ -228,6 +260,16 @@ SCENARIO(too_deep) {
         EXPECT(ppaml_phase_stop(&a) == (i < 5 ? 2 : 0));
     EXPECT(ppaml_tracer_done(&tracer) == 1);
     puts(ppaml_last_error());
+}
+
+SCENARIO(too_deep_and_never_stopped) {
+    open_tracer();
+    for (long i = 0; i < 1 << 20; i++)
+        OK(ppaml_phase_start(&a));
+    EXPECT(ppaml_phase_start(&b) == 2);
+    for (long i = 0; i < 1 << 20; i++)
+        OK(ppaml_phase_stop(&a));
+    calls(&b, 1);
 }
 
 /* For the given milliseconds, prints bounds on each call's duration from the monotonic clock. */

@@ -76,6 +76,41 @@ SCENARIO(many_children) {
     close_tracer();
 }
 
+static long bytes_read(void) {
+    long bytes;
+    FILE *counts = fopen("/proc/self/io", "r");
+    EXPECT(fscanf(counts, "rchar: %ld", &bytes) == 1);
+    fclose(counts);
+    return bytes;
+}
+
+/* Prints how much each of so many children read to join and leave. They close one by one, exit without closing, or
+ * all stay until the last has joined. */
+SCENARIO(children_read) {
+    enum { CLOSE, EXIT, STAY };
+    atomic_long *counts = progress(arguments[0]);
+    int joined[2], all_joined[2];
+    char byte;
+    OK(pipe(joined) || pipe(all_joined));
+    open_tracer();
+    for (long i = 0; i < arguments[0]; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            calls(&a, 1);
+            OK(close(all_joined[1]) || write(joined[1], "", 1) != 1);
+            OK(arguments[1] == STAY ? read(all_joined[0], &byte, 1) : 0);
+            OK(arguments[1] == EXIT ? 0 : ppaml_tracer_done(&tracer));
+            counts[i] = bytes_read();
+            _exit(0);
+        }
+        OK(read(joined[0], &byte, 1) != 1 || (arguments[1] != STAY && wait_for(child)));
+    }
+    close(all_joined[1]);
+    for (int status; wait(&status) > 0;)
+        OK(status);
+    close_tracer();
+}
+
 /* All open at one moment, define their phases in different orders, and stay until all have opened. */
 SCENARIO(open_at_once) {
     const long count = arguments[0];
@@ -124,11 +159,21 @@ SCENARIO(slow_rank) {
     close_tracer();
 }
 
-static void record_in_fork_handler(void) { EXPECT(ppaml_phase_start(&b) == 2); }
+static int has_fork_handlers;
 
-/* Registered before ours, so they run while ours hold their locks. */
+static void refused_in_fork_handler(void) { EXPECT(!has_fork_handlers || ppaml_phase_start(&b) == 2); }
+
+static void recorded_in_fork_handler(void) { calls(&c, 1); }
+
+/* Before the library registers its own, so these run while those hold their locks. */
+static void register_early(void) {
+    pthread_atfork(refused_in_fork_handler, refused_in_fork_handler, refused_in_fork_handler);
+}
+__attribute__((section(".preinit_array"), used)) static void (*const at_start)(void) = register_early;
+
 SCENARIO(fork_handlers) {
-    OK(pthread_atfork(record_in_fork_handler, record_in_fork_handler, record_in_fork_handler));
+    has_fork_handlers = 1;
+    OK(pthread_atfork(recorded_in_fork_handler, recorded_in_fork_handler, recorded_in_fork_handler));
     open_tracer();
     calls(&a, 1);
     pid_t child = fork();

@@ -12,7 +12,7 @@ static int is_fault(const char *name) { return strcmp(getenv("FAULT"), name) == 
 
 int flock(int file, int operation) {
     if (is_fault("no locks"))
-        return errno = ENOSYS, -1;
+        return errno = getenv("ERRNO") ? atoi(getenv("ERRNO")) : ENOSYS, -1;
     return syscall(SYS_flock, file, operation);
 }
 

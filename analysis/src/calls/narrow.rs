@@ -1,6 +1,6 @@
 //! A part of a trace: a stretch of time, some phases, or both.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 use ppamltracer_core::store::definitions::Kind;
@@ -80,12 +80,25 @@ pub struct Open<S> {
     call_own: u64,
     in_children: u64,
     nested: u64,
+    /// Its number among the lane's cut calls, if the end of the stretch has cut it.
+    cut: Option<usize>,
+    state: S,
+}
+
+/// A call that the observer is yet to hear the end of.
+struct Cut<S> {
+    piece: Piece<'static>,
+    /// Those of its stop, which may come several pieces after the stretch.
+    values: Option<Vec<(usize, Datum)>>,
     state: S,
 }
 
 #[derive(Default)]
 struct Lane<S> {
     calls: Vec<Open<S>>,
+    /// Innermost first, as the observer must hear of them; and how many it has heard of.
+    cut: VecDeque<Cut<S>>,
+    told: usize,
     /// How many of them, from the outermost, are known to reach into the stretch.
     inside: usize,
 }
@@ -173,13 +186,26 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
                 let (call_start, exit) = (piece.call_start.max(from), if is_cut { Exit::Stopped } else { piece.exit });
                 let cut =
                     Piece { start, end, call_start, own, call_own: call.call_own, nested: call.nested, exit, ..*piece };
-                self.observer.leave(&cut, &mut call.state, tables);
+                if is_cut || !lane.cut.is_empty() {
+                    call.cut = Some(lane.told + lane.cut.len());
+                    let piece = Piece { values: &[], ..cut };
+                    lane.cut.push_back(Cut { piece, values: None, state: std::mem::take(&mut call.state) });
+                } else {
+                    self.observer.leave(&cut, &mut call.state, tables);
+                }
             } else {
                 self.left_out = self.left_out.saturating_add(own);
             }
         }
         if piece.exit == Exit::Continued {
             *suspended = Some(Box::new(call));
+        } else if let Some(number) = call.cut {
+            lane.cut[number - lane.told].values = Some(piece.values.to_vec());
+            while let Some(Cut { piece, values: Some(values), state }) = lane.cut.front_mut() {
+                self.observer.leave(&Piece { values, ..*piece }, state, tables);
+                lane.cut.pop_front();
+                lane.told += 1;
+            }
         }
     }
 

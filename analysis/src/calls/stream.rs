@@ -34,6 +34,8 @@ pub struct Walked<'a> {
     pub len: u64,
     /// The file is missing, or ends too soon.
     pub is_cut: bool,
+    /// It has all its records, and then NULs.
+    pub is_padded: bool,
     pub lacks_last_newline: bool,
     pub damage: Vec<String>,
 }
@@ -114,7 +116,7 @@ impl<'a> Source<'a> {
         let (len, tail) = stream.view.as_ref().map_or((u64::MAX, &[][..]), |view| (view.file_len, &view.tail));
         let is_missing = file.is_none();
         let text = file.unwrap_or_else(|| Box::new(io::empty())).take(len).chain(tail);
-        Ok(Self { path, is_missing, lines: Lines::new(Box::new(text)) })
+        Ok(Self { path, is_missing, lines: Lines::new(Box::new(text) as Box<dyn Read + Send>).squeezing_nuls() })
     }
 }
 
@@ -137,19 +139,24 @@ impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
 
     fn finish(mut self, stream: &Stream, source: Source<'_>) -> Result<Walked<'a>> {
         let mut end = source.lines.end;
+        let has_nuls = end.rest.last() == Some(&0);
+        while end.rest.pop_if(|byte| *byte == 0).is_some() {}
         let len = end.whole_len + end.rest.len() as u64;
         // The recorded size shows when an editor has only dropped the last newline.
-        let lacks_last_newline = stream.sealed == Some(len + 1) && !end.rest.is_empty();
+        let lacks_last_newline = stream.sealed == Some(len + 1) && !end.rest.is_empty() && !has_nuls;
         if lacks_last_newline {
             self.take(&Chunk::of_line(mem::take(&mut end.rest)))?;
         }
         let Self { path, parser, mut walker } = self;
         let is_short = stream.sealed.is_some_and(|sealed| len + 1 < sealed) || walker.first_tick.is_none();
-        let is_cut = stream.view.is_none() && (is_short || !end.rest.trim_ascii().is_empty());
+        let is_padded = has_nuls && end.rest.is_empty() && stream.sealed == Some(len);
+        let is_cut = stream.view.is_none() && !is_padded && (is_short || has_nuls || !end.rest.trim_ascii().is_empty());
 
         let path = path.display();
         let mut damage = Vec::new();
-        if is_cut {
+        if has_nuls {
+            damage.push(format!("{path} {}ends in NUL bytes", if is_cut { "is cut short, and " } else { "" }));
+        } else if is_cut {
             damage.push(format!("{path} is {}", if source.is_missing { "missing" } else { "cut short" }));
         }
         if parser.bad_lines > 0 {
@@ -169,6 +176,7 @@ impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
             skipped: walker.skipped,
             len: end.whole_len,
             is_cut,
+            is_padded,
             lacks_last_newline,
             damage,
         })

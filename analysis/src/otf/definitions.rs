@@ -46,7 +46,7 @@ impl Definitions {
     pub fn read(path: &Path) -> Result<Option<Self>> {
         let Some(file) = lines::open(path, &Progress::default()).on("read", path)? else { return Ok(None) };
         let mut definitions = Self::default();
-        let end = Lines::new(file).at_most(MAX_FILE_LEN).for_each(|text| {
+        let end = Lines::new(file).squeezing_nuls().at_most(MAX_FILE_LEN).for_each(|text| {
             text.split_inclusive(|&byte| byte == b'\n').for_each(|line| definitions.take_line(line));
             Ok(())
         });

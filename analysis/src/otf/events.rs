@@ -77,6 +77,9 @@ impl Parser {
 
     /// `None` for a line that makes no sense.
     fn parse_any(&mut self, line: &[u8], events: &mut impl Events) -> io::Result<Option<()>> {
+        if memchr::memchr(0, line).is_some() {
+            return Ok(None);
+        }
         let mut line = Scanner::new(line);
         if line.is_done() || line.skip(b'#') {
             return Ok(Some(()));

@@ -78,22 +78,30 @@ pub struct End {
     pub whole_len: u64,
     /// What follows the last newline.
     pub rest: Vec<u8>,
+    /// How many NULs were left out of that.
+    squeezed: u64,
 }
 
 pub struct Lines<R> {
     source: R,
     max_len: u64,
+    squeezes_nuls: bool,
     /// Of what has been read so far.
     pub end: End,
 }
 
 impl<R: Read> Lines<R> {
     pub fn new(source: R) -> Self {
-        Self { source, max_len: u64::MAX, end: End::default() }
+        Self { source, max_len: u64::MAX, squeezes_nuls: false, end: End::default() }
     }
 
     pub fn at_most(self, max_len: u64) -> Self {
         Self { max_len, ..self }
+    }
+
+    /// Shortens long runs of NULs, which a crashed filesystem leaves, so that they make no line too long.
+    pub fn squeezing_nuls(self) -> Self {
+        Self { squeezes_nuls: true, ..self }
     }
 
     /// Passes the text to `take` in pieces that each end in a newline.
@@ -107,13 +115,17 @@ impl<R: Read> Lines<R> {
 
     /// Where in `buffer` it has put the next whole lines.
     pub fn read_into(&mut self, buffer: &mut Vec<u8>) -> io::Result<Option<Range<usize>>> {
-        let End { whole_len, rest } = &mut self.end;
+        let End { whole_len, rest, squeezed } = &mut self.end;
         let mut filled = rest.len();
         // Most files are small, so the buffer grows with what has been read.
         let wanted = filled + (*whole_len).clamp(16 << 10, CHUNK_LEN as u64) as usize;
         buffer.resize(buffer.len().max(wanted), 0);
         buffer[..filled].copy_from_slice(rest);
         let end = loop {
+            if self.squeezes_nuls && *whole_len + *squeezed <= self.max_len {
+                let excess = buffer[..filled].iter().rev().take_while(|&&byte| byte == 0).count().saturating_sub(1);
+                (filled, *squeezed) = (filled - excess, *squeezed + excess as u64);
+            }
             if filled >= MAX_LINE_LEN {
                 return Err(invalid(format!("the line at byte {whole_len} is longer than {} MiB", MAX_LINE_LEN >> 20)));
             }
@@ -134,7 +146,7 @@ impl<R: Read> Lines<R> {
         };
         let start = if *whole_len == 0 { check_start(&buffer[..filled], end)? } else { 0 };
         buffer[end..filled].clone_into(rest);
-        *whole_len += end as u64;
+        *whole_len += end as u64 + if end > 0 { std::mem::take(squeezed) } else { 0 };
         if *whole_len > self.max_len {
             return Err(invalid(format!("a file of its kind has at most {} MiB", self.max_len >> 20)));
         }

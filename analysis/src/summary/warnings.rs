@@ -1,5 +1,7 @@
 //! What looks wrong in a trace, each with its remedy.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::PhaseRow;
@@ -10,6 +12,8 @@ use crate::trace::{Fate, Trace, Writer};
 
 /// A median below this many ticks is mostly rounding.
 const FEW_TICKS: u64 = 3;
+/// Fewer short calls than this add up to too little to matter.
+const MANY_CALLS: u64 = 10;
 /// Overhead is reported from this share of a phase's total, if it also amounts to this much.
 const OVERHEAD_PERCENT: u128 = 10;
 const NOTICEABLE_NS: u64 = 10_000;
@@ -42,12 +46,16 @@ pub enum WarningKind {
     TreePruned,
     /// The selection has no calls.
     EmptySelection,
+    /// `run` or `bench` saw the program interrupted.
+    Interrupted,
+    /// The trace may hold more than one run, or only a part of one.
+    UnclearRun,
 }
 
 impl WarningKind {
     /// Whether the trace may lack events.
     pub fn means_incomplete(self) -> bool {
-        matches!(self, Self::Running | Self::Unclosed | Self::LostEvents | Self::Damaged)
+        matches!(self, Self::Running | Self::Unclosed | Self::LostEvents | Self::Damaged | Self::Interrupted)
     }
 }
 
@@ -82,6 +90,15 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
                 )
             }),
         ),
+        (
+            Interrupted,
+            trace
+                .definitions
+                .journal
+                .interrupted
+                .then(|| "the program did not run to its end; the figures reach up to that moment".to_owned()),
+        ),
+        (UnclearRun, unclear_run(trace)),
         (LostEvents, lost(trace)),
     ];
     messages.extend(damage(trace, tally).map(|message| (Damaged, Some(message))));
@@ -134,6 +151,20 @@ fn did_not_close(trace: &Trace, writers: &[(&u32, &Writer)]) -> Option<String> {
     Some(message)
 }
 
+fn unclear_run(trace: &Trace) -> Option<String> {
+    let entries = || trace.writers.values().map(|writer| &writer.entry);
+    let ranks = BTreeSet::from_iter(entries().filter_map(|entry| entry.rank)).len();
+    let is_short = |needed: &u32| ranks < *needed as usize;
+    let doubt = match processes(&Vec::from_iter(trace.writers.iter().filter(|(_, writer)| writer.entry.rerun))) {
+        Some(who) => format!("{who} opened the trace again while others held it, so it may add up several runs"),
+        None => format!(
+            "the trace has {ranks} of {} ranks, and replaced one that may have been of the same launch",
+            entries().filter_map(|entry| entry.ranks).max().filter(is_short)?
+        ),
+    };
+    Some(doubt + "; give each run its own base, or its own PPAMLTRACER_RUN_ID")
+}
+
 fn lost(trace: &Trace) -> Option<String> {
     let lost = trace.lost_events();
     let remedy = "closing the tracer gave the cause; usually the disk was full: free space, or trace to another folder";
@@ -174,7 +205,7 @@ fn empty_selection(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<
 
 fn short_calls(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<String> {
     let is_short = |phase: &&PhaseRow| {
-        phase.calls > phase.unfinished && tally.phases[&phase.name].durations.quantile(0.5) < FEW_TICKS
+        phase.calls - phase.unfinished >= MANY_CALLS && tally.phases[&phase.name].durations.quantile(0.5) < FEW_TICKS
     };
     let names = list(phases.iter().filter(is_short).map(|phase| phase.name.quoted()))?;
     let message = format!("most calls of {names} last under {FEW_TICKS} ticks, too short to time one by one");

@@ -1,173 +1,275 @@
 //! A lock that costs its owner two plain stores, and leaves the expense to rare visitors.
 //!
-//! The owner raises `busy`, then checks `biased`. A visitor takes the mutex, lowers `biased`, then
-//! waits for `busy` to fall. Each needs a fence between its store and its load; the visitor has
-//! the kernel run one on every thread, so the owner needs none. The owner then uses the mutex
-//! too, until it has been left alone for a while.
+//! The owner raises `busy`, then checks its key. A visitor takes the gate, clears the key, then waits for `busy` to
+//! fall. Each needs a fence between its store and its load; the visitor has the kernel run one on every thread, so the
+//! owner needs none. After a visit, and where the kernel cannot do that, the owner gets only the key that asks for a
+//! fence of its own.
+//!
+//! `tests/loom` checks this file and `spin.rs`, which therefore use nothing of the crate but `sys`.
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, compiler_fence};
-use std::thread;
-use std::time::{Duration, Instant};
 
-use super::latch::{Latch, Latched};
+use super::spin::{Patience, SpinGuard, SpinLock};
 use crate::sys;
+use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sys::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, compiler_fence, fence};
 
-/// Turns of the owner's without a visit before the bias returns. It spreads the cost of a fence.
+/// Turns of the owner's without a visit before it may drop its fence again. It spreads the cost of the kernel's.
 const CALM_TURNS: u32 = 1024;
-/// An owner that stays inside one event this long has been suspended there.
-const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The owner's half. It lies apart from the lock, in memory that is never freed, so that the owner can raise `busy`
+/// before it follows any pointer. All zeros are a valid one.
+#[derive(Default)]
+pub struct Bias {
+    /// Zero, or where the owner's stack stood when it raised this.
+    busy: AtomicUsize,
+    key: AtomicU64,
+    fenced_key: AtomicU64,
+    fenced_turns: AtomicU32,
+}
+
+/// Only the owner's thread may call these, except `withdraw`.
+impl Bias {
+    /// `false` if it is raised already, by an event that a signal handler has interrupted.
+    #[inline(always)]
+    pub fn try_raise(&self) -> bool {
+        if self.busy.load(Relaxed) != 0 {
+            return false;
+        }
+        self.busy.store(sys::stack_pointer(), Relaxed);
+        compiler_fence(SeqCst);
+        true
+    }
+
+    /// Whether the owner may use the value until it lowers `busy`. A key is not zero.
+    #[inline(always)]
+    pub fn admits(&self, key: u64) -> bool {
+        self.key.load(Relaxed) == key
+    }
+
+    /// The second try, after [`Bias::admits`].
+    #[inline(always)]
+    pub fn admits_after_fence(&self, key: u64) -> bool {
+        let turns = self.fenced_turns.load(Relaxed);
+        self.fenced_turns.store(turns.saturating_sub(1), Relaxed);
+        fence(SeqCst);
+        // The last turn goes through the gate, to fetch the other key.
+        turns != 1 && self.fenced_key.load(Relaxed) == key
+    }
+
+    #[inline(always)]
+    pub fn lower(&self) {
+        self.busy.store(0, Release);
+    }
+
+    /// Where the stack stood, if `busy` is raised.
+    pub fn raised_at(&self) -> Option<usize> {
+        Some(self.busy.load(Relaxed)).filter(|&stack| stack != 0)
+    }
+
+    /// Sends the owner's next entry through the gate.
+    pub fn withdraw(&self) {
+        self.key.store(0, Relaxed);
+        self.fenced_key.store(0, Relaxed);
+    }
+}
 
 /// Aligned so that two threads' locks never share a cache line.
 #[repr(C, align(128))]
 pub struct Biased<T> {
-    busy: AtomicBool,
-    biased: AtomicBool,
     value: UnsafeCell<T>,
-    gate: Latch<Gate>,
+    gate: SpinLock<Option<Owner>>,
+    /// An event was abandoned halfway.
+    is_torn: AtomicBool,
+    /// The last visitor gave up, so the next does not wait long.
+    is_stuck: AtomicBool,
 }
 
-struct Gate {
-    /// The owner is known to have seen `biased` fall, and to be outside.
-    revoked: bool,
-    /// `None` if the bias is never to be granted.
-    turns_until_bias: Option<u32>,
+struct Owner {
+    thread: usize,
+    bias: &'static Bias,
+    key: u64,
+    may_drop_fence: bool,
+    was_visited: bool,
+    /// How it may be inside, as far as visitors know.
+    access: Access,
 }
 
-// SAFETY: the value is only reached through a guard, and guards exclude each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    None,
+    Fenced,
+    Unfenced,
+}
+
+// SAFETY: the value is only reached under the gate or the bias, which exclude each other.
 unsafe impl<T: Send> Sync for Biased<T> {}
 
-/// The owner is inside and cannot leave: it is suspended, or a signal handler has interrupted it.
-#[derive(Debug)]
-pub struct Stuck;
+/// Why the lock could not be had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stuck {
+    /// This thread is in an event that a signal handler has interrupted.
+    Reentered,
+    /// Another thread is in an event, and does not come out.
+    Suspended,
+    /// The kernel no longer runs fences for us, so the owner may be inside unseen.
+    NoFence,
+}
 
 impl<T> Biased<T> {
     /// A lock with no owner, which works as a mutex.
     pub fn new(value: T) -> Self {
-        let gate = Latch::new(Gate { revoked: true, turns_until_bias: None });
-        Self { busy: AtomicBool::new(false), biased: AtomicBool::new(false), value: value.into(), gate }
+        let [is_torn, is_stuck] = [false; 2].map(AtomicBool::new);
+        Self { value: value.into(), gate: SpinLock::new(None), is_torn, is_stuck }
     }
 
-    /// Enters without any atomic read-modify-write, if the bias stands.
+    /// For the owner, while its [`Bias`] admits it.
+    #[inline(always)]
+    pub fn as_ptr(&self) -> *mut T {
+        self.value.get()
+    }
+
+    /// Enters on the quick path. `None` if that needs [`Biased::lock`].
     ///
     /// # Safety
-    /// The caller must be the owner: one thread at a time, changing only after [`Guard::disown`].
+    /// The lock must never have an owner.
     #[inline(always)]
-    pub unsafe fn try_as_owner(&self) -> Option<Quick<'_, T>> {
-        if self.busy.load(Relaxed) {
+    pub unsafe fn try_unowned<R>(&self, act: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        let thread = sys::thread_id();
+        if !self.gate.try_lock_as(thread) && !self.wait_for_gate(thread) {
             return None;
         }
-        self.busy.store(true, Relaxed);
-        compiler_fence(SeqCst);
-        let quick = Quick(self);
-        self.biased.load(Relaxed).then_some(quick)
-    }
-
-    /// Enters through the mutex, for work that may block.
-    ///
-    /// # Safety
-    /// As for [`Biased::try_as_owner`].
-    pub unsafe fn lock_as_owner(&self) -> Result<Guard<'_, T>, Stuck> {
-        if self.busy.load(Relaxed) {
-            return Err(Stuck);
+        // SAFETY: we hold the gate, and nobody enters without it.
+        unsafe {
+            let result = if self.is_torn.load(Relaxed) { None } else { act(&mut *self.value.get()) };
+            self.gate.unlock();
+            result
         }
-        let mut gate = self.gate.lock();
-        // Keeps out a signal handler on this thread.
-        self.busy.store(true, Relaxed);
-        compiler_fence(SeqCst);
-        match &mut gate.turns_until_bias {
-            Some(0) => {
-                gate.revoked = false;
-                self.biased.store(true, Relaxed);
-            }
-            Some(turns) => *turns -= 1,
-            None => {}
-        }
-        Ok(Guard { lock: self, gate, as_owner: true, value: PhantomData })
-    }
-
-    /// Enters from any thread. The owner may too, but then pays for a fence.
-    pub fn visit(&self) -> Result<Guard<'_, T>, Stuck> {
-        let mut gate = self.gate.lock();
-        if let Some(turns) = &mut gate.turns_until_bias {
-            *turns = CALM_TURNS;
-        }
-        if !gate.revoked {
-            self.revoke()?;
-            gate.revoked = true;
-        }
-        Ok(Guard { lock: self, gate, as_owner: false, value: PhantomData })
-    }
-
-    /// Enters a lock that has no owner, unless it is taken.
-    #[inline(always)]
-    pub fn try_unowned<R>(&self, act: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        let gate = self.gate.try_lock()?;
-        // SAFETY: we hold the mutex, and no owner is inside or can enter without it.
-        if gate.revoked { act(unsafe { &mut *self.value.get() }) } else { None }
     }
 
     #[cold]
-    fn revoke(&self) -> Result<(), Stuck> {
-        let _guest = sys::Guest::enter();
-        self.withdraw_bias();
-        sys::fence_all_threads();
-        let started = Instant::now();
-        while self.busy.load(Acquire) {
-            if started.elapsed() > PATIENCE {
-                return Err(Stuck);
+    #[inline(never)]
+    fn wait_for_gate(&self, thread: usize) -> bool {
+        let is_ours = !self.is_stuck.load(Relaxed) && self.gate.lock_soon_as(thread, Patience::FULL);
+        if !is_ours && self.gate.is_held_quickly() {
+            self.is_stuck.store(true, Relaxed);
+        }
+        is_ours
+    }
+
+    /// Enters from any thread that has its signals held back.
+    pub fn lock(&self, patience: &mut Patience) -> Result<Guard<'_, T>, Stuck> {
+        let mut none = Patience::NONE;
+        let guard = self.lock_with(if self.is_stuck.load(Relaxed) { &mut none } else { patience });
+        self.is_stuck.store(matches!(guard, Err(Stuck::Suspended)), Relaxed);
+        guard
+    }
+
+    fn lock_with(&self, patience: &mut Patience) -> Result<Guard<'_, T>, Stuck> {
+        let thread = sys::thread_id();
+        let stuck = || if self.gate.is_held_by(thread) { Stuck::Reentered } else { Stuck::Suspended };
+        let mut gate = self.gate.lock(patience).ok_or_else(stuck)?;
+        if let Some(owner) = &mut *gate {
+            owner.bias.withdraw();
+            if owner.thread != thread {
+                owner.wait_until_outside(patience)?;
+            } else if owner.bias.raised_at().is_some() {
+                return Err(Stuck::Reentered);
             }
-            thread::sleep(Duration::from_micros(10));
+            owner.access = Access::None;
+        }
+        Ok(Guard { lock: self, gate, value: PhantomData })
+    }
+
+    /// Sends the owner's next entry through the gate, without waiting for its current one.
+    pub fn withdraw_bias(&self) {
+        if let Some(Some(owner)) = self.gate.lock(&mut { Patience::NONE }).as_deref() {
+            owner.bias.withdraw();
+        }
+    }
+
+    /// Marks the value as torn. The owner calls this before it lowers `busy` for an event that it has abandoned.
+    pub fn tear(&self) {
+        self.is_torn.store(true, Relaxed);
+    }
+
+    /// Frees the lock if this thread has abandoned [`Biased::try_unowned`].
+    ///
+    /// # Safety
+    /// No such call of this thread's may resume.
+    pub unsafe fn release_if_abandoned(&self) {
+        if self.gate.is_held_by(sys::thread_id()) {
+            self.tear();
+            self.is_stuck.store(false, Relaxed);
+            // SAFETY: the call that took the lock is gone, so it is ours.
+            unsafe { self.gate.unlock() };
+        }
+    }
+}
+
+impl Owner {
+    fn wait_until_outside(&mut self, patience: &mut Patience) -> Result<(), Stuck> {
+        self.was_visited = true;
+        match self.access {
+            Access::None => return Ok(()),
+            Access::Fenced => fence(SeqCst),
+            Access::Unfenced if sys::fence_all_threads() => {}
+            Access::Unfenced => {
+                self.may_drop_fence = false;
+                return Err(Stuck::NoFence);
+            }
+        }
+        while self.bias.busy.load(Acquire) != 0 {
+            if !patience.wait() {
+                return Err(Stuck::Suspended);
+            }
         }
         Ok(())
     }
 
-    /// Sends the owner's next entry through the mutex.
-    pub fn withdraw_bias(&self) {
-        self.biased.store(false, SeqCst);
+    fn grant(&mut self) {
+        if std::mem::take(&mut self.was_visited) {
+            self.bias.fenced_turns.store(CALM_TURNS, Relaxed);
+        }
+        self.access = Access::Fenced;
+        self.bias.fenced_key.store(self.key, Relaxed);
+        if self.may_drop_fence && self.bias.fenced_turns.load(Relaxed) == 0 {
+            self.access = Access::Unfenced;
+            self.bias.key.store(self.key, Relaxed);
+        }
     }
 }
 
-/// The owner's access under the bias.
-pub struct Quick<'a, T>(&'a Biased<T>);
-
-impl<T> Quick<'_, T> {
-    #[inline(always)]
-    pub fn get(&mut self) -> &mut T {
-        // SAFETY: `busy` is raised and the bias stood after that, so any visitor waits for us.
-        unsafe { &mut *self.0.value.get() }
-    }
-}
-
-impl<T> Drop for Quick<'_, T> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.0.busy.store(false, Release);
-    }
-}
-
-/// Access under the mutex.
+/// Access under the gate. The owner gets its keys back when it drops one.
 pub struct Guard<'a, T> {
     lock: &'a Biased<T>,
-    gate: Latched<'a, Gate>,
-    as_owner: bool,
+    gate: SpinGuard<'a, Option<Owner>>,
     /// It lends the value, so it may be shared only if that may.
     value: PhantomData<&'a mut T>,
 }
 
 impl<T> Guard<'_, T> {
-    /// Lets the owner have the bias from its next turn, where the system makes that safe.
-    pub fn adopt(&mut self) {
-        self.gate.turns_until_bias = sys::has_fence_for_all_threads().then_some(0);
+    /// Makes this thread the owner. `bias` must serve no other lock until [`Guard::disown`].
+    pub fn adopt(&mut self, bias: &'static Bias, key: u64, may_drop_fence: bool) {
+        bias.fenced_turns.store(0, Relaxed);
+        let thread = sys::thread_id();
+        *self.gate = Some(Owner { thread, bias, key, may_drop_fence, was_visited: false, access: Access::None });
     }
 
     /// Ends the ownership, so that another thread may take it up.
     pub fn disown(&mut self) {
-        self.lock.biased.store(false, Relaxed);
-        *self.gate = Gate { revoked: true, turns_until_bias: None };
+        *self.gate = None;
+    }
+
+    /// Runs `repair` if the value is torn. The quick path stays shut until that has succeeded.
+    pub fn mend<E>(&mut self, repair: impl FnOnce(&mut T) -> Result<(), E>) -> Result<(), E> {
+        if self.lock.is_torn.load(Relaxed) {
+            repair(self)?;
+            self.lock.is_torn.store(false, Relaxed);
+        }
+        Ok(())
     }
 }
 
@@ -175,7 +277,7 @@ impl<T> Deref for Guard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: we hold the mutex, and are the owner or have revoked its bias.
+        // SAFETY: we hold the gate, and the owner is outside and has no key.
         unsafe { &*self.lock.value.get() }
     }
 }
@@ -189,42 +291,10 @@ impl<T> DerefMut for Guard<'_, T> {
 
 impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
-        if self.as_owner {
-            self.lock.busy.store(false, Release);
+        if let Some(owner) = self.gate.as_mut().filter(|owner| owner.thread == sys::thread_id())
+            && !self.lock.is_torn.load(Relaxed)
+        {
+            owner.grant();
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_update_is_lost_between_owner_and_visitor() {
-        let lock = Biased::new(0u64);
-        lock.visit().unwrap().adopt();
-        let done = AtomicBool::new(false);
-        let (mut quick_turns, mut slow_turns) = (0, 0);
-        thread::scope(|scope| {
-            scope.spawn(|| {
-                for _ in 0..2000 {
-                    *lock.visit().unwrap() += 1;
-                    thread::sleep(Duration::from_micros(20));
-                }
-                done.store(true, Relaxed);
-            });
-            while !done.load(Relaxed) || quick_turns == 0 {
-                // SAFETY: only this thread enters as the owner.
-                if let Some(mut quick) = unsafe { lock.try_as_owner() } {
-                    *quick.get() += 1;
-                    quick_turns += 1;
-                    continue;
-                }
-                // SAFETY: as above.
-                *unsafe { lock.lock_as_owner() }.unwrap() += 1;
-                slow_turns += 1;
-            }
-        });
-        assert_eq!(*lock.visit().unwrap(), 2000 + quick_turns + slow_turns);
     }
 }

@@ -1,6 +1,7 @@
 //! A stream's text on its way to the events file.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::ptr::NonNull;
@@ -8,8 +9,8 @@ use std::sync::Arc;
 
 use crate::error::{FileResult, OnFile};
 use crate::store::encode::Out;
-use crate::store::files;
 use crate::store::side::Side;
+use crate::store::{Replay, files};
 use crate::sys::{self, HeldFile};
 use crate::value::MAX_ENCODED_LEN;
 
@@ -38,9 +39,11 @@ pub struct EventsFile {
 }
 
 impl EventsFile {
-    fn write(&self, offset: u64, text: &[u8]) -> io::Result<()> {
+    fn with<T>(&mut self, act: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
+        let _guest = sys::Guest::enter();
+        self.kept_open.take_if(|file| !file.is_ours());
         if let Some(file) = &self.kept_open {
-            return files::write_at(file, offset, text);
+            return act(file);
         }
         let file = HeldFile::open(&files::existing(), &self.path)?;
         let mut found = vec![0; self.opening.len()];
@@ -48,7 +51,7 @@ impl EventsFile {
         if found != self.opening {
             return Err(io::Error::other("the trace was replaced while it was open"));
         }
-        files::write_at(&file, offset, text)
+        act(&file)
     }
 }
 
@@ -59,12 +62,18 @@ impl Buffer {
     /// # Safety
     /// `side` must have [`SIDE_LEN`] bytes of data, which nothing else accesses.
     pub unsafe fn new(side: Arc<Side>, file: EventsFile) -> Self {
+        side.set_limit(FULL);
         Self { data: side.data(), len: 0, base: file.opening.len() as u64, side, file }
     }
 
     #[inline(always)]
     pub fn has_room(&self) -> bool {
-        self.len < FULL
+        // SAFETY: the buffer keeps its side alive.
+        self.len < unsafe { Side::limit(self.data) }
+    }
+
+    pub fn is_superseded(&self) -> bool {
+        self.side.is_superseded()
     }
 
     #[inline(always)]
@@ -77,14 +86,37 @@ impl Buffer {
         unsafe { std::slice::from_raw_parts(self.data.as_ptr(), self.len.min(CAPACITY)) }
     }
 
-    /// Appends the text to the events file, and returns that file's length. A failure changes nothing.
-    pub fn drain(&mut self) -> FileResult<u64> {
-        let _guest = sys::Guest::enter();
-        self.file.write(self.base, self.text()).on("write", &self.file.path)?;
+    /// Appends the text to the events file. A failure changes nothing.
+    pub fn drain(&mut self) -> FileResult<()> {
+        // SAFETY: as in `text`.
+        let (base, text) = (self.base, unsafe { std::slice::from_raw_parts(self.data.as_ptr(), self.text().len()) });
+        self.file.with(|file| files::write_at(file, base, text)).on("write", &self.file.path)?;
         self.base += self.len as u64;
         self.len = 0;
         self.side.rebase(self.base);
-        Ok(self.base)
+        Ok(())
+    }
+
+    /// The last drain. Returns the file's length.
+    pub fn finish(&mut self) -> FileResult<u64> {
+        self.drain()?;
+        // A process that took us for dead may have written an ending of its own.
+        let len = self.base;
+        let trim = |file: &File| if file.metadata()?.len() > len { file.set_len(len) } else { Ok(()) };
+        self.file.with(trim).on("write", &self.file.path).map(|()| len)
+    }
+
+    pub fn forget_unpublished(&mut self) {
+        self.len = self.side.end().saturating_sub(self.base) as usize;
+    }
+
+    /// Drains, and brings `replay` up to the end of the text.
+    pub fn replay(&mut self, replay: &mut Replay) -> FileResult<()> {
+        self.drain()?;
+        let unread = self.base - replay.len;
+        let read =
+            |mut file: &File| file.seek(SeekFrom::Start(replay.len)).and_then(|_| replay.read(file.take(unread)));
+        self.file.with(read).on("read", &self.file.path)
     }
 
     /// The events that vanish if this buffer is dropped undrained.

@@ -1,7 +1,7 @@
 //! Under `ppamltracer cache --run`, starts and stops tell Callgrind which phase each thread is in.
 //!
 //! They are then not recorded: times under Valgrind mean nothing, and writing them would slow the
-//! run and disturb the simulated caches. No thread gets a shortcut, so all events come here from
+//! run and disturb the simulated caches. No thread gets a slot, so all events come here from
 //! the slow path, and the quick path knows nothing of this.
 //!
 //! Shared state is only ever tried, never waited for, since a fork may have left it locked.
@@ -18,7 +18,8 @@ use super::lanes::MAX_DEPTH;
 use super::{SpanId, registry};
 use crate::error::Result;
 use crate::phase::Phase;
-use crate::store::label::{self, Label, METHOD_VARIABLE, Method};
+pub use crate::store::label::Method;
+use crate::store::label::{self, Label, METHOD_VARIABLE};
 use crate::sys::{self, valgrind};
 use crate::tracer::Handle;
 

@@ -1,23 +1,20 @@
 //! A stream's lanes: who holds each, and which calls are open on it.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::{Index, IndexMut};
 
+use super::calls::{self, Call, push_if_room};
+use super::task_table::TaskTable;
 use crate::error::Result;
 use crate::store::encode::Tag;
 
 /// The most calls that may be open on one lane. Deeper ones are counted as lost.
 pub const MAX_DEPTH: usize = 1 << 20;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Call {
-    pub phase: Tag,
-    pub start: u64,
-}
+/// This many of a lane's innermost calls are searched without the index.
+const NEAR: usize = 16;
 
 /// Whose calls nest on a lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Caller {
     /// Counts the threads that have had this stream.
     Thread(u64),
@@ -41,61 +38,121 @@ pub struct Lane {
     pub calls: Vec<Call>,
     pub tag: Tag,
     pub holder: Holder,
-    /// Starts beyond [`MAX_DEPTH`] whose stops are still to come.
-    pub too_deep: u64,
+    /// The phases of starts beyond [`MAX_DEPTH`] whose stops are still to come, and how many each has.
+    pub too_deep: BTreeMap<u64, u64>,
     /// Tells a span from earlier ones on this lane.
     pub generation: u32,
-    name: Option<Box<[u8]>>,
+    /// It is in [`Lanes::changed`].
+    is_changed: bool,
+    /// The pool of the lanes with its name, if it has one.
+    pool: Option<usize>,
 }
 
-impl Lane {
-    /// The depth of the latest open call of a phase.
-    #[inline(always)]
-    pub fn depth_of(&self, phase: Tag) -> Option<usize> {
-        self.calls.iter().rposition(|call| call.phase == phase)
-    }
+#[derive(Default)]
+struct Pool {
+    /// It has room for all the members.
+    idle: Vec<usize>,
+    members: usize,
 }
 
-/// Lanes return to a pool, so their number follows concurrency.
+/// Lanes return to a pool, so their number follows concurrency. Methods that the quick path uses cannot panic.
 pub struct Lanes {
     all: Vec<Lane>,
-    idle: Vec<usize>,
-    idle_by_name: HashMap<Box<[u8]>, Vec<usize>>,
+    unnamed: Pool,
+    named: Vec<Pool>,
+    pools_by_name: HashMap<Box<[u8]>, usize>,
     /// The task that last needed a lane. It keeps that lane outside `tasks`, even between calls,
-    /// so tasks that do not interleave never touch the map.
+    /// so tasks that do not interleave never touch the table.
     newest_task: Option<(u64, usize)>,
-    /// The task that was last given a name, such as a program's main one. It is spared the map too.
+    /// The task that was last given a name, such as a program's main one. It is spared the table too.
     newest_named: Option<(u64, usize)>,
-    tasks: HashMap<u64, usize, BuildHasherDefault<TaskHasher>>,
+    tasks: TaskTable,
+    left: BTreeSet<(Caller, usize)>,
+    index: calls::Index,
+    /// Lanes that may have calls that the index lacks. It has room for all.
+    changed: Vec<usize>,
 }
 
 impl Lanes {
     pub fn new() -> Self {
         Self {
             all: Vec::new(),
-            idle: Vec::new(),
-            idle_by_name: HashMap::new(),
+            unnamed: Pool::default(),
+            named: Vec::new(),
+            pools_by_name: HashMap::new(),
             newest_task: None,
             newest_named: None,
-            tasks: HashMap::default(),
+            tasks: TaskTable::with_room_for(1),
+            left: BTreeSet::new(),
+            index: calls::Index::default(),
+            changed: Vec::new(),
         }
     }
 
     /// Adds an idle lane.
     #[cold]
     pub fn add(&mut self, tag: Tag, name: Option<&[u8]>) {
-        // A random start keeps a forked child from mistaking its parent's spans for its own.
-        let generation = crate::sys::random() as u32;
-        let name = name.map(Box::from);
+        let pool = name.map(|name| *self.pools_by_name.entry(name.into()).or_insert(self.named.len()));
+        self.named.resize_with(self.pools_by_name.len(), Pool::default);
+        if let Some(Pool { idle, members }) = self.pool(pool) {
+            *members += 1;
+            idle.reserve(*members - idle.len());
+        }
         self.all.push(Lane {
             calls: Vec::with_capacity(8),
             tag,
             holder: Holder::Nobody,
-            too_deep: 0,
-            generation,
-            name,
+            too_deep: BTreeMap::new(),
+            // A random start keeps a forked child from mistaking its parent's spans for its own.
+            generation: crate::sys::random() as u32,
+            is_changed: false,
+            pool,
         });
+        self.changed.reserve(self.all.len() - self.changed.len());
+        if self.all.len() > self.tasks.room() {
+            self.list_tasks();
+        }
         self.release(self.all.len() - 1);
+    }
+
+    #[inline(always)]
+    fn pool(&mut self, pool: Option<usize>) -> Option<&mut Pool> {
+        match pool {
+            None => Some(&mut self.unnamed),
+            Some(named) => self.named.get_mut(named),
+        }
+    }
+
+    fn list_tasks(&mut self) {
+        self.tasks = TaskTable::with_room_for(self.all.len());
+        for (index, lane) in self.all.iter().enumerate() {
+            if let Holder::Task(task) = lane.holder
+                && self.lane_kept_for(task).is_none()
+            {
+                self.tasks.insert(task, index);
+            }
+        }
+    }
+
+    /// Makes each lane's calls those that the stream's text leaves `open`, and works out the rest again.
+    /// An abandoned event may have changed anything that the quick path does, but neither the index nor a name.
+    pub fn repair(&mut self, open: &BTreeMap<u32, Vec<u32>>, tick: u64) {
+        (self.newest_task, self.newest_named) = (None, None);
+        self.named.iter_mut().chain([&mut self.unnamed]).for_each(|pool| pool.idle.clear());
+        self.changed.clear();
+        for index in 0..self.all.len() {
+            let lane = &mut self.all[index];
+            let phases = open.get(&lane.tag.id()).map_or(&[][..], Vec::as_slice);
+            lane.calls.truncate(phases.len());
+            lane.calls.extend(phases[lane.calls.len()..].iter().map(|&phase| Call::new(Tag::new(phase), tick)));
+            lane.is_changed = true;
+            self.changed.push(index);
+            let is_kept = matches!((lane.holder, lane.pool), (Holder::Thread, _) | (Holder::Task(_), Some(_)));
+            if lane.calls.is_empty() && !is_kept {
+                self.release(index);
+            }
+        }
+        self.list_tasks();
     }
 
     #[inline(always)]
@@ -107,26 +164,23 @@ impl Lanes {
         self.all.iter().enumerate()
     }
 
-    /// Takes an idle lane that has no name.
+    /// Takes an idle lane of this name, or of none.
     #[inline(always)]
-    pub fn try_take(&mut self, holder: Holder) -> Option<usize> {
-        let lane = self.idle.pop()?;
+    pub fn try_take(&mut self, name: Option<&[u8]>, holder: Holder) -> Option<usize> {
+        let pool = match name {
+            Some(name) => Some(*self.pools_by_name.get(name)?),
+            None => None,
+        };
+        let lane = self.pool(pool)?.idle.pop()?;
         self.all.get_mut(lane)?.holder = holder;
         Some(lane)
     }
 
-    /// Takes an idle lane of this name, after `define` has supplied one if there is none.
+    /// The same, after `define` has supplied one if there is none.
     pub fn take(&mut self, name: Option<&[u8]>, holder: Holder, define: impl Fn() -> Result<Tag>) -> Result<usize> {
         loop {
-            let idle = match name {
-                None => self.idle.pop(),
-                Some(name) => self.idle_by_name.get_mut(name).and_then(Vec::pop),
-            };
-            match idle {
-                Some(lane) => {
-                    self.all[lane].holder = holder;
-                    return Ok(lane);
-                }
+            match self.try_take(name, holder) {
+                Some(lane) => return Ok(lane),
                 None => self.add(define()?, name),
             }
         }
@@ -134,21 +188,18 @@ impl Lanes {
 
     #[inline(always)]
     pub fn release(&mut self, index: usize) {
-        let lane = &mut self.all[index];
-        lane.holder = Holder::Nobody;
-        lane.generation = lane.generation.wrapping_add(1);
-        if lane.name.is_none() { self.idle.push(index) } else { self.release_named(index) }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn release_named(&mut self, index: usize) {
-        self.idle_by_name.entry(self.all[index].name.clone().unwrap_or_default()).or_default().push(index);
+        let Some(lane) = self.all.get_mut(index) else { return };
+        (lane.holder, lane.generation) = (Holder::Nobody, lane.generation.wrapping_add(1));
+        let pool = lane.pool;
+        if let Some(pool) = self.pool(pool) {
+            push_if_room(&mut pool.idle, index);
+        }
     }
 
     /// The caller gives up its lane. Open calls stay there until someone stops them.
     pub fn leave(&mut self, lane: usize, caller: Caller) {
         self.all[lane].holder = Holder::LeftBy(caller);
+        self.left.insert((caller, lane));
         self.release_if_done(lane);
     }
 
@@ -159,12 +210,23 @@ impl Lanes {
             return;
         }
         match lane.holder {
-            Holder::Span | Holder::LeftBy(_) => self.release(index),
+            Holder::Span => self.release(index),
+            Holder::LeftBy(caller) => {
+                self.left.remove(&(caller, index));
+                self.release(index);
+            }
             Holder::Task(task) => self.task_stopped(task, index),
             Holder::Thread | Holder::Nobody => {}
         }
     }
 
+    pub fn is_named(&self, lane: usize, name: Option<&[u8]>) -> bool {
+        self.all[lane].pool.map(Some) == name.map(|name| self.pools_by_name.get(name).copied())
+    }
+}
+
+/// Tasks.
+impl Lanes {
     /// As [`Lanes::release_if_done`], for a lane known to be this task's.
     #[inline(always)]
     pub fn task_stopped(&mut self, task: u64, index: usize) {
@@ -176,18 +238,18 @@ impl Lanes {
     #[cold]
     #[inline(never)]
     fn release_listed_task(&mut self, task: u64, index: usize) {
-        if self.all[index].calls.is_empty() && self.all[index].name.is_none() {
-            self.tasks.remove(&task);
+        if self.all.get(index).is_some_and(|lane| lane.calls.is_empty() && lane.pool.is_none()) {
+            self.tasks.remove(task);
             self.release(index);
         }
     }
 
     #[inline(always)]
     pub fn of_task(&self, task: u64) -> Option<usize> {
-        match self.lane_kept_for(task) {
-            None if !self.tasks.is_empty() => self.of_listed_task(task),
-            kept => kept,
-        }
+        self.lane_kept_for(task).or_else(
+            #[inline(always)]
+            || self.tasks.get(task),
+        )
     }
 
     #[inline(always)]
@@ -199,12 +261,6 @@ impl Lanes {
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn of_listed_task(&self, task: u64) -> Option<usize> {
-        self.tasks.get(&task).copied()
-    }
-
     /// The task's lane, which it takes now if it has none. `None` if no lane is free.
     #[inline(always)]
     pub fn try_for_task(&mut self, task: u64) -> Option<usize> {
@@ -212,10 +268,10 @@ impl Lanes {
             return Some(lane);
         }
         let lane = match self.newest_task {
-            Some((_, lane)) if self.all[lane].calls.is_empty() => lane,
+            Some((_, lane)) if self.all.get(lane)?.calls.is_empty() => lane,
             _ => self.list_newest_task()?,
         };
-        self.all[lane].holder = Holder::Task(task);
+        self.all.get_mut(lane)?.holder = Holder::Task(task);
         self.newest_task = Some((task, lane));
         Some(lane)
     }
@@ -224,8 +280,10 @@ impl Lanes {
     #[cold]
     #[inline(never)]
     fn list_newest_task(&mut self) -> Option<usize> {
-        let lane = self.idle.pop()?;
-        self.tasks.extend(self.newest_task.take());
+        let lane = self.unnamed.idle.pop()?;
+        if let Some((task, its_lane)) = self.newest_task.take() {
+            self.tasks.insert(task, its_lane);
+        }
         Some(lane)
     }
 
@@ -242,63 +300,98 @@ impl Lanes {
     /// Moves a task to a lane of this name, or back to taking lanes as it needs them.
     pub fn name_task(&mut self, task: u64, name: Option<&[u8]>, define: impl Fn() -> Result<Tag>) -> Result<()> {
         if let Some(lane) = self.of_task(task) {
-            if self.all[lane].name.as_deref() == name {
+            if self.is_named(lane, name) {
                 return Ok(());
             }
-            self.tasks.remove(&task);
+            self.tasks.remove(task);
             self.newest_task.take_if(|newest| newest.0 == task);
             self.newest_named.take_if(|named| named.0 == task);
             self.leave(lane, Caller::Task(task));
         }
         if name.is_some() {
             let lane = self.take(name, Holder::Task(task), define)?;
-            self.tasks.extend(self.newest_named.replace((task, lane)));
+            if let Some((earlier, its_lane)) = self.newest_named.replace((task, lane)) {
+                self.tasks.insert(earlier, its_lane);
+            }
         }
         Ok(())
     }
+}
 
-    pub fn is_named(&self, lane: usize, name: &[u8]) -> bool {
-        self.all[lane].name.as_deref() == Some(name)
+/// Finding and ending calls.
+impl Lanes {
+    /// Must come whenever a lane may have gained a call.
+    #[inline(always)]
+    pub fn note_change(&mut self, index: usize) {
+        if let Some(lane) = self.all.get_mut(index).filter(|lane| !lane.is_changed) {
+            lane.is_changed = true;
+            push_if_room(&mut self.changed, index);
+        }
     }
 
-    /// The start and lane of the latest open call of a phase, among the lanes of certain holders.
-    pub fn latest_open(&self, phase: Tag, among: impl Fn(Holder) -> bool) -> Option<(u64, usize)> {
-        let open = |(index, lane): (usize, &Lane)| Some((lane.calls[lane.depth_of(phase)?].start, index));
-        self.iter().filter(|(_, lane)| among(lane.holder)).filter_map(open).max()
+    /// The depth of a lane's latest open call of a phase.
+    pub fn depth_of(&mut self, lane: usize, phase: Tag) -> Option<usize> {
+        let calls = &mut self.all[lane].calls;
+        match (0..calls.len()).rev().take(NEAR).find(|&depth| calls[depth].answers_to(phase)) {
+            None if calls.len() > NEAR => {
+                self.index.add(lane, calls);
+                self.index.latest_on(lane, phase).map(|(depth, _)| depth)
+            }
+            near => near,
+        }
+    }
+
+    fn update_index(&mut self) {
+        for index in self.changed.drain(..) {
+            let lane = &mut self.all[index];
+            lane.is_changed = false;
+            if lane.holder != Holder::Span {
+                self.index.add(index, &mut lane.calls);
+            }
+        }
+    }
+
+    /// The start and lane of the latest open call of a phase, spans excepted.
+    pub fn latest_open(&mut self, phase: Tag) -> Option<(u64, usize)> {
+        self.update_index();
+        self.index.latest(phase)
+    }
+
+    /// The lane with the latest open call of a phase, among those that the caller has left.
+    pub fn latest_left_by(&mut self, caller: Caller, phase: Tag) -> Option<usize> {
+        self.left.range((caller, 0)..=(caller, usize::MAX)).next()?;
+        self.latest_open(phase)?;
+        let left = self.left.range((caller, 0)..=(caller, usize::MAX));
+        left.filter_map(|&(_, lane)| Some((self.index.latest_on(lane, phase)?.1, lane))).max().map(|(_, lane)| lane)
+    }
+
+    /// Makes a lane's latest call of a phase answer only to a ticket. `false` if there is none.
+    pub fn reserve(&mut self, lane: usize, phase: Tag, ticket: u64) -> bool {
+        let depth = self.depth_of(lane, phase);
+        depth.inspect(|&depth| self.index.reserve(lane, &mut self.all[lane].calls[depth], ticket)).is_some()
+    }
+
+    pub fn pop(&mut self, lane: usize) -> Option<Call> {
+        self.all[lane].calls.pop().inspect(|call| self.index.remove(lane, call))
+    }
+
+    /// Opens a call again that has been popped.
+    pub fn resume(&mut self, lane: usize, call: Call) {
+        self.all[lane].calls.push(call.unindexed());
+        self.note_change(lane);
     }
 }
 
 impl Index<usize> for Lanes {
     type Output = Lane;
 
-    #[inline(always)]
     fn index(&self, lane: usize) -> &Lane {
         &self.all[lane]
     }
 }
 
 impl IndexMut<usize> for Lanes {
-    #[inline(always)]
     fn index_mut(&mut self, lane: usize) -> &mut Lane {
         &mut self.all[lane]
-    }
-}
-
-/// One folded multiplication. The standard hasher would cost as much as the rest of the event.
-#[derive(Default)]
-struct TaskHasher(u64);
-
-impl Hasher for TaskHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
-    }
-
-    fn write_u64(&mut self, task: u64) {
-        let product = u128::from(self.0 ^ task) * 0x9e37_79b9_7f4a_7c15;
-        self.0 = product as u64 ^ (product >> 64) as u64;
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
     }
 }

@@ -4,13 +4,16 @@ use std::io::ErrorKind as IoKind;
 use std::sync::Mutex;
 
 use super::buffer::EventsFile;
+use super::joining::{self, Choice};
 use crate::clock::Timebase;
 use crate::error::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
 use crate::options::{Joining, Settings};
 use crate::store::definitions::{self, Kind};
 use crate::store::encode::{self, Tag};
 use crate::store::side::{Content, Side};
-use crate::store::{Death, Ending, Journal, Ledger, Locked, Note, Paths, StreamEntry, TraceEntry, WriterEntry, files};
+use crate::store::{
+    Death, Ending, Journal, Ledger, Locked, Note, Paths, StreamEntry, TraceEntry, WriterEntry, files, recognise,
+};
 use crate::sys::{self, HeldFile, LockMode};
 
 pub struct Member {
@@ -57,20 +60,25 @@ impl Member {
     ) -> FileResult<(Self, T)> {
         let _guest = sys::Guest::enter();
         settings.paths.check_replaceable()?;
-        let inherited = joining != Joining::OrReplace;
+        let (inherited, mut ranks) = (joining != Joining::OrReplace, None);
         loop {
-            let mut ledger = Ledger::new(settings.paths.clone());
+            let mut ledger = Ledger::for_writer(settings.paths.clone());
             let mut locked = if inherited { ledger.lock()? } else { ledger.lock_or_create()? };
-            let trace = match trace_to_join(&locked, settings, joining)? {
-                Some(trace) => trace,
-                None if locked.is_blank() && !settings.paths.master().exists() => begin_trace(&mut locked, settings)?,
-                None => {
+            let (trace, rerun) = match joining::choose(&mut locked, settings, joining)? {
+                Choice::Join(trace) => (trace, false),
+                Choice::Rerun(trace) => (trace, true),
+                Choice::Replace { .. } if locked.is_blank() && !settings.paths.master().exists() => {
+                    (begin_trace(&mut locked, settings)?, false)
+                }
+                Choice::Replace { ranks: needed } => {
+                    ranks = ranks.max(needed);
                     locked.remove_trace()?;
                     continue;
                 }
             };
             locked.reap_some();
-            let member = Self::new(&locked, settings, &trace, inherited);
+            let member =
+                Self::new(&locked, settings, &trace, WriterEntry { inherited, rerun, ranks, ..WriterEntry::default() });
             let entered = member.enter(&mut locked).and_then(|sign| Ok((sign, first(&member, &mut locked)?)));
             let (sign_of_life, first) = match entered {
                 Ok(entered) => entered,
@@ -85,14 +93,14 @@ impl Member {
         }
     }
 
-    fn new(locked: &Locked<'_>, settings: &Settings, trace: &TraceEntry, inherited: bool) -> Self {
+    fn new(locked: &Locked<'_>, settings: &Settings, trace: &TraceEntry, role: WriterEntry) -> Self {
         let timebase = Timebase::of(trace, &settings.clock);
-        let (pid, host, journal) = (std::process::id(), sys::host_name(), locked.journal());
-        let rank = settings.job.rank.map(|rank| format!("{} rank {rank}", host.split('.').next().unwrap_or(&host)));
-        let label = match rank {
-            Some(rank) if journal.writers.values().any(|other| other.label == rank) => format!("{rank} pid {pid}"),
-            Some(rank) => rank,
-            None if journal.writers.is_empty() => String::new(),
+        let (pid, host, writer) = (std::process::id(), sys::host_name(), locked.next_writer());
+        let short_host = host.split('.').next().unwrap_or(&host);
+        let label = match settings.job.rank {
+            Some(rank) if locked.index().ranks.contains(rank) => format!("{short_host} rank {rank} pid {pid}"),
+            Some(rank) => format!("{short_host} rank {rank}"),
+            None if writer == 1 => String::new(),
             None => format!("pid {pid}"),
         };
         let entry = WriterEntry {
@@ -100,22 +108,25 @@ impl Member {
             host,
             label,
             run: settings.job.run_id.clone(),
-            inherited,
+            launch: settings.job.launch.clone(),
+            rank: settings.job.rank,
+            follows: role.inherited && settings.workers_follow,
             call_ns: timebase.call_cost_ns().saturating_add(settings.binding_cost.as_nanos() as u64),
             side_dir: settings.side_dir.clone(),
-            ..WriterEntry::default()
+            ..role
         };
-        let (paths, writer) = (settings.paths.clone(), journal.next_writer());
-        Self { paths, timebase, trace_id: trace.id, writer, entry, presence: Mutex::new(None) }
+        Self { paths: settings.paths.clone(), timebase, trace_id: trace.id, writer, entry, presence: Mutex::new(None) }
     }
 
     fn enter(&self, locked: &mut Locked<'_>) -> FileResult<HeldFile> {
         let path = self.paths.writer_lock(self.writer);
+        recognise::check_replaceable(&path)?;
         files::remove(&path)?;
-        let sign_of_life = HeldFile::open(files::existing().create_new(true), &path).on("create", &path)?;
+        let mut sign_of_life = HeldFile::open(files::existing().create_new(true), &path).on("create", &path)?;
+        sign_of_life.pin();
         match sign_of_life.try_lock(LockMode::Exclusive) {
             Err(error) if error.kind() != IoKind::Unsupported => return Err(error).on("lock", &path),
-            _ => locked.note([self.entry.note(self.writer)])?,
+            _ => locked.add_writer(self.writer, &self.entry)?,
         }
         if super::callgrind::method().is_some() {
             locked.note([Journal::damage_note(
@@ -128,6 +139,7 @@ impl Member {
     /// After a failed open, leaves no half-made trace and no writer that seems to have crashed.
     fn back_out(&self, mut locked: Locked<'_>) {
         locked.remove_leftovers([self.writer]);
+        locked.remove_unannounced();
         if self.writer == 1 {
             let _ = locked.remove_trace();
         } else if locked.journal().writers.contains_key(&self.writer) {
@@ -177,7 +189,7 @@ impl Member {
         capacity: usize,
         lane_name: &[u8],
     ) -> FileResult<StreamFiles> {
-        let (id, lane, tick) = (locked.journal().next_stream(), locked.next_id(Kind::Lane)?, self.timebase.now());
+        let (id, lane, tick) = (locked.next_stream(), locked.next_id(Kind::Lane)?, self.timebase.now());
         let side_path = self.paths.side(self.entry.side_dir.as_deref(), self.trace_id, id);
         let mut opening = Vec::new();
         encode::time(tick, Tag::new(lane), &mut opening);
@@ -209,33 +221,13 @@ impl Member {
             Outcome::Stuck => locked.complete(self.writer, Some(Death::now(self.entry.pid)), Ending::Closed)?,
             Outcome::Failed => return locked.note(lost),
         }
-        if !locked.is_in_use() {
-            locked.recover(None, false)?;
-        }
-        Ok(())
+        if locked.is_in_use() { Ok(()) } else { locked.tidy_up() }
     }
-}
 
-fn trace_to_join(locked: &Locked<'_>, settings: &Settings, joining: Joining) -> FileResult<Option<TraceEntry>> {
-    let (journal, master) = (locked.journal(), settings.paths.master());
-    let same_run = settings.job.run_id.as_ref().is_some_and(|run| journal.has_run(run));
-    let trace = journal.trace.clone().filter(|trace| match joining {
-        Joining::Trace(id) => trace.id == id,
-        Joining::OrReplace | Joining::Only => same_run || locked.is_in_use(),
-    });
-    if trace.is_none() {
-        return match joining {
-            Joining::OrReplace => Ok(None),
-            Joining::Only => Err(FileError::refused("join", &master, "no process has the trace open")),
-            Joining::Trace(_) => Err(FileError::refused("join", &master, "another run has replaced the trace")),
-        };
+    /// Lets go of a trace that has been replaced.
+    pub fn forget(&self) {
+        sys::lock(&self.presence).take();
     }
-    if !locked.is_exclusive() {
-        let why = "its filesystem has no file locks; give each process its own base, and merge them afterwards. \
-                   If the trace's writers are all dead, remove its files";
-        return Err(FileError::refused("join", &master, why));
-    }
-    locked.check_format().map(|()| trace)
 }
 
 fn begin_trace(locked: &mut Locked<'_>, settings: &Settings) -> FileResult<TraceEntry> {

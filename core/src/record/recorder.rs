@@ -6,16 +6,16 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::biased::{Biased, Guard, Stuck};
 use super::buffer::{Buffer, EventsFile, SIDE_LEN};
 use super::finished::Batch;
-use super::lanes::{Holder, Lanes};
+use super::lanes::Lanes;
 use super::member::{Member, Outcome, StreamFiles};
+use super::spin::Patience;
 use super::stream::Stream;
 use super::tasks::{Spread, TaskStreams};
 use super::text::Text;
-use crate::clock::{Interval, StreamClock};
+use crate::clock::StreamClock;
 use crate::error::{Error, ErrorKind, FileResult, Result};
 use crate::options::{Joining, Settings};
 use crate::store::StreamEntry;
-use crate::store::batch::Entry;
 use crate::store::encode::Tag;
 use crate::store::side::{Content, Side};
 use crate::sys;
@@ -40,11 +40,12 @@ pub struct Recorder {
     streams: Mutex<Streams>,
     pub(super) task_streams: TaskStreams,
     /// An error stays, as a stream's does.
-    batch: Mutex<Option<Result<Batch>>>,
+    pub(super) batch: Biased<Option<Result<Batch>>>,
     /// One stop at a time searches other lanes, or two could each miss the call meant for them.
     stray_stops: Mutex<()>,
     lanes_by_role: [AtomicU32; 2],
     is_rank: bool,
+    stops_failed_starts: bool,
     /// Holds the count of lost events, where a crash cannot erase it.
     pub(super) first_side: Arc<Side>,
     first_loss: OnceLock<Error>,
@@ -57,34 +58,23 @@ struct Streams {
     vacant: Vec<Arc<StreamLock>>,
 }
 
-/// A thread's own stream, which it enters without the cost of a visit.
-#[derive(Clone, Copy)]
-pub struct Own<'a>(Option<&'a StreamLock>);
+pub(super) fn lock<'a, T>(lock: &'a Biased<T>, patience: &mut Patience) -> Result<Guard<'a, T>> {
+    lock.lock(patience).map_err(|stuck| match stuck {
+        Stuck::Reentered => Error::REENTERED,
+        Stuck::Suspended => Error::SUSPENDED,
+        Stuck::NoFence => Error::new(ErrorKind::Record, "another thread's events are out of reach without membarrier"),
+    })
+}
 
-impl<'a> Own<'a> {
-    pub const NOTHING: Self = Self(None);
+/// Locks a stream from any thread, and repairs it if need be.
+pub fn enter<'a>(stream: &'a StreamLock, patience: &mut Patience) -> Result<Guard<'a, Option<Stream>>> {
+    let mut guard = lock(stream, patience)?;
+    guard.mend(|stream| stream.iter_mut().try_for_each(|stream| stream.at_rest(Stream::repair)))?;
+    Ok(guard)
+}
 
-    /// # Safety
-    /// The calling thread must own the stream for as long as this is used, and only it may use this.
-    pub unsafe fn new(stream: Option<&'a StreamLock>) -> Self {
-        Self(stream)
-    }
-
-    fn enter<'b>(self, stream: &'b StreamLock) -> Result<Guard<'b, Option<Stream>>> {
-        match self.0 {
-            Some(own) if std::ptr::eq(own, stream) => {
-                // SAFETY: this thread owns the stream, as `new` requires.
-                unsafe { stream.lock_as_owner() }.map_err(|Stuck| Error::REENTERED)
-            }
-            _ => stream
-                .visit()
-                .map_err(|Stuck| Error::new(ErrorKind::Record, "another thread is suspended in mid-event")),
-        }
-    }
-
-    pub fn with<T>(self, stream: &StreamLock, act: impl FnOnce(&mut Stream) -> Result<T>) -> Result<T> {
-        self.enter(stream)?.as_mut().ok_or(Error::CLOSED)?.at_rest(act)
-    }
+pub fn with_stream<T>(stream: &StreamLock, act: impl FnOnce(&mut Stream) -> Result<T>) -> Result<T> {
+    enter(stream, &mut { Patience::FULL })?.as_mut().ok_or(Error::CLOSED)?.at_rest(act)
 }
 
 impl Recorder {
@@ -94,10 +84,10 @@ impl Recorder {
         })
         .map_err(|error| error.during(ErrorKind::Open))?;
         let name = settings.main_task.map(|_| member.main_lane_name().as_bytes());
-        let (stream, first_side) = assemble(&member, files, name, true);
+        let (stream, first_side) = assemble(&member, files, name, true, !settings.raises);
         let (task_streams, mut vacant) = (TaskStreams::new(), vec![stream.clone()]);
         if let Some(task) = settings.main_task {
-            Own::NOTHING.with(&stream, |stream| stream.lanes.name_task(task, name, || Err(Error::CLOSED)))?;
+            with_stream(&stream, |stream| stream.lanes.name_task(task, name, || Err(Error::CLOSED)))?;
             task_streams.pick(Spread::of(task)).get_or_init(|| Ok(vacant.remove(0)));
         }
         Ok(Self {
@@ -105,10 +95,11 @@ impl Recorder {
             closed: AtomicBool::new(false),
             streams: Mutex::new(Streams { all: vec![stream], vacant }),
             task_streams,
-            batch: Mutex::default(),
+            batch: Biased::new(None),
             stray_stops: Mutex::default(),
             lanes_by_role: [AtomicU32::new(1), AtomicU32::new(0)],
             is_rank: settings.job.rank.is_some(),
+            stops_failed_starts: !settings.raises,
             first_side,
             first_loss: OnceLock::new(),
         })
@@ -116,7 +107,7 @@ impl Recorder {
 
     #[inline]
     pub fn is_closed(&self) -> bool {
-        self.closed.load(Ordering::Relaxed)
+        self.closed.load(Ordering::Relaxed) || self.first_side.is_superseded()
     }
 
     #[cold]
@@ -126,7 +117,7 @@ impl Recorder {
     }
 
     /// Ranks run the same code, so the names they give need the rank to tell them apart.
-    fn lane_name(&self, role: Role, given: Option<&[u8]>) -> Vec<u8> {
+    pub(super) fn lane_name(&self, role: Role, given: Option<&[u8]>) -> Vec<u8> {
         match given {
             Some(name) if !self.is_rank => name.to_vec(),
             Some(name) => self.member.labelled(name),
@@ -150,7 +141,8 @@ impl Recorder {
         let _guest = sys::Guest::enter();
         let files = self.member.create_stream(Content::Text, SIDE_LEN, &self.lane_name(role, name));
         let files = files.map_err(|error| error.during(ErrorKind::Record))?;
-        let (stream, _) = assemble(&self.member, files, name, streams.all.len() < STREAMS_WITH_OPEN_FILES);
+        let keep_open = streams.all.len() < STREAMS_WITH_OPEN_FILES;
+        let (stream, _) = assemble(&self.member, files, name, keep_open, self.stops_failed_starts);
         streams.all.push(stream.clone());
         Ok(stream)
     }
@@ -172,15 +164,21 @@ impl Recorder {
         }
     }
 
+    /// An error once closing has begun, when finding no call in them would mean nothing.
+    fn all_streams(&self) -> Result<Vec<Arc<StreamLock>>> {
+        let streams = sys::lock(&self.streams);
+        if self.is_closed() { Err(Error::CLOSED) } else { Ok(streams.all.clone()) }
+    }
+
     /// Stops the latest open call of a phase on any lane but a span's. `false` if there is none.
-    pub fn stop_elsewhere(&self, phase: Tag, tick: u64, values: impl Values, own: Own<'_>) -> Result<bool> {
+    pub fn stop_elsewhere(&self, phase: Tag, tick: u64, values: impl Values) -> Result<bool> {
         let _one_at_a_time = sys::lock(&self.stray_stops);
-        let streams = sys::lock(&self.streams).all.clone();
-        let find = |stream: &mut Stream| Ok(stream.lanes.latest_open(phase, |holder| holder != Holder::Span));
+        let streams = self.all_streams()?;
+        let find = |stream: &mut Stream| Ok(stream.lanes.latest_open(phase));
         loop {
             let mut latest = None;
             for (index, stream) in streams.iter().enumerate() {
-                latest = latest.max(own.with(stream, find)?.map(|(start, _)| (start, index)));
+                latest = latest.max(with_stream(stream, find)?.map(|(start, _)| (start, index)));
             }
             let Some((_, index)) = latest else { return Ok(false) };
             // Its own caller may have stopped it in the meantime.
@@ -188,56 +186,37 @@ impl Recorder {
                 Some((_, lane)) => stream.stop_on(lane, phase, tick, values),
                 None => Ok(false),
             };
-            if own.with(&streams[index], stop)? {
+            if with_stream(&streams[index], stop)? {
                 return Ok(true);
             }
         }
     }
 
-    pub fn record(&self, phase: Tag, lane: &[u8], interval: Interval, values: impl Values) -> Result<()> {
-        let (start, end) = self.member.timebase.ticks(interval)?;
-        let (lane, mut text) = (self.lane_name(Role::Task, Some(lane)), Vec::new());
-        values.put(&mut text);
-        let failed = |error: crate::error::FileError| error.during(ErrorKind::Record);
-        let mut current = sys::lock(&self.batch);
-        if self.is_closed() {
-            return Err(Error::CLOSED);
-        }
-        if let Some(Ok(full)) = &mut *current
-            && !full.has_room(&text)
-        {
-            if full.failure.is_none() {
-                full.failure = full.seal(&self.member).err().map(failed);
-            }
-            full.failure.clone().map_or(Ok(()), Err)?;
-            *current = None;
-        }
-        let batch = current.get_or_insert_with(|| Batch::new(&self.member, &lane).map_err(failed));
-        let batch = batch.as_mut().map_err(|error| error.clone())?;
-        let lane = batch.lane(&self.member, &lane).map_err(failed)?;
-        batch.add(Entry { start, end, lane, phase: phase.id(), values: &text });
-        Ok(())
+    pub fn flush(&self) -> Result<()> {
+        let streams = self.all_streams()?;
+        streams.iter().map(|stream| with_stream(stream, Stream::flush)).fold(Ok(()), Result::and)
     }
 
-    pub fn flush(&self, own: Own<'_>) -> Result<()> {
-        let streams = sys::lock(&self.streams).all.clone();
-        streams.iter().map(|stream| own.with(stream, Stream::flush)).fold(Ok(()), Result::and)
-    }
-
-    pub fn close(&self, own: Own<'_>) -> Result<()> {
+    pub fn close(&self) -> Result<()> {
         let streams = {
             let mut streams = sys::lock(&self.streams);
             self.closed.store(true, Ordering::SeqCst);
             std::mem::take(&mut *streams).all
         };
+        if self.first_side.is_superseded() {
+            self.member.forget();
+            return Ok(());
+        }
         streams.iter().for_each(|stream| stream.withdraw_bias());
+        // One allowance for all, however many threads are suspended.
+        let mut patience = Patience::FULL;
         let (mut seals, mut is_stuck, mut failure) = (Vec::new(), false, None);
         let mut fail = |error: Error, events_at_risk| {
             self.count_lost(events_at_risk, &error);
             failure.get_or_insert(error);
         };
         for stream in &streams {
-            let taken = own.enter(stream).map(|mut guard| {
+            let taken = enter(stream, &mut patience).map(|mut guard| {
                 guard.disown();
                 guard.take()
             });
@@ -250,10 +229,14 @@ impl Recorder {
                 Err(_) => is_stuck = true,
             }
         }
-        if let Some(Ok(mut batch)) = sys::lock(&self.batch).take()
-            && let Err(error) = batch.seal(&self.member)
-        {
-            fail(error.during(ErrorKind::Close), batch.events_at_risk());
+        match lock(&self.batch, &mut patience).map(|mut batch| batch.take()) {
+            Ok(Some(Ok(mut batch))) => {
+                if let Err(error) = batch.seal(&self.member) {
+                    fail(error.during(ErrorKind::Close), batch.events_at_risk());
+                }
+            }
+            Ok(_) => {}
+            Err(_) => is_stuck = true,
         }
         let outcome = match (&failure, is_stuck) {
             (Some(_), _) => Outcome::Failed,
@@ -279,7 +262,13 @@ impl Recorder {
     }
 }
 
-fn assemble(member: &Member, files: StreamFiles, name: Option<&[u8]>, keep_open: bool) -> (Arc<StreamLock>, Arc<Side>) {
+fn assemble(
+    member: &Member,
+    files: StreamFiles,
+    name: Option<&[u8]>,
+    keep_open: bool,
+    stops_failed_starts: bool,
+) -> (Arc<StreamLock>, Arc<Side>) {
     let side = Arc::new(files.side);
     let events = EventsFile { kept_open: files.events.kept_open.filter(|_| keep_open), ..files.events };
     // SAFETY: both callers ask for `SIDE_LEN` bytes, and others use only the side's header.
@@ -287,6 +276,6 @@ fn assemble(member: &Member, files: StreamFiles, name: Option<&[u8]>, keep_open:
     let mut lanes = Lanes::new();
     lanes.add(Tag::new(files.lane), name);
     let text = Text::new(buffer, StreamClock::new(member.timebase.clone()), files.tick, Tag::new(files.lane));
-    let stream = Stream::new(files.id, text, lanes);
+    let stream = Stream::new(files.id, text, lanes, stops_failed_starts);
     (Arc::new(Biased::new(Some(stream))), side)
 }

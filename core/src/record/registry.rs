@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::local::{self, Inside};
 use super::recorder::Recorder;
-use super::shortcut;
+use super::{callgrind, slots};
 use crate::error::{Error, Result};
 use crate::options::{Joining, Settings};
 use crate::store::side::Side;
@@ -34,7 +34,7 @@ struct Slot {
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry { open: Vec::new(), last_serial: 0, thread_exit: None });
 
-/// Set in a child that a signal handler forked from inside the tracer, whose locks it may hold.
+/// Set in a child that was forked from inside the tracer, whose locks it may hold.
 static UNUSABLE: AtomicBool = AtomicBool::new(false);
 
 pub fn is_unusable() -> bool {
@@ -45,21 +45,32 @@ fn registry() -> Result<MutexGuard<'static, Registry>> {
     if is_unusable() { Err(Error::CLOSED) } else { Ok(sys::lock(&REGISTRY)) }
 }
 
-pub fn open(settings: Settings, joining: Joining) -> Result<Handle> {
-    static HOOKED: AtomicBool = AtomicBool::new(false);
-    if !HOOKED.swap(true, Ordering::Relaxed) {
+// A fork that has begun does not run handlers that are registered meanwhile, so ours cannot wait for the first tracer.
+sys::at_load!(AT_LOAD = install_hooks);
+
+extern "C" fn install_hooks() {
+    static ONCE: sys::Once = sys::Once::new();
+    extern "C" fn install() {
         sys::at_fork(before_fork, after_fork_in_parent, after_fork_in_child);
         sys::at_exit(close_all);
     }
-    super::callgrind::configure();
+    ONCE.run(install);
+}
+
+pub fn open(settings: Settings, joining: Joining) -> Result<Handle> {
+    // The host's constructors may run before ours. The reference also pulls ours out of a static library.
+    std::hint::black_box(&AT_LOAD)();
+    callgrind::configure();
     let recorder = Recorder::open(&settings, joining)?;
     let mut registry = registry()?;
     if registry.last_serial == 0 {
         // Stray memory, or a handle from another copy of this library, is then unlikely to match.
         registry.last_serial = (sys::random() >> 2 | 1 << 61) & !0xffff_ffff;
     }
-    registry.last_serial += 1;
-    let (tracer, trace_id) = (Handle(registry.last_serial), recorder.member.trace_id);
+    registry.last_serial += slots::PLACES;
+    let users = |place: &u64| registry.open.iter().filter(|slot| slot.tracer.0 % slots::PLACES == *place).count();
+    let place = (1..slots::PLACES).min_by_key(users).unwrap_or(1);
+    let (tracer, trace_id) = (Handle(registry.last_serial + place), recorder.member.trace_id);
     let first_side = recorder.first_side.clone();
     let recorder = Arc::new(OnceLock::from(Ok(Arc::new(recorder))));
     registry.open.push(Slot { tracer, settings: Arc::new(settings), trace_id, first_side, recorder });
@@ -114,42 +125,57 @@ pub fn watch_this_thread() -> bool {
 }
 
 extern "C" fn close_all() {
-    let _ = std::panic::catch_unwind(|| {
-        let open = local::guarded(|| Ok(registry()?.open.iter().map(|slot| slot.tracer).collect::<Vec<_>>()));
-        // There is nobody left to tell of a failure, but the trace itself shows it.
-        open.into_iter().flatten().for_each(|tracer| drop(tracer.close()));
-        let _ = local::guarded(|| Ok(registry()?.thread_exit.take()));
+    let open = local::guarded(|| {
+        local::give_up_events();
+        Ok(registry()?.open.iter().map(|slot| slot.tracer).collect::<Vec<_>>())
     });
+    // There is nobody left to tell of a failure, but the trace itself shows it.
+    open.into_iter().flatten().for_each(|tracer| drop(tracer.close()));
+    let _ = local::guarded(|| Ok(registry()?.thread_exit.take()));
     local::thread_ended(std::ptr::null_mut());
 }
 
 /// The two locks that a child needs. It abandons everything behind the others.
-type Frozen = (MutexGuard<'static, Registry>, HeldFiles, Inside);
+struct Frozen {
+    registry: MutexGuard<'static, Registry>,
+    files: HeldFiles,
+    inside: Inside,
+}
 
 thread_local! {
     static FROZEN: Cell<Option<ManuallyDrop<Frozen>>> = const { Cell::new(None) };
 }
 
 extern "C" fn before_fork() {
-    if let Some(inside) = local::pause_for_fork()
-        && let Ok(registry) = registry()
-    {
-        FROZEN.set(Some(ManuallyDrop::new((registry, HeldFiles::freeze(), inside))));
+    if is_unusable() || !sys::hold_signals(sys::stack_pointer()) {
+        return;
+    }
+    match local::pause_for_fork() {
+        Some(inside) => {
+            let frozen = Frozen { registry: sys::lock(&REGISTRY), files: HeldFiles::freeze(), inside };
+            FROZEN.set(Some(ManuallyDrop::new(frozen)));
+        }
+        None => sys::release_signals(),
     }
 }
 
 extern "C" fn after_fork_in_parent() {
-    if let Some((registry, files, inside)) = FROZEN.take().map(ManuallyDrop::into_inner) {
+    if let Some(Frozen { registry, files, inside }) = FROZEN.take().map(ManuallyDrop::into_inner) {
         drop((registry, files));
         inside.resume_in_parent();
+        sys::release_signals();
     }
 }
 
 extern "C" fn after_fork_in_child() {
-    shortcut::remove_all();
-    let Some((mut registry, files, inside)) = FROZEN.take().map(ManuallyDrop::into_inner) else {
+    let Some(Frozen { mut registry, files, inside }) = FROZEN.take().map(ManuallyDrop::into_inner) else {
+        slots::release_all();
         return UNUSABLE.store(true, Ordering::Relaxed);
     };
+    // Otherwise there are none, and the search would cost time, and show among the program's misses.
+    if registry.last_serial != 0 && callgrind::method().is_none() {
+        slots::release_all();
+    }
     for slot in &mut registry.open {
         mem::forget(mem::take(&mut slot.recorder));
     }
@@ -157,4 +183,5 @@ extern "C" fn after_fork_in_child() {
     unsafe { files.close_all() };
     drop(registry);
     inside.resume_in_child();
+    sys::release_signals();
 }

@@ -1,32 +1,39 @@
 //! One thread's use of one recorder.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::local::Local;
-use super::recorder::{Own, Recorder, Role, StreamLock};
-use super::shortcut;
+use super::recorder::{Recorder, Role, StreamLock, enter, with_stream};
+use super::slots::Slot;
+use super::spin::Patience;
 use super::stream::Stream;
 use super::tasks::Spread;
 use crate::error::{Error, Result};
+use crate::store::definitions::Kind;
 use crate::store::encode::Tag;
+use crate::sys;
 use crate::tracer::Handle;
 use crate::value::Values;
 
 /// A seat never moves, and `local` keeps it on its thread, which is therefore the owner of `stream`.
 pub struct Seat {
     pub tracer: Handle,
-    pub local: &'static Local,
     recorder: Arc<Recorder>,
+    slot: Option<&'static Slot>,
     /// Taken at the first plain call. A failure stays, so that events fail quickly.
     stream: OnceCell<Result<Arc<StreamLock>>>,
     /// Spreads different threads' spans over the task streams.
     pub spread: Spread,
+    pub counts_cycles: bool,
+    /// The keys that this thread has asked for, which some bindings do in every call.
+    keys: RefCell<HashMap<Box<[u8]>, Tag>>,
 }
 
 impl Seat {
-    pub fn new(tracer: Handle, recorder: Arc<Recorder>, local: &'static Local, spread: Spread) -> Self {
-        Self { tracer, local, recorder, stream: OnceCell::new(), spread }
+    pub fn new(tracer: Handle, recorder: Arc<Recorder>, slot: Option<&'static Slot>, spread: Spread) -> Self {
+        let counts_cycles = recorder.member.timebase.counts_cycles;
+        Self { tracer, recorder, slot, stream: OnceCell::new(), spread, counts_cycles, keys: RefCell::default() }
     }
 
     #[inline(always)]
@@ -38,45 +45,72 @@ impl Seat {
         self.stream.get()?.as_deref().ok()
     }
 
-    #[inline(always)]
-    pub fn own(&self) -> Own<'_> {
-        // SAFETY: the recorder lent the stream to this seat alone, and a seat stays on its thread.
-        unsafe { Own::new(self.stream()) }
+    pub fn open_slot(&self) {
+        self.slot.inspect(|slot| slot.fill(self));
+    }
+
+    pub fn shut_slot(&self) {
+        self.slot.inspect(|slot| slot.shut());
+    }
+
+    /// Whether a signal handler has interrupted an event on the quick path.
+    pub fn is_in_event(&self) -> bool {
+        self.slot.is_some_and(|slot| slot.bias.raised_at().is_some())
+    }
+
+    /// Frees what an interrupted event holds, if it is gone. Whoever next locks those streams repairs them.
+    ///
+    /// # Safety
+    /// If `is_gone` says so of the event's stack pointer, the event must never resume.
+    pub unsafe fn give_up_event_if(&self, is_gone: impl FnOnce(usize) -> bool) {
+        let Some(slot) = self.slot.filter(|slot| slot.bias.raised_at().is_some_and(is_gone)) else { return };
+        slot.bias.withdraw();
+        self.stream().inspect(|stream| stream.tear());
+        // SAFETY: the event is gone, and while the bias was raised no other could take the quick path.
+        unsafe {
+            self.recorder.task_streams.iter().for_each(|stream| stream.release_if_abandoned());
+            self.recorder.batch.release_if_abandoned();
+        }
+        slot.bias.lower();
+    }
+
+    pub fn known_key(&self, name: &[u8]) -> Option<Tag> {
+        self.keys.try_borrow().ok()?.get(name).copied()
+    }
+
+    pub fn define(&self, kind: Kind, name: &[u8], location: Option<(&[u8], u32)>) -> Result<Tag> {
+        let tag = self.recorder.member.define(kind, name, location)?;
+        if let (Kind::Key, Ok(mut keys)) = (kind, self.keys.try_borrow_mut()) {
+            keys.insert(name.into(), tag);
+        }
+        Ok(tag)
     }
 
     pub fn take_stream(&self) -> Result<()> {
-        self.with_stream(None, |_, _| Ok(()))
+        self.with_stream(None, |_| Ok(()))
     }
 
     /// `name` is for the first lane, should a new stream be needed.
-    fn own_stream(&self, name: Option<&[u8]>) -> Result<&StreamLock> {
+    fn with_stream<T>(&self, name: Option<&[u8]>, act: impl FnOnce(&mut Stream) -> Result<T>) -> Result<T> {
         if self.stream.get().is_none() {
-            let lent = self.recorder.lend_stream(name).and_then(|stream| {
-                stream.visit().map_err(|_| Error::REENTERED)?.adopt();
-                Ok(stream)
-            });
-            let _ = self.stream.set(lent);
-            shortcut::add(self);
+            let _ = self.stream.set(self.recorder.lend_stream(name));
+            self.open_slot();
+            if let (Some(slot), Some(stream)) = (self.slot, self.stream()) {
+                let may_drop_fence =
+                    self.recorder.member.timebase.may_read_cycles() && sys::has_fence_for_all_threads();
+                let mut guard = enter(stream, &mut { Patience::FULL })?;
+                if guard.is_some() {
+                    guard.adopt(&slot.bias, self.tracer.0, may_drop_fence);
+                }
+            }
         }
-        self.stream.get().ok_or(Error::CLOSED)?.as_deref().map_err(Error::clone)
-    }
-
-    fn with_stream<T>(&self, name: Option<&[u8]>, act: impl FnOnce(&Recorder, &mut Stream) -> Result<T>) -> Result<T> {
-        let lock = self.own_stream(name)?;
-        // Without the cycle counter every event comes this way, and is spared the mutex.
-        // SAFETY: this thread owns the stream.
-        if let Some(mut quick) = unsafe { lock.try_as_owner() }
-            && let Some(stream) = quick.get().as_mut().filter(|stream| stream.is_ready() && name.is_none())
-        {
-            return stream.at_rest(|stream| act(&self.recorder, stream));
-        }
-        self.own().with(lock, |stream| act(&self.recorder, stream))
+        with_stream(self.stream.get().ok_or(Error::CLOSED)?.as_deref().map_err(Error::clone)?, act)
     }
 
     fn with_lane(&self, name: Option<&[u8]>, act: impl FnOnce(&mut Stream, Result<usize>) -> Result<()>) -> Result<()> {
-        self.with_stream(name, |recorder, stream| {
+        self.with_stream(name, |stream| {
             let id = stream.id;
-            let lane = stream.home(name, || recorder.define_lane(id, Role::Thread, name));
+            let lane = stream.home(name, || self.recorder.define_lane(id, Role::Thread, name));
             act(stream, lane)
         })
     }
@@ -88,14 +122,22 @@ impl Seat {
     pub fn stop(&self, phase: Tag, values: impl Values) -> Result<()> {
         // Setting up a stream must not be charged to a call that another thread started.
         let arrival = self.stream.get().is_none().then(|| self.recorder.member.timebase.now());
-        let (tick, stopped) = self.with_stream(None, |_, stream| {
+        let (tick, stopped) = self.with_stream(None, |stream| {
             let tick = arrival.unwrap_or_else(|| stream.text.now());
             Ok((tick, stream.stop(stream.tenant(), phase, tick, values)?))
         })?;
-        if stopped || self.recorder.stop_elsewhere(phase, tick, values, self.own())? {
+        if stopped || self.recorder.stop_elsewhere(phase, tick, values)? {
             return Ok(());
         }
-        self.with_stream(None, |_, stream| stream.note_unmatched(phase.id(), tick))
+        self.with_stream(None, |stream| stream.note_unmatched(phase.id(), tick))
+    }
+
+    /// Runs `act` on the stream of a task, or else of this thread.
+    pub fn with_stream_of<T>(&self, task: Option<u64>, act: impl FnOnce(&mut Stream) -> Result<T>) -> Result<T> {
+        match task {
+            Some(task) => self.recorder.with_task_stream(Spread::of(task), act),
+            None => self.with_stream(None, act),
+        }
     }
 
     pub fn sample(&self, counter: Tag, value: f64) -> Result<()> {
@@ -105,25 +147,22 @@ impl Seat {
     pub fn name_lane(&self, name: &[u8]) -> Result<()> {
         self.with_lane(Some(name), |_, lane| lane.map(drop))
     }
-
-    pub fn flush(&self) -> Result<()> {
-        self.recorder.flush(self.own())
-    }
 }
 
+/// Never while it is in an event.
 impl Drop for Seat {
     fn drop(&mut self) {
-        shortcut::remove(self.tracer);
+        self.slot.inspect(|slot| slot.clear());
         let Some(Ok(stream)) = self.stream.take() else { return };
-        // SAFETY: this thread still owns the stream.
-        let vacated = unsafe { stream.lock_as_owner() }.map(|mut guard| {
-            guard.iter_mut().for_each(|stream| stream.at_rest(Stream::vacate));
+        if let Ok(mut guard) = stream.lock(&mut { Patience::FULL }) {
             guard.disown();
-        });
-        match vacated {
-            Ok(()) => self.recorder.take_back(stream),
-            // A signal handler is ending the thread in mid-event, and that event still points here.
-            Err(_) => std::mem::forget(stream),
+        }
+        let vacate = |stream: &mut Stream| {
+            stream.vacate();
+            Ok(())
+        };
+        if !self.recorder.is_closed() && with_stream(&stream, vacate).is_ok() {
+            self.recorder.take_back(stream);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::lanes::{Caller, Holder};
-use super::recorder::{Own, Recorder, Role, StreamLock};
+use super::recorder::{Recorder, Role, StreamLock, with_stream};
 use super::stream::Stream;
 use crate::error::{Error, Result};
 use crate::store::encode::Tag;
@@ -27,7 +27,11 @@ impl TaskStreams {
 
     #[inline(always)]
     pub fn pick(&self, spread: Spread) -> &OnceLock<Result<Arc<StreamLock>>> {
-        &self.streams[(usize::from(spread.0) >> self.unused_bits) % self.streams.len()]
+        &self.streams[usize::from(spread.0).wrapping_shr(self.unused_bits) % self.streams.len()]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &StreamLock> {
+        self.streams.iter().filter_map(|stream| stream.get()?.as_deref().ok())
     }
 }
 
@@ -53,8 +57,9 @@ impl From<SpanId> for () {
 
 impl SpanId {
     #[inline(always)]
-    fn new(stream: &Stream, spread: Spread, lane: usize) -> Self {
-        Self(u64::from(stream.lanes[lane].generation) << 32 | (lane as u64) << 8 | u64::from(spread.0))
+    fn new(stream: &mut Stream, spread: Spread, lane: usize) -> Self {
+        let generation = stream.lanes.get_mut(lane).map_or(0, |lane| lane.generation);
+        Self(u64::from(generation) << 32 | (lane as u64) << 8 | u64::from(spread.0))
     }
 
     #[inline(always)]
@@ -68,7 +73,7 @@ impl SpanId {
         let index = (self.0 as u32 >> 8) as usize;
         let lane = stream.lanes.get_mut(index)?;
         let is_mine = matches!(lane.holder, Holder::Span) && lane.generation == (self.0 >> 32) as u32;
-        lane.calls.last().filter(|_| is_mine).map(|call| (index, call.phase))
+        lane.calls.last().filter(|_| is_mine).map(|call| (index, call.phase()))
     }
 }
 
@@ -90,12 +95,19 @@ impl Stream {
     }
 
     #[inline(always)]
-    pub fn try_begin(&mut self, count: u64, spread: Spread, phase: Tag, values: impl Values) -> Option<SpanId> {
+    pub fn try_begin(
+        &mut self,
+        count: u64,
+        spread: Spread,
+        phase: Tag,
+        name: Option<&[u8]>,
+        values: impl Values,
+    ) -> Option<SpanId> {
         if !self.text.buffer.has_room() {
             return None;
         }
         // An idle lane's stack is empty and has capacity, so the start cannot decline.
-        let lane = self.lanes.try_take(Holder::Span)?;
+        let lane = self.lanes.try_take(name, Holder::Span)?;
         self.try_start_on(lane, count, phase, values).then(
             #[inline(always)]
             || SpanId::new(self, spread, lane),
@@ -114,9 +126,9 @@ impl Stream {
 
 /// Every case.
 impl Recorder {
-    fn with_task_stream<T>(&self, spread: Spread, act: impl FnOnce(&mut Stream) -> Result<T>) -> Result<T> {
+    pub fn with_task_stream<T>(&self, spread: Spread, act: impl FnOnce(&mut Stream) -> Result<T>) -> Result<T> {
         let stream = self.task_streams.pick(spread).get_or_init(|| self.new_task_stream());
-        Own::NOTHING.with(stream.as_ref().map_err(Error::clone)?, act)
+        with_stream(stream.as_ref().map_err(Error::clone)?, act)
     }
 
     pub fn start_task(&self, task: u64, phase: Tag, values: impl Values) -> Result<()> {
@@ -127,12 +139,12 @@ impl Recorder {
         })
     }
 
-    pub fn stop_task(&self, task: u64, phase: Tag, values: impl Values, own: Own<'_>) -> Result<()> {
+    pub fn stop_task(&self, task: u64, phase: Tag, values: impl Values) -> Result<()> {
         let (tick, stopped) = self.with_task_stream(Spread::of(task), |stream| {
             let tick = stream.text.now();
             Ok((tick, stream.stop(Caller::Task(task), phase, tick, values)?))
         })?;
-        if stopped || self.stop_elsewhere(phase, tick, values, own)? {
+        if stopped || self.stop_elsewhere(phase, tick, values)? {
             return Ok(());
         }
         self.with_task_stream(Spread::of(task), |stream| stream.note_unmatched(phase.id(), tick))

@@ -1,7 +1,7 @@
 //! The hot path: read the clock, append a record, publish it with one store.
 
 use super::buffer::{Buffer, Draft};
-use super::lanes::Call;
+use super::calls::{Call, push_if_room};
 use crate::clock::StreamClock;
 use crate::store::encode::{self, Tag, TimeFormat};
 use crate::value::Values;
@@ -29,7 +29,7 @@ impl Text {
             count,
             #[inline(always)]
             move |text| {
-                push_if_room(&mut text.lent_calls, Call { phase, start: text.tick });
+                push_if_room(&mut text.lent_calls, Call::new(phase, text.tick));
             },
             enter(phase, values),
         );
@@ -38,7 +38,7 @@ impl Text {
 
     #[inline(always)]
     pub fn try_stop(&mut self, count: u64, phase: Tag, values: impl Values) -> bool {
-        if !self.buffer.has_room() || self.lent_calls.pop_if(|call| call.phase == phase).is_none() {
+        if !self.buffer.has_room() || self.lent_calls.pop_if(|call| call.is_plain(phase)).is_none() {
             return false;
         }
         self.write(count, leave(phase, values));
@@ -109,10 +109,25 @@ impl Text {
         }
     }
 
+    /// For a repair: drops all that an abandoned event may have left half changed.
+    pub fn forget_unpublished(&mut self) {
+        self.buffer.forget_unpublished();
+        self.clock.restart();
+        self.time_format = TimeFormat::default();
+    }
+
+    /// Writes the time and the lane again.
+    pub fn restate(&mut self) {
+        let mut out = self.buffer.draft();
+        encode::time(self.tick, self.lane, &mut out);
+        out.publish();
+    }
+
     pub fn is_on(&self, lane: Tag) -> bool {
         self.lane == lane
     }
 
+    #[inline(always)]
     pub fn count(&self) -> u64 {
         self.clock.count()
     }
@@ -142,16 +157,5 @@ pub fn leave(phase: Tag, values: impl Values) -> impl FnOnce(&mut Draft<'_>) {
     move |out| {
         values.put(out);
         encode::leave(phase, out);
-    }
-}
-
-/// `Vec::push` would bring a call to the allocator onto the hot path.
-#[inline(always)]
-pub fn push_if_room(calls: &mut Vec<Call>, call: Call) {
-    let len = calls.len();
-    if let Some(slot) = calls.spare_capacity_mut().first_mut() {
-        slot.write(call);
-        // SAFETY: the element at `len` has just been written.
-        unsafe { calls.set_len(len + 1) };
     }
 }

@@ -10,10 +10,10 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use super::encode::{self, Tag};
+use super::encode::{self, Out, Tag};
 use crate::error::FileResult;
 
-const FIXED_LEN: usize = 28;
+pub const FIXED_LEN: usize = 28;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
@@ -25,14 +25,11 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    pub fn encode(&self) -> Vec<u8> {
-        let times = [self.start, self.end].map(u64::to_le_bytes);
-        let numbers = [self.lane, self.phase, self.values.len() as u32].map(u32::to_le_bytes);
-        [times.as_flattened(), numbers.as_flattened(), self.values].concat()
-    }
-
-    pub fn encoded_len(values: &[u8]) -> usize {
-        FIXED_LEN + values.len()
+    /// What comes before `values_len` bytes of values.
+    #[inline(always)]
+    pub fn put_head(&self, values_len: usize, out: &mut impl Out) {
+        [self.start, self.end].into_iter().for_each(|time| out.put(time.to_le_bytes(), 8));
+        [self.lane, self.phase, values_len as u32].into_iter().for_each(|number| out.put(number.to_le_bytes(), 4));
     }
 
     fn decode(log: &mut &'a [u8]) -> Option<Self> {

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use super::recognise::{self, Origin};
 use crate::error::{FileResult, OnFile};
 use crate::sys;
 
@@ -23,9 +24,10 @@ pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     })
 }
 
-/// Creates a file in place of any other. Truncating could pull a mapping from under its owner,
-/// and makes ext4 flush the file when it is closed.
+/// Creates a file, in place of any that a trace has left. Truncating could pull a mapping from under
+/// its owner, and makes ext4 flush the file when it is closed.
 pub fn create(path: &Path, content: &[u8]) -> FileResult<File> {
+    recognise::check_replaceable(path)?;
     remove(path)?;
     let file = existing().create_new(true).open(path).on("create", path)?;
     write_at(&file, 0, content).on("write", path).inspect_err(|_| {
@@ -38,6 +40,7 @@ pub fn create(path: &Path, content: &[u8]) -> FileResult<File> {
 pub fn replace(path: &Path, content: &[u8]) -> FileResult<()> {
     let mut draft = path.as_os_str().to_owned();
     draft.push(".ppamltracer-draft");
+    remove(draft.as_ref())?;
     create(draft.as_ref(), content)?;
     fs::rename(&draft, path).on("replace", path)
 }
@@ -47,6 +50,13 @@ pub fn remove(path: &Path) -> FileResult<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).on("remove", path),
         _ => Ok(()),
+    }
+}
+
+/// Removes a file that a writer was creating when it died, but not one that kept it from doing so.
+pub fn remove_unless_users(path: &Path) {
+    if recognise::origin(path).is_ok_and(|origin| origin != Origin::Other) {
+        let _ = remove(path);
     }
 }
 
@@ -71,6 +81,18 @@ pub fn read_tail(file: &File, end: u64, limit: u64) -> io::Result<(u64, Vec<u8>)
     let mut tail = vec![0; (end - start) as usize];
     file.read_exact_at(&mut tail, start)?;
     Ok((start, tail))
+}
+
+/// The file's length without the NULs at its end, which a crashed filesystem leaves for blocks that it never wrote.
+pub fn len_before_nuls(file: &File, mut len: u64) -> io::Result<u64> {
+    let mut window = 1;
+    loop {
+        let (start, tail) = read_tail(file, len, window)?;
+        match tail.iter().rposition(|&byte| byte != 0) {
+            None if start > 0 => (len, window) = (start, 1 << 20),
+            last => return Ok(start + last.map_or(0, |last| last as u64 + 1)),
+        }
+    }
 }
 
 /// `text` up to its last newline.

@@ -51,7 +51,7 @@ impl Note {
         note
     }
 
-    fn optional(self, field: &str, value: Option<impl AsRef<[u8]>>) -> Self {
+    pub(crate) fn optional(self, field: &str, value: Option<impl AsRef<[u8]>>) -> Self {
         match value {
             Some(value) => self.text(field, value),
             None => self,
@@ -74,6 +74,10 @@ impl Note {
 
     fn raw(&self, field: &str) -> Option<&str> {
         self.0.split(' ').find_map(|pair| pair.strip_prefix(field)?.strip_prefix('='))
+    }
+
+    pub(crate) fn has(&self, field: &str) -> bool {
+        self.raw(field).is_some()
     }
 
     /// A field as a number.
@@ -170,6 +174,16 @@ pub struct WriterEntry {
     pub inherited: bool,
     /// What one call costs it, estimated at open.
     pub call_ns: u64,
+    /// What its launcher calls the launch.
+    pub launch: Option<String>,
+    /// Its rank there.
+    pub rank: Option<u32>,
+    /// It replaced a trace that may have been of the same launch, which has this many ranks.
+    pub ranks: Option<u32>,
+    /// Its rank or its process had written here before, in what may have been another run.
+    pub rerun: bool,
+    /// It is inherited, and moves on when its parent replaces the trace.
+    pub follows: bool,
     /// Where its side files are, if not beside the trace.
     pub side_dir: Option<PathBuf>,
     /// Events that it could not record.
@@ -190,7 +204,12 @@ impl WriterEntry {
             .text("label", &self.label)
             .number("call_ns", self.call_ns)
             .optional("run", self.run.as_ref())
+            .optional("launch", self.launch.as_ref())
+            .optional("rank", self.rank.map(|rank| rank.to_string()))
+            .optional("ranks", self.ranks.map(|ranks| ranks.to_string()))
+            .flag("rerun", self.rerun)
             .flag("inherited", self.inherited)
+            .flag("follows", self.follows)
             .optional("side", self.side_dir.as_ref().map(|folder| folder.as_os_str().as_bytes()))
     }
 
@@ -241,6 +260,8 @@ pub struct Journal {
     pub streams: BTreeMap<u32, StreamEntry>,
     /// Losses that a repair has since made invisible, in words.
     pub damage: Vec<String>,
+    /// The command that ran the program saw it interrupted, or fail.
+    pub interrupted: bool,
     pub(crate) last_ended: Option<u32>,
 }
 
@@ -248,6 +269,11 @@ impl Journal {
     /// The note that keeps a loss on record.
     pub fn damage_note(what: &str) -> Note {
         Note::new("damage").text("what", what)
+    }
+
+    /// The note that says that the program did not run to its end.
+    pub fn interrupted_note() -> Note {
+        Note::new("interrupted")
     }
 
     /// Takes in a note. `None` if it is malformed or refers to something unknown.
@@ -269,7 +295,12 @@ impl Journal {
                     host: note.string("host")?,
                     label: note.string("label")?,
                     run: note.string("run"),
-                    inherited: note.raw("inherited").is_some(),
+                    launch: note.string("launch"),
+                    rank: note.get("rank"),
+                    ranks: note.get("ranks"),
+                    rerun: note.has("rerun"),
+                    inherited: note.has("inherited"),
+                    follows: note.has("follows"),
                     call_ns: note.get("call_ns")?,
                     side_dir: note.path("side"),
                     ..WriterEntry::default()
@@ -279,19 +310,20 @@ impl Journal {
             "stream" => {
                 let (id, writer) = (note.get("id")?, note.get("writer")?);
                 self.writers.get_mut(&writer)?.streams.push(id);
-                let volatile = note.raw("volatile").is_some();
+                let volatile = note.has("volatile");
                 self.streams.insert(id, StreamEntry { writer, volatile, ..StreamEntry::default() });
             }
             "lane" => self.streams.get_mut(&note.get("stream")?)?.lanes.push(note.get("id")?),
             "sealed" => self.streams.get_mut(&note.get("stream")?)?.sealed = Some(note.get("bytes")?),
             "lost" => self.writers.get_mut(&note.get("writer")?)?.lost = note.get("events")?,
             "end" => {
-                let ending = if note.raw("recovered").is_some() { Ending::Recovered } else { Ending::Closed };
+                let ending = if note.has("recovered") { Ending::Recovered } else { Ending::Closed };
                 let writer = note.get("writer")?;
                 self.writers.get_mut(&writer)?.ending = Some(ending);
                 self.last_ended = Some(writer);
             }
             "damage" => self.damage.push(note.string("what")?),
+            "interrupted" => self.interrupted = true,
             _ => {}
         }
         Some(())
@@ -314,9 +346,5 @@ impl Journal {
 
     pub(crate) fn next_writer(&self) -> u32 {
         self.writers.keys().next_back().map_or(1, |last| last.saturating_add(1))
-    }
-
-    pub(crate) fn next_stream(&self) -> u32 {
-        self.streams.keys().next_back().map_or(1, |last| last.saturating_add(1))
     }
 }

@@ -3,18 +3,20 @@
 //! Whoever holds an exclusive `flock` on it may change the trace's structure. Each holder first
 //! reads what others have appended, so ids are handed out once and phases are shared by name.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::definitions::{self, Kind};
 use super::encode::Tag;
+use super::index::{self, Index};
 use super::journal::{FORMAT, Journal, Note, StreamEntry};
-use super::{Paths, files, parse_master};
+use super::side::Side;
+use super::{Paths, files, parse_master, snapshot};
 use crate::error::{FileError, FileResult, OnFile};
 use crate::sys::{self, HeldFile, LockMode};
 
@@ -25,7 +27,13 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Debug)]
 pub struct Ledger {
     paths: Paths,
+    /// After a skip it knows only our own writer and the later ones.
     journal: Journal,
+    index: Index,
+    /// Other writers' notes may be skipped, where an index sums them up.
+    may_skip: bool,
+    has_skipped: bool,
+    own_writer: Option<u32>,
     /// The length read so far, which ends at a newline.
     known: u64,
     ids: [HashMap<Vec<u8>, u32>; Kind::ALL.len()],
@@ -39,11 +47,20 @@ impl Ledger {
         Self {
             paths,
             journal: Journal::default(),
+            index: Index::default(),
+            may_skip: false,
+            has_skipped: false,
+            own_writer: None,
             known: 0,
             ids: Default::default(),
             last_ids: Default::default(),
             lane_names: HashMap::new(),
         }
+    }
+
+    /// A ledger for a writer, whose work must not grow with the number of others.
+    pub(crate) fn for_writer(paths: Paths) -> Self {
+        Self { may_skip: true, ..Self::new(paths) }
     }
 
     /// Locks the definitions of an existing trace.
@@ -61,6 +78,11 @@ impl Ledger {
         let (file, exclusive) = lock_file(options, &path)?;
         let mut locked = Locked { ledger: self, file, exclusive, len: 0 };
         locked.catch_up().on("read", &path)?;
+        if locked.ledger.may_skip && locked.ledger.index.is_due() && locked.check_format().is_ok() {
+            // The index does not say who ended last. And without it, others only take longer.
+            locked.remove_leftovers(locked.journal().last_ended);
+            let _ = locked.note([locked.ledger.index.note(locked.ledger.known)]);
+        }
         Ok(locked)
     }
 
@@ -75,47 +97,63 @@ impl Ledger {
 
     fn take_in(&mut self, lines: &[u8]) {
         let mut exact = None;
-        for line in lines.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end) {
+        for line in lines.split_inclusive(|&byte| byte == b'\n') {
+            let place = self.known..self.known + line.len() as u64;
             let exact_for_this = exact.take();
-            if let Some(note) = line.strip_prefix(b"DCMT\"").and_then(|rest| Note::parse(rest.strip_suffix(b"\"")?)) {
+            self.known = place.end;
+            if let Some(note) = note_in(line) {
                 exact = note.bytes("exact");
                 self.journal.apply(&note);
-            } else if let Some((kind, id, shown)) = definitions::parse_named(line) {
-                let name = definitions::exact_name(shown, exact_for_this);
-                self.last_ids[kind as usize] = self.last_ids[kind as usize].max(id);
-                if kind == Kind::Lane {
-                    self.lane_names.insert(id, name);
-                } else {
-                    self.ids[kind as usize].insert(name, id);
-                }
+                self.index.apply(&note, place);
+                continue;
             }
+            if let Some((kind, id, shown)) = definitions::parse_named(line.trim_ascii_end()) {
+                let name = definitions::exact_name(shown, exact_for_this);
+                if kind == Kind::Lane {
+                    self.index.last_lane = self.index.last_lane.max(id);
+                    self.lane_names.insert(id, name);
+                    continue;
+                }
+                self.last_ids[kind as usize] = self.last_ids[kind as usize].max(id);
+                self.ids[kind as usize].insert(name, id);
+            }
+            self.index.shared.insert(place);
         }
-        self.known += lines.len() as u64;
     }
+}
+
+fn note_in(line: &[u8]) -> Option<Note> {
+    Note::parse(line.trim_ascii_end().strip_prefix(b"DCMT\"")?.strip_suffix(b"\"")?)
 }
 
 /// Also says whether the lock is real: some network filesystems have none.
 fn lock_file(options: &OpenOptions, path: &Path) -> FileResult<(HeldFile, bool)> {
     let started = Instant::now();
-    let mut pause = Duration::from_micros(50);
-    while started.elapsed() < LOCK_TIMEOUT {
+    // While the file grows, the lock is changing hands.
+    let (mut len, mut last_growth) = (0, started);
+    while last_growth.elapsed() < LOCK_TIMEOUT {
         let file = HeldFile::open(options, path).on("open", path)?;
+        let len_now = || file.metadata().map_or(0, |file| file.len());
         match file.try_lock(LockMode::Exclusive) {
             // A holder that replaces the trace unlinks the file that others are waiting for.
-            Ok(true) if is_still_at(&file, path) => return Ok((file, true)),
+            Ok(true) if file.is_at(path) => return Ok((file, true)),
+            Ok(_) if std::mem::replace(&mut len, len_now()) != len => last_growth = Instant::now(),
             Ok(_) => {}
             Err(error) if error.kind() == ErrorKind::Unsupported => return Ok((file, false)),
-            Err(error) => return Err(error).on("lock", path),
+            Err(error) => {
+                if len_now() == 0 {
+                    files::remove_unless_users(path);
+                }
+                return Err(error).on("lock", path);
+            }
         }
         drop(file);
-        thread::sleep(pause.mul_f64(0.5 + (sys::random() % 1000) as f64 / 1000.0));
-        pause = (pause * 2).min(Duration::from_millis(10));
+        sys::admit_unhandled_signals();
+        // With a fixed pause, a thousand waiters would leave the holder no core.
+        let pause = (started.elapsed() / 2).clamp(Duration::from_micros(50), Duration::from_secs(1));
+        thread::sleep(pause.mul_f64((sys::random() % 1000) as f64 / 1000.0));
     }
     Err(FileError::refused("lock", path, format!("another process has held it for {LOCK_TIMEOUT:?}")))
-}
-
-fn is_still_at(file: &fs::File, path: &Path) -> bool {
-    matches!((file.metadata(), fs::metadata(path)), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
 }
 
 /// The ledger while this process holds its lock.
@@ -138,9 +176,83 @@ impl Locked<'_> {
                 return Err(io::Error::other("the trace was replaced while it was open"));
             }
         }
-        let (_, unread) = files::read_tail(&self.file, self.len, self.len.saturating_sub(self.ledger.known))?;
+        if self.ledger.may_skip && self.len - self.ledger.known > index::SPACING {
+            self.skip_to_last_index()?;
+        }
+        self.read_up_to(self.len)
+    }
+
+    fn read_up_to(&mut self, end: u64) -> io::Result<()> {
+        let (_, unread) = files::read_tail(&self.file, end, end.saturating_sub(self.ledger.known))?;
         self.ledger.take_in(files::whole_lines(&unread));
         Ok(())
+    }
+
+    fn skip_to_last_index(&mut self) -> io::Result<()> {
+        let Some((at, index)) = self.last_index()? else { return Ok(()) };
+        let known = self.ledger.known;
+        for range in index.shared.ranges().filter(|range| range.end > known) {
+            self.ledger.known = range.start.max(known);
+            self.read_up_to(range.end)?;
+        }
+        let Ledger { journal, own_writer, .. } = &mut *self.ledger;
+        journal.writers.retain(|&id, _| Some(id) == *own_writer);
+        journal.streams.retain(|_, stream| Some(stream.writer) == *own_writer);
+        journal.last_ended = None;
+        (self.ledger.known, self.ledger.index, self.ledger.has_skipped) = (at, index, true);
+        Ok(())
+    }
+
+    /// The last among the unread lines, and where it starts.
+    fn last_index(&self) -> io::Result<Option<(u64, Index)>> {
+        let (unread, mut window) = (self.len - self.ledger.known, 2 * index::SPACING);
+        loop {
+            let (start, tail) = files::read_tail(&self.file, self.len, window.min(unread))?;
+            let lines = files::whole_lines(&tail);
+            let mut at = start + lines.len() as u64;
+            let found = lines.split_inclusive(|&byte| byte == b'\n').rev().find_map(|line| {
+                at -= line.len() as u64;
+                line.starts_with(index::LINE_START).then(|| Index::from_note(&note_in(line)?, at)).flatten()
+            });
+            if found.is_some() || window >= unread {
+                return Ok(found.map(|index| (at, index)));
+            }
+            window *= 4;
+        }
+    }
+
+    /// Makes the journal whole.
+    pub(crate) fn read_all(&mut self) -> FileResult<()> {
+        if self.ledger.has_skipped {
+            let Ledger { may_skip, own_writer, .. } = *self.ledger;
+            let (_, text) = files::read_tail(&self.file, self.len, self.len).on("read", &self.paths().definitions())?;
+            *self.ledger = Ledger { may_skip, own_writer, ..Ledger::new(self.paths().clone()) };
+            self.ledger.take_in(files::whole_lines(&text));
+        }
+        Ok(())
+    }
+
+    /// Says yes so seldom that reading all each time costs no more, on average, than reading from an index.
+    pub(crate) fn can_afford_to_read_all(&self) -> bool {
+        sys::random() % self.len.max(1) < index::SPACING
+    }
+
+    pub(crate) fn index(&self) -> &Index {
+        &self.ledger.index
+    }
+
+    pub(crate) fn next_writer(&self) -> u32 {
+        self.index().last_writer.saturating_add(1)
+    }
+
+    pub(crate) fn next_stream(&self) -> u32 {
+        self.index().last_stream.saturating_add(1)
+    }
+
+    /// Enters our own writer.
+    pub(crate) fn add_writer(&mut self, id: u32, entry: &super::WriterEntry) -> FileResult<()> {
+        self.ledger.own_writer = Some(id);
+        self.note([entry.note(id)])
     }
 
     /// The trace's files.
@@ -148,7 +260,7 @@ impl Locked<'_> {
         &self.ledger.paths
     }
 
-    /// The journal, up to date.
+    /// The journal, up to date. A writer's may lack other writers.
     pub fn journal(&self) -> &Journal {
         &self.ledger.journal
     }
@@ -193,7 +305,7 @@ impl Locked<'_> {
     }
 
     pub(crate) fn next_id(&self, kind: Kind) -> FileResult<u32> {
-        let last = self.ledger.last_ids[kind as usize];
+        let last = if kind == Kind::Lane { self.index().last_lane } else { self.ledger.last_ids[kind as usize] };
         if last >= Tag::MAX_ID {
             let why = format!("a trace holds at most {} {}s", Tag::MAX_ID, kind.noun());
             return Err(FileError::refused("add to", &self.paths().definitions(), why));
@@ -220,6 +332,8 @@ impl Locked<'_> {
 
     /// Adds a lane to a stream whose events file exists. `introduction` is the note of a new stream.
     pub(crate) fn add_lane(&mut self, stream: u32, name: &[u8], introduction: Option<Note>) -> FileResult<u32> {
+        // Only the master file's end is checked, so it must not be built on. Closing tries again.
+        let _ = self.restore_master();
         let id = self.next_id(Kind::Lane)?;
         let mut lines = Vec::new();
         definitions::named(Kind::Lane, id, name, &mut lines);
@@ -237,33 +351,48 @@ impl Locked<'_> {
         self.add_lane(stream, &name, None)
     }
 
+    pub(crate) fn is_alive(&self, writer: u32) -> bool {
+        self.index().unended.contains(writer)
+            && snapshot::is_alive(self.paths(), writer, self.journal().writers.get(&writer))
+    }
+
     /// Whether any writer is alive.
     pub fn is_in_use(&self) -> bool {
-        self.journal().is_in_use(self.paths())
+        self.index().unended.iter().any(|writer| self.is_alive(writer))
+    }
+
+    /// The streams that the master file or the journal lists.
+    pub fn streams(&self) -> BTreeSet<u32> {
+        let master = fs::read(self.paths().master()).unwrap_or_default();
+        parse_master(&master).0.into_keys().chain(self.journal().streams.keys().copied()).collect()
     }
 
     /// Removes the trace. Only files that it lists go, never others with a similar name.
-    pub fn remove_trace(self) -> FileResult<()> {
-        let (paths, journal) = (self.paths(), self.journal());
-        let master = fs::read(paths.master()).unwrap_or_default();
-        let listed = parse_master(&master).0;
+    pub fn remove_trace(mut self) -> FileResult<()> {
+        self.read_all()?;
+        let (paths, journal, streams) = (self.paths(), self.journal(), self.streams());
+        let followers = journal.writers.values().filter(|writer| writer.follows && writer.ending.is_none());
+        followers
+            .flat_map(|writer| &writer.streams)
+            .for_each(|&stream| Side::supersede(&journal.side_path(paths, stream)));
         files::remove(&paths.master())?;
-        for &stream in listed.keys().chain(journal.streams.keys().filter(|id| !listed.contains_key(id))) {
+        for &stream in &streams {
             files::remove(&paths.events(stream))?;
             paths.remove_companions(stream)?;
         }
         self.remove_leftovers(journal.writers.keys().copied());
         self.remove_unannounced();
-        for suffix in [".0.marker", ".0.marker.z", ".0.def.z", ".0.def"] {
-            files::remove(&paths.with(suffix))?;
+        if !streams.is_empty() {
+            paths.remove_companions(0)?;
         }
-        Ok(())
+        files::remove(&paths.definitions())
     }
 
-    /// Removes the side files and locks of writers that have no more use for them.
+    /// Removes the side files and locks of writers that have no more use for them. The lock goes last, and so shows
+    /// that more is left.
     pub(crate) fn remove_leftovers(&self, writers: impl IntoIterator<Item = u32>) {
-        for writer in writers {
-            for &stream in self.journal().writers.get(&writer).map_or(&[][..], |entry| &entry.streams) {
+        for (writer, entry) in writers.into_iter().filter_map(|id| Some((id, self.journal().writers.get(&id)?))) {
+            for &stream in &entry.streams {
                 let _ = files::remove(&self.journal().side_path(self.paths(), stream));
             }
             let _ = files::remove(&self.paths().writer_lock(writer));
@@ -272,18 +401,17 @@ impl Locked<'_> {
 
     /// Removes what a writer had created, but not yet entered in the journal, when it died.
     pub(crate) fn remove_unannounced(&self) {
-        let (paths, journal) = (self.paths(), self.journal());
+        let (paths, journal, stream) = (self.paths(), self.journal(), self.next_stream());
         let Some(trace) = &journal.trace else { return };
-        let _ = files::remove(&paths.writer_lock(journal.next_writer()));
-        let stream = journal.next_stream();
-        // If the master file lists it, it is the journal that has been cut short.
-        if parse_master(&fs::read(paths.master()).unwrap_or_default()).0.contains_key(&stream) {
+        files::remove_unless_users(&paths.writer_lock(self.next_writer()));
+        // The events file is created first. If the master file lists it, it is the journal that has been cut short.
+        if !paths.events(stream).exists() || self.streams().contains(&stream) {
             return;
         }
         let unended = journal.writers.values().filter(|writer| writer.ending.is_none());
         for folder in unended.map(|writer| writer.side_dir.as_deref()).collect::<HashSet<_>>() {
-            let _ = files::remove(&paths.side(folder, trace.id, stream));
-            let _ = files::remove(&paths.events(stream));
+            files::remove_unless_users(&paths.side(folder, trace.id, stream));
+            files::remove_unless_users(&paths.events(stream));
         }
     }
 }

@@ -6,11 +6,16 @@ pub(crate) mod batch;
 pub mod definitions;
 pub mod encode;
 pub(crate) mod files;
+mod handover;
+pub(crate) mod index;
 mod journal;
 pub mod label;
 mod ledger;
 mod paths;
+mod ranges;
+pub mod recognise;
 mod recover;
+mod replay;
 pub(crate) mod side;
 mod snapshot;
 
@@ -19,14 +24,20 @@ pub use journal::{Ending, FORMAT, Journal, Note, StreamEntry, TraceEntry, Writer
 pub use ledger::{Ledger, Locked};
 pub use paths::{Paths, master_text, parse_master};
 pub use recover::{Death, Recovered};
-pub use snapshot::{StreamView, WriterView};
+pub(crate) use replay::Replay;
+pub use snapshot::{Fault, StreamView, WriterView};
 
 /// The run id that a tracer opened in this environment would have.
 pub fn run_id_from_environment() -> Option<String> {
     crate::job::Job::from_environment(None).run_id
 }
 
-/// An id for a new trace or run.
+/// A run id for `ppamltracer run`.
+pub fn new_run_id() -> String {
+    format!("{}{:016x}", crate::job::AUTOMATIC_RUN, random_id())
+}
+
+/// An id for a new trace.
 pub fn random_id() -> u64 {
     crate::sys::random()
 }

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt::Write;
-use std::fs::File;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::files;
-use crate::error::{FileError, FileResult};
+use super::recognise::{self, Origin};
+use crate::error::FileResult;
 
 /// The files of one trace.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +21,15 @@ impl Paths {
     pub fn new(base: &Path) -> Self {
         let bytes = base.as_os_str().as_bytes();
         Self { base: OsStr::from_bytes(bytes.strip_suffix(b".otf").unwrap_or(bytes)).into() }
+    }
+
+    /// The base to write at. One that can only be a folder, such as `out/` or `.`, means `trace` inside it.
+    pub fn base_for(given: &Path) -> PathBuf {
+        let base = Self::new(given).base;
+        match base.as_os_str().as_bytes().rsplit(|&byte| byte == b'/').next() {
+            Some(b"" | b"." | b"..") => base.join("trace"),
+            _ => given.to_owned(),
+        }
     }
 
     /// What every file's name starts with.
@@ -69,22 +77,23 @@ impl Paths {
         }
     }
 
-    /// Fails if `BASE.otf` is something other than a trace's. OpenType fonts share the extension.
+    /// Fails if `BASE.otf` or `BASE.0.def` is something other than a trace's. OpenType fonts share the one extension,
+    /// and linkers the other.
     pub fn check_replaceable(&self) -> FileResult<()> {
-        let mut start = Vec::new();
-        let _ = File::open(self.master()).and_then(|file| file.take(4096).read_to_end(&mut start));
-        let (streams, is_readable) = parse_master(&start);
-        if streams.is_empty() && !is_readable && !self.definitions().exists() {
-            return Err(FileError::refused("replace", &self.master(), "it is not a trace; choose another base"));
-        }
-        Ok(())
+        [self.master(), self.definitions()].iter().try_for_each(|path| recognise::check_replaceable(path))
     }
 
-    /// Removes the files that libotf would read along with a stream's events.
+    /// Removes what libotf's tools have written about a stream, which they would read along with new events.
     pub(crate) fn remove_companions(&self, stream: u32) -> FileResult<()> {
-        ["events.z", "def", "def.z", "snaps", "snaps.z", "stats", "stats.z"]
-            .into_iter()
-            .try_for_each(|extension| files::remove(&self.of_stream(stream, extension)))
+        let extensions = match stream {
+            0 => &["marker", "marker.z", "def.z"][..],
+            _ => &["events.z", "def", "def.z", "snaps", "snaps.z", "stats", "stats.z"],
+        };
+        let mut companions = extensions.iter().map(|extension| self.of_stream(stream, extension));
+        companions.try_for_each(|path| match recognise::origin(&path) {
+            Ok(Origin::Trace) => files::remove(&path),
+            _ => Ok(()),
+        })
     }
 }
 

@@ -3,13 +3,13 @@
 //! Side files are removed only after the journal says that their writer has ended. So a recovery
 //! that is itself killed can be run again, with the same result.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 
-use super::encode::{self, Tag, parse_hex};
-use super::snapshot::{StreamView, time_of};
-use super::{Ending, Journal, Locked, Note, StreamEntry, WriterEntry, batch, files, master_text, parse_master};
+use super::encode::{self, Tag};
+use super::snapshot::{Fault, StreamView};
+use super::{Ending, Journal, Locked, Note, Replay, StreamEntry, WriterEntry, batch, files, master_text, parse_master};
 use crate::error::{FileResult, OnFile};
 use crate::sys;
 
@@ -50,11 +50,12 @@ impl Locked<'_> {
     /// another host, at the cost of the events in them.
     pub fn recover(&mut self, death: Option<Death>, give_up_remote: bool) -> FileResult<Recovered> {
         self.check_format()?;
+        self.read_all()?;
         self.remove_unannounced();
-        self.remove_leftovers(self.journal().last_ended);
+        self.remove_leftovers(self.journal().untidy(self.paths()));
         let mut recovered = Recovered::default();
         for writer in self.journal().unended() {
-            if self.journal().is_alive(self.paths(), writer) {
+            if self.is_alive(writer) {
                 recovered.running += 1;
             } else if !give_up_remote && self.is_out_of_reach(writer) {
                 recovered.elsewhere.push(self.journal().writers[&writer].host.clone());
@@ -66,19 +67,34 @@ impl Locked<'_> {
         Ok(recovered)
     }
 
+    /// For the last writer to close.
+    pub(crate) fn tidy_up(&mut self) -> FileResult<()> {
+        if self.index().unended.count() > 0 {
+            return self.recover(None, false).map(drop);
+        }
+        self.remove_unannounced();
+        Ok(())
+    }
+
     /// Completes a few small dead writers, so that side files do not pile up in a program that
     /// forks many short children. Trying all of them would make joining quadratic.
     pub(crate) fn reap_some(&mut self) {
-        const SAMPLES: usize = 4;
+        const SAMPLES: u64 = 4;
         const SMALL: u64 = 4 << 20;
-        let mut candidates = self.journal().unended();
-        for _ in 0..SAMPLES.min(candidates.len()) {
-            let writer = candidates.swap_remove(sys::random() as usize % candidates.len());
+        let (unended, first) = (&self.index().unended, sys::random() >> 1);
+        let count = unended.count();
+        let sample = (first..first + SAMPLES.min(count)).filter_map(|index| unended.nth(index % count));
+        let mut dead = Vec::from_iter(sample.filter(|&writer| !self.is_alive(writer)));
+        if dead.iter().any(|writer| !self.journal().writers.contains_key(writer))
+            && self.can_afford_to_read_all()
+            && self.read_all().is_ok()
+        {
+            dead = self.index().unended.iter().filter(|&writer| !self.is_alive(writer)).collect();
+        }
+        for writer in dead {
             let size = |&stream: &u32| fs::metadata(self.paths().events(stream)).map_or(0, |file| file.len());
-            if !self.journal().is_alive(self.paths(), writer)
-                && !self.is_out_of_reach(writer)
-                && self.journal().writers[&writer].streams.iter().map(size).sum::<u64>() <= SMALL
-            {
+            let is_small = |entry: &WriterEntry| entry.streams.iter().map(size).sum::<u64>() <= SMALL;
+            if self.journal().writers.get(&writer).is_some_and(is_small) && !self.is_out_of_reach(writer) {
                 // What fails here is tried again, and reported, by the last writer to close.
                 let _ = self.complete(writer, None, Ending::Recovered);
             }
@@ -111,7 +127,8 @@ impl Locked<'_> {
                     complete_events(&file, stream, first_lane, end).on("complete", &path)?
                 }
             };
-            notes.extend(stream.loss(&path).as_deref().map(Journal::damage_note));
+            let loss = stream.fault.as_ref().filter(|fault| **fault != Fault::Nuls);
+            notes.extend(loss.map(|fault| Journal::damage_note(&fault.describe(&path))));
             notes.push(StreamEntry::sealed_note(stream.id, len));
         }
         notes.extend((view.lost > 0).then(|| WriterEntry::lost_note(writer, view.lost)));
@@ -151,8 +168,13 @@ impl Locked<'_> {
     }
 
     /// A writer can die, or fail, between defining a lane and listing it.
-    pub(crate) fn restore_master(&self) -> FileResult<()> {
-        let path = self.paths().master();
+    pub(crate) fn restore_master(&mut self) -> FileResult<()> {
+        let (path, last_lane) = (self.paths().master(), self.index().last_lane);
+        let tail = File::open(&path).and_then(|file| files::read_tail(&file, file.metadata()?.len(), 8));
+        if last_lane == 0 || tail.is_ok_and(|(_, tail)| tail.ends_with(format!(":{last_lane:x}\n").as_bytes())) {
+            return Ok(());
+        }
+        self.read_all()?;
         let found = fs::read(&path).unwrap_or_default();
         let mut streams = parse_master(files::whole_lines(&found)).0;
         let mut is_whole = found.ends_with(b"\n");
@@ -168,21 +190,11 @@ impl Locked<'_> {
     }
 }
 
-impl StreamView {
-    /// What the stream is known to lack, in words.
-    pub fn loss(&self, events: &std::path::Path) -> Option<String> {
-        match &self.missing_side {
-            Some(side) => {
-                Some(format!("{} is missing or damaged, so the last events of its stream are too", side.display()))
-            }
-            None => self.cut.then(|| format!("{} is cut short", events.display())),
-        }
-    }
-}
-
 /// Appends the tail and ends the open calls at `end`. Returns the file's new length.
 fn complete_events(file: &File, stream: &StreamView, first_lane: Tag, end: u64) -> io::Result<u64> {
-    let (open, last_tick) = open_calls(file.take(stream.file_len).chain(&stream.tail[..]))?;
+    let mut replay = Replay::default();
+    replay.read(file.take(stream.file_len).chain(&stream.tail[..]))?;
+    let Replay { open, last_tick, .. } = replay;
     let mut text = stream.tail.clone();
     encode::time(end.max(last_tick), first_lane, &mut text);
     for (&lane, phases) in open.iter().filter(|(_, phases)| !phases.is_empty()) {
@@ -192,24 +204,4 @@ fn complete_events(file: &File, stream: &StreamView, first_lane: Tag, end: u64) 
     file.set_len(stream.file_len)?;
     files::write_at(file, stream.file_len, &text)?;
     Ok(stream.file_len + text.len() as u64)
-}
-
-/// The phases open on each lane at the end of a stream of ours, and its last time.
-fn open_calls(events: impl Read) -> io::Result<(BTreeMap<u32, Vec<u32>>, u64)> {
-    let mut events = BufReader::with_capacity(256 << 10, events);
-    let mut open = BTreeMap::<u32, Vec<u32>>::new();
-    let mut stack = open.entry(0).or_default();
-    let (mut line, mut last_time) = (Vec::new(), Vec::new());
-    while events.read_until(b'\n', &mut line)? > 0 {
-        let id = || parse_hex(line[1..].trim_ascii_end()).unwrap_or(0) as u32;
-        match line[0] {
-            b'E' => stack.push(id()),
-            b'L' => drop(stack.pop()),
-            b'*' => stack = open.entry(id()).or_default(),
-            b'0'..=b'9' | b'a'..=b'f' => std::mem::swap(&mut line, &mut last_time),
-            _ => {}
-        }
-        line.clear();
-    }
-    Ok((open, time_of(last_time.trim_ascii_end()).unwrap_or(0)))
 }

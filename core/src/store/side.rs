@@ -11,11 +11,11 @@
 //!     24     8  base: the events-file offset that the data continues from
 //!     32     8  end: base plus the length of the published data
 //!     40     8  events lost by the writer (in its first stream only)
+//!     48     8  limit: the writer's own, on the data's length; zeroed to tell it that its trace is replaced
 //!     64     …  data
 //! ```
 //!
-//! An event becomes visible with one store to `end`. A drain appends the data to the events file,
-//! then stores `end` to `base`. So the stream is always the events file up to `base`, then the data.
+//! The stream is always the events file up to `base`, then the data; `handover` has the protocol.
 
 use std::fs::File;
 use std::io;
@@ -24,16 +24,17 @@ use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::files;
 use super::journal::FORMAT;
+use super::{files, handover};
 use crate::error::{FileResult, OnFile};
 use crate::sys::Mapping;
 
 pub const HEADER_LEN: usize = 64;
-const MAGIC: [u8; 8] = *b"PPAMLSID";
+pub const MAGIC: [u8; 8] = *b"PPAMLSID";
 const BASE_AT: usize = 24;
 const END_AT: usize = 32;
 const LOST_AT: usize = 40;
+const LIMIT_AT: usize = 48;
 
 /// No writer makes a larger one, so a reader allocates no more than this.
 const MAX_DATA_LEN: u64 = 16 << 20;
@@ -92,13 +93,38 @@ impl Side {
     pub unsafe fn publish(data: NonNull<u8>, end: u64) {
         // SAFETY: as in `word`, since `data` lies `HEADER_LEN` into a live mapping.
         let word: &AtomicU64 = unsafe { data.sub(HEADER_LEN - END_AT).cast().as_ref() };
-        word.store(end.to_le(), Ordering::Release);
+        handover::publish(word, end);
+    }
+
+    pub fn end(&self) -> u64 {
+        u64::from_le(self.word(END_AT).load(Ordering::Relaxed))
+    }
+
+    /// # Safety
+    /// As for [`Side::publish`].
+    #[inline(always)]
+    pub unsafe fn limit(data: NonNull<u8>) -> usize {
+        // SAFETY: as in `publish`.
+        let word: &AtomicU64 = unsafe { data.sub(HEADER_LEN - LIMIT_AT).cast().as_ref() };
+        word.load(Ordering::Relaxed) as usize
+    }
+
+    pub fn set_limit(&self, limit: usize) {
+        self.word(LIMIT_AT).store(limit as u64, Ordering::Relaxed);
+    }
+
+    pub fn is_superseded(&self) -> bool {
+        self.word(LIMIT_AT).load(Ordering::Relaxed) == 0
+    }
+
+    /// Stops the live writer of a side file on this host, at its next event.
+    pub fn supersede(path: &Path) {
+        let _ = files::existing().open(path).and_then(|file| file.write_all_at(&[0; 8], LIMIT_AT as u64));
     }
 
     /// Says that the events file now holds everything before `base`.
     pub fn rebase(&self, base: u64) {
-        // Sequentially consistent, so that the data is not overwritten before this is visible.
-        self.word(BASE_AT).swap(base.to_le(), Ordering::SeqCst);
+        handover::rebase(self.word(BASE_AT), base);
     }
 
     pub fn count_lost(&self, events: u64) {
@@ -130,26 +156,38 @@ impl Saved {
     }
 
     fn read_file(file: &File, trace_id: u64) -> io::Result<Option<Self>> {
-        let word = |offset: usize| {
-            let mut bytes = [0; 8];
-            file.read_exact_at(&mut bytes, offset as u64).map(|()| u64::from_le_bytes(bytes))
-        };
         let mut found = [0; BASE_AT];
         file.read_exact_at(&mut found, 0)?;
         let Some(content) = [Content::Text, Content::Batch].into_iter().find(|&c| identity(c, trace_id) == found)
         else {
             return Ok(None);
         };
-        let (base, end) = (word(BASE_AT)?, word(END_AT)?);
-        let len = end.checked_sub(base).filter(|&len| len <= MAX_DATA_LEN);
-        let mut data = vec![0; len.unwrap_or(0) as usize];
-        let copied = file.read_exact_at(&mut data, HEADER_LEN as u64);
-        let (base_after, lost) = (word(BASE_AT)?, word(LOST_AT)?);
-        if base_after != base {
-            // A drain overtook the copy, so the events file has all of it and more.
-            return Ok(Some(Self { content, base: base_after, data: Vec::new(), lost }));
+        let (saved, lost) = (handover::read(file)?, read_word(file, LOST_AT)?);
+        Ok(saved.map(|(base, data)| Self { content, base, data, lost }))
+    }
+}
+
+fn read_word(file: &File, offset: usize) -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    file.read_exact_at(&mut bytes, offset as u64).map(|()| u64::from_le_bytes(bytes))
+}
+
+impl handover::Source for File {
+    type Error = io::Error;
+
+    fn base(&self) -> io::Result<u64> {
+        read_word(self, BASE_AT)
+    }
+
+    fn end(&self) -> io::Result<u64> {
+        read_word(self, END_AT)
+    }
+
+    fn data(&self, len: u64) -> io::Result<Option<Vec<u8>>> {
+        if len > MAX_DATA_LEN.min(self.metadata()?.len().saturating_sub(HEADER_LEN as u64)) {
+            return Ok(None);
         }
-        copied?;
-        Ok(len.map(|_| Self { content, base, data, lost }))
+        let mut data = vec![0; len as usize];
+        self.read_exact_at(&mut data, HEADER_LEN as u64).map(|()| Some(data))
     }
 }

@@ -2,11 +2,12 @@
 
 use std::fs::{File, OpenOptions};
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::encode::{Tag, parse_hex};
+use super::encode::{Mark, Tag, parse_hex};
 use super::side::{Content, Saved};
-use super::{Journal, Paths, batch, files};
+use super::{Journal, Paths, WriterEntry, batch, files};
 use crate::error::{FileResult, OnFile};
 use crate::sys::{self, HeldFile, LockMode};
 
@@ -24,11 +25,39 @@ pub struct StreamView {
     pub tail: Vec<u8>,
     /// Lanes in `tail` that are not defined yet, each with the lane whose name it shares.
     pub twins: Vec<(u32, u32)>,
-    /// The side file, if it is missing or damaged.
-    pub missing_side: Option<PathBuf>,
-    /// The events file is shorter than its side file says.
-    pub cut: bool,
+    /// What is wrong with its files.
+    pub fault: Option<Fault>,
     pub(crate) batch: Option<Vec<u8>>,
+}
+
+/// What is wrong with the files of a stream that is not finished.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// This side file is missing or damaged.
+    MissingSide(PathBuf),
+    /// This side file was copied earlier than the events file.
+    StaleSide(PathBuf),
+    /// The events file is shorter than its side file says.
+    Cut,
+    /// The events file ends in NULs, which took the place of nothing.
+    Nuls,
+}
+
+impl Fault {
+    /// In words.
+    pub fn describe(&self, events: &Path) -> String {
+        match self {
+            Self::MissingSide(side) => {
+                format!("{} is missing or damaged, so the last events of its stream are too", side.display())
+            }
+            Self::StaleSide(side) => format!(
+                "{} is older than its events file, so the last events are missing (rsync needs --checksum to copy it again)",
+                side.display()
+            ),
+            Self::Cut => format!("{} is cut short", events.display()),
+            Self::Nuls => format!("{} ends in NUL bytes", events.display()),
+        }
+    }
 }
 
 /// A writer's unsealed streams.
@@ -42,22 +71,26 @@ pub struct WriterView {
     pub lost: u64,
 }
 
-impl Journal {
-    /// Whether a writer that has not ended is still running.
-    pub fn is_alive(&self, paths: &Paths, writer: u32) -> bool {
-        let Some(entry) = self.writers.get(&writer).filter(|entry| entry.ending.is_none()) else { return false };
-        let file = HeldFile::open(OpenOptions::new().read(true), &paths.writer_lock(writer));
-        // A live writer holds an exclusive lock. Probes are shared, so they cannot mislead each other.
-        match file.and_then(|file| file.try_lock(LockMode::Shared)) {
-            Ok(is_free) => !is_free,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => false,
-            // Without locks, only a process on this host can be known to be dead.
-            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-                entry.host != sys::host_name() || sys::process_exists(entry.pid)
-            }
-            // Such as having no descriptor left. To take a writer for dead could destroy its trace.
-            Err(_) => true,
+/// Whether a writer that has not ended is still running.
+pub(super) fn is_alive(paths: &Paths, writer: u32, entry: Option<&WriterEntry>) -> bool {
+    let file = HeldFile::open(OpenOptions::new().read(true), &paths.writer_lock(writer));
+    // A live writer holds an exclusive lock. Probes are shared, so they cannot mislead each other.
+    match file.and_then(|file| file.try_lock(LockMode::Shared)) {
+        Ok(is_free) => !is_free,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => false,
+        // Without locks, only a process on this host can be known to be dead.
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+            entry.is_none_or(|entry| entry.host != sys::host_name() || sys::process_exists(entry.pid))
         }
+        // Such as having no descriptor left. To take a writer for dead could destroy its trace.
+        Err(_) => true,
+    }
+}
+
+impl Journal {
+    /// Whether a writer is still running.
+    pub fn is_alive(&self, paths: &Paths, writer: u32) -> bool {
+        self.writers.get(&writer).is_some_and(|entry| entry.ending.is_none() && is_alive(paths, writer, Some(entry)))
     }
 
     /// Whether any writer is alive.
@@ -67,8 +100,13 @@ impl Journal {
 
     /// Whether every writer has ended, and none died between a note and the files that go with it.
     pub fn is_settled(&self, paths: &Paths) -> bool {
-        self.unended().is_empty()
-            && !self.last_ended.into_iter().chain([self.next_writer()]).any(|writer| paths.writer_lock(writer).exists())
+        self.unended().is_empty() && self.untidy(paths).is_empty() && !paths.writer_lock(self.next_writer()).exists()
+    }
+
+    /// Writers that have ended, and whose side files may still be there.
+    pub(super) fn untidy(&self, paths: &Paths) -> Vec<u32> {
+        let ended = self.writers.iter().filter(|(_, writer)| writer.ending.is_some()).map(|(&id, _)| id);
+        ended.filter(|&writer| paths.writer_lock(writer).exists()).collect()
     }
 
     pub(crate) fn side_path(&self, paths: &Paths, stream: u32) -> PathBuf {
@@ -91,18 +129,11 @@ impl Journal {
             // The side file comes first: the events file only grows, so it then has all before `base`.
             let saved = Saved::read(&side, trace_id)?;
             view.lost = view.lost.max(saved.as_ref().map_or(0, |saved| saved.lost));
+            let file = EventsFile::open(&events).on("read", &events)?;
             match saved {
-                Some(Saved { content: Content::Batch, data, .. }) => {
-                    stream.tail = batch::arrange(&data, |lane| {
-                        let spare = Tag::MAX_ID - stream.twins.len() as u32;
-                        stream.twins.push((spare, lane));
-                        Ok(spare)
-                    })?;
-                    stream.batch = Some(data);
-                }
+                Some(Saved { content: Content::Batch, data, .. }) => stream.take_batch(file, data, side)?,
                 saved => {
-                    stream.missing_side = saved.is_none().then_some(side);
-                    let last_tick = stream.join(&events, saved).on("read", &events)?;
+                    let last_tick = stream.join(file, saved, side).on("read", &events)?;
                     view.last_tick = view.last_tick.max(last_tick);
                 }
             }
@@ -112,31 +143,93 @@ impl Journal {
     }
 }
 
-impl StreamView {
-    /// Lines up the events file with what its side file holds. Returns the last time.
-    fn join(&mut self, events: &Path, saved: Option<Saved>) -> io::Result<u64> {
-        let (start, window) = match File::open(events) {
-            Ok(file) => {
-                let len = file.metadata()?.len().min(saved.as_ref().map_or(u64::MAX, |saved| saved.base));
-                files::read_tail(&file, len, TIME_SEARCH_LEN)?
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => (0, Vec::new()),
-            Err(error) => return Err(error),
+/// An events file up to its last whole record.
+#[derive(Default)]
+struct EventsFile {
+    file: Option<File>,
+    len: u64,
+    ends_in_nuls: bool,
+}
+
+impl EventsFile {
+    fn open(path: &Path) -> io::Result<Self> {
+        let file = match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            file => file?,
         };
-        let window = whole_events(&window);
-        self.file_len = start + window.len() as u64;
-        match saved {
-            Some(saved) if saved.base == self.file_len => self.tail = whole_events(&saved.data).to_vec(),
-            Some(_) => self.cut = true,
-            None => {}
+        let stored_len = file.metadata()?.len();
+        let written_len = files::len_before_nuls(&file, stored_len)?;
+        let (start, window) = files::read_tail(&file, written_len, TIME_SEARCH_LEN)?;
+        Ok(Self {
+            file: Some(file),
+            len: start + whole_events(&window).len() as u64,
+            ends_in_nuls: written_len < stored_len,
+        })
+    }
+
+    fn read(&self, start: u64, end: u64) -> io::Result<Vec<u8>> {
+        let mut text = vec![0; end.min(self.len).saturating_sub(start) as usize];
+        self.file.iter().try_for_each(|file| file.read_exact_at(&mut text, start)).map(|()| text)
+    }
+}
+
+impl StreamView {
+    fn take_batch(&mut self, file: EventsFile, log: Vec<u8>, side: PathBuf) -> FileResult<()> {
+        /// A time and a lane, with which the file is created.
+        const MAX_OPENING_LEN: usize = 24;
+        let mut twins = Vec::new();
+        let text = batch::arrange(&log, |lane| {
+            twins.push((Tag::MAX_ID - twins.len() as u32, lane));
+            Ok(twins[twins.len() - 1].0)
+        })?;
+        // Real ids are no longer than the spare ones, so the same log would not have made a longer file.
+        if file.len > text.len().max(MAX_OPENING_LEN) as u64 {
+            (self.file_len, self.fault) = (file.len, Some(Fault::StaleSide(side)));
+        } else {
+            (self.tail, self.twins, self.batch) = (text, twins, Some(log));
         }
+        Ok(())
+    }
+
+    /// Lines up the events file with what its side file holds. Returns the last time.
+    fn join(&mut self, file: EventsFile, saved: Option<Saved>, side: PathBuf) -> io::Result<u64> {
+        self.file_len = file.len;
+        self.fault = match saved {
+            None => Some(Fault::MissingSide(side)),
+            Some(Saved { base, .. }) if file.len < base => Some(Fault::Cut),
+            Some(Saved { base, data, .. }) => {
+                let (tail, end) = (whole_events(&data), base + data.len() as u64);
+                // More in the file is from a drain or a recovery that did not finish, unless the two files disagree.
+                if !data.starts_with(&file.read(base, end)?) || !is_ending(&file, end)? {
+                    Some(Fault::StaleSide(side))
+                } else {
+                    (self.file_len, self.tail) =
+                        if file.len > end { (file.len, Vec::new()) } else { (base, tail.to_vec()) };
+                    let is_damaged = tail.len() < data.len();
+                    is_damaged.then_some(Fault::MissingSide(side)).or(file.ends_in_nuls.then_some(Fault::Nuls))
+                }
+            }
+        };
+        let start = self.file_len.saturating_sub(TIME_SEARCH_LEN);
+        let window = file.read(start, self.file_len)?;
         // The window's first line may be the end of a longer one.
         let earlier = window.split(|&byte| byte == b'\n').skip(usize::from(start > 0)).filter_map(time_of);
         Ok(self.tail.rsplit(|&byte| byte == b'\n').find_map(time_of).or_else(|| earlier.last()).unwrap_or(0))
     }
 }
 
-pub(crate) fn time_of(line: &[u8]) -> Option<u64> {
+/// Whether the file has nothing after `start` but what a recovery writes: a time, and leaves that are unfinished.
+fn is_ending(file: &EventsFile, start: u64) -> io::Result<bool> {
+    let mut mark = Vec::new();
+    Mark::Unfinished.put(1, &mut mark);
+    let (text, mut previous) = (file.read(start, start + TIME_SEARCH_LEN)?, &b""[..]);
+    Ok(files::whole_lines(&text).split_inclusive(|&byte| byte == b'\n').all(|line| {
+        let is_marked = std::mem::replace(&mut previous, line) == mark;
+        line == mark || line[0] == b'*' || (line[0] == b'L' && is_marked) || time_of(line.trim_ascii_end()).is_some()
+    }))
+}
+
+fn time_of(line: &[u8]) -> Option<u64> {
     line.first().filter(|first| matches!(first, b'0'..=b'9' | b'a'..=b'f')).and_then(|_| parse_hex(line))
 }
 

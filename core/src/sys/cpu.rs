@@ -45,6 +45,29 @@ pub fn thread_id() -> usize {
     }
 }
 
+/// Not zero, and lower in deeper calls.
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: reading a register touches no memory.
+    return unsafe {
+        let pointer;
+        std::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+        pointer
+    };
+
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: reading a register touches no memory.
+    return unsafe {
+        let pointer;
+        std::arch::asm!("mov {}, sp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+        pointer
+    };
+
+    #[allow(unreachable_code)]
+    std::ptr::from_mut(std::hint::black_box(&mut 0u8)).addr()
+}
+
 /// Sixteen lower-case hex digits.
 #[inline(always)]
 pub fn hex16(number: u64) -> [u8; 16] {

@@ -4,17 +4,45 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::fs::FileExt;
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
-static HELD: Mutex<Vec<RawFd>> = Mutex::new(Vec::new());
+use super::Mapping;
+
+/// The kernel's own "not supported", which Cray's DVS lets out.
+const ENOTSUPP: i32 = 524;
+
+static HELD: Mutex<Vec<Descriptor>> = Mutex::new(Vec::new());
+
+/// A number, with the file that it stood for when we opened it. The host may close it, and get it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Descriptor {
+    number: RawFd,
+    file: (u64, u64),
+}
+
+impl Descriptor {
+    fn of(number: RawFd) -> io::Result<Self> {
+        // SAFETY: the file is never dropped, and asking about a number that is closed or another's does no harm.
+        let metadata = ManuallyDrop::new(unsafe { File::from_raw_fd(number) }).metadata()?;
+        Ok(Self { number, file: (metadata.dev(), metadata.ino()) })
+    }
+
+    fn is_ours(self) -> bool {
+        Self::of(self.number).is_ok_and(|now| now == self)
+    }
+}
 
 /// A file that a forked child closes at once. An inherited descriptor would keep the parent's
 /// `flock`, and with it the appearance of life, after the parent's death.
 #[derive(Debug)]
-pub struct HeldFile(ManuallyDrop<File>);
+pub struct HeldFile {
+    file: ManuallyDrop<File>,
+    descriptor: Descriptor,
+    pin: Option<Mapping>,
+}
 
 #[derive(Clone, Copy)]
 pub enum LockMode {
@@ -30,8 +58,25 @@ impl HeldFile {
         if file.as_raw_fd() <= libc::STDERR_FILENO {
             file = file.try_clone()?;
         }
-        held.push(file.as_raw_fd());
-        Ok(Self(ManuallyDrop::new(file)))
+        let descriptor = Descriptor::of(file.as_raw_fd())?;
+        held.push(descriptor);
+        Ok(Self { file: ManuallyDrop::new(file), descriptor, pin: None })
+    }
+
+    /// `false` once the host has closed it. Ask before using one that has outlived a call.
+    pub fn is_ours(&self) -> bool {
+        self.descriptor.is_ours()
+    }
+
+    /// Whether it is the file that `path` leads to now.
+    pub fn is_at(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|file| (file.dev(), file.ino()) == self.descriptor.file)
+    }
+
+    /// Makes its lock last even if the host closes the descriptor, on filesystems where a mapping does that.
+    pub fn pin(&mut self) {
+        let _no_fork = super::lock(&HELD);
+        self.pin = Mapping::pinning(self).ok().filter(super::os::keep_from_children);
     }
 
     /// `false` if someone else holds the lock; `ErrorKind::Unsupported` on filesystems without locks.
@@ -47,7 +92,7 @@ impl HeldFile {
         let error = io::Error::last_os_error();
         match error.raw_os_error() {
             Some(libc::EWOULDBLOCK | libc::EINTR) => Ok(false),
-            Some(libc::ENOSYS | libc::ENOLCK | libc::EOPNOTSUPP) => Err(io::ErrorKind::Unsupported.into()),
+            Some(libc::ENOSYS | libc::ENOLCK | libc::EOPNOTSUPP | ENOTSUPP) => Err(io::ErrorKind::Unsupported.into()),
             _ => Err(error),
         }
     }
@@ -57,29 +102,36 @@ impl Deref for HeldFile {
     type Target = File;
 
     fn deref(&self) -> &File {
-        &self.0
+        &self.file
     }
 }
 
 impl Drop for HeldFile {
     fn drop(&mut self) {
         let _guest = super::Guest::enter();
-        let fd = self.as_raw_fd();
-        // Closing is not enough while a child that is about to `exec` shares the descriptor.
-        // SAFETY: the descriptor is open.
-        unsafe { libc::flock(fd, libc::LOCK_UN) };
+        self.pin = None;
+        let is_ours = self.is_ours();
+        if is_ours {
+            // Closing is not enough while a child that is about to `exec` shares the descriptor.
+            // SAFETY: the descriptor is open.
+            unsafe { libc::flock(self.descriptor.number, libc::LOCK_UN) };
+        }
         let mut held = super::lock(&HELD);
-        held.retain(|&other| other != fd);
+        if let Some(index) = held.iter().position(|&other| other == self.descriptor) {
+            held.swap_remove(index);
+        }
         if held.is_empty() {
             *held = Vec::new();
         }
-        // SAFETY: the file is not used again. It closes under the lock, so no fork sees it unlisted.
-        unsafe { ManuallyDrop::drop(&mut self.0) };
+        if is_ours {
+            // SAFETY: the file is not used again. It closes under the lock, so no fork sees it unlisted.
+            unsafe { ManuallyDrop::drop(&mut self.file) };
+        }
     }
 }
 
 /// Keeps every [`HeldFile`] as it is, across a fork.
-pub struct HeldFiles(MutexGuard<'static, Vec<RawFd>>);
+pub struct HeldFiles(MutexGuard<'static, Vec<Descriptor>>);
 
 impl HeldFiles {
     pub fn freeze() -> Self {
@@ -89,9 +141,10 @@ impl HeldFiles {
     /// # Safety
     /// No `HeldFile` that exists now may be used or dropped afterwards.
     pub unsafe fn close_all(mut self) {
-        for fd in self.0.drain(..) {
+        let _guest = super::Guest::enter();
+        for descriptor in self.0.drain(..).filter(|descriptor| descriptor.is_ours()) {
             // SAFETY: the descriptor's owner is never used again, as the caller promises.
-            unsafe { libc::close(fd) };
+            unsafe { libc::close(descriptor.number) };
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::ffi::c_int;
 use std::fs::{self, File};
 use std::io;
+use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 pub use libc::__errno_location as errno;
 
@@ -51,15 +52,50 @@ pub fn has_fence_for_all_threads() -> bool {
     commands > 0 && commands as c_int & libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED != 0
 }
 
-/// Returns once every thread of the process has passed a full memory fence.
-pub fn fence_all_threads() {
+/// Returns once every thread of the process has passed a full memory fence. `false` if a sandbox forbids it.
+pub fn fence_all_threads() -> bool {
+    let _guest = super::Guest::enter();
     let fence = || membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
     // Registering takes milliseconds in a threaded process, and most never need it.
-    if !fence() && (membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) != 0 || !fence()) {
-        // A sandbox has since forbidden the call. Pending stores drain far sooner than this.
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    fence() || (membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 && fence())
 }
+
+/// The C library's function would act on a pending `pthread_cancel`.
+pub fn sleep(time: &libc::timespec) {
+    // SAFETY: `time` is valid for reading, and the remainder may be null.
+    unsafe { libc::syscall(libc::SYS_nanosleep, time, 0usize) };
+}
+
+/// The addresses of this thread's own stack.
+pub fn thread_stack() -> Option<Range<usize>> {
+    let _guest = super::Guest::enter();
+    let (mut attributes, mut start, mut len) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are used only once they are initialised, and all pointers are valid for the writes.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut len);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    Some(start.addr()..start.addr() + len)
+}
+
+/// `false` if a forked child will inherit the mapping after all.
+pub fn keep_from_children(mapping: &super::Mapping) -> bool {
+    // SAFETY: the advice changes nothing in this process.
+    unsafe { libc::madvise(mapping.start().as_ptr().cast(), 1, libc::MADV_DONTFORK) == 0 }
+}
+
+/// Declares a static through which the loader runs a function, before `main` or within `dlopen`.
+macro_rules! at_load {
+    ($name:ident = $function:path) => {
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static $name: extern "C" fn() = $function;
+    };
+}
+pub(crate) use at_load;
 
 static EXIT_HOOK: OnceLock<extern "C" fn()> = OnceLock::new();
 

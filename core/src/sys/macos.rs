@@ -23,14 +23,40 @@ pub fn reserve_blocks(file: &File, len: usize) -> io::Result<()> {
     super::file::fill_with_zeros(file, len)
 }
 
-/// Without it, threads record under their stream's mutex.
+/// Without it, each event has a fence of its own.
 pub fn has_fence_for_all_threads() -> bool {
     false
 }
 
-pub fn fence_all_threads() {
-    unreachable!("no lock is biased where `has_fence_for_all_threads` is false");
+pub fn fence_all_threads() -> bool {
+    false
 }
+
+pub fn sleep(_: &libc::timespec) {
+    // Sleeping would act on a pending `pthread_cancel`.
+    std::thread::yield_now();
+}
+
+pub fn thread_stack() -> Option<std::ops::Range<usize>> {
+    // SAFETY: the thread is this one.
+    let (end, len) = unsafe {
+        (libc::pthread_get_stackaddr_np(libc::pthread_self()), libc::pthread_get_stacksize_np(libc::pthread_self()))
+    };
+    Some(end.addr() - len..end.addr())
+}
+
+pub fn keep_from_children(_: &super::Mapping) -> bool {
+    false
+}
+
+macro_rules! at_load {
+    ($name:ident = $function:path) => {
+        #[used]
+        #[unsafe(link_section = "__DATA,__mod_init_func")]
+        static $name: extern "C" fn() = $function;
+    };
+}
+pub(crate) use at_load;
 
 pub fn at_exit(hook: extern "C" fn()) {
     // SAFETY: the system runs the hook before it unloads the image that holds it.

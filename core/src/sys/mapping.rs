@@ -25,6 +25,11 @@ impl Mapping {
         Self::new(len, libc::MAP_SHARED, file.as_raw_fd())
     }
 
+    /// A mapping that only keeps the file open, and must not be accessed.
+    pub fn pinning(file: &File) -> io::Result<Self> {
+        Self::new(1, libc::MAP_SHARED, file.as_raw_fd())
+    }
+
     pub fn anonymous(len: usize) -> io::Result<Self> {
         Self::new(len, libc::MAP_PRIVATE | libc::MAP_ANON, -1)
     }

@@ -3,6 +3,7 @@
 mod cpu;
 mod file;
 mod mapping;
+mod signals;
 pub mod valgrind;
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
@@ -13,10 +14,15 @@ use std::ffi::{CStr, c_int, c_void};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 
-pub use cpu::{cycles, hex16, thread_id};
+pub use std::hint::spin_loop as spin;
+pub use std::sync::atomic;
+
+pub use cpu::{cycles, hex16, stack_pointer, thread_id};
 pub use file::{HeldFile, HeldFiles, LockMode, check_size_limit};
 pub use mapping::Mapping;
+pub(crate) use os::at_load;
 pub use os::{at_exit, boot_id, fence_all_threads, has_fence_for_all_threads, kernel_trusts_cycles};
+pub use signals::{admit_unhandled_signals, has_left, hold_signals, release_signals, uninterrupted};
 
 /// The monotonic clock that [`Interval::monotonic`](crate::Interval::monotonic) refers to.
 pub fn monotonic_ns() -> u64 {
@@ -32,6 +38,20 @@ fn read_clock(clock: libc::clockid_t) -> u64 {
     // SAFETY: `time` is valid for the write.
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// Sleeps for a moment, and returns how many nanoseconds that took. It needs no [`Guest`].
+pub fn nap() -> u64 {
+    const LONGEST_NS: u64 = 100_000_000;
+    let started = monotonic_ns();
+    // SAFETY: the pointer refers to this thread's own memory.
+    unsafe {
+        let errno = *os::errno();
+        os::sleep(&libc::timespec { tv_sec: 0, tv_nsec: 50_000 });
+        *os::errno() = errno;
+    }
+    // More means that the whole process was stopped, which is no fault of the thread that we wait for.
+    (monotonic_ns() - started).min(LONGEST_NS)
 }
 
 pub fn host_name() -> String {
@@ -62,6 +82,23 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
             mutex.lock().unwrap_or_else(PoisonError::into_inner)
         }
     })
+}
+
+/// Runs `act` once. Unlike with `std::sync::Once`, a child that is forked meanwhile does not wait for ever.
+pub struct Once(std::cell::UnsafeCell<libc::pthread_once_t>);
+
+// SAFETY: only `pthread_once` touches it.
+unsafe impl Sync for Once {}
+
+impl Once {
+    pub const fn new() -> Self {
+        Self(std::cell::UnsafeCell::new(libc::PTHREAD_ONCE_INIT))
+    }
+
+    pub fn run(&'static self, act: extern "C" fn()) {
+        // SAFETY: the control word is static and initialised.
+        unsafe { libc::pthread_once(self.0.get(), act) };
+    }
 }
 
 pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {

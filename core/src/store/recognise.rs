@@ -1,0 +1,92 @@
+//! Tells a file that a trace's writer wrote from one of the user's that only has such a name.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+use super::side;
+use crate::error::{FileError, FileResult, OnFile};
+
+const SHORT_KEYWORDS: &str = "DV DUI DCR DCMT DTR DTRG DP DPG DF DFG DS DSF DCNT DCG DK DCO DFL DFLG DAUX MD MS";
+const LONG_KEYWORD_STARTS: &str = "DEFVERSION DEFUNIQUEID DEFCREATOR DEFCO DEFTIME DEFPROCESS DEFFUNCTION DEFSCL DEFKEYVALUE DEFFILE MARKERDEF MARKERSPOT";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// There is no file, or it has nothing in it but NULs.
+    Blank,
+    Trace,
+    Other,
+}
+
+/// Judges by the file's first lines.
+pub fn origin(path: &Path) -> FileResult<Origin> {
+    let mut start = Vec::new();
+    match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Origin::Blank),
+        // Opening a pipe could wait for ever.
+        Ok(file) if !file.is_file() => return Ok(Origin::Other),
+        _ => match File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            read => drop(read.on("read", path)?),
+        },
+    }
+    start.truncate(start.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
+    let text = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&start);
+    let is_traces = match path.as_os_str().as_encoded_bytes().rsplit(|&byte| byte == b'.').next() {
+        _ if text.is_empty() => return Ok(Origin::Blank),
+        Some(b"z") => {
+            text.first_chunk().is_some_and(|&header| header[0] == 0x78 && u16::from_be_bytes(header) % 31 == 0)
+        }
+        Some(b"otf") => is_master(text),
+        Some(b"side") => text.starts_with(&side::MAGIC),
+        _ => is_definitions(text) || is_events(text),
+    };
+    Ok(if is_traces { Origin::Trace } else { Origin::Other })
+}
+
+/// Fails if the file is something other than a trace's.
+pub fn check_replaceable(path: &Path) -> FileResult<()> {
+    match origin(path)? {
+        Origin::Other => Err(FileError::refused("replace", path, "it is not a trace's file; choose another base")),
+        Origin::Blank | Origin::Trace => Ok(()),
+    }
+}
+
+fn records(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !matches!(line, [] | [b'#', ..]))
+}
+
+fn is_digit(byte: &u8) -> bool {
+    matches!(byte, b'0'..=b'9' | b'a'..=b'f')
+}
+
+/// A writer that was killed may have left part of its first line.
+fn is_cut_number(text: &[u8]) -> bool {
+    text.len() <= 16 && text.iter().all(is_digit)
+}
+
+fn is_master(text: &[u8]) -> bool {
+    let is_entry =
+        |line: &[u8]| line.contains(&b':') && line.iter().all(|byte| is_digit(byte) || b":, i".contains(byte));
+    is_cut_number(text) || records(text).next().is_some_and(is_entry)
+}
+
+fn is_definitions(text: &[u8]) -> bool {
+    let line = records(text).next().unwrap_or_default();
+    let (keyword, rest) = line.split_at(line.iter().take_while(|byte| byte.is_ascii_uppercase()).count());
+    let is_known = SHORT_KEYWORDS.split(' ').any(|known| known.as_bytes() == keyword)
+        || LONG_KEYWORD_STARTS.split(' ').any(|known| keyword.starts_with(known.as_bytes()));
+    b"DV".starts_with(text)
+        || (is_known && rest.trim_ascii().first().is_some_and(|byte| is_digit(byte) || *byte == b'"'))
+}
+
+/// Events, snapshots and summaries all start with a time and a lane.
+fn is_events(text: &[u8]) -> bool {
+    const DIGITS_OF_OUR_TIMES: usize = 10;
+    let mut lines = records(text);
+    match (lines.next().filter(|time| is_cut_number(time)), lines.next()) {
+        (Some(_), Some([b'*', lane @ ..])) => is_cut_number(lane),
+        (Some(time), None) => time.len() >= DIGITS_OF_OUR_TIMES || is_cut_number(text),
+        _ => false,
+    }
+}

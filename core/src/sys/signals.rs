@@ -1,0 +1,105 @@
+//! Keeping the host's signal handlers out of our locks.
+//!
+//! A handler may jump away, park its thread or end it. Only the quick path is written to survive that, so all other
+//! code runs with signals held back.
+
+use std::cell::Cell;
+use std::ptr;
+
+/// Holding one of these back would kill the process instead of running its handler.
+const FAULTS: [libc::c_int; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
+/// The kernel puts more than this on the stack between a function and the handler that interrupts it.
+const MIN_SIGNAL_FRAME: usize = 1024;
+
+// SAFETY: zeros are the empty set.
+const NO_SIGNALS: libc::sigset_t = unsafe { std::mem::zeroed() };
+
+thread_local! {
+    /// Where the host's stack stood when it called us, or 0 if signals are not held back.
+    static STACK: Cell<usize> = const { Cell::new(0) };
+    static HOSTS_MASK: Cell<libc::sigset_t> = const { Cell::new(NO_SIGNALS) };
+}
+
+/// Runs `body` with signals held back. A panic in it aborts.
+///
+/// `pthread_exit` in a handler unwinds the code that it interrupted, and Rust aborts if that has a landing pad.
+/// As this cannot unwind, the compiler gives its callers none.
+#[cold]
+#[inline(never)]
+pub extern "C" fn uninterrupted<T>(body: impl FnOnce() -> T) -> T {
+    #[inline(never)]
+    extern "C" fn without_unwinding<T>(body: impl FnOnce() -> T) -> T {
+        body()
+    }
+    let is_outermost = hold_signals(super::stack_pointer());
+    let result = without_unwinding(body);
+    if is_outermost {
+        release_signals();
+    }
+    result
+}
+
+/// `false` if they are held back already.
+#[inline(never)]
+pub fn hold_signals(stack: usize) -> bool {
+    if STACK.get() != 0 {
+        return false;
+    }
+    // SAFETY: each set is valid for the writes, and any bytes are a set.
+    unsafe {
+        let mut held = NO_SIGNALS;
+        libc::sigfillset(&mut held);
+        FAULTS.into_iter().for_each(|fault| _ = libc::sigdelset(&mut held, fault));
+        libc::pthread_sigmask(libc::SIG_BLOCK, &held, HOSTS_MASK.with(Cell::as_ptr));
+    }
+    STACK.set(stack);
+    true
+}
+
+#[inline(never)]
+pub fn release_signals() {
+    STACK.set(0);
+    // SAFETY: the mask is valid for reading.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, HOSTS_MASK.with(Cell::as_ptr), ptr::null_mut()) };
+}
+
+/// For a long wait: delivers the pending signals that have no handler, such as a SIGTERM that ends the process.
+pub fn admit_unhandled_signals() {
+    if STACK.get() == 0 {
+        return;
+    }
+    // SAFETY: each struct is valid for the writes, and any bytes are a set or an action.
+    unsafe {
+        let [mut pending, mut admitted, mut held] = [NO_SIGNALS; 3];
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigpending(&mut pending);
+        for signal in 1..=64 {
+            if libc::sigismember(&pending, signal) == 1
+                && libc::sigismember(&HOSTS_MASK.get(), signal) == 0
+                && libc::sigaction(signal, ptr::null(), &mut action) == 0
+                && action.sa_sigaction == libc::SIG_DFL
+            {
+                libc::sigaddset(&mut admitted, signal);
+                libc::pthread_sigmask(libc::SIG_UNBLOCK, &admitted, &mut held);
+                libc::pthread_sigmask(libc::SIG_SETMASK, &held, ptr::null_mut());
+            }
+        }
+    }
+}
+
+/// Whether this thread has surely jumped out of the function whose stack stood at `frame`. Otherwise we may have been
+/// called by a handler that will return there.
+pub fn has_left(frame: usize) -> bool {
+    let stack = STACK.get();
+    stack + MIN_SIGNAL_FRAME > frame
+        && !is_on_signal_stack()
+        && super::os::thread_stack().is_some_and(|own| own.contains(&stack) && own.contains(&frame))
+}
+
+fn is_on_signal_stack() -> bool {
+    // SAFETY: the struct is valid for the write, and zeros are a valid one.
+    unsafe {
+        let mut stack: libc::stack_t = std::mem::zeroed();
+        libc::sigaltstack(ptr::null(), &mut stack) != 0 || stack.ss_flags & libc::SS_ONSTACK != 0
+    }
+}
