@@ -8,10 +8,18 @@ use infer::MatcherType;
 
 /// Text for the end of a sentence, such as " (it is a PNG file)". Empty for an unknown kind.
 pub fn aside(path: &Path) -> String {
+    start_of(path).and_then(|start| kind_of(&start)).map_or(String::new(), |kind| format!(" (it is {kind})"))
+}
+
+/// `None` for anything but a plain file: opening a pipe could wait for ever.
+pub fn start_of(path: &Path) -> Option<Vec<u8>> {
     let mut start = Vec::new();
-    // Opening a pipe could wait for ever.
     let is_read = path.is_file() && File::open(path).and_then(|file| file.take(8192).read_to_end(&mut start)).is_ok();
-    kind_of(&start).filter(|_| is_read).map_or(String::new(), |kind| format!(" (it is {kind})"))
+    is_read.then_some(start)
+}
+
+pub fn has_events_line(path: &Path) -> bool {
+    start_of(path).is_some_and(|start| start.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"events:")))
 }
 
 fn kind_of(start: &[u8]) -> Option<String> {

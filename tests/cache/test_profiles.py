@@ -73,6 +73,55 @@ def test_totals_functions_and_lines_equal_those_of_valgrinds_scripts(tool, scrip
     assert [collections.Counter(our_lines.get(number, {})) for number in range(1, len(lines) + 1)] == lines
 
 
+@pytest.mark.parametrize("options", ["", "--dump-bbs=yes --separate-callers=2"])
+def test_unmangled_names_give_the_same_totals_although_callgrind_forgets_some(options):
+    plain = cache(profile("callgrind", "p", program=["ls", "/"]))
+    unmangled = cache(profile("callgrind", "p", "--mangle-names=no", *options.split(), program=["ls", "/"]))
+    assert unmangled["totals"]["Ir"] == plain["totals"]["Ir"] and "--mangle-names=no" in unmangled["warnings"][0]
+
+
+# What each program wrote, with its paths shortened. The totals are sums of the own costs' column, made with awk.
+WRITERS = {
+    "xdebug": ("Time_(10ns)", 72597),
+    "yappi": ("Ticks", 11367),
+    "pyprof2calltree": ("ns", 900779),
+    "pprofile": ("hits", 3949),
+    "ruby-prof": ("wall_time", 2014),
+    "go-pprof": ("cpu(ms)", 190),
+    "gperftools": ("Hits", 31),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_other_programs_profiles_are_ordinary_ones(writer):
+    path, (event, total) = Path(__file__).with_name("writers") / writer, WRITERS[writer]
+    assert cache(path)["totals"][event] == total
+    done = run("ppamltracer", "cache", path)
+    assert "100.0%" in done.stdout and done.stderr == ""
+
+
+def test_freed_memory_does_not_make_a_profile_a_difference_and_a_killed_script_is_named():
+    Path("p").write_text("creator: xdebug 2.9\nevents: Time Memory\nfl=(1) a\nfn=(1) f\n3 70 90\nfn=(2) g\n5 30 -40\n")
+    done = run("ppamltracer", "cache", "p")
+    assert re.search(r"f \(a\) +70 +70.0%", done.stdout) and "did not run to its end" in done.stderr
+
+
+@pytest.mark.parametrize("jump", ["jump=3 7", "jcnd=1/3 7", "jump=3 7\n1", "jump=3 7\nfn=g"])
+def test_the_line_after_a_jump_counts_if_it_has_costs(jump):
+    Path("p").write_text(f"events: Ir\nfl=a\nfn=f\n1 10\n{jump}\n2 20\n3 5\njump=1 1\n")
+    assert cache("p")["totals"] == {"Ir": 35}
+
+
+def test_profiles_may_follow_the_sources():
+    for name in ["a.c", "b.yaml"]:
+        Path(name).write_text("name: mine\n  - x\nevents: none\n")
+    Path("p").write_text("events: Ir\nfl=a.c\nfn=f\n1 10\nfl=b.yaml\n1 1\n")
+    assert cache("p", "--source", "a.c", "b.yaml", "p")["totals"] == {"Ir": 22}
+    assert run("ppamltracer", "cache", "--source", "a.c", "b.yaml", "p").stdout.count("name: mine") == 2
+    assert "cannot read q" in run("ppamltracer", "cache", "--source", "a.c", "q", code=1).stderr
+    run("ppamltracer", "cache", "--source", "a.c", code=2)
+
+
 def test_parts_threads_and_profiles_add_up():
     compile_c("matrix", MATRIX)
     program = ["./matrix", 200, "threads"]
@@ -186,6 +235,7 @@ def test_a_profile_as_users_save_it_reads_like_a_clean_one(save):
         ("events: Ir\n1 2\nevents: Dr\n", "line 3: its events (Dr) differ from those before (Ir)"),
         ("events: " + " ".join(f"e{i}" for i in range(65)), "line 1: a profile has 1 to 64 events"),
         ("events: Ir\nfn=" + "f" * (16 << 20), "longer than 16 MiB"),
+        ("<<<<<<< HEAD\nevents: Ir\n", 'line 1: "<<<<<<< HEAD" is not a line of a profile'),
         ("int main(void) {}\n", "not a Cachegrind or Callgrind profile"),
         ("", "it is empty"),
     ],

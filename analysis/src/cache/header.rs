@@ -31,6 +31,8 @@ pub struct Header {
     pub is_callgrind: bool,
     pub has_events_line: bool,
     pub is_by_valgrind: bool,
+    /// Xdebug's profiles that lack the summary line, which it writes at the script's end.
+    pub unfinished_scripts: u64,
     has_command: bool,
     has_ended: bool,
 }
@@ -55,7 +57,10 @@ impl Header {
         match key {
             b"events" => self.take_events(value, sums)?,
             b"positions" => self.take_positions(value)?,
-            b"creator" => self.is_by_valgrind = value.starts_with(b"callgrind-"),
+            b"creator" => {
+                self.is_by_valgrind = value.starts_with(b"callgrind-");
+                self.unfinished_scripts += u64::from(value.starts_with(b"xdebug"));
+            }
             b"thread" => value.clone_into(&mut self.thread),
             b"pid" => self.next_phases.clear(),
             b"desc" => self.take_description(value, sums),
@@ -72,7 +77,10 @@ impl Header {
             b"totals" => self.check(value, "totals", sums)?,
             // Callgrind's summary is only an estimate.
             b"summary" if !self.is_callgrind && self.unchecked.is_some() => self.check(value, "summary", sums)?,
-            b"summary" => self.has_ended |= !self.is_callgrind,
+            b"summary" => {
+                self.has_ended |= !self.is_callgrind;
+                self.unfinished_scripts = self.unfinished_scripts.saturating_sub(1);
+            }
             _ => {}
         }
         Ok(())

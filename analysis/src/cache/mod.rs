@@ -12,7 +12,7 @@ mod sums;
 use serde::Serialize;
 
 pub use costs::{Costs, Measure};
-pub use reader::Reader;
+pub use reader::{Reader, is_profile};
 
 use crate::name::Name;
 
@@ -118,6 +118,9 @@ pub struct AccessSize {
 impl Profile {
     /// Whether it tells a change, in which costs may be negative and shares mean nothing.
     pub fn is_difference(&self) -> bool {
-        self.before.is_some() || self.functions.iter().any(|function| function.costs.counts().any(|count| count < 0))
+        // cg_diff puts everything on line 0. Other programs have negative costs too, such as memory that is freed.
+        let is_negative = |function: &Function| function.costs.counts().any(|count| count < 0);
+        self.before.is_some()
+            || (self.lines.iter().all(|line| line.line == 0) && self.functions.iter().any(is_negative))
     }
 }

@@ -45,8 +45,14 @@ pub struct Parser<'a> {
     /// Its costs are no part of a phase.
     is_in_tracer: bool,
     position: [u64; MAX_POSITIONS],
-    /// The next cost line is where a call or a jump starts. A call's costs are counted in the callee.
+    /// The next cost line is where a call starts. Its costs are counted in the callee.
     pub is_in_call: bool,
+    /// The next line may be where a jump starts, if it has no counts.
+    is_after_jump: bool,
+    /// Callgrind's `--mangle-names=no` has left its mark. With it, Callgrind forgets to write some names.
+    pub is_unmangled: bool,
+    /// The first abbreviation that Callgrind used and never gave a name to.
+    pub nameless: Option<Fault>,
     counts: Vec<i128>,
 }
 
@@ -66,6 +72,9 @@ impl<'a> Parser<'a> {
             is_in_tracer: false,
             position: [0; MAX_POSITIONS],
             is_in_call: false,
+            is_after_jump: false,
+            is_unmangled: false,
+            nameless: None,
             counts: Vec::new(),
         }
     }
@@ -79,7 +88,9 @@ impl<'a> Parser<'a> {
             }
             Some(b'0'..=b'9' | b'+' | b'-' | b'*') => return self.take_costs(line),
             _ if self.is_in_call => return Err("the call above lacks its line of costs".into()),
-            _ => {}
+            // Xdebug, before each profile that it appends to a file.
+            _ if line.starts_with(b"==== NEW PROFILING FILE ") => return Ok(()),
+            _ => self.is_after_jump = false,
         }
         let (key, rest) = line.split_at(line.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
         match rest.split_first() {
@@ -108,10 +119,13 @@ impl<'a> Parser<'a> {
             b"ob" => (self.object, self.function.2) = (self.name(Named::Object, value)?, None),
             // These say nothing of a function's own costs, but may define abbreviations.
             b"cfi" | b"cfl" | b"jfi" => drop(self.name(Named::File, value)?),
-            b"cfn" | b"jfn" | b"frfn" => drop(self.name(Named::Function, value)?),
+            b"frfn" => self.is_unmangled = self.name(Named::Function, value).map(|_| true)?,
+            b"rec" => self.is_unmangled = true,
+            b"cfn" | b"jfn" => drop(self.name(Named::Function, value)?),
             b"cob" => drop(self.name(Named::Object, value)?),
-            b"calls" | b"rcalls" | b"jump" | b"jcnd" => (self.is_in_call, self.header.is_callgrind) = (true, true),
-            b"bb" | b"ln" | b"rec" => {}
+            b"calls" | b"rcalls" => (self.is_in_call, self.header.is_callgrind) = (true, true),
+            b"jump" | b"jcnd" => (self.is_after_jump, self.header.is_callgrind) = (true, true),
+            b"bb" | b"ln" => {}
             _ => return Err(format!("{}= is not a key of a profile", Name::new(key))),
         }
         Ok(())
@@ -123,11 +137,12 @@ impl<'a> Parser<'a> {
             value.strip_prefix(b"(").and_then(number).and_then(|(id, rest)| Some((id, rest.strip_prefix(b")")?)));
         let (id, text) = abbreviated.map_or((None, value), |(id, rest)| (Some(id), rest.trim_ascii_start()));
         if let (Some(id), b"") = (id, text) {
-            return self
-                .abbreviations
-                .get(&(table, id))
-                .copied()
-                .ok_or_else(|| format!("no name has been given to ({id})"));
+            let fault = || format!("no name has been given to ({id})");
+            match self.abbreviations.get(&(table, id)) {
+                Some(&number) => return Ok(number),
+                None if self.header.is_by_valgrind => _ = self.nameless.get_or_insert_with(fault),
+                None => return Err(fault()),
+            }
         }
         let name = match table {
             _ if text.is_empty() => Name::new(UNKNOWN),
@@ -152,7 +167,8 @@ impl<'a> Parser<'a> {
         self.counts.clear();
         self.counts.resize(header.columns.len(), 0);
         let has_costs = counts(rest, &header.columns, &mut self.counts)?;
-        if std::mem::take(&mut self.is_in_call) {
+        let is_jump = std::mem::take(&mut self.is_after_jump) && rest.is_empty();
+        if std::mem::take(&mut self.is_in_call) || is_jump {
             // Callgrind goes on from the file and position before this line, unlike its own script.
             // They differ where a dump or a toggle has parted a call from its instruction.
             if header.is_by_valgrind {

@@ -17,6 +17,20 @@ use crate::name::Name;
 use crate::otf::lines::{Lines, expansion_limit, invalid};
 use crate::sniff;
 
+const GZIP: &[u8] = b"\x1f\x8b";
+
+/// Whether a file that may be a source or a profile is the latter: it starts like one, or is gzipped or a pipe.
+pub fn is_profile(path: &Path) -> bool {
+    if !path.is_file() {
+        return path.exists() && !path.is_dir();
+    }
+    let (start, mut sums) = (sniff::start_of(path).unwrap_or_default(), Sums::default());
+    let mut parser = Parser::new(&mut sums, None);
+    let mut lines = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&start).split(|&byte| byte == b'\n');
+    while !parser.header.has_events_line && lines.next().is_some_and(|line| parser.take_line(line).is_ok()) {}
+    start.starts_with(GZIP) || !parser.header.columns.is_empty()
+}
+
 /// Adds profiles up.
 #[derive(Default)]
 pub struct Reader {
@@ -84,23 +98,37 @@ impl Reader {
             self.empty_files.push(path.to_owned());
             return Ok(());
         }
-        let lines = match start.starts_with(b"\x1f\x8b") {
+        let lines = match start.starts_with(GZIP) {
             true => Lines::new(Box::new(MultiGzDecoder::new(file)) as Box<dyn Read>)
                 .at_most(expansion_limit(metadata.len())),
             false => Lines::new(Box::new(file) as _),
         };
         let (mut parser, mut number) = (Parser::new(&mut self.sums, only_phase), 0);
-        let mut is_at_fault = false;
+        let (mut is_at_fault, mut first_nameless) = (false, None);
         let mut take = |line: &[u8]| {
             number += 1;
-            parser.take_line(line).map_err(|fault: Fault| {
+            let taken = parser.take_line(line);
+            first_nameless = first_nameless.or(parser.nameless.as_ref().map(|_| number));
+            taken.map_err(|fault: Fault| {
                 is_at_fault = true;
                 invalid(format!("line {number}: {fault}"))
             })
         };
         let read = lines.for_each(|text| each_line(text, &mut take));
         let read = read.and_then(|end| if end.rest.is_empty() { Ok(()) } else { take(&end.rest) });
-        let is_profile = parser.header.has_events_line || parser.header.is_cut();
+        let is_profile =
+            parser.header.has_events_line || parser.header.is_cut() || (is_at_fault && sniff::has_events_line(path));
+        if let Some((line, fault)) = first_nameless.zip(parser.nameless) {
+            if !parser.is_unmangled {
+                return Err(Error::about(path, format!("line {line}: {fault}")));
+            }
+            let cause = "Callgrind leaves out some names under --mangle-names=no; their costs are shown under ???";
+            self.warnings.push(format!("{}: {cause}", path.display()));
+        }
+        if parser.header.unfinished_scripts > 0 {
+            self.warnings
+                .push(format!("{}: a script did not run to its end, so its open calls are missing", path.display()));
+        }
         match read {
             Err(error) if !is_at_fault => Err(error).on("read", path)?,
             Err(error) if is_profile => Err(Error::about(path, error)),
