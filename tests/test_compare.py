@@ -101,7 +101,22 @@ def test_runs_that_prove_little_are_pointed_out():
 
 def test_a_damaged_run_is_named(runs):
     Path("new/3.1.events").write_text("1\n*1\nE")
-    assert "new/3 is incomplete" in run("ppamltracer", "compare", *BOTH).stderr
+    assert "new/3 is incomplete, and is left out" in run("ppamltracer", "compare", *BOTH).stderr
+    assert compare(*BOTH)[0]["after_runs"] == 9
+    assert "but counts" in compare("--before", "old", "--after", "new/3")[0]["warnings"][0]
+
+
+@pytest.mark.parametrize("ending", ["kill -TERM $PPID; exec sleep 60", "exit 3"], ids=["interrupted", "failed"])
+def test_a_kept_run_that_did_not_reach_its_end_is_left_out(driver, ending):
+    """The fourth later run closes its trace early, as Python's `with` does at Ctrl-C."""
+    cut = f"{driver.path} slow_rank 1; {ending}"
+    later = f"echo >>rounds; if [ $(wc -l <rounds) = 4 ]; then {cut}; fi; {driver.path} slow_rank 60"
+    run("ppamltracer", "bench", "--warmup", "0", "--keep", "runs", f"{driver.path} slow_rank 20", later, code=1)
+    result, phases = compare("--before", "runs/before", "--after", "runs/after")
+    assert (result["before_runs"], result["after_runs"]) == (4, 3) and min(phases["b"]["after"]["runs_ns"]) >= 60e6
+    assert "after/run-004 is incomplete, and is left out" in result["warnings"][0]
+    alone = ["--before", "runs/before", "--after", "runs/after/run-004"]
+    assert "none of the later runs" in run("ppamltracer", "compare", *alone, code=1).stderr
 
 
 def test_markdown_keeps_names_literal():

@@ -13,6 +13,9 @@ use crate::{Result, destination, output, progress};
 
 pub fn bench(bench: &Bench) -> Result<u8> {
     bench.judging.output.as_deref().map(destination::check_page).transpose()?;
+    let lines = [&bench.before, &bench.after].map(|line| line.to_string_lossy());
+    let words = lines.iter().flat_map(|line| line.split([' ', '\t', '\n', '<', '=', ';', '&', '|', '"', '\'']));
+    bench.judging.output.as_deref().map(|page| destination::check_apart(page, words)).transpose()?;
     let scratch = tempfile::Builder::new().prefix("ppamltracer-").tempdir()?;
     let folders = ["before", "after"].map(|side| bench.keep.as_deref().unwrap_or(scratch.path()).join(side));
     folders.iter().try_for_each(|folder| make_empty_folder(folder))?;
@@ -55,9 +58,11 @@ fn run_quietly(supervisor: &mut Supervisor, line: &OsStr, base: &Path) -> Result
     let mut command = Command::new("sh");
     command.arg("-c").arg(line).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
     let ending = supervisor.run(&mut command, base)?;
-    if supervisor.is_interrupted {
-        return Err("interrupted".into());
+    // The trace may be kept, and must not count in a later comparison.
+    if (ending.code != 0 || supervisor.check().is_err()) && ending.has_trace() {
+        let _ = (ending.complete(), ending.mark_interrupted());
     }
+    supervisor.check()?;
     let fault = match ending.code {
         0 if ending.has_trace() => return ending.complete(),
         0 => format!("wrote no trace; {}", crate::run::NO_TRACE_REMEDY),

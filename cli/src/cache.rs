@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use ppamltracer_analysis::cache::{Profile, Reader};
+use ppamltracer_analysis::cache::{Profile, Reader, is_profile};
 
 use crate::arguments::Cache;
 use crate::render::cache::{self as render, Columns};
+use crate::signals::Exit;
 use crate::{Result, callgrind, destination, output, progress, usage};
 
 fn read(files: &[PathBuf]) -> Result<Reader> {
@@ -28,13 +29,31 @@ fn difference(files: &[PathBuf]) -> Result<Profile> {
     })
 }
 
+/// `--source` takes all the files after it, profiles too.
+fn separate_profiles(cache: &mut Cache) -> Result<()> {
+    if !cache.run {
+        cache.profiles.extend(cache.sources.extract_if(.., |file| is_profile(file)));
+        if cache.profiles.is_empty() {
+            let last = cache.sources.pop().filter(|_| !cache.sources.is_empty());
+            cache.profiles.push(last.ok_or_else(|| usage("give a PROFILE, or --run"))?);
+        }
+    }
+    Ok(())
+}
+
 /// Finds mistakes before a long run does.
 fn check(cache: &Cache) -> Result<()> {
     let (page, save) = (cache.source.output.as_deref(), cache.measuring.save.as_deref());
     page.map(destination::check_page).transpose()?;
-    if save.is_some_and(|save| destination::is_stdout(save) || page == Some(save)) {
+    if save
+        .is_some_and(|save| destination::is_stdout(save) || page.is_some_and(|page| destination::is_same(page, save)))
+    {
         return Err(usage("--save takes a file of its own"));
     }
+    let inputs =
+        [cache.profiles.clone(), cache.sources.clone(), destination::inputs_of(&cache.measuring.command)].concat();
+    page.into_iter().chain(save).try_for_each(|output| destination::check_apart(output, &inputs))?;
+    save.map(destination::check_profile).transpose()?;
     match &cache.sort {
         Some(key) if cache.run && !callgrind::SORT_KEYS.contains(&key.as_str()) => {
             Err(usage(&format!("with --run, --sort takes {}", callgrind::SORT_KEYS.join(", "))))
@@ -43,15 +62,16 @@ fn check(cache: &Cache) -> Result<()> {
     }
 }
 
-pub fn cache(cache: &Cache) -> Result<u8> {
-    check(cache)?;
-    let (mut code, mut method, mut recorded) = (0, None, None);
+pub fn cache(mut cache: Cache) -> Result<Exit> {
+    separate_profiles(&mut cache)?;
+    check(&cache)?;
+    let (mut exit, mut method, mut recorded) = (Exit::Code(0), None, None);
     let mut profile = if cache.diff {
         difference(&cache.profiles)?
     } else {
         let reader = if cache.run {
             let measured = callgrind::measure(&cache.measuring, cache.json)?;
-            (code, method) = (measured.code, measured.method);
+            (exit, method) = (measured.exit, measured.method);
             measured.reader
         } else {
             read(&cache.profiles)?
@@ -73,7 +93,7 @@ pub fn cache(cache: &Cache) -> Result<u8> {
         output::result(&sheet.text(), false)?;
     }
     destination::finish_sheet(&sheet, cache.source.output.as_deref())?;
-    Ok(code)
+    Ok(exit)
 }
 
 #[derive(serde::Serialize)]

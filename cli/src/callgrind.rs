@@ -15,6 +15,7 @@ use tempfile::TempDir;
 
 use crate::arguments::Measuring;
 use crate::render::format::counted;
+use crate::signals::Exit;
 use crate::supervise::Supervisor;
 use crate::{Result, destination, output};
 
@@ -43,8 +44,7 @@ const OPTIONS: [&str; 14] = [
 
 pub struct Measured {
     pub reader: Reader,
-    /// The program's exit code.
-    pub code: u8,
+    pub exit: Exit,
     /// `None` if no phase was measured.
     pub method: Option<UsedMethod>,
 }
@@ -60,7 +60,6 @@ pub const SORT_KEYS: [&str; 12] =
 
 /// With `is_stdout_ours`, the program's output goes to stderr.
 pub fn measure(measuring: &Measuring, is_stdout_ours: bool) -> Result<Measured> {
-    measuring.save.as_deref().map(destination::check).transpose()?;
     Command::new("valgrind").arg("--version").output().map_err(|error| {
         format!("--run needs Valgrind, which cannot be started ({error}); on Debian and Ubuntu, `apt install valgrind`")
     })?;
@@ -79,7 +78,7 @@ pub fn measure(measuring: &Measuring, is_stdout_ours: bool) -> Result<Measured> 
             run.profiles.iter().try_for_each(|profile| Ok(_ = io::copy(&mut File::open(profile)?, out)?))
         })?;
     }
-    let (code, unmeasured) = (run.code, reader.take_unmeasured_phases());
+    let (code, exit, unmeasured) = (run.code, run.exit, reader.take_unmeasured_phases());
     drop(run);
     if code != 0 {
         output::warning(&format!("the program ended with exit code {code}"));
@@ -102,7 +101,7 @@ pub fn measure(measuring: &Measuring, is_stdout_ours: bool) -> Result<Measured> 
     } else {
         Some(runner.toggle(unmeasured.into_iter().filter(is_wanted).collect(), code, &mut reader)?)
     };
-    Ok(Measured { reader, code, method })
+    Ok(Measured { reader, exit, method })
 }
 
 struct Runner<'a> {
@@ -114,6 +113,7 @@ struct Runner<'a> {
 /// What one run left, for as long as this lives.
 struct Run {
     code: u8,
+    exit: Exit,
     profiles: Vec<PathBuf>,
     _folder: TempDir,
 }
@@ -139,7 +139,8 @@ impl Runner<'_> {
             let input = self.input.again()?;
             let quietly = |command: &mut Command| _ = command.stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
             let run = self.run(&Method::Toggle(phase.as_bytes().to_vec()), quietly)?;
-            if run.code != first_code || self.supervisor.is_interrupted {
+            self.supervisor.check()?;
+            if run.code != first_code {
                 return Err(format!(
                     "the run for {} ended with exit code {}, unlike the first; --method dump needs only one run",
                     phase.quoted(),
@@ -157,9 +158,7 @@ impl Runner<'_> {
     }
 
     fn run(&mut self, method: &Method, connect: impl FnOnce(&mut Command)) -> Result<Run> {
-        if self.supervisor.is_interrupted {
-            return Err("interrupted".into());
-        }
+        self.supervisor.check()?;
         let Measuring { command: words, d1, ll, .. } = self.measuring;
         let folder = tempfile::Builder::new().prefix("ppamltracer-").tempdir()?;
         let mut command = Command::new("valgrind");
@@ -168,15 +167,17 @@ impl Runner<'_> {
         command
             .args([file_option("--callgrind-out-file", &folder, "profile"), file_option("--log-file", &folder, "log")]);
         connect(command.arg("--").args(words).env(METHOD_VARIABLE, method.encode()));
-        let code = self.supervisor.run(&mut command, &folder.path().join("trace"))?.code;
+        let ending = self.supervisor.run(&mut command, &folder.path().join("trace"))?;
+        let (code, exit) = (ending.code, ending.exit());
         let profiles = written(folder.path(), "profile")?;
         if profiles.is_empty() {
+            self.supervisor.check()?;
             for log in written(folder.path(), "log")? {
                 String::from_utf8_lossy(&fs::read(log)?).lines().take(20).for_each(output::note);
             }
             return Err(format!("Valgrind wrote no profile of {} (exit code {code})", words[0].display()).into());
         }
-        Ok(Run { code, profiles, _folder: folder })
+        Ok(Run { code, exit, profiles, _folder: folder })
     }
 }
 

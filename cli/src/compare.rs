@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use ppamltracer_analysis::{self as analysis, Comparison, Detail, MIN_RUNS, Run, Summary, Trace};
+use ppamltracer_analysis::{self as analysis, Comparison, Detail, MIN_RUNS, Run, Summary, Trace, Warning, WarningKind};
 
 use crate::arguments::Judging;
 use crate::render::comparison as render;
@@ -13,18 +13,53 @@ const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
 
 #[derive(Default)]
 pub struct Runs {
-    sides: [Vec<Run>; 2],
+    sides: [Vec<Candidate>; 2],
     warnings: Vec<String>,
+}
+
+struct Candidate {
+    run: Run,
+    base: PathBuf,
+    /// Why its figures may not be those of one whole run.
+    fault: Option<Warning>,
+    is_interrupted: bool,
+    has_unfinished_calls: bool,
 }
 
 impl Runs {
     pub fn add(&mut self, side: usize, base: &Path) -> Result<()> {
         let summary = Summary::of(&Trace::open(base)?, &Detail::default())?;
-        let fault = summary.warnings.iter().find(|warning| warning.kind.means_incomplete());
-        self.warnings.extend(fault.map(|fault| format!("{} is incomplete: {}", base.display(), fault.message)));
-        self.sides[side].push(Run::from(&summary));
+        let is_fault = |warning: &&Warning| warning.kind.means_incomplete() || warning.kind == WarningKind::UnclearRun;
+        self.sides[side].push(Candidate {
+            run: Run::from(&summary),
+            base: base.to_owned(),
+            fault: summary.warnings.iter().find(is_fault).cloned(),
+            is_interrupted: summary.warnings.iter().any(|warning| warning.kind == WarningKind::Interrupted),
+            has_unfinished_calls: summary.phases.iter().any(|phase| phase.unfinished > 0),
+        });
         Ok(())
     }
+}
+
+/// The complete runs of one side. If it has none, as when a program never closes its trace, the others must do.
+fn usable(side: &str, candidates: Vec<Candidate>, warnings: &mut Vec<String>) -> Result<Vec<Run>> {
+    let has_complete = candidates.iter().any(|candidate| candidate.fault.is_none());
+    let (mut runs, mut unfinished) = (Vec::new(), 0);
+    for Candidate { run, base, fault, is_interrupted, has_unfinished_calls } in candidates {
+        let counts = fault.is_none() || !(has_complete || is_interrupted);
+        let fate = if counts { "but counts, as its side has no better" } else { "and is left out" };
+        unfinished += usize::from(fault.is_none() && has_unfinished_calls);
+        warnings.extend(fault.map(|fault| format!("{} is incomplete, {fate}: {}", base.display(), fault.message)));
+        runs.extend(counts.then_some(run));
+    }
+    if runs.is_empty() {
+        warnings.iter().for_each(|warning| output::warning(warning));
+        return Err(format!("none of the {side} runs ran to its end").into());
+    }
+    if (1..runs.len()).contains(&unfinished) {
+        warnings.push(format!("{unfinished} of the {} {side} runs ended with calls still open", runs.len()));
+    }
+    Ok(runs)
 }
 
 pub fn compare(before: &[PathBuf], after: &[PathBuf], judging: &Judging) -> Result<u8> {
@@ -42,6 +77,7 @@ pub fn compare(before: &[PathBuf], after: &[PathBuf], judging: &Judging) -> Resu
 }
 
 pub fn judge(Runs { sides: [before, after], mut warnings }: Runs, judging: &Judging) -> Result<u8> {
+    let (before, after) = (usable("earlier", before, &mut warnings)?, usable("later", after, &mut warnings)?);
     // A change that fails the gate must not be called the same.
     let default = judging.fail_above.map_or(DEFAULT_TOLERANCE_PERCENT, |limit| limit.min(DEFAULT_TOLERANCE_PERCENT));
     let comparison = Comparison::of(&before, &after, judging.tolerance.unwrap_or(default) / 100.0);

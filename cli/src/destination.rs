@@ -1,8 +1,10 @@
 //! Where `-o` leads. A file is replaced only once the new one is whole.
 
+use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::render::sheet::Sheet;
@@ -10,6 +12,65 @@ use crate::{Result, output, signals, usage};
 
 pub fn is_stdout(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+/// Whether it names a descriptor of ours, which is written to, and never replaced.
+pub fn is_stream(path: &Path) -> bool {
+    is_stdout(path) || is_descriptor(path)
+}
+
+/// By whatever names, and whether or not it exists yet.
+pub fn is_same(a: &Path, b: &Path) -> bool {
+    let file = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let (a, b) = (followed(a), followed(b));
+    (file(&a).is_some() && file(&a) == file(&b))
+        || (a.file_name() == b.file_name() && file(folder_of(&a)) == file(folder_of(&b)))
+}
+
+/// Fails if writing `path` would replace one of the `inputs`.
+pub fn check_apart(path: &Path, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<()> {
+    if path.is_file() && !is_stream(path) && inputs.into_iter().any(|input| is_same(path, input.as_ref())) {
+        return Err(format!("{}: writing it would replace an input; choose another name", path.display()).into());
+    }
+    Ok(())
+}
+
+/// The files that a command may read, as far as its words show: the program, its arguments and its standard input.
+pub fn inputs_of(command: &[OsString]) -> Vec<PathBuf> {
+    let search_path = env::var_os("PATH").unwrap_or_default();
+    let programs = env::split_paths(&search_path).filter_map(|folder| Some(folder.join(command.first()?)));
+    let values = command.iter().filter_map(|word| Some(word.to_str()?.split_once('=')?.1.into()));
+    command.iter().map(PathBuf::from).chain(programs).chain(values).chain(["/dev/stdin".into()]).collect()
+}
+
+/// As [`check`], for `--save`. What a program reads cannot be known beforehand, so only a profile is replaced.
+pub fn check_profile(path: &Path) -> Result<()> {
+    check(path)?;
+    let start = start_of(path);
+    if !start.is_empty() && (start.starts_with(b"\x1f\x8b") || !ppamltracer_analysis::cache::is_profile(path)) {
+        return Err(
+            format!("{}: --save would replace a file that is no profile; choose another name", path.display()).into()
+        );
+    }
+    Ok(())
+}
+
+/// As [`check_page`], for a name that the user has not chosen.
+pub fn check_default_page(path: &Path) -> Result<()> {
+    let start = String::from_utf8_lossy(&start_of(path)).into_owned();
+    if !start.is_empty() && !start.contains("<title>ppamltracer</title>") {
+        return Err(format!("{}: the page would replace one that is not ours; name it with -o", path.display()).into());
+    }
+    Ok(())
+}
+
+/// Empty unless it is a plain file that writing would replace.
+fn start_of(path: &Path) -> Vec<u8> {
+    let mut start = Vec::new();
+    if path.is_file() && !is_descriptor(path) {
+        let _ = File::open(path).and_then(|file| file.take(1024).read_to_end(&mut start));
+    }
+    start
 }
 
 /// Fails where [`write`] surely would, so that long work need not be done first.
@@ -46,12 +107,8 @@ pub fn check_page(path: &Path) -> Result<()> {
 fn holds_other_work(path: &Path) -> bool {
     const START: &[u8] = b"<!doctype html";
     let is_named_as_page = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("html"));
-    if is_named_as_page || is_descriptor(path) || !path.is_file() {
-        return false;
-    }
-    let mut start = Vec::new();
-    let _ = File::open(path).and_then(|file| file.take(START.len() as u64).read_to_end(&mut start));
-    !START.starts_with(&start.to_ascii_lowercase())
+    let start = start_of(path);
+    !is_named_as_page && !START.starts_with(&start[..start.len().min(START.len())].to_ascii_lowercase())
 }
 
 fn is_descriptor(path: &Path) -> bool {
@@ -70,8 +127,12 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 pub fn write(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>) -> Result<()> {
-    if is_stdout(path) {
+    // Opening these anew would fail on a socket, and in a file would not move the shell's own offset.
+    if is_stdout(path) || path == Path::new("/dev/stdout") {
         return write_stream(io::stdout(), fill);
+    }
+    if path == Path::new("/dev/stderr") {
+        return write_stream(io::stderr(), fill);
     }
     check(path)?;
     let failure = |cause: io::Error| format!("cannot write {}: {cause}", path.display());
@@ -92,10 +153,14 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(
     Ok(())
 }
 
-pub fn write_page(path: &Path, page: &str) -> Result<()> {
+pub fn write_text(path: &Path, text: &str) -> Result<()> {
     write(path, |out| {
-        Ok(out.write_all(page.as_bytes()).map_err(|cause| format!("cannot write {}: {cause}", path.display()))?)
-    })?;
+        Ok(out.write_all(text.as_bytes()).map_err(|cause| format!("cannot write {}: {cause}", path.display()))?)
+    })
+}
+
+pub fn write_page(path: &Path, page: &str) -> Result<()> {
+    write_text(path, page)?;
     if !is_stdout(path) {
         output::note(&format!("the page is {}", path.display()));
     }
@@ -105,7 +170,7 @@ pub fn write_page(path: &Path, page: &str) -> Result<()> {
 /// Gives its warnings, and writes its page if one is wanted.
 pub fn finish_sheet(sheet: &Sheet, page: Option<&Path>) -> Result<()> {
     sheet.warnings.iter().for_each(|warning| output::warning(warning));
-    page.map_or(Ok(()), |page| write_page(page, &sheet.html()))
+    page.map_or(Ok(()), |page| check_apart(page, &sheet.sources).and_then(|()| write_page(page, &sheet.html())))
 }
 
 /// It is no failure if a reader such as `head` has seen enough.

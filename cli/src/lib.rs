@@ -1,6 +1,6 @@
 //! The `ppamltracer` command: its arguments, and the rendering of its results.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod arguments;
 mod bench;
@@ -15,6 +15,7 @@ pub mod render;
 mod run;
 mod signals;
 mod supervise;
+mod witness;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -24,27 +25,26 @@ use ppamltracer_analysis as analysis;
 
 use arguments::{Arguments, Command};
 use render::format::counted;
+use signals::{Exit, Interrupted};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const FAILURE: u8 = 1;
 const REGRESSION: u8 = 3;
 
-/// Runs the command with these arguments, the first being its own name. Returns the exit code.
+/// Runs the command with these arguments, the first being its own name. Returns the exit code,
+/// unless Ctrl-C has ended a program that it ran: it then ends this process in the same way.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let parsed = Arguments::try_parse_from(arguments).map_err(Into::into);
-    parsed.and_then(|arguments| execute(arguments.command)).unwrap_or_else(|error| {
-        match error.downcast::<clap::Error>() {
-            Ok(usage) => {
-                let _ = usage.print();
-                usage.exit_code() as u8
-            }
-            Err(error) => {
-                output::error(&error.to_string());
-                FAILURE
-            }
+    let exit = parsed.and_then(|arguments| execute(arguments.command)).unwrap_or_else(|error| {
+        if let Some(usage) = error.downcast_ref::<clap::Error>() {
+            let _ = usage.print();
+            return Exit::Code(usage.exit_code() as u8);
         }
-    })
+        output::error(&error.to_string());
+        error.downcast_ref().map_or(Exit::Code(FAILURE), |&Interrupted(signal)| Exit::after(Some(signal), FAILURE))
+    });
+    exit.take()
 }
 
 /// A mistake in the arguments that their parser cannot see.
@@ -53,14 +53,16 @@ fn usage(message: &str) -> Box<dyn std::error::Error> {
     clap::Error::raw(clap::error::ErrorKind::ValueValidation, text).into()
 }
 
-fn execute(command: Command) -> Result<u8> {
+fn execute(command: Command) -> Result<Exit> {
     match command {
         Command::Summary { trace, view } => read::summarise(&trace, &view)?,
         Command::Report { trace, output, part } => read::report(&trace, &part, output.as_deref())?,
         Command::Export(export) => read::export(&export)?,
-        Command::Compare { before, after, judging } => return compare::compare(&before, &after, &judging),
-        Command::Bench(bench) => return bench::bench(&bench),
-        Command::Cache(arguments) => return cache::cache(&arguments),
+        Command::Compare { before, after, judging } => {
+            return compare::compare(&before, &after, &judging).map(Exit::Code);
+        }
+        Command::Bench(bench) => return bench::bench(&bench).map(Exit::Code),
+        Command::Cache(arguments) => return cache::cache(*arguments),
         Command::Annotate { trace, sources, view } => read::annotate(&trace, &sources, &view)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -74,6 +76,7 @@ fn execute(command: Command) -> Result<u8> {
         Command::Run(run) => return run::run(&run),
         Command::Recover { trace, force } => recover(&trace, force)?,
         Command::Merge { traces, output } => {
+            let output = analysis::base_for(&output);
             let merge = || progress::waiting("merging", || analysis::merge(&traces, &output));
             let merged = signals::cleaning_up(|| analysis::discard_merge(&output), merge)?;
             merged.warnings.iter().for_each(|warning| output::warning(warning));
@@ -81,7 +84,7 @@ fn execute(command: Command) -> Result<u8> {
             output::sentence(&format!("Merged {traces} ({streams}) into {}", output.display()))?;
         }
     }
-    Ok(0)
+    Ok(Exit::Code(0))
 }
 
 fn recover(trace: &Path, force: bool) -> Result<()> {

@@ -1,12 +1,24 @@
 //! Results go to stdout, and everything else to stderr. Colour is dropped unless it is a terminal.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 
 use crate::Result;
 use crate::render::WIDTH;
 use crate::render::format::harmless;
+
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Silences notes, warnings and progress bars.
+pub fn keep_to_errors() {
+    IS_QUIET.store(true, Ordering::Relaxed);
+}
+
+pub fn is_quiet() -> bool {
+    IS_QUIET.load(Ordering::Relaxed)
+}
 
 /// `is_data` keeps the text byte for byte.
 pub fn result(text: &str, is_data: bool) -> Result<()> {
@@ -30,11 +42,15 @@ pub fn sentence(text: &str) -> Result<()> {
 }
 
 pub fn note(message: &str) {
-    remark("note", AnsiColor::Cyan, message);
+    if !is_quiet() {
+        remark("note", AnsiColor::Cyan, message);
+    }
 }
 
 pub fn warning(message: &str) {
-    remark("warning", AnsiColor::Yellow, message);
+    if !is_quiet() {
+        remark("warning", AnsiColor::Yellow, message);
+    }
 }
 
 pub fn error(message: &str) {

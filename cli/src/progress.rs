@@ -12,7 +12,8 @@ const FRAME: Duration = Duration::from_millis(100);
 
 fn bar(len: u64, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are ours").progress_chars("█░");
-    ProgressBar::new(len).with_style(style).with_finish(ProgressFinish::AndClear)
+    let bar = if crate::output::is_quiet() { ProgressBar::hidden() } else { ProgressBar::new(len) };
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 /// A bar that the caller advances.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use ppamltracer_analysis::{self as analysis, Detail, Format, Summary, Trace, Warning};
 
 use crate::arguments::{Export, FORMATS, Part, SourceView, View};
+use crate::render::format::harmless;
 use crate::{Result, destination, output, progress, render, usage};
 
 /// About 5 MB of timeline.
@@ -22,9 +23,13 @@ fn warn(warnings: &[Warning]) {
     warnings.iter().for_each(|warning| output::warning(&warning.message));
 }
 
-pub fn summarise(trace: &Path, view: &View) -> Result<()> {
+fn summary_of(trace: &Path, view: &View) -> Result<(Summary, Trace)> {
     let trace = open(trace, &view.part)?;
-    let summary = progress::reading(&trace, || Summary::of(&trace, &view.detail()))?;
+    Ok((progress::reading(&trace, || Summary::of(&trace, &view.detail()))?, trace))
+}
+
+pub fn summarise(trace: &Path, view: &View) -> Result<()> {
+    let (summary, trace) = summary_of(trace, view)?;
     if view.json {
         output::json(&summary)?;
     } else {
@@ -34,11 +39,30 @@ pub fn summarise(trace: &Path, view: &View) -> Result<()> {
     Ok(())
 }
 
+/// The warnings go with the figures, since the file may be read long after.
+pub fn save_summary(trace: &Path, view: &View, file: &Path) -> Result<()> {
+    let (summary, trace) = summary_of(trace, view)?;
+    let text = if view.json {
+        serde_json::to_string_pretty(&summary)? + "\n"
+    } else {
+        let table = anstream::adapter::strip_str(&render::summary(&summary, trace.base())).to_string();
+        summary.warnings.iter().fold(table, |text, warning| format!("{text}warning: {}\n", harmless(&warning.message)))
+    };
+    destination::write_text(file, &text)?;
+    if !destination::is_stream(file) {
+        warn(&summary.warnings);
+    }
+    Ok(())
+}
+
 pub fn report(trace: &Path, part: &Part, file: Option<&Path>) -> Result<()> {
     file.filter(|file| !destination::is_stdout(file)).map(destination::check_page).transpose()?;
     let trace = open(trace, part)?;
     let mut beside = trace.base().as_os_str().to_owned();
     beside.push(".html");
+    if file.is_none() {
+        destination::check_default_page(beside.as_ref())?;
+    }
     let (page, summary) = progress::reading(&trace, || render::report(&trace, REPORT_BLOCKS))?;
     warn(&summary.warnings);
     destination::write_page(file.unwrap_or(beside.as_ref()), &page)
@@ -46,6 +70,7 @@ pub fn report(trace: &Path, part: &Part, file: Option<&Path>) -> Result<()> {
 
 pub fn annotate(trace: &Path, named: &[PathBuf], view: &SourceView) -> Result<()> {
     view.output.as_deref().map(destination::check_page).transpose()?;
+    view.output.as_deref().map(|page| destination::check_apart(page, named)).transpose()?;
     let trace = Trace::open(trace)?;
     let summary = progress::reading(&trace, || Summary::of(&trace, &Detail::default()))?;
     let sources = view.sources(named, trace.base().parent().into_iter(), trace.started());

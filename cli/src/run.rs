@@ -1,24 +1,32 @@
 //! `ppamltracer run`: a program and all its descendants, in one trace.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use ppamltracer_analysis as analysis;
 use ppamltracer_core::variable;
 
 use crate::arguments::Run;
-use crate::read::summarise;
+use crate::signals::Exit;
 use crate::supervise::Supervisor;
-use crate::{FAILURE, Result, output};
+use crate::{FAILURE, Result, destination, output, read};
 
 pub const NO_TRACE_REMEDY: &str = "open its tracer without a base (in C, with ppaml_tracer_init_from_env), \
                                    and check that the opening succeeds and that PPAMLTRACER_ENABLED is not 0";
 
-pub fn run(run: &Run) -> Result<u8> {
+pub fn run(run: &Run) -> Result<Exit> {
     // A mistake there should not cost a run.
     run.view.part.selection()?;
+    if let Some(file) = run.summary.as_deref().filter(|file| !destination::is_stream(file)) {
+        destination::check(file)?;
+        destination::check_apart(file, destination::inputs_of(&run.command))?;
+    }
+    if run.quiet {
+        output::keep_to_errors();
+    }
     let from_env = env::var_os(variable::BASE).filter(|base| !base.is_empty()).map(PathBuf::from);
-    let base = run.output.clone().or(from_env).unwrap_or_else(|| "trace".into());
+    let base = analysis::base_for(&run.output.clone().or(from_env).unwrap_or_else(|| "trace".into()));
     let mut command = Command::new(&run.command[0]);
     let ending = Supervisor::new(run.resolution.as_deref())?.run(command.args(&run.command[1..]), &base)?;
     if let Some(signal) = ending.signal {
@@ -26,10 +34,17 @@ pub fn run(run: &Run) -> Result<u8> {
     }
     if !ending.has_trace() {
         output::warning(&format!("the program wrote no trace at {}; {NO_TRACE_REMEDY}", base.display()));
-        return Ok(ending.code);
+        return Ok(ending.exit());
     }
-    let failures: Vec<_> =
-        [ending.complete(), summarise(&base, &run.view)].into_iter().filter_map(Result::err).collect();
+    let failures = Vec::from_iter([ending.complete(), summarise(run, &base)].into_iter().filter_map(Result::err));
     failures.iter().for_each(|error| output::error(&error.to_string()));
-    Ok(if ending.code == 0 && !failures.is_empty() { FAILURE } else { ending.code })
+    Ok(if ending.exit() == Exit::Code(0) && !failures.is_empty() { Exit::Code(FAILURE) } else { ending.exit() })
+}
+
+fn summarise(run: &Run, base: &Path) -> Result<()> {
+    match &run.summary {
+        Some(file) => read::save_summary(base, &run.view, file),
+        None if run.quiet => Ok(()),
+        None => read::summarise(base, &run.view),
+    }
 }

@@ -1,19 +1,66 @@
-//! The signals that would end this process.
+//! The signals that would end this process, and those that are meant for a program that it runs.
 
 use std::sync::Arc;
-use std::{fs, thread};
+use std::{fmt, fs, thread};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::*;
 use signal_hook::iterator::Signals;
 
+/// How the command ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(u8),
+    /// By SIGINT. A shell takes any exit code to mean that Ctrl-C was dealt with, and goes on with its script.
+    Interrupt,
+}
+
+impl Exit {
+    pub fn after(signal: Option<i32>, code: u8) -> Self {
+        if signal == Some(SIGINT) { Self::Interrupt } else { Self::Code(code) }
+    }
+
+    pub fn take(self) -> u8 {
+        match self {
+            Self::Code(code) => code,
+            Self::Interrupt => {
+                let _ = signal_hook::low_level::emulate_default_handler(SIGINT);
+                128 + SIGINT as u8
+            }
+        }
+    }
+}
+
+/// This signal has asked us to end, before the work was done.
+#[derive(Debug)]
+pub struct Interrupted(pub i32);
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("interrupted")
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+pub const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+
 /// Catching a signal that we were told to ignore, as by `nohup`, would un-ignore it for a program that we run.
-pub fn ending() -> Vec<i32> {
+fn unless_ignored(signals: impl IntoIterator<Item = i32>) -> Vec<i32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM]
-        .into_iter()
-        .filter(|signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0)
-        .collect()
+    signals.into_iter().filter(|signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0).collect()
+}
+
+fn ending() -> Vec<i32> {
+    unless_ignored(ENDING)
+}
+
+/// All that can be caught, but for faults of our own and those that stop a job, which go to the whole group.
+pub fn for_the_program() -> Vec<i32> {
+    let others = [SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGABRT, SIGIO, SIGURG, SIGWINCH, SIGCONT];
+    #[cfg(target_os = "linux")]
+    let others = others.into_iter().chain([libc::SIGPWR]).chain(libc::SIGRTMIN()..=libc::SIGRTMAX());
+    unless_ignored(ENDING.into_iter().chain(others))
 }
 
 /// Once caught, they would otherwise do nothing.

@@ -1,19 +1,20 @@
 //! Runs a traced program, passes signals on to it, and waits for its descendants.
 
-use std::fs::File;
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use ppamltracer_analysis as analysis;
-use ppamltracer_core::store::{Death, random_id, run_id_from_environment};
+use ppamltracer_core::store::{Death, new_run_id, run_id_from_environment};
 use ppamltracer_core::variable;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
-use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT};
+use signal_hook::consts::{SIGCHLD, SIGCONT, SIGURG, SIGWINCH};
 use signal_hook::iterator::Signals;
 
-use crate::{Result, output, signals};
+use crate::signals::{self, Exit, Interrupted};
+use crate::witness::Witness;
+use crate::{Result, output};
 
 /// How long descendants that outlive the command get to open the trace. They may be daemons.
 const GRACE: Duration = Duration::from_secs(2);
@@ -23,8 +24,8 @@ const POLL: Duration = Duration::from_millis(20);
 pub struct Supervisor {
     signals: Signals,
     resolution: Option<String>,
-    /// One of them has come.
-    pub is_interrupted: bool,
+    /// The last that has asked us to end.
+    interruption: Option<i32>,
 }
 
 /// How a program ended.
@@ -32,6 +33,9 @@ pub struct Ending {
     /// As a shell would give it.
     pub code: u8,
     pub signal: Option<i32>,
+    /// The signal that ended the wait for its descendants.
+    impatience: Option<i32>,
+    is_cut_short: bool,
     base: PathBuf,
     run_id: String,
     death: Death,
@@ -42,9 +46,19 @@ impl Ending {
         analysis::has_run(&self.base, &self.run_id)
     }
 
+    pub fn exit(&self) -> Exit {
+        Exit::after(self.impatience.or(self.signal), self.code)
+    }
+
     /// Completes what the dead processes have left.
     pub fn complete(&self) -> Result<()> {
-        Ok(analysis::complete_run(&self.base, self.death)?)
+        analysis::complete_run(&self.base, self.death)?;
+        if self.is_cut_short { self.mark_interrupted() } else { Ok(()) }
+    }
+
+    /// A program may close its trace on its way out, which would then pass for a whole run.
+    pub fn mark_interrupted(&self) -> Result<()> {
+        Ok(analysis::mark_interrupted(&self.base)?)
     }
 }
 
@@ -54,10 +68,15 @@ impl Supervisor {
         #[cfg(target_os = "linux")]
         let _ = process::set_child_subreaper(Some(process::getpid()));
         Ok(Self {
-            signals: Signals::new(signals::ending().into_iter().chain([SIGCHLD]))?,
+            signals: Signals::new(signals::for_the_program().into_iter().chain([SIGCHLD]))?,
             resolution: resolution.map(str::to_owned),
-            is_interrupted: false,
+            interruption: None,
         })
+    }
+
+    /// Fails if we have been asked to end.
+    pub fn check(&self) -> Result<()> {
+        self.interruption.map_or(Ok(()), |signal| Err(Interrupted(signal).into()))
     }
 
     pub fn run(&mut self, command: &mut Command, base: &Path) -> Result<Ending> {
@@ -65,48 +84,59 @@ impl Supervisor {
         if let Some(folder) = absolute.parent().filter(|folder| !folder.is_dir()) {
             return Err(format!("{}: there is no such folder for the trace", folder.display()).into());
         }
-        // Under a launcher, each rank may have a `run` of its own, and they must agree.
-        let run_id = run_id_from_environment().unwrap_or_else(|| format!("run:{:016x}", random_id()));
+        let run_id = run_id_from_environment().unwrap_or_else(new_run_id);
         command.env(variable::BASE, &absolute).env(variable::RUN_ID, &run_id);
         command.envs(self.resolution.iter().map(|resolution| (variable::RESOLUTION, resolution)));
+        end_with_us(command);
+        let witness = Witness::new();
         let child =
             command.spawn().map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
-        let status = self.wait_for(Pid::from_child(&child))?;
-        let death = Death::now(child.id());
-        self.wait_for_descendants(base);
+        let (status, ended) = self.wait_for(Pid::from_child(&child), witness)?;
+        let impatience = self.wait_for_descendants(base);
         let signal = status.terminating_signal();
         let code = status.exit_status().or(signal.map(|signal| 128 + signal)).unwrap_or(1) as u8;
-        Ok(Ending { code, signal, base: base.to_owned(), run_id, death })
+        let is_cut_short =
+            code != 0 && (self.interruption.is_some() || signal.is_some_and(|it| signals::ENDING.contains(&it)));
+        Ok(Ending { code, signal, impatience, is_cut_short, base: base.to_owned(), run_id, death: ended })
     }
 
     /// Passes signals on to the child until it ends.
-    fn wait_for(&mut self, child: Pid) -> io::Result<WaitStatus> {
+    fn wait_for(&mut self, child: Pid, mut witness: Witness) -> io::Result<(WaitStatus, Death)> {
         loop {
             while let Some((pid, status)) = process::wait(WaitOptions::NOHANG)? {
                 if pid == child {
-                    return Ok(status);
+                    // One that the whole group was sent may have ended it before we saw ours.
+                    self.note_interruption();
+                    return Ok((status, Death::now(child.as_raw_pid() as u32)));
                 }
+                witness.hear_of(pid, status);
             }
-            for signal in self.signals.wait().filter(|&signal| signal != SIGCHLD) {
-                self.is_interrupted = true;
-                if let Some(signal) = Signal::from_named_raw(signal).filter(|_| !came_from_keyboard(signal)) {
-                    let _ = process::kill_process(child, signal);
-                }
-            }
+            let received = Vec::from_iter(self.signals.wait().filter(|&signal| signal != SIGCHLD));
+            self.interruption = received.iter().copied().find(|it| signals::ENDING.contains(it)).or(self.interruption);
+            // The witness outlives these, and having one twice does no harm.
+            let can_tell = received.iter().any(|signal| ![SIGCONT, SIGURG, SIGWINCH].contains(signal));
+            let is_in_our_group = process::getpgid(Some(child)) == Ok(process::getpgrp());
+            let shared = can_tell.then(|| witness.testify()).flatten().filter(|_| is_in_our_group);
+            received.into_iter().filter(|&signal| Some(signal) != shared).for_each(|signal| pass_on(signal, child));
         }
     }
 
-    fn wait_for_descendants(&mut self, base: &Path) {
+    fn note_interruption(&mut self) -> Option<i32> {
+        let signal = self.signals.pending().filter(|signal| signals::ENDING.contains(signal)).last();
+        signal.inspect(|_| self.interruption = signal)
+    }
+
+    /// Returns the signal that ended the wait, if one did.
+    fn wait_for_descendants(&mut self, base: &Path) -> Option<i32> {
         let (mut last_activity, mut has_told) = (Instant::now(), false);
         while last_activity.elapsed() < GRACE {
-            if self.signals.pending().any(|signal| signal != SIGCHLD) {
-                self.is_interrupted = true;
-                return;
+            if let Some(signal) = self.note_interruption() {
+                return Some(signal);
             }
             match process::wait(WaitOptions::NOHANG) {
                 Ok(Some(_)) => continue,
                 Ok(None) => thread::sleep(POLL),
-                Err(_) => return,
+                Err(_) => break,
             }
             if analysis::is_running(base) {
                 if !has_told {
@@ -117,6 +147,7 @@ impl Supervisor {
                 (last_activity, has_told) = (Instant::now(), true);
             }
         }
+        None
     }
 }
 
@@ -127,8 +158,21 @@ impl Drop for Supervisor {
     }
 }
 
-/// The terminal sends those to the child itself.
-fn came_from_keyboard(signal: i32) -> bool {
-    let foreground = || rustix::termios::tcgetpgrp(File::open("/dev/tty").ok()?).ok();
-    matches!(signal, SIGINT | SIGQUIT) && foreground() == Some(process::getpgrp())
+#[allow(unsafe_code)]
+fn pass_on(signal: i32, child: Pid) {
+    // SAFETY: it is a signal that we have caught, so not zero, and none that the C library keeps for itself.
+    let _ = process::kill_process(child, unsafe { Signal::from_raw_unchecked(signal) });
+}
+
+/// SIGKILL cannot be passed on, but the kernel can be asked to.
+#[allow(unsafe_code)]
+fn end_with_us(command: &mut Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call, and touches no memory.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
+            Ok(())
+        })
+    };
 }

@@ -13,7 +13,7 @@ use crate::render::source::Sources;
 #[derive(Args)]
 pub struct Cache {
     /// Cachegrind or Callgrind files; several are added up
-    #[arg(value_name = "PROFILE", required_unless_present = "run", conflicts_with = "run")]
+    #[arg(value_name = "PROFILE", required_unless_present_any = ["run", "sources"], conflicts_with = "run")]
     pub profiles: Vec<PathBuf>,
     /// Run the program after -- under Callgrind, and show each phase's figures too
     #[arg(long, requires = "command")]
@@ -52,7 +52,7 @@ pub struct Measuring {
     #[arg(long, value_name = "NAME", conflicts_with = "profiles")]
     pub phase: Vec<OsString>,
     /// Keep the first run's profile, as for --diff
-    #[arg(long, value_name = "FILE", conflicts_with = "profiles")]
+    #[arg(long, value_name = "FILE", requires = "run", conflicts_with = "profiles")]
     pub save: Option<PathBuf>,
     /// The first-level data cache
     #[arg(long, value_name = "BYTES,WAYS,LINE", default_value = "32768,8,64", conflicts_with = "profiles")]

@@ -107,6 +107,12 @@ pub struct Run {
     /// The length of a tick [default: $PPAMLTRACER_RESOLUTION, or us]
     #[arg(long, value_parser = ["us", "ns"])]
     pub resolution: Option<String>,
+    /// Print nothing but errors
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Write the summary to this file, such as /dev/stderr, and not after the program's output
+    #[arg(long, value_name = "FILE")]
+    pub summary: Option<PathBuf>,
     #[command(flatten)]
     pub view: View,
     /// The program and its arguments

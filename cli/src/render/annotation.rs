@@ -12,7 +12,7 @@ use super::summary::facts;
 
 pub fn sheet(summary: &Summary, base: &Path, sources: &Sources<'_>) -> Sheet {
     let warnings = summary.warnings.iter().map(|warning| warning.message.clone()).collect();
-    let mut sheet = Sheet { title: name(&base.display()), facts: facts(summary), warnings, blocks: Vec::new() };
+    let mut sheet = Sheet { title: name(&base.display()), facts: facts(summary), warnings, ..Sheet::default() };
     let mut files = Vec::new();
     for file in summary.phases.iter().filter_map(|phase| phase.file.as_ref()) {
         files.extend((!files.contains(&file)).then_some(file));

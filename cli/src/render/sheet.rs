@@ -1,6 +1,7 @@
 //! A report of paragraphs, tables and source, which can be shown as text or as a page.
 
 use std::fmt::Write;
+use std::path::PathBuf;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -18,6 +19,9 @@ pub struct Sheet {
     pub facts: String,
     pub warnings: Vec<String>,
     pub blocks: Vec<Block>,
+    /// The files that were read for it.
+    #[serde(skip)]
+    pub sources: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]

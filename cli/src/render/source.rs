@@ -92,6 +92,7 @@ impl Sources<'_> {
     }
 
     fn add<M: Margin>(&self, sheet: &mut Sheet, margin: &M, file: &Path, paths: &[&Name], context: Option<u32>) {
+        sheet.sources.push(file.to_owned());
         let source = match Source::read(file) {
             Ok(source) => source,
             Err(error) => return sheet.warnings.push(error.to_string()),

@@ -42,7 +42,7 @@ pub fn sheet(
         [first, others @ ..] => format!("{} and {}", name(first), counted(others.len() as u64, "other")),
     };
     let mut sheet =
-        Sheet { title, facts: facts(profile, columns), warnings: profile.warnings.clone(), blocks: Vec::new() };
+        Sheet { title, facts: facts(profile, columns), warnings: profile.warnings.clone(), ..Sheet::default() };
     sheet.say(simulation(profile, columns));
     if let Some(before) = &profile.before {
         sheet.blocks.push(changed_totals(before, &profile.totals, columns));

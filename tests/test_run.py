@@ -1,0 +1,94 @@
+"""To whatever starts, signals or pipes it, `run` behaves as the program would."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import run, summary
+
+RUN = ["ppamltracer", "run"]
+# Says which signals it gets, until its input ends. Ctrl-C ends it, after it has closed its trace.
+LISTENER = """if True:
+    import os, signal, sys, ppamltracer
+    for number in map(int, sys.argv[1:]):
+        signal.signal(number, lambda number, _: os.write(1, b"got %d\\n" % number))
+    with ppamltracer.Tracer() as tracer, tracer.create_phase("listening").running():
+        os.write(1, b"ready\\n")
+        sys.stdin.read()
+"""
+
+
+@contextlib.contextmanager
+def started(*command):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(list(map(str, command)), **pipes, start_new_session=True) as process:
+        assert process.stdout.readline() == "ready\n"
+        yield process
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to run", "to the group"])
+def test_each_signal_reaches_the_program_once(send):
+    names = ["USR1", "USR2", "ALRM", "XCPU", "TERM", "HUP", "INT", "QUIT", "RTMIN"]
+    numbers = [int(getattr(signal, f"SIG{name}")) for name in names]
+    with started(*RUN, "--", sys.executable, "-c", LISTENER, *numbers, int(signal.SIGPWR)) as process:
+        for number in numbers:
+            send(process.pid, number)
+            assert process.stdout.readline() == f"got {number}\n"
+            # A second copy would come before this.
+            os.kill(process.pid, signal.SIGPWR)
+            assert process.stdout.readline() == f"got {int(signal.SIGPWR)}\n"
+        assert "listening" in process.communicate(timeout=60)[0]
+    assert process.returncode == 0 and summary()["complete"]
+
+
+def test_killing_run_leaves_no_orphan():
+    with started(*RUN, "--", "sh", "-c", "echo ready; exec sleep 100") as process:
+        process.kill()
+        assert process.communicate(timeout=30)[0] == ""
+
+
+def test_after_ctrl_c_the_summary_is_printed_and_a_shells_loop_ends():
+    loop = ["bash", "-c", 'for round in 1 2; do "$@"; echo "after round $round"; done', "-"]
+    with started(*loop, *RUN, "--", sys.executable, "-c", LISTENER) as process:
+        os.killpg(process.pid, signal.SIGINT)
+        output = process.communicate(timeout=60)[0]
+    assert "listening" in output and "after round" not in output and process.returncode == -signal.SIGINT
+    assert summary().warnings("interrupted") and not summary()["complete"]
+
+
+@pytest.mark.parametrize("command", [["bench", "true"], ["cache", "--run", "--", "sh", "-c"]], ids=["bench", "cache"])
+def test_ctrl_c_ends_the_other_commands_that_run_a_program_in_the_same_way(command):
+    run("mkfifo", "started")
+    script = "echo >started; while :; do sleep 1; done"
+    words = [command[0], script, "true"] if command[0] == "bench" else [*command, script]
+    with subprocess.Popen(["ppamltracer", *words], start_new_session=True) as process:
+        Path("started").read_text()
+        os.killpg(process.pid, signal.SIGINT)
+    assert process.returncode == -signal.SIGINT
+
+
+def test_the_summary_can_be_kept_out_of_the_programs_output(driver):
+    program = ["--", "sh", "-c", 'echo out; echo err >&2; "$0" extra_stops', driver.path]
+
+    def streams(*options):
+        done = run(*RUN, *options, *program)
+        return done.stdout, done.stderr
+
+    assert streams()[0].startswith("out\nt: 2 calls") and streams("--quiet") == ("out\n", "err\n")
+    out, err = streams("--summary", "/dev/stderr")
+    assert out == "out\n" and err.startswith("err\nt: 2 calls") and err.count("warning: 7 stops") == 1
+    out, err = streams("--summary", "saved")
+    assert out == "out\n" and "warning: 7 stops" in err and "\x1b" not in Path("saved").read_text()
+    assert Path("saved").read_text().startswith("t: 2 calls") and "warning: 7 stops" in Path("saved").read_text()
+    assert streams("--quiet", "--json", "--summary", "saved") == ("out\n", "err\n")
+    assert json.loads(Path("saved").read_text()) == summary()
+
+
+def test_a_summary_that_has_nowhere_to_go_does_not_cost_a_run():
+    assert "no such folder" in run(*RUN, "--summary", "missing/saved", "touch", "ran", code=1).stderr
+    assert not Path("ran").exists()
