@@ -54,6 +54,9 @@ class _Named(_native.Defined):
         if self.tracer._link is not link:
             self._unbind()
 
+    def _follow(self) -> bool:
+        return self.tracer._follow()
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.tracer!r}, {self.name!r})"
 
@@ -65,7 +68,9 @@ class Counter(_Named):
     """A series of numbers over time."""
 
     def _define(self) -> None:
-        link = self.tracer._current_link(f"sample the counter {self.name!r}")
+        self.tracer._use_link(f"sample the counter {self.name!r}", self._define_in)
+
+    def _define_in(self, link: Link) -> None:
         link.users[id(self)] = self
         self._bind(link.connection.counter(self._encoded_name))
         self._unbind_if_closed(link)
@@ -101,7 +106,7 @@ class Phase(_Named):
     if TYPE_CHECKING:
 
         def start(self, /, **values: Value) -> None:
-            """Starts a call on this thread or asyncio task."""
+            """Starts a call on this thread, task or greenlet."""
 
         def stop(self, /, **values: Value) -> None:
             """Stops the latest open call."""
@@ -116,7 +121,9 @@ class Phase(_Named):
         what = f"use the phase {self.name!r}"
         if self._has_ended:
             raise ClosedError(f"cannot {what}: its `with` block has ended")
-        link = self.tracer._current_link(what)
+        self.tracer._use_link(what, self._define_in)
+
+    def _define_in(self, link: Link) -> None:
         link.users[id(self)] = self
         bits = link.connection.phase(self._encoded_name, os.fsencode(self._location[0]), self._location[1])
         self._bind(bits)
@@ -223,6 +230,9 @@ class Running(_native.Defined, metaclass=_RunningType):
 
     def _define(self) -> None:
         self.phase._define()
+
+    def _follow(self) -> bool:
+        return self.phase._follow()
 
     def _stop_after_close(self) -> None:
         self.phase._stop_after_close()

@@ -8,7 +8,7 @@ import os
 import sys
 
 from . import _native
-from ._errors import ClosedError, InvalidArgumentError, OTFWriterInitializationError
+from ._errors import ClosedError, InvalidArgumentError, OTFWriterInitializationError, TracerError
 from ._phase import Counter, Phase, restore
 from ._text import encode
 
@@ -89,20 +89,33 @@ class Tracer:
         return self
 
     def _close_predecessors(self) -> None:
-        base = self._settings["base"] or os.environ.get("PPAMLTRACER_TRACE_BASE", "")
+        base = _native.base_for(self._settings["base"] or os.environ.get("PPAMLTRACER_TRACE_BASE", ""))
         for other in list(_open):
             trace = other._link and other._link.trace
-            if (
-                trace
-                and not other._is_scoped
-                and os.path.abspath(trace[0]) == os.path.abspath(base.removesuffix(".otf"))
-            ):
+            if trace and not other._is_scoped and os.path.abspath(trace[0]) == os.path.abspath(base):
                 Tracer.close(other)
 
     def _connect(self, *, inherit: bool = False) -> Link:
-        self._link = Link(_native.Connection(**self._settings, inherit=inherit, trace_id=None))
+        self._link = Link(_native.Connection(**self._settings, inherit=inherit, trace_id=None), inherit)
         _open.append(self)
         return self._link
+
+    def _follow(self) -> bool:
+        """In a worker whose parent has opened the tracer again, moves to the new trace. False if there is none."""
+        with _lock:
+            old = self._link
+            if old is None or self._ticket is not None or old.opener == os.getpid() or old.trace is None:
+                return False
+            try:
+                settings = {**self._settings, "base": old.trace[0]}
+                self._link = Link(_native.Connection(**settings, inherit=True, trace_id=None), True)
+            except TracerError:
+                return False
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            old.close()
+        except TracerError:
+            pass
+        return True
 
     def close(self) -> None:
         """Ends the open calls as unfinished, and completes the files. Closing twice does nothing.
@@ -171,15 +184,28 @@ class Tracer:
         return Phase(self, getattr(inner, "__qualname__", type(inner).__qualname__))(function)
 
     def name_lane(self, name: Text) -> None:
-        """Puts the calls that this thread or asyncio task starts from now on in a lane of this name."""
-        connection, task = self._current_link("name a lane").connection, _native.current_task()
-        connection.name_lane(task, encode(name))
+        """Puts the calls that this thread, task or greenlet starts from now on in a lane of this name."""
+        task = _native.current_task()
+        connection = self._use_link(
+            "name a lane", lambda link: link.connection.name_lane(task, encode(name))
+        ).connection
         if task is not None:
-            sys.modules["asyncio"].current_task().add_done_callback(lambda _: connection.release_task(task))
+            from ._tasks import when_done
+
+            when_done(lambda: connection.release_task(task))
 
     def flush(self) -> None:
         """Shows buffered events to other OTF tools. Neither `load` nor surviving a crash needs it."""
-        self._current_link("flush").connection.flush()
+        self._use_link("flush", lambda link: link.connection.flush())
+
+    def _use_link(self, what: str, use: Callable[[Link], object]) -> Link:
+        try:
+            use(link := self._current_link(what))
+        except (ClosedError, OTFWriterInitializationError):
+            if not self._follow():
+                raise
+            use(link := self._current_link(what))
+        return link
 
     def __repr__(self) -> str:
         base = self._settings["base"]
@@ -203,9 +229,10 @@ class Tracer:
 class Link:
     """A native tracer, and the phases and counters that hold its handles."""
 
-    def __init__(self, connection: _native.Connection) -> None:
+    def __init__(self, connection: _native.Connection, is_inherited: bool) -> None:
         import weakref
 
+        self.opener = None if is_inherited else os.getpid()
         self.connection = connection
         self.trace = connection.trace()
         # By id, since a subclass need not be hashable.

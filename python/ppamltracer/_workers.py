@@ -51,7 +51,7 @@ def borrow(copy: Tracer, ticket: tuple[str, int]) -> Link:
     loan = _loans.get(ticket)
     if loan is None:
         settings = {**copy._settings, "base": ticket[0], "enabled": ticket[0] != ""}
-        loan = _loans[ticket] = Loan(Link(_native.Connection(**settings, inherit=True, trace_id=ticket[1])))
+        loan = _loans[ticket] = Loan(Link(_native.Connection(**settings, inherit=True, trace_id=ticket[1]), True))
         threading.Thread(target=_close_when_idle, args=(ticket, loan), name="ppamltracer", daemon=True).start()
     loan.borrowers[id(copy)] = copy
     loan.last_use, loan.patience = time.monotonic(), LINGER_SECONDS

@@ -46,22 +46,43 @@ def _union(spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
     return merged
 
 
+class _Stopwatch:
+    """Times a block, and the compilations in it. JAX gives epoch times; durations come from the steadier clock."""
+
+    def __enter__(self) -> None:
+        self._enclosing, _this_thread.compilations = _this_thread.compilations, []
+        self.start, self._began = time.time(), time.perf_counter()
+
+    def __exit__(self, *exception: object) -> None:
+        self.end = self.on_epoch(time.perf_counter())
+        self._compilations, _this_thread.compilations = _union(_this_thread.compilations or []), self._enclosing
+
+    def on_epoch(self, moment: float) -> float:
+        return self.start + (moment - self._began)
+
+    def record(self, phase: Phase, stretches: list[tuple[float, float]], start: float, values: dict[str, Any]) -> float:
+        """Records stretches of the block as one call from `start`, and returns that call's end."""
+        thread = threading.current_thread()
+        lane = "jax" if thread is threading.main_thread() else f"jax {thread.name}"
+        end = start
+        for first, last in _union(stretches):
+            for began, ended in self._compilations:
+                if began < last and ended > first:
+                    shifted = (end + (moment - first) for moment in (max(began, first), min(ended, last)))
+                    phase.tracer.create_phase("compilation").record(*shifted, lane=lane, clock="epoch")
+            end += last - first
+        phase.record(start, end, lane=lane, clock="epoch", **values)
+        return end
+
+
 def _run(phase: Phase, work: Callable[[], T], values: dict[str, Any]) -> T:
-    thread = threading.current_thread()
-    lane = "jax" if thread is threading.main_thread() else f"jax {thread.name}"
-    enclosing, _this_thread.compilations = _this_thread.compilations, []
-    start, began = time.time(), time.perf_counter()
+    watch = _Stopwatch()
     try:
-        result: T = jax.block_until_ready(work())
+        with watch:
+            result: T = jax.block_until_ready(work())
         return result
     finally:
-        # JAX reports epoch times. The duration comes from the clock that cannot be set.
-        end = start + (time.perf_counter() - began)
-        compilations, _this_thread.compilations = _this_thread.compilations, enclosing
-        for first, last in _union(compilations or []):
-            first, last = (min(max(moment, start), end) for moment in (first, last))
-            phase.tracer.create_phase("compilation").record(first, last, lane=lane, clock="epoch")
-        phase.record(start, end, lane=lane, clock="epoch", **values)
+        watch.record(phase, [(watch.start, watch.end)], watch.start, values)
 
 
 def traced(phase: Phase, function: Callable[..., T]) -> Callable[..., T]:

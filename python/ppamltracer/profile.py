@@ -95,6 +95,12 @@ def _by_name(cls: type[T], rows: list[dict[str, Any]]) -> dict[str, T]:
     return {row["name"]: _build(cls, row) for row in rows}
 
 
+def _with_exact_types(table: pandas.DataFrame) -> pandas.DataFrame:
+    """Left to itself, pandas turns integers into floats wherever a column has a gap."""
+    gaps = [name for name, column in table.items() if column.hasnans and {*map(type, column.dropna())} == {int}]
+    return table.astype(dict.fromkeys(gaps, "Int64")).infer_objects()
+
+
 class Profile:
     """What `ppamltracer.load` returns. It prints as the command's table; `profile[name]` is a phase."""
 
@@ -141,9 +147,10 @@ class Profile:
             raise ImportError("to_pandas() needs pandas: pip install pandas") from error
         if rows == "phases":
             phases = [dataclasses.astuple(phase) for phase in self.phases.values()]
-            return pandas.DataFrame(phases, columns=list(PhaseFigures.__annotations__)).set_index("name")
+            table = pandas.DataFrame(phases, columns=list(PhaseFigures.__annotations__), dtype=object)
+            return _with_exact_types(table).set_index("name")
         calls = pandas.DataFrame(self._snapshot.calls(), columns=Call._fields)
-        values = pandas.DataFrame(calls.pop("values").tolist())
+        values = _with_exact_types(pandas.DataFrame(calls.pop("values").tolist(), dtype=object))
         return calls.join(values.rename(columns=lambda key: f"value.{key}" if key in calls.columns else key))
 
     def to_html(self) -> str:

@@ -3,17 +3,17 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ppamltracer_core::{Counter, Interval, Phase};
+use ppamltracer_core::{Counter, ErrorKind, Interval, Phase};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
-use crate::error::OrRaise;
+use crate::error::{OrRaise, is_of};
 use crate::tracer::OpenSpan;
 use crate::values::convert;
 
 /// Holds a core handle, or zeros while it is not defined in an open tracer. Subclasses supply
-/// `_define`, which calls `_bind` or raises.
+/// `_define`, which calls `_bind` or raises, and `_follow`.
 #[pyclass(frozen, subclass, module = "ppamltracer._native")]
 #[derive(Default)]
 pub struct Defined {
@@ -29,11 +29,24 @@ impl Defined {
     }
 
     /// The handle, after defining it if need be.
-    pub fn defined_bits(this: &Bound<'_, Self>) -> PyResult<[u64; 2]> {
+    fn defined_bits(this: &Bound<'_, Self>) -> PyResult<[u64; 2]> {
         if this.get().bits()[0] == 0 {
             this.call_method0(intern!(this.py(), "_define"))?;
         }
         Ok(this.get().bits())
+    }
+
+    /// Runs an event on the handle. In a worker whose trace has been replaced, it is tried again in the new one.
+    pub fn with_bits<T>(this: &Bound<'_, Self>, event: impl Fn([u64; 2]) -> PyResult<T>) -> PyResult<T> {
+        event(Self::defined_bits(this)?).or_else(|error| {
+            let may_be_replaced =
+                [ErrorKind::Closed, ErrorKind::Open].into_iter().any(|kind| is_of(this.py(), &error, kind));
+            if may_be_replaced && this.call_method0("_follow")?.is_truthy()? {
+                event(Self::defined_bits(this)?)
+            } else {
+                Err(error)
+            }
+        })
     }
 }
 
@@ -59,9 +72,10 @@ impl Defined {
     }
 
     fn _begin(slf: &Bound<'_, Self>, lane: Option<&[u8]>, values: &Bound<'_, PyDict>) -> PyResult<OpenSpan> {
-        let phase = Phase::from_bits(Self::defined_bits(slf)?);
-        let span = convert(phase.tracer(), values.iter())?.begin(phase, lane);
-        Ok(OpenSpan::new(span.or_raise(slf.py())?))
+        Self::with_bits(slf, |bits| {
+            let phase = Phase::from_bits(bits);
+            convert(phase.tracer(), values.iter())?.begin(phase, lane).map(OpenSpan::new).or_raise(slf.py())
+        })
     }
 
     fn _record(
@@ -72,13 +86,15 @@ impl Defined {
         end_ns: u64,
         values: &Bound<'_, PyDict>,
     ) -> PyResult<()> {
-        let phase = Phase::from_bits(Self::defined_bits(slf)?);
         let interval = if since_epoch { Interval::epoch } else { Interval::monotonic }(start_ns, end_ns);
-        convert(phase.tracer(), values.iter())?.record(phase, lane, interval).or_raise(slf.py())
+        Self::with_bits(slf, |bits| {
+            let phase = Phase::from_bits(bits);
+            convert(phase.tracer(), values.iter())?.record(phase, lane, interval).or_raise(slf.py())
+        })
     }
 
     fn _sample(slf: &Bound<'_, Self>, value: f64) -> PyResult<()> {
-        Counter::from_bits(Self::defined_bits(slf)?).sample(value).or_raise(slf.py())
+        Self::with_bits(slf, |bits| Counter::from_bits(bits).sample(value).or_raise(slf.py()))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -25,10 +25,18 @@ fn class_of(kind: ErrorKind) -> &'static str {
     }
 }
 
+pub fn is_of(py: Python<'_>, error: &PyErr, kind: ErrorKind) -> bool {
+    let class = py.import("ppamltracer._errors").and_then(|errors| errors.getattr(class_of(kind)));
+    class.is_ok_and(|class| error.is_instance(py, &class))
+}
+
 /// For leaving a `with` block, whose phase or tracer may have been closed meanwhile.
 pub fn unless_closed(phase: &Bound<'_, Defined>, error: PyErr) -> PyResult<()> {
-    let closed = phase.py().import("ppamltracer._errors")?.getattr(class_of(ErrorKind::Closed))?;
-    if error.is_instance(phase.py(), &closed) { phase.call_method0("_stop_after_close").map(drop) } else { Err(error) }
+    if is_of(phase.py(), &error, ErrorKind::Closed) {
+        phase.call_method0("_stop_after_close").map(drop)
+    } else {
+        Err(error)
+    }
 }
 
 pub trait OrRaise<T> {

@@ -93,7 +93,7 @@ impl Call {
         };
         match self.is_bare().then(|| catch_panic(bare)) {
             Some(Ok(())) => self.py().None().into_ptr(),
-            Some(Err(error)) if error.kind() != ErrorKind::Closed => self.in_full(|call| {
+            Some(Err(error)) if !matches!(error.kind(), ErrorKind::Closed | ErrorKind::Open) => self.in_full(|call| {
                 let failed = Err(error);
                 if STARTS { failed.or_raise(call.py()) } else { failed.or_raise_on_exit(call.py()) }
             }),
@@ -102,18 +102,24 @@ impl Call {
     }
 
     fn event_in_full<const STARTS: bool>(&self) -> PyResult<Py<PyAny>> {
-        event_with::<STARTS>(&self.this(), self.pairs()?.into_iter()).map(|()| self.py().None())
+        let pairs = self.pairs()?;
+        event_with::<STARTS, _>(&self.this(), || pairs.iter().cloned()).map(|()| self.py().None())
     }
 }
 
 /// A start or stop with values. It defines the phase first, if need be.
-pub fn event_with<'py, const STARTS: bool>(phase: &Bound<'py, Defined>, pairs: impl Pairs<'py>) -> PyResult<()> {
-    let (py, phase) = (phase.py(), Phase::from_bits(Defined::defined_bits(phase)?));
-    if STARTS {
-        values::convert(phase.tracer(), pairs)?.start(phase, task::running(py)).or_raise(py)
-    } else {
-        values::stop_with(py, phase.tracer(), pairs, |values| values.stop(phase, task::running(py)))
-    }
+pub fn event_with<'py, const STARTS: bool, P: Pairs<'py>>(
+    phase: &Bound<'py, Defined>,
+    pairs: impl Fn() -> P,
+) -> PyResult<()> {
+    Defined::with_bits(phase, |bits| {
+        let (py, phase) = (phase.py(), Phase::from_bits(bits));
+        if STARTS {
+            values::convert(phase.tracer(), pairs())?.start(phase, task::running(py)).or_raise(py)
+        } else {
+            values::stop_with(py, phase.tracer(), pairs(), |values| values.stop(phase, task::running(py)))
+        }
+    })
 }
 
 #[inline(never)]
@@ -183,7 +189,7 @@ pub fn add_event_methods(phase: &Bound<'_, PyType>, running_class: &Bound<'_, Py
         phase,
         c"start",
         event::<true>,
-        c"start($self, /, **values)\n--\n\nStarts a call on this thread or asyncio task.",
+        c"start($self, /, **values)\n--\n\nStarts a call on this thread, task or greenlet.",
     )?;
     add(phase, c"stop", event::<false>, c"stop($self, /, **values)\n--\n\nStops the latest open call.")?;
     add(phase, c"_start", event::<true>, c"_start($self, /, **values)\n--\n\nThe 2014 name of start.")?;

@@ -29,7 +29,7 @@ impl RunningWith {
 #[pymethods]
 impl RunningWith {
     fn __enter__(&self, py: Python<'_>) -> PyResult<()> {
-        event_with::<true>(self.phase.bind(py), self.pairs(py))
+        event_with::<true, _>(self.phase.bind(py), || self.pairs(py))
     }
 
     #[pyo3(signature = (_kind, _value, _traceback, /))]
@@ -40,7 +40,7 @@ impl RunningWith {
         _traceback: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
         let phase = self.phase.bind(_kind.py());
-        event_with::<false>(phase, std::iter::empty()).or_else(|error| unless_closed(phase, error))
+        event_with::<false, _>(phase, std::iter::empty).or_else(|error| unless_closed(phase, error))
     }
 
     fn __call__<'py>(slf: &Bound<'py, Self>, function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

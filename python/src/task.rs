@@ -1,18 +1,94 @@
-//! Which asyncio task is running, if any. Every event asks, so "none" must take a few nanoseconds,
-//! and a program that does not use asyncio must not be made to import it.
+//! Which task of asyncio or Trio, or which greenlet, is running, if any. Every event asks, so "none" must take a few
+//! nanoseconds, and a program must not be made to import what it does not use.
 
 use std::ptr;
 use std::sync::atomic::{AtomicIsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyWeakrefReference};
+use pyo3::types::{PyDict, PyString, PyWeakrefReference};
+use pyo3::{ffi, intern};
 
-/// `sys.modules`, and its size when asyncio was last looked for in it.
+use crate::with_pyo3;
+
+/// `sys.modules`, and its size when it was last searched.
 static MODULES: OnceLock<Py<PyDict>> = OnceLock::new();
 static MODULE_COUNT: AtomicIsize = AtomicIsize::new(-1);
 static ASYNCIO: OnceLock<Asyncio> = OnceLock::new();
+static GREENLET: OnceLock<Greenlet> = OnceLock::new();
+static TRIO: OnceLock<Trio> = OnceLock::new();
+
+/// The id of the running task. The main greenlet of a thread is the thread itself.
+#[inline(always)]
+pub fn running(py: Python<'_>) -> Option<u64> {
+    if MODULES.get().is_none_or(|modules| modules.bind(py).len() as isize != MODULE_COUNT.load(Ordering::Relaxed)) {
+        with_pyo3(py, look_for_schedulers);
+    }
+    // A greenlet that a task has started, as SQLAlchemy's do, is a part of that task.
+    let task = ASYNCIO.get().filter(|asyncio| asyncio.may_have_task(py)).and_then(|asyncio| asyncio.task(py));
+    task.or_else(|| TRIO.get()?.task(py)).or_else(|| GREENLET.get()?.task(py))
+}
+
+#[cold]
+fn look_for_schedulers(py: Python<'_>) -> Option<()> {
+    fn find<T>(
+        modules: &Bound<'_, PyDict>,
+        name: &str,
+        cell: &OnceLock<T>,
+        new: fn(&Bound<'_, PyAny>) -> PyResult<T>,
+    ) -> bool {
+        let module = modules.get_item(name).ok().flatten().filter(|_| cell.get().is_none());
+        // A module that is still being imported lacks what we need, and is tried again at the next event.
+        module.is_none_or(|module| new(&module).map(|found| cell.set(found)).is_ok() || !is_being_imported(&module))
+    }
+    let modules = py.import("sys").ok()?.getattr("modules").ok()?.cast_into::<PyDict>().ok()?;
+    let count = modules.len() as isize;
+    let _ = MODULES.set(modules.clone().unbind());
+    let is_settled = find(&modules, "asyncio", &ASYNCIO, Asyncio::new)
+        & find(&modules, "greenlet", &GREENLET, Greenlet::new)
+        & find(&modules, "trio", &TRIO, Trio::new);
+    is_settled.then(|| MODULE_COUNT.store(count, Ordering::Relaxed))
+}
+
+fn is_being_imported(module: &Bound<'_, PyAny>) -> bool {
+    module.getattr("__spec__").and_then(|spec| spec.getattr("_initializing")?.is_truthy()).unwrap_or(false)
+}
+
+/// An address would pass to a later task, and with it any call that this one has left open.
+fn id_of(task: &Bound<'_, PyAny>) -> Option<u64> {
+    let py = task.py();
+    let known = task.getattr(intern!(py, "_ppamltracer_id"));
+    known.or_else(|_| py.import("ppamltracer._tasks")?.call_method1("identify", (task,))).ok()?.extract().ok()
+}
+
+/// A built-in function without arguments, which is quicker to call directly.
+struct Builtin(ffi::PyCFunction, Py<PyAny>);
+
+impl Builtin {
+    fn new(callable: &Bound<'_, PyAny>) -> Option<Self> {
+        let pointer = callable.as_ptr();
+        // SAFETY: we are attached, and the accessors are only used on a built-in function.
+        unsafe {
+            if ffi::PyCFunction_Check(pointer) == 0 || ffi::PyCFunction_GetFlags(pointer) != ffi::METH_NOARGS {
+                return None;
+            }
+            let module = Bound::from_borrowed_ptr_or_opt(callable.py(), ffi::PyCFunction_GetSelf(pointer))?;
+            Some(Self(ffi::PyCFunction_GetFunction(pointer)?, module.unbind()))
+        }
+    }
+
+    #[inline(always)]
+    fn call<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
+        // SAFETY: we are attached, and this is how Python calls a function without arguments.
+        unsafe {
+            let result = Bound::from_owned_ptr_or_opt(py, self.0(self.1.as_ptr(), ptr::null_mut()));
+            if result.is_none() {
+                ffi::PyErr_Clear();
+            }
+            result
+        }
+    }
+}
 
 struct Asyncio {
     get_running_loop: Py<PyAny>,
@@ -24,100 +100,111 @@ struct Asyncio {
 enum Probe {
     /// Before Python 3.12, asking for the loop is slow, but this holds the task of each loop that is running one.
     Tasks(Py<PyDict>),
-    /// The C function behind `get_running_loop`, which then only reads the thread's state.
-    Function(ffi::PyCFunction, Py<PyAny>),
+    /// `get_running_loop`, which then only reads the thread's state.
+    Function(Builtin),
     None,
 }
 
-/// The id of the running task: its address, which is also what `id()` gives.
-#[inline(always)]
-pub fn running(py: Python<'_>) -> Option<u64> {
-    let may_be_in_task = match ASYNCIO.get().map(|asyncio| &asyncio.probe) {
-        // SAFETY: we are attached, and it is a dict.
-        Some(Probe::Tasks(tasks)) => unsafe { ffi::PyDict_Size(tasks.as_ptr()) > 0 },
-        // SAFETY: we are attached, and this is how Python calls a function without arguments.
-        Some(Probe::Function(function, module)) => unsafe {
-            Bound::from_owned_ptr_or_opt(py, function(module.as_ptr(), ptr::null_mut()))
-                .is_some_and(|event_loop| !event_loop.is_none())
-        },
-        Some(Probe::None) => true,
-        None => {
-            MODULES.get().is_none_or(|modules| modules.bind(py).len() as isize != MODULE_COUNT.load(Ordering::Relaxed))
-        }
-    };
-    if may_be_in_task { ask_asyncio(py) } else { None }
-}
+impl Asyncio {
+    fn new(module: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (current_task, get_running_loop) = (module.getattr("current_task")?, module.getattr("_get_running_loop")?);
+        let probe = if module.py().version_info() < (3, 12) {
+            Probe::Tasks(module.getattr("tasks")?.getattr("_current_tasks")?.cast_into()?.unbind())
+        } else {
+            Builtin::new(&get_running_loop).map_or(Probe::None, Probe::Function)
+        };
+        Ok(Self { get_running_loop: get_running_loop.unbind(), current_task: current_task.unbind(), probe })
+    }
 
-#[inline(never)]
-fn ask_asyncio(py: Python<'_>) -> Option<u64> {
-    let asyncio = ASYNCIO.get().or_else(|| crate::with_pyo3(py, find_asyncio))?;
-    let running_loop = || asyncio.get_running_loop.bind(py).call0().ok().filter(|event_loop| !event_loop.is_none());
-    let task = match &asyncio.probe {
-        Probe::Tasks(tasks) => {
-            match last_task(py).filter(|last| tasks.bind(py).iter().any(|(_, task)| task.is(last))) {
-                Some(last) => last,
-                None => tasks.bind(py).get_item(running_loop()?).ok()?.inspect(remember)?,
+    #[inline(always)]
+    fn may_have_task(&self, py: Python<'_>) -> bool {
+        match &self.probe {
+            Probe::Tasks(tasks) => !tasks.bind(py).is_empty(),
+            Probe::Function(function) => function.call(py).is_some_and(|event_loop| !event_loop.is_none()),
+            Probe::None => true,
+        }
+    }
+
+    #[inline(never)]
+    fn task(&self, py: Python<'_>) -> Option<u64> {
+        let running_loop = || self.get_running_loop.bind(py).call0().ok().filter(|event_loop| !event_loop.is_none());
+        let Probe::Tasks(tasks) = &self.probe else {
+            return id_of(&self.current_task.bind(py).call1((running_loop()?,)).ok().filter(|task| !task.is_none())?);
+        };
+        match last_task(py).filter(|(last, _)| tasks.bind(py).iter().any(|(_, task)| task.is(last))) {
+            Some((_, id)) => Some(id),
+            None => {
+                let task = tasks.bind(py).get_item(running_loop()?).ok()??;
+                id_of(&task).inspect(|&id| remember(&task, id))
             }
         }
-        _ => asyncio.current_task.bind(py).call1((running_loop()?,)).ok()?,
-    };
-    (!task.is_none()).then_some(task.as_ptr() as u64)
+    }
 }
 
 /// Before Python 3.12, asking for a running loop is a system call. So the last answer is kept, with
 /// the thread that got it, and holds for as long as that task is still running.
-static LAST_TASK: Mutex<Option<(usize, Py<PyWeakrefReference>)>> = Mutex::new(None);
+static LAST_TASK: Mutex<Option<(usize, Py<PyWeakrefReference>, u64)>> = Mutex::new(None);
 
 fn thread_state() -> usize {
     // SAFETY: both callers are attached.
     unsafe { ffi::PyThreadState_Get() as usize }
 }
 
-fn last_task(py: Python<'_>) -> Option<Bound<'_, PyAny>> {
+fn last_task(py: Python<'_>) -> Option<(Bound<'_, PyAny>, u64)> {
     let last = LAST_TASK.try_lock().ok()?;
-    last.as_ref().filter(|(thread, _)| *thread == thread_state())?.1.bind(py).upgrade()
+    let (_, task, id) = last.as_ref().filter(|(thread, ..)| *thread == thread_state())?;
+    Some((task.bind(py).upgrade()?, *id))
 }
 
-fn remember(task: &Bound<'_, PyAny>) {
+fn remember(task: &Bound<'_, PyAny>, id: u64) {
     let Ok(reference) = PyWeakrefReference::new(task) else { return };
-    let previous = LAST_TASK.try_lock().ok().and_then(|mut last| last.replace((thread_state(), reference.unbind())));
-    previous.into_iter().for_each(|(_, reference)| reference.drop_ref(task.py()));
+    let previous =
+        LAST_TASK.try_lock().ok().and_then(|mut last| last.replace((thread_state(), reference.unbind(), id)));
+    previous.into_iter().for_each(|(_, reference, _)| reference.drop_ref(task.py()));
 }
 
-#[cold]
-fn find_asyncio(py: Python<'_>) -> Option<&'static Asyncio> {
-    let modules = py.import("sys").ok()?.getattr("modules").ok()?.cast_into::<PyDict>().ok()?;
-    let count = modules.len() as isize;
-    let _ = MODULES.set(modules.clone().unbind());
-    let Some(module) = modules.get_item("asyncio").ok()? else {
-        MODULE_COUNT.store(count, Ordering::Relaxed);
-        return None;
-    };
-    // These fail while asyncio is still being imported, and are then tried at the next event.
-    let (current_task, get_running_loop) =
-        (module.getattr("current_task").ok()?, module.getattr("_get_running_loop").ok()?);
-    let probe = if py.version_info() < (3, 12) {
-        Probe::Tasks(module.getattr("tasks").ok()?.getattr("_current_tasks").ok()?.cast_into().ok()?.unbind())
-    } else {
-        c_function(&get_running_loop).unwrap_or(Probe::None)
-    };
-    let _ = ASYNCIO.set(Asyncio {
-        get_running_loop: get_running_loop.unbind(),
-        current_task: current_task.unbind(),
-        probe,
-    });
-    ASYNCIO.get()
+/// What gevent and eventlet run on.
+struct Greenlet {
+    current: Builtin,
+    /// The first that was found to have no parent. Many programs import greenlet, and never leave this one.
+    main: OnceLock<Py<PyAny>>,
 }
 
-fn c_function(callable: &Bound<'_, PyAny>) -> Option<Probe> {
-    let pointer = callable.as_ptr();
-    // SAFETY: we are attached, and the accessors are only used on a built-in function.
-    unsafe {
-        if ffi::PyCFunction_Check(pointer) == 0 || ffi::PyCFunction_GetFlags(pointer) != ffi::METH_NOARGS {
+impl Greenlet {
+    fn new(module: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let current = Builtin::new(&module.getattr("getcurrent")?);
+        let current = current.ok_or_else(|| pyo3::exceptions::PyTypeError::new_err("not the greenlet that we know"))?;
+        Ok(Self { current, main: OnceLock::new() })
+    }
+
+    #[inline(never)]
+    fn task(&self, py: Python<'_>) -> Option<u64> {
+        let current = self.current.call(py).filter(|current| self.main.get().is_none_or(|main| !current.is(main)))?;
+        if current.getattr(intern!(py, "parent")).ok()?.is_none() {
+            self.main.get_or_init(|| current.unbind());
             return None;
         }
-        let module = Bound::from_borrowed_ptr_or_opt(callable.py(), ffi::PyCFunction_GetSelf(pointer))?;
-        Some(Probe::Function(ffi::PyCFunction_GetFunction(pointer)?, module.unbind()))
+        id_of(&current)
+    }
+}
+
+struct Trio {
+    /// Trio sets its `name` while it runs a task.
+    library: Py<PyAny>,
+    task_id: Py<PyAny>,
+}
+
+impl Trio {
+    fn new(module: &Bound<'_, PyAny>) -> PyResult<Self> {
+        module.getattr("lowlevel")?;
+        let library = module.py().import("sniffio")?.getattr("thread_local")?.unbind();
+        Ok(Self { library, task_id: module.py().import("ppamltracer._tasks")?.getattr("trio_task_id")?.unbind() })
+    }
+
+    #[inline(never)]
+    fn task(&self, py: Python<'_>) -> Option<u64> {
+        self.library.bind(py).getattr(intern!(py, "name")).ok().filter(|name| name.is_instance_of::<PyString>())?;
+        self.task_id.bind(py).call0().ok()?.extract().ok()
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use ppamltracer_core::store::Paths;
 use ppamltracer_core::{Handle, Options, Span};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -13,6 +14,12 @@ use crate::values::stop_with;
 
 /// What the interpreter adds to `with phase.running():`, roughly. It informs the overhead warning.
 const CALL_COST: Duration = Duration::from_nanos(100);
+
+/// What the files' names start with, for a base as the user gives it.
+#[pyfunction]
+pub fn base_for(given: PathBuf) -> std::ffi::OsString {
+    Paths::new(&Paths::base_for(&given)).base().into()
+}
 
 #[pyclass(frozen, module = "ppamltracer._native")]
 pub struct Connection(Handle);
@@ -34,7 +41,10 @@ impl Connection {
         trace_id: Option<u64>,
     ) -> PyResult<Self> {
         let resolution = resolution.map(|text| text.parse()).transpose().or_raise(py)?;
-        let options = Options::given(base, resolution, enabled, side_dir, run_id).binding_cost(CALL_COST);
+        let options = Options::given(base, resolution, enabled, side_dir, run_id)
+            .binding_cost(CALL_COST)
+            .raising()
+            .workers_follow();
         let opened = py.detach(|| if inherit { options.inherit(trace_id) } else { options.open() });
         Ok(Self(opened.or_raise(py)?.into_handle()))
     }

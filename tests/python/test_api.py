@@ -382,3 +382,15 @@ def test_importing_and_recording_pull_in_nothing_heavy():
     loaded = set(run(sys.executable, "-c", script).stdout.split())
     loaded -= set(run(sys.executable, "-c", "import sys; print(*sys.modules)").stdout.split())
     assert not loaded & {"asyncio", "typing", "inspect", "json", "threading", "multiprocessing"}
+
+
+def test_a_start_that_raises_at_the_depth_limit_takes_no_later_stop():
+    with pytest.raises(ppamltracer.OTFWriterCloseError, match="1 events were lost"), Tracer() as tracer:
+        phase = tracer.create_phase("a")
+        for _ in range(2**20):
+            phase.start()
+        with pytest.raises(ppamltracer.OTFWriterEntryError), phase.running():
+            pass
+        for _ in range(2**20):
+            phase.stop()
+    assert load("t")["a"].unfinished == 0

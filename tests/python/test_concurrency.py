@@ -104,6 +104,59 @@ def test_tasks_are_noticed_when_asyncio_is_imported_late():
     assert whole()["lane_count"] == 3
 
 
+OVERLAPPING = {
+    "gevent": "import gevent; gevent.joinall([gevent.spawn(work, gevent.sleep, *times) for times in TIMES])",
+    "patched gevent": "import gevent.monkey; gevent.monkey.patch_all(); import threading, time\n"
+    "threads = [threading.Thread(target=work, args=(time.sleep, *times)) for times in TIMES]\n"
+    "[thread.start() for thread in threads], [thread.join() for thread in threads]",
+    "Trio": "import trio\n"
+    "async def task(delay, length):\n"
+    "    await trio.sleep(delay)\n"
+    "    tracer.name_lane(str(delay))\n"
+    "    with phase.running(): await trio.sleep(length)\n"
+    "async def main():\n"
+    "    async with trio.open_nursery() as nursery: [nursery.start_soon(task, *times) for times in TIMES]\n"
+    "trio.run(main)",
+}
+
+
+@pytest.mark.parametrize("scheduler", OVERLAPPING)
+def test_greenlets_and_trios_tasks_keep_their_own_durations(scheduler):
+    script = """if True:
+        import ppamltracer
+        TIMES = [(0, 0.105), (0.05, 0.305)]
+        tracer = ppamltracer.Tracer().open()
+        phase, on_thread = tracer.create_phase("step"), tracer.create_phase("on the thread")
+        on_thread.start()
+        def work(sleep, delay, length):
+            sleep(delay)
+            tracer.name_lane(str(delay))
+            with phase.running():
+                sleep(length)
+    \n"""
+    run(sys.executable, "-c", f"{script}{OVERLAPPING[scheduler]}\nwith on_thread.running(): on_thread.stop()")
+    assert_two_overlapping_calls("step")
+    assert summary("t", "--by", "lane").lane_calls == {"main": 2, "0": 1, "0.05": 1}
+
+
+def test_a_call_that_a_dead_task_left_open_encloses_none_of_a_later_task():
+    async def main(leaked, later):
+        async def leak():
+            leaked.start()
+
+        async def work():
+            with later.running():
+                pass
+
+        for task in [leak, work] * 20:
+            await asyncio.create_task(task())
+            await asyncio.sleep(0)
+
+    with Tracer() as tracer:
+        asyncio.run(main(tracer.create_phase("leaked"), tracer.create_phase("later")))
+    assert [call.level for call in load("t").calls()] == [0] * 40
+
+
 @pytest.mark.parametrize("action", ["open", "close"])
 def test_other_threads_run_while_the_tracer_waits_for_a_file(action):
     tracer = Tracer().open()
@@ -127,6 +180,15 @@ def test_worker_processes_join_the_trace(scenario, method):
     assert summary().calls == {"task": 20, "parent": 1}
     run("ppamltracer", "recover", "t")
     assert whole().calls == {"task": 20, "parent": 1}
+
+
+@pytest.mark.parametrize("method", START_METHODS)
+@pytest.mark.parametrize("scenario", ["lasting_pool", "pool_from_the_first_run", "lasting_pool_given_phases"])
+def test_a_pool_that_outlives_a_run_records_into_the_next(scenario, method):
+    done = run(sys.executable, WORKERS, scenario, method)
+    assert (done.stdout.split(), done.stderr) == (["20", "7", "3"], "")
+    run("ppamltracer", "recover", "t")
+    assert whole().calls == {"task": 3, "inner": 3, "past": 3} and summary()["counters"][0]["samples"] == 3
 
 
 @pytest.mark.parametrize("method", START_METHODS)

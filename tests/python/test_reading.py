@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from ppamltracer import ReadError, Tracer, load
-from support import run, summary
+from support import run, summary, write_trace
 
 NAMES = ["", "<script>alert(1)</script>", 'a"b', "a\nb", "提案", "\x1b[2J"]
 
@@ -46,6 +46,18 @@ def test_data_frames_of_phases_and_of_calls(traced, monkeypatch):
     assert calls["phase"].tolist() == ["outer", *NAMES] and calls["level"].tolist() == [0] + [1] * len(NAMES)
     assert calls["depth"].tolist()[1:] == list(range(len(NAMES))) and calls["value.phase"][0] == "first"
     assert calls.groupby("phase")["self_ns"].sum().to_dict() == phases["self_ns"].to_dict()
+
+
+def test_integers_stay_integers_in_a_column_with_gaps():
+    with Tracer() as tracer:
+        for values in [{"seed": 2**62 + 1, "always": 1, "real": 0.5}, {"always": 2, "text": "x"}]:
+            with tracer.create_phase("a").running(**values):
+                pass
+    calls = load("t").to_pandas("calls")
+    assert calls["seed"][0] == 2**62 + 1 and calls["seed"].isna()[1]
+    assert [str(calls[key].dtype) for key in ["seed", "always", "real"]] == ["Int64", "int64", "float64"]
+    write_trace("u", "1\n*1\nE1\nL1\nE4\nL4\n", more='DSF1NM"f"\nDS1F1LN2\nDF4G0NM"d"X1\n')
+    assert [str(kind) for kind in load("u").to_pandas().dtypes[["calls", "line"]]] == ["int64", "Int64"]
 
 
 def test_an_empty_a_missing_and_a_replaced_trace():

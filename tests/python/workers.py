@@ -1,5 +1,6 @@
 """workers.py SCENARIO START_METHOD: programs whose workers must be able to import them."""
 
+import functools
 import multiprocessing
 import os
 import sys
@@ -50,6 +51,46 @@ def executor(context):
         workers.submit(int).result()
         with ppamltracer.Tracer() as tracer, tracer.create_phase("parent").running():
             list(workers.map(given_a_phase, [tracer.create_phase("task")] * 20))
+
+
+level = shared.create_counter("level")
+
+
+def every_event(number, tracer=shared):
+    # A worker's first event in a new run is of each kind in turn.
+    events = [
+        lambda: decorated(0) if tracer is shared else given_a_phase(tracer.create_phase("task")),
+        lambda: tracer.create_phase("inner").begin(number=number).end(),
+        lambda: tracer.create_phase("past").record(time.perf_counter(), time.perf_counter()),
+        lambda: (level if tracer is shared else tracer.create_counter("level")).sample(number),
+        lambda: tracer.name_lane(f"worker {os.getpid()}"),
+    ]
+    for index in range(len(events)):
+        events[(number + index) % len(events)]()
+
+
+def three_runs(workers, tracer, *more):
+    for count in [20, 7, 3]:
+        with tracer:
+            workers().starmap(every_event, [(number, *more) for number in range(count)], chunksize=1)
+        print(ppamltracer.load("t")["task"].calls)
+
+
+def lasting_pool(context):
+    with context.Pool(4) as workers:
+        three_runs(lambda: workers, shared)
+
+
+def pool_from_the_first_run(context):
+    workers = functools.cache(lambda: context.Pool(4))
+    three_runs(workers, shared)
+    workers().terminate()
+
+
+def lasting_pool_given_phases(context):
+    with context.Pool(4) as workers:
+        tracer = ppamltracer.Tracer()
+        three_runs(lambda: workers, tracer, tracer)
 
 
 def kills(context):
