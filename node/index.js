@@ -325,10 +325,13 @@ class Phase {
    * @param {PromiseLike<unknown>} pending
    */
   #stopWhenSettled(lane, pending) {
+    /** @type {bigint | null} No other stop ends the call, and this ends no other. */
+    let ticket = null;
+    unlessClosed(() => (ticket = guarded(() => this.#native.reserve(lane))));
     this.#lanes.hold(lane);
     return Promise.resolve(pending).finally(() => {
       this.#lanes.release(lane);
-      unlessClosed(() => this.#stopOn(lane));
+      unlessClosed(() => (ticket === null ? this.#stopOn(lane) : guarded(() => this.#native.stopReserved(lane, ticket))));
     });
   }
 

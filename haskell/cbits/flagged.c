@@ -7,6 +7,9 @@ int ppaml_task_stop(const void *phase, uint64_t task);
 int hs_ppamltracer_start(const void *phase, uint64_t task, int8_t *is_open) {
     int code = ppaml_task_start(phase, task);
     *is_open = code == 0;
+    /* A start that was lost awaits its stop, and would otherwise take that of the call around it. */
+    if (code != 0)
+        ppaml_task_stop(phase, task);
     return code;
 }
 

@@ -95,7 +95,8 @@ pub fn open(settings: Settings) -> Result<NativeTracer> {
         let Settings { base, resolution, enabled, side_dir, run_id } = settings;
         let resolution = resolution.map(|text| text.parse()).transpose()?;
         let options = Options::given(base.map(Into::into), resolution, enabled, side_dir.map(Into::into), run_id)
-            .binding_cost(CALL_COST);
+            .binding_cost(CALL_COST)
+            .raising();
         Ok(NativeTracer(options.open()?.into_handle()))
     })
 }
@@ -123,6 +124,17 @@ impl NativePhase {
     #[napi]
     pub fn stop(&self, lane: u32, values: Pairs) -> Result<()> {
         guard(|| named(self.0.tracer(), values).stop(self.0, task_of(lane)))
+    }
+
+    /// Returns a ticket, unless the call has been stopped already.
+    #[napi]
+    pub fn reserve(&self, lane: u32) -> Result<Option<BigInt>> {
+        guard(|| Ok(self.0.reserve(task_of(lane))?.map(BigInt::from)))
+    }
+
+    #[napi]
+    pub fn stop_reserved(&self, lane: u32, ticket: BigInt) -> Result<()> {
+        guard(|| self.0.stop_reserved(task_of(lane), ticket.get_u64().1))
     }
 
     #[napi]

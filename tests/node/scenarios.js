@@ -16,6 +16,24 @@ const scenarios = {
   asyncFunctions: () => overlap((ms) => async () => await sleep(ms)),
   returnedPromises: () => overlap((ms) => () => sleep(ms)),
 
+  // The call of 100 ms starts the one of 300, or is under way when that starts.
+  async nestedPromises() {
+    let inner;
+    await step.run(() => {
+      inner = step.run(() => sleep(300));
+      return sleep(100);
+    });
+    await inner;
+  },
+
+  async promiseInAPlainCall() {
+    step.start();
+    const inner = step.run(() => sleep(300));
+    await sleep(100);
+    step.stop();
+    await inner;
+  },
+
   async generator() {
     const numbers = step.run(async function* () {
       yield 1;

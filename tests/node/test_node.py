@@ -17,6 +17,14 @@ def test_promises_overlap_and_keep_their_own_durations(scenario):
     assert_two_overlapping_calls("step")
 
 
+@pytest.mark.parametrize("scenario", ["nestedPromises", "promiseInAPlainCall"])
+def test_a_promises_call_and_one_around_it_do_not_trade_ends(scenario):
+    run("node", SCENARIOS, scenario)
+    outer, inner = sorted(load("t").calls(), key=lambda call: call.level)
+    assert whole()["unmatched_stops"] == 0 and (outer.unfinished, inner.unfinished) == (False, False)
+    assert 100 * MS <= outer.duration_ns < inner.duration_ns >= 300 * MS
+
+
 def test_an_async_generator_is_returned_as_it_is():
     run("node", SCENARIOS, "generator")
     assert whole().calls == {"step": 1}

@@ -56,7 +56,8 @@ fn open(resolution: i32, enabled: i32, [base, side_dir, run_id]: [Option<Vec<u8>
     let run_id = run_id.map(|id| String::from_utf8_lossy(&id).into_owned());
     let resolution = [Resolution::Microseconds, Resolution::Nanoseconds].get(resolution as usize).copied();
     let options = Options::given(base, resolution, (enabled >= 0).then_some(enabled > 0), side_dir, run_id)
-        .binding_cost(CALL_COST);
+        .binding_cost(CALL_COST)
+        .raising();
     Ok(options.open()?.into_handle().to_bits() as i64)
 }
 
