@@ -1,0 +1,158 @@
+//! Core's own source files, run by loom. Each model must pass as they are, and fail without any one of their fences.
+
+#![allow(dead_code)]
+
+#[path = "../../core/src/record/biased.rs"]
+mod biased;
+#[path = "../../core/src/store/handover.rs"]
+mod handover;
+#[path = "../../core/src/record/spin.rs"]
+mod spin;
+mod sys;
+
+use std::process::Command;
+use std::sync::Arc;
+
+use biased::{Bias, Biased};
+use loom::cell::UnsafeCell;
+use loom::thread;
+use spin::Patience;
+use sys::atomic::AtomicU64;
+use sys::atomic::Ordering::Relaxed;
+
+const KEY: u64 = 7;
+const REMOVE: &str = "REMOVE_FENCE";
+
+/// Loom reports any two accesses that nothing orders.
+fn add_one(count: &UnsafeCell<u32>) {
+    // SAFETY: loom checks this very access.
+    count.with_mut(|count| unsafe { *count += 1 });
+}
+
+fn add_under_the_gate(lock: &Biased<UnsafeCell<u32>>) {
+    add_one(&lock.lock(&mut { Patience::FULL }).unwrap());
+}
+
+fn assert_total(lock: &Biased<UnsafeCell<u32>>, total: u32) {
+    // SAFETY: loom checks this very access.
+    assert_eq!(lock.lock(&mut { Patience::FULL }).unwrap().with(|count| unsafe { *count }), total);
+}
+
+fn owner_and_visitor(may_drop_fence: bool) {
+    sys::HAS_MEMBARRIER.set(may_drop_fence);
+    let (lock, bias) = (Arc::new(Biased::new(UnsafeCell::new(0))), &*Box::leak(Box::<Bias>::default()));
+    lock.lock(&mut { Patience::FULL }).unwrap().adopt(bias, KEY, may_drop_fence);
+    assert_eq!(bias.admits(KEY), may_drop_fence);
+    let shared = lock.clone();
+    let visitor = thread::spawn(move || add_under_the_gate(&shared));
+    for _ in 0..2 {
+        assert!(bias.try_raise());
+        let is_admitted = bias.admits(KEY) || bias.admits_after_fence(KEY);
+        if is_admitted {
+            // SAFETY: the bias has admitted us.
+            add_one(unsafe { &*lock.as_ptr() });
+        }
+        bias.lower();
+        if !is_admitted {
+            add_under_the_gate(&lock);
+        }
+    }
+    visitor.join().unwrap();
+    assert_total(&lock, 3);
+}
+
+fn tasks_and_visitor() {
+    let lock = Arc::new(Biased::new(UnsafeCell::new(0)));
+    let shared = lock.clone();
+    let visitor = thread::spawn(move || add_under_the_gate(&shared));
+    let add = |count: &mut UnsafeCell<u32>| {
+        add_one(count);
+        Some(())
+    };
+    // SAFETY: the lock has no owner.
+    unsafe { lock.try_unowned(add) }.unwrap_or_else(|| add_under_the_gate(&lock));
+    visitor.join().unwrap();
+    assert_total(&lock, 2);
+}
+
+/// A side file with room for one byte, and the length of its events file. Byte number n of the stream is n + 1.
+#[derive(Default)]
+struct Files {
+    base: AtomicU64,
+    end: AtomicU64,
+    data: AtomicU64,
+    events_len: AtomicU64,
+}
+
+impl handover::Source for Files {
+    type Error = ();
+
+    fn base(&self) -> Result<u64, ()> {
+        Ok(self.base.load(Relaxed))
+    }
+
+    fn end(&self) -> Result<u64, ()> {
+        Ok(self.end.load(Relaxed))
+    }
+
+    fn data(&self, len: u64) -> Result<Option<Vec<u8>>, ()> {
+        Ok((len <= 1).then(|| (0..len).map(|_| self.data.load(Relaxed) as u8).collect()))
+    }
+}
+
+fn writer_and_reader() {
+    let files = Arc::new(Files::default());
+    let shared = files.clone();
+    let writer = thread::spawn(move || {
+        for end in 1..=2 {
+            shared.data.store(end, Relaxed);
+            handover::publish(&shared.end, end);
+            if end == 1 {
+                shared.events_len.store(end, Relaxed);
+                handover::rebase(&shared.base, end);
+            }
+        }
+    });
+    let (base, data) = handover::read(&*files).unwrap().expect("a sound file is not called damaged");
+    assert!(files.events_len.load(Relaxed) >= base, "the events file has all before the data");
+    assert!(data.iter().all(|&byte| u64::from(byte) == base + 1), "the data follows the base");
+    writer.join().unwrap();
+}
+
+/// The cheapest come first.
+fn run_models() {
+    let mut checker = loom::model::Builder::new();
+    checker.preemption_bound = Some(3);
+    checker.check(writer_and_reader);
+    checker.check(tasks_and_visitor);
+    checker.check(|| owner_and_visitor(true));
+    checker.check(|| owner_and_visitor(false));
+}
+
+/// A failing model may abort, so each removal gets a process.
+#[test]
+fn the_models_pass_and_need_every_fence() {
+    if let Some((file, line)) = std::env::var(REMOVE).ok().and_then(|place| place.leak().split_once(':')) {
+        sys::REMOVED.set(Some((file, line.parse().unwrap())));
+        return run_models();
+    }
+    run_models();
+    let fences = sys::SEEN.take();
+    assert!(fences.len() >= 15, "the models reach only {fences:?}");
+    let fails_without = |place: &String| {
+        let output = Command::new(std::env::current_exe().unwrap())
+            .env(REMOVE, place)
+            .env("RUST_BACKTRACE", "0")
+            .arg("--nocapture")
+            .output()
+            .unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        ["Causality violation", "a sound file", "the events file has", "the data follows"]
+            .iter()
+            .any(|fault| message.contains(fault))
+    };
+    let needless = Vec::from_iter(
+        fences.iter().map(|(file, line)| format!("{file}:{line}")).filter(|place| !fails_without(place)),
+    );
+    assert!(needless.is_empty(), "no model fails without {needless:?}");
+}
