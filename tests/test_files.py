@@ -1,6 +1,7 @@
 """Nothing is lost: neither events from files that were copied or padded, nor the user's own files."""
 
 import shutil
+import zlib
 from pathlib import Path
 
 import pytest
@@ -84,7 +85,9 @@ def write_model(request, driver):
 
 
 @pytest.mark.parametrize("name", ["model.otf", "model.0.def", "model.1.events"])
-@pytest.mark.parametrize("text", ["EXPORTS\n  main\n", "# notes\n", "42\n"])
+@pytest.mark.parametrize(
+    "text", ["EXPORTS\n  main\n", "# notes\n", "42\n", "\0" * 8192 + "x"], ids=lambda text: text[:4].strip("\0")
+)
 def test_a_users_file_with_a_name_that_we_need_gives_an_error(write_model, name, text):
     Path(name).write_text(text)
     assert f"{name}: it is not a trace" in write_model()
@@ -98,13 +101,25 @@ def test_so_does_one_with_the_name_of_a_passing_file(driver, name):
     assert contents() == {name: b"mine\n"}
 
 
-def test_a_users_files_with_the_names_of_companions_stay(write_model):
-    ends = ["1.stats", "0.marker", "1.def", "1.snaps", "2.events", "2.alive", "2.side", "0.def.z", "1.events.z"]
-    mine = {f"model.{end}": b"12\n34\n" for end in ends}
-    for name, data in mine.items():
+@pytest.mark.parametrize(
+    "data", [b"12\n34\n", b"1798276800\n", zlib.compress(b"mine")], ids=["numbers", "a date", "zlib"]
+)
+def test_a_users_files_with_the_names_of_companions_stay(write_model, data):
+    mine = [
+        f"model.{end}" for end in ["1.stats", "0.marker", "1.def", "1.snaps.z", "0.def.z", "1.events.z", "9.events"]
+    ]
+    for name in mine:
         Path(name).write_bytes(data)
     for _ in range(2):
-        assert write_model() == "" and summary("model").calls == {"a": 3} and contents().items() >= mine.items()
+        assert write_model() == "" and summary("model").calls == {"a": 3}
+    assert contents().items() >= dict.fromkeys(mine, data).items()
+
+
+def test_a_file_that_has_taken_the_name_of_a_closed_traces_side_file_stays(driver):
+    driver("many_calls", 3)
+    Path("t.1.side").write_text("mine")
+    assert "t.1.side: it is not a trace" in run(driver.path, "many_calls", 3, code=99).stderr
+    assert Path("t.1.side").read_text() == "mine"
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -43,7 +44,34 @@ def test_each_signal_reaches_the_program_once(send):
             os.kill(process.pid, signal.SIGPWR)
             assert process.stdout.readline() == f"got {int(signal.SIGPWR)}\n"
         assert "listening" in process.communicate(timeout=60)[0]
-    assert process.returncode == 0 and summary()["complete"]
+    assert process.returncode == 0 and summary().warnings("interrupted")
+
+
+def test_signals_in_quick_succession_come_once_and_an_old_one_hides_no_new_one():
+    numbers = [int(signal.SIGUSR1), int(signal.SIGUSR2), int(signal.SIGPWR)]
+    with started(*RUN, "--quiet", "--", sys.executable, "-c", LISTENER, *numbers) as process:
+        for number in numbers[:2]:
+            os.killpg(process.pid, number)
+        assert sorted(process.stdout.readline() for _ in range(2)) == [f"got {number}\n" for number in numbers[:2]]
+        time.sleep(0.5)
+        run("pkill", "-PWR", "-P", process.pid)
+        assert process.stdout.readline() == f"got {numbers[2]}\n"
+        time.sleep(1)
+        process.send_signal(numbers[2])
+        assert process.stdout.readline() == f"got {numbers[2]}\n" and process.communicate(timeout=60)[0] == ""
+    assert summary()["complete"]
+
+
+def test_run_ends_although_it_was_started_with_sigchld_blocked():
+    blocking = (
+        "import os, signal, sys; signal.pthread_sigmask(0, [signal.SIGCHLD]); os.execvp(sys.argv[1], sys.argv[1:])"
+    )
+    run(sys.executable, "-c", blocking, *RUN, "sleep", "0.2", timeout=30)
+
+
+def test_a_summary_sent_to_the_file_that_has_the_output_is_added_to_it(driver):
+    run("sh", "-c", """ppamltracer run --summary log -- sh -c 'echo out; "$0" crossed' "$0" >log""", driver.path)
+    assert Path("log").read_text().startswith("out\nt: 2 calls")
 
 
 def test_killing_run_leaves_no_orphan():

@@ -44,9 +44,11 @@ impl Runs {
 /// The complete runs of one side. If it has none, as when a program never closes its trace, the others must do.
 fn usable(side: &str, candidates: Vec<Candidate>, warnings: &mut Vec<String>) -> Result<Vec<Run>> {
     let has_complete = candidates.iter().any(|candidate| candidate.fault.is_none());
+    // A server is always stopped by a signal. One run alone cannot show that.
+    let is_alone = candidates.len() == 1;
     let (mut runs, mut unfinished) = (Vec::new(), 0);
     for Candidate { run, base, fault, is_interrupted, has_unfinished_calls } in candidates {
-        let counts = fault.is_none() || !(has_complete || is_interrupted);
+        let counts = fault.is_none() || !(has_complete || (is_interrupted && is_alone));
         let fate = if counts { "but counts, as its side has no better" } else { "and is left out" };
         unfinished += usize::from(fault.is_none() && has_unfinished_calls);
         warnings.extend(fault.map(|fault| format!("{} is incomplete, {fate}: {}", base.display(), fault.message)));

@@ -7,6 +7,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use ppamltracer_analysis::is_trace_file;
+
 use crate::render::sheet::Sheet;
 use crate::{Result, output, signals, usage};
 
@@ -16,20 +18,28 @@ pub fn is_stdout(path: &Path) -> bool {
 
 /// Whether it names a descriptor of ours, which is written to, and never replaced.
 pub fn is_stream(path: &Path) -> bool {
-    is_stdout(path) || is_descriptor(path)
+    is_stdout(path)
+        || is_descriptor(path)
+        || ["/dev/stdout", "/dev/stderr"].iter().any(|ours| is_same_file(path, ours.as_ref()))
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    matches!((a.metadata(), b.metadata()), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
 }
 
 /// By whatever names, and whether or not it exists yet.
 pub fn is_same(a: &Path, b: &Path) -> bool {
-    let file = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let (a, b) = (followed(a), followed(b));
-    (file(&a).is_some() && file(&a) == file(&b))
-        || (a.file_name() == b.file_name() && file(folder_of(&a)) == file(folder_of(&b)))
+    is_same_file(&a, &b) || (a.file_name() == b.file_name() && is_same_file(folder_of(&a), folder_of(&b)))
 }
 
 /// Fails if writing `path` would replace one of the `inputs`.
 pub fn check_apart(path: &Path, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<()> {
-    if path.is_file() && !is_stream(path) && inputs.into_iter().any(|input| is_same(path, input.as_ref())) {
+    if path.is_file()
+        && !is_stdout(path)
+        && !is_descriptor(path)
+        && inputs.into_iter().any(|input| is_same(path, input.as_ref()))
+    {
         return Err(format!("{}: writing it would replace an input; choose another name", path.display()).into());
     }
     Ok(())
@@ -75,7 +85,7 @@ fn start_of(path: &Path) -> Vec<u8> {
 
 /// Fails where [`write`] surely would, so that long work need not be done first.
 pub fn check(path: &Path) -> Result<()> {
-    let cause = if [path, &followed(path)].into_iter().any(ppamltracer_analysis::is_trace_file) {
+    let cause = if [path, &followed(path)].into_iter().any(is_trace_file) {
         "this is a file of a trace; choose another name"
     } else if path.is_dir() {
         "this is a folder; give a file's name"
@@ -127,11 +137,11 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 pub fn write(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>) -> Result<()> {
-    // Opening these anew would fail on a socket, and in a file would not move the shell's own offset.
-    if is_stdout(path) || path == Path::new("/dev/stdout") {
+    // Opening these anew would fail on a socket, and replacing them would lose what has been printed.
+    if is_stdout(path) || (is_same_file(path, "/dev/stdout".as_ref()) && !is_trace_file(path)) {
         return write_stream(io::stdout(), fill);
     }
-    if path == Path::new("/dev/stderr") {
+    if is_same_file(path, "/dev/stderr".as_ref()) && !is_trace_file(path) {
         return write_stream(io::stderr(), fill);
     }
     check(path)?;

@@ -44,11 +44,33 @@ impl std::error::Error for Interrupted {}
 
 pub const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 
+/// A set of signals.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Set(u64);
+
+impl Set {
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// Removes a signal, and says whether it was there.
+    pub fn take(&mut self, signal: i32) -> bool {
+        let before = self.0;
+        self.0 &= !(1 << (signal - 1));
+        self.0 != before
+    }
+}
+
+/// One of the sets that Linux shows of a process. Empty elsewhere.
+pub fn in_status(process: impl fmt::Display, field: &str) -> Set {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    Set(status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix(field)?.trim(), 16).ok()).unwrap_or(0))
+}
+
 /// Catching a signal that we were told to ignore, as by `nohup`, would un-ignore it for a program that we run.
 fn unless_ignored(signals: impl IntoIterator<Item = i32>) -> Vec<i32> {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    signals.into_iter().filter(|signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0).collect()
+    let mut ignored = in_status("self", "SigIgn:");
+    signals.into_iter().filter(|&signal| !ignored.take(signal)).collect()
 }
 
 fn ending() -> Vec<i32> {

@@ -1,5 +1,7 @@
 //! Runs a traced program, passes signals on to it, and waits for its descendants.
 
+use std::io::Read;
+use std::os::unix::net::UnixStream;
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -9,8 +11,9 @@ use ppamltracer_analysis as analysis;
 use ppamltracer_core::store::{Death, new_run_id, run_id_from_environment};
 use ppamltracer_core::variable;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
-use signal_hook::consts::{SIGCHLD, SIGCONT, SIGURG, SIGWINCH};
-use signal_hook::iterator::Signals;
+use signal_hook::consts::SIGCHLD;
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::SignalOnly;
 
 use crate::signals::{self, Exit, Interrupted};
 use crate::witness::Witness;
@@ -19,10 +22,12 @@ use crate::{Result, output};
 /// How long descendants that outlive the command get to open the trace. They may be daemons.
 const GRACE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(20);
+/// The longest wait for a signal. SIGCHLD does not come if we were started with it blocked.
+const TICK: Duration = Duration::from_millis(100);
 
 /// Holds the signals that would end this process, until it is dropped.
 pub struct Supervisor {
-    signals: Signals,
+    signals: SignalDelivery<UnixStream, SignalOnly>,
     resolution: Option<String>,
     /// The last that has asked us to end.
     interruption: Option<i32>,
@@ -67,8 +72,15 @@ impl Supervisor {
         // Orphans then become our children, so we can tell when the whole tree has ended.
         #[cfg(target_os = "linux")]
         let _ = process::set_child_subreaper(Some(process::getpid()));
+        let (bell, ringer) = UnixStream::pair()?;
+        bell.set_read_timeout(Some(TICK))?;
         Ok(Self {
-            signals: Signals::new(signals::for_the_program().into_iter().chain([SIGCHLD]))?,
+            signals: SignalDelivery::with_pipe(
+                bell,
+                ringer,
+                SignalOnly,
+                signals::for_the_program().into_iter().chain([SIGCHLD]),
+            )?,
             resolution: resolution.map(str::to_owned),
             interruption: None,
         })
@@ -95,8 +107,9 @@ impl Supervisor {
         let impatience = self.wait_for_descendants(base);
         let signal = status.terminating_signal();
         let code = status.exit_status().or(signal.map(|signal| 128 + signal)).unwrap_or(1) as u8;
+        // Even with code 0: PyMC, for one, takes Ctrl-C to mean "return the draws so far".
         let is_cut_short =
-            code != 0 && (self.interruption.is_some() || signal.is_some_and(|it| signals::ENDING.contains(&it)));
+            self.interruption.is_some() || signal.is_some_and(|signal| signals::ENDING.contains(&signal));
         Ok(Ending { code, signal, impatience, is_cut_short, base: base.to_owned(), run_id, death: ended })
     }
 
@@ -109,15 +122,13 @@ impl Supervisor {
                     self.note_interruption();
                     return Ok((status, Death::now(child.as_raw_pid() as u32)));
                 }
-                witness.hear_of(pid, status);
             }
-            let received = Vec::from_iter(self.signals.wait().filter(|&signal| signal != SIGCHLD));
+            let _ = self.signals.get_read_mut().read(&mut [0]);
+            let received = Vec::from_iter(self.signals.pending().filter(|&signal| signal != SIGCHLD));
             self.interruption = received.iter().copied().find(|it| signals::ENDING.contains(it)).or(self.interruption);
-            // The witness outlives these, and having one twice does no harm.
-            let can_tell = received.iter().any(|signal| ![SIGCONT, SIGURG, SIGWINCH].contains(signal));
-            let is_in_our_group = process::getpgid(Some(child)) == Ok(process::getpgrp());
-            let shared = can_tell.then(|| witness.testify()).flatten().filter(|_| is_in_our_group);
-            received.into_iter().filter(|&signal| Some(signal) != shared).for_each(|signal| pass_on(signal, child));
+            let (only_ours, is_in_our_group) =
+                (witness.only_ours(received.clone()), process::getpgid(Some(child)) == Ok(process::getpgrp()));
+            if is_in_our_group { only_ours } else { received }.into_iter().for_each(|signal| pass_on(signal, child));
         }
     }
 

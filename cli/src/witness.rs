@@ -1,59 +1,77 @@
 //! Tells a signal that was sent to us alone from one that our program has had too.
 //!
-//! A terminal, `timeout` or a scheduler signals a whole process group or job, and nothing in a signal says so. An idle
-//! process beside the program then dies of it.
+//! A terminal, `timeout` or a scheduler signals a whole process group or job, and nothing in a signal says so. But it
+//! then stays pending in an idle process beside the program, which blocks them all.
 
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rustix::process::{self, Pid, WaitStatus};
+use crate::signals::{self, Set};
 
 /// How long a sender that goes from process to process gets to reach the witness.
 const GRACE: Duration = Duration::from_millis(20);
+/// A signal that has not reached us this long after the witness was not meant for the group.
+const MEMORY: Duration = Duration::from_millis(200);
 
 pub struct Witness {
-    process: Option<Child>,
-    /// What it died of, if someone else has waited for it.
-    signal: Option<i32>,
+    process: Idle,
+    /// What earlier processes had, and we have not had yet.
+    unmatched: Set,
+    since: Instant,
 }
 
 impl Witness {
     pub fn new() -> Self {
-        let process =
-            Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
-        #[cfg(target_os = "linux")]
-        if let Some(process) = &process {
-            let no_core = process::Rlimit { current: Some(0), maximum: Some(0) };
-            let _ = process::prlimit(Some(Pid::from_child(process)), process::Resource::Core, no_core);
+        Self { process: Idle::start(), unmatched: Set::default(), since: Instant::now() }
+    }
+
+    /// Those of the signals that we have received which the witness has not. To be called regularly, even with none.
+    pub fn only_ours(&mut self, mut received: Vec<i32>) -> Vec<i32> {
+        if self.since.elapsed() > MEMORY {
+            self.unmatched = Set::default();
         }
-        Self { process, signal: None }
-    }
-
-    /// For each child of ours that has been waited for.
-    pub fn hear_of(&mut self, pid: Pid, status: WaitStatus) {
-        if self.process.take_if(|process| Pid::from_child(process) == pid).is_some() {
-            self.signal = status.terminating_signal();
+        if !received.is_empty() || self.process.pending() != Set::default() {
+            let old = std::mem::replace(&mut self.process, Idle::start());
+            thread::sleep(GRACE);
+            (self.unmatched, self.since) = (self.unmatched.with(old.pending()), Instant::now());
         }
-    }
-
-    /// The signal that has gone to the whole group since the last time, if any.
-    pub fn testify(&mut self) -> Option<i32> {
-        let mut old = std::mem::replace(self, Self::new());
-        thread::sleep(GRACE);
-        old.dismiss()
-    }
-
-    /// Waiting closes its input, at which it ends by itself.
-    fn dismiss(&mut self) -> Option<i32> {
-        self.process.take().and_then(|mut process| process.wait().ok()?.signal()).or(self.signal)
+        received.retain(|&signal| !self.unmatched.take(signal));
+        received
     }
 }
 
-impl Drop for Witness {
+/// It ends by itself if we are killed, since its input then closes.
+struct Idle(Option<Child>);
+
+impl Idle {
+    #[allow(unsafe_code)]
+    fn start() -> Self {
+        let mut command = Command::new("cat");
+        // SAFETY: the closure calls only async-signal-safe functions, on a set of its own.
+        unsafe {
+            command.pre_exec(|| {
+                let mut all = std::mem::zeroed();
+                libc::sigfillset(&mut all);
+                libc::sigprocmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+                Ok(())
+            })
+        };
+        Self(command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok())
+    }
+
+    fn pending(&self) -> Set {
+        self.0.as_ref().map_or(Set::default(), |process| signals::in_status(process.id(), "ShdPnd:"))
+    }
+}
+
+impl Drop for Idle {
     fn drop(&mut self) {
-        if let Some(mut process) = self.process.take() {
+        // If it was killed, the supervisor has waited for it, and its id may be another's.
+        if let Some(process) = &mut self.0
+            && matches!(process.try_wait(), Ok(None))
+        {
             let _ = process.kill().and_then(|()| process.wait());
         }
     }

@@ -16,20 +16,22 @@ class _Report(NamedTuple):
 
 
 class _Chain:
-    def __init__(self, now: float, progress: Any) -> None:
+    def __init__(self, now: float, progress: Any, draws: int) -> None:
+        # PyMC may leave the length of tuning to nutpie.
+        self.tune: int = progress.total_draws - draws
         self.start = now - progress.runtime_ms / 1000
         self.last_tuning = self.last = _Report(0, 0.0)
         self.first_drawing: _Report | None = None
 
-    def take(self, progress: Any, tune: int) -> None:
+    def take(self, progress: Any) -> None:
         self.last = _Report(progress.finished_draws, progress.runtime_ms / 1000)
-        if self.last.draws <= tune:
+        if self.last.draws <= self.tune:
             self.last_tuning = self.last
         elif self.first_drawing is None:
             self.first_drawing = self.last
 
-    def tuning_seconds(self, tune: int) -> float:
-        before, after = self.last_tuning, self.first_drawing
+    def tuning_seconds(self) -> float:
+        before, after, tune = self.last_tuning, self.first_drawing, self.tune
         if after is None:
             return before.seconds
         return before.seconds + (after.seconds - before.seconds) * (tune - before.draws) / (after.draws - before.draws)
@@ -38,7 +40,7 @@ class _Chain:
 def sample(original: Callable[..., Any], tuning: Phase, drawing: Phase, *args: Any, **options: Any) -> Any:
     """`nutpie.sample`, as PyMC calls it."""
     chains: dict[int, _Chain] = {}
-    tune, theirs = options["tune"], options.get("progress_callback")
+    draws, theirs = options["draws"], options.get("progress_callback")
     their_period, their_last = options.get("progress_rate", 100) / 1000, 0.0
 
     def report(all_progress: list[Any]) -> None:
@@ -46,7 +48,7 @@ def sample(original: Callable[..., Any], tuning: Phase, drawing: Phase, *args: A
         now = time.perf_counter()
         for number, progress in enumerate(all_progress):
             if progress.finished_draws > 0:
-                chains.setdefault(number, _Chain(now, progress)).take(progress, tune)
+                chains.setdefault(number, _Chain(now, progress, draws)).take(progress)
         is_last = all(progress.finished_draws == progress.total_draws for progress in all_progress)
         if theirs is not None and (is_last or now - their_last >= their_period):
             their_last = now
@@ -56,8 +58,8 @@ def sample(original: Callable[..., Any], tuning: Phase, drawing: Phase, *args: A
         return original(*args, **{**options, "progress_callback": report, "progress_rate": REPORT_EVERY_MS})
     finally:
         for number, chain in chains.items():
-            lane, tuned = f"chain {number}", min(chain.last.draws, tune)
-            turn = chain.start + chain.tuning_seconds(tune)
+            lane, tuned = f"chain {number}", min(chain.last.draws, chain.tune)
+            turn = chain.start + chain.tuning_seconds()
             tuning.record(chain.start, turn, lane=lane, iterations=tuned)
-            if chain.last.draws > tune:
-                drawing.record(turn, chain.start + chain.last.seconds, lane=lane, iterations=chain.last.draws - tune)
+            if chain.last.draws > tuned:
+                drawing.record(turn, chain.start + chain.last.seconds, lane=lane, iterations=chain.last.draws - tuned)

@@ -54,8 +54,8 @@ class _Named(_native.Defined):
         if self.tracer._link is not link:
             self._unbind()
 
-    def _follow(self) -> bool:
-        return self.tracer._follow()
+    def _follow(self, was_closed: bool) -> bool:
+        return self.tracer._follow(was_closed)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.tracer!r}, {self.name!r})"
@@ -231,8 +231,8 @@ class Running(_native.Defined, metaclass=_RunningType):
     def _define(self) -> None:
         self.phase._define()
 
-    def _follow(self) -> bool:
-        return self.phase._follow()
+    def _follow(self, was_closed: bool) -> bool:
+        return self.phase._follow(was_closed)
 
     def _stop_after_close(self) -> None:
         self.phase._stop_after_close()

@@ -100,7 +100,7 @@ class Tracer:
         _open.append(self)
         return self._link
 
-    def _follow(self) -> bool:
+    def _follow(self, was_closed: bool) -> bool:
         """In a worker whose parent has opened the tracer again, moves to the new trace. False if there is none."""
         with _lock:
             old = self._link
@@ -108,7 +108,9 @@ class Tracer:
                 return False
             try:
                 settings = {**self._settings, "base": old.trace[0]}
-                self._link = Link(_native.Connection(**settings, inherit=True, trace_id=None), True)
+                # Only the parent closes a worker's trace, so the new one is its own, even if it has ended.
+                trace_id = _native.trace_id(old.trace[0]) if was_closed else None
+                self._link = Link(_native.Connection(**settings, inherit=True, trace_id=trace_id), True)
             except TracerError:
                 return False
         try:  # noqa: SIM105 (contextlib is slow to import)
@@ -201,8 +203,8 @@ class Tracer:
     def _use_link(self, what: str, use: Callable[[Link], object]) -> Link:
         try:
             use(link := self._current_link(what))
-        except (ClosedError, OTFWriterInitializationError):
-            if not self._follow():
+        except (ClosedError, OTFWriterInitializationError) as error:
+            if not self._follow(isinstance(error, ClosedError)):
                 raise
             use(link := self._current_link(what))
         return link

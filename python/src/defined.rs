@@ -39,9 +39,9 @@ impl Defined {
     /// Runs an event on the handle. In a worker whose trace has been replaced, it is tried again in the new one.
     pub fn with_bits<T>(this: &Bound<'_, Self>, event: impl Fn([u64; 2]) -> PyResult<T>) -> PyResult<T> {
         event(Self::defined_bits(this)?).or_else(|error| {
-            let may_be_replaced =
-                [ErrorKind::Closed, ErrorKind::Open].into_iter().any(|kind| is_of(this.py(), &error, kind));
-            if may_be_replaced && this.call_method0("_follow")?.is_truthy()? {
+            let [was_closed, cannot_join] =
+                [ErrorKind::Closed, ErrorKind::Open].map(|kind| is_of(this.py(), &error, kind));
+            if (was_closed || cannot_join) && this.call_method1("_follow", (was_closed,))?.is_truthy()? {
                 event(Self::defined_bits(this)?)
             } else {
                 Err(error)

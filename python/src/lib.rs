@@ -21,7 +21,7 @@ mod _native {
     #[pymodule_export]
     use super::task::current_task;
     #[pymodule_export]
-    use super::tracer::{Connection, OpenSpan, base_for};
+    use super::tracer::{Connection, OpenSpan, base_for, trace_id};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -24,9 +24,9 @@ pub fn running(py: Python<'_>) -> Option<u64> {
     if MODULES.get().is_none_or(|modules| modules.bind(py).len() as isize != MODULE_COUNT.load(Ordering::Relaxed)) {
         with_pyo3(py, look_for_schedulers);
     }
-    // A greenlet that a task has started, as SQLAlchemy's do, is a part of that task.
     let task = ASYNCIO.get().filter(|asyncio| asyncio.may_have_task(py)).and_then(|asyncio| asyncio.task(py));
-    task.or_else(|| TRIO.get()?.task(py)).or_else(|| GREENLET.get()?.task(py))
+    let task = task.or_else(|| TRIO.get()?.task(py));
+    GREENLET.get().map_or(task, |greenlet| greenlet.refine(py, task))
 }
 
 #[cold]
@@ -177,15 +177,25 @@ impl Greenlet {
         Ok(Self { current, main: OnceLock::new() })
     }
 
+    /// A greenlet that a task has started, as SQLAlchemy's do, is a part of that task. Those of a hub are not, even
+    /// where the hub runs within a task, as in a notebook.
     #[inline(never)]
-    fn task(&self, py: Python<'_>) -> Option<u64> {
-        let current = self.current.call(py).filter(|current| self.main.get().is_none_or(|main| !current.is(main)))?;
-        if current.getattr(intern!(py, "parent")).ok()?.is_none() {
-            self.main.get_or_init(|| current.unbind());
-            return None;
+    fn refine(&self, py: Python<'_>, task: Option<u64>) -> Option<u64> {
+        let is_known_main = |current: &Bound<'_, PyAny>| self.main.get().is_some_and(|main| current.is(main));
+        let Some(current) = self.current.call(py).filter(|current| !is_known_main(current)) else { return task };
+        match (parent_of(&current), task) {
+            (None, _) => {
+                self.main.get_or_init(|| current.unbind());
+                task
+            }
+            (Some(parent), Some(_)) if parent_of(&parent).is_none() => task,
+            (Some(_), _) => Some(id_of(&current)? ^ task.unwrap_or(0).rotate_left(32)),
         }
-        id_of(&current)
     }
+}
+
+fn parent_of<'py>(greenlet: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+    greenlet.getattr(intern!(greenlet.py(), "parent")).ok().filter(|parent| !parent.is_none())
 }
 
 struct Trio {

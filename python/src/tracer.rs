@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use ppamltracer_core::store::Paths;
+use ppamltracer_core::store::{Ledger, Paths};
 use ppamltracer_core::{Handle, Options, Span};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -19,6 +19,12 @@ const CALL_COST: Duration = Duration::from_nanos(100);
 #[pyfunction]
 pub fn base_for(given: PathBuf) -> std::ffi::OsString {
     Paths::new(&Paths::base_for(&given)).base().into()
+}
+
+/// The id of the trace that is at this base now.
+#[pyfunction]
+pub fn trace_id(py: Python<'_>, base: PathBuf) -> Option<u64> {
+    py.detach(|| Some(Ledger::new(Paths::new(&base)).lock().ok()?.journal().trace.as_ref()?.id))
 }
 
 #[pyclass(frozen, module = "ppamltracer._native")]

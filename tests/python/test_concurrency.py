@@ -109,6 +109,9 @@ OVERLAPPING = {
     "patched gevent": "import gevent.monkey; gevent.monkey.patch_all(); import threading, time\n"
     "threads = [threading.Thread(target=work, args=(time.sleep, *times)) for times in TIMES]\n"
     "[thread.start() for thread in threads], [thread.join() for thread in threads]",
+    "gevent in a task": "import asyncio, gevent\n"
+    "async def cell(): gevent.joinall([gevent.spawn(work, gevent.sleep, *times) for times in TIMES])\n"
+    "asyncio.run(cell())",
     "Trio": "import trio\n"
     "async def task(delay, length):\n"
     "    await trio.sleep(delay)\n"
@@ -189,6 +192,11 @@ def test_a_pool_that_outlives_a_run_records_into_the_next(scenario, method):
     assert (done.stdout.split(), done.stderr) == (["20", "7", "3"], "")
     run("ppamltracer", "recover", "t")
     assert whole().calls == {"task": 3, "inner": 3, "past": 3} and summary()["counters"][0]["samples"] == 3
+
+
+def test_a_worker_that_sat_out_a_run_does_not_raise_after_it():
+    run(sys.executable, WORKERS, "idle_during_a_run", "fork")
+    assert summary().calls == {"task": 1}
 
 
 @pytest.mark.parametrize("method", START_METHODS)

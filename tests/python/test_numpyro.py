@@ -112,7 +112,8 @@ def test_warm_up_ends_where_the_sampler_says(chains, has_bar, monkeypatch):
 
         def sample(self, state, model_args, model_kwargs):
             def sleep(i):
-                began = time.perf_counter()
+                # Comparing JAX's own array would compile.
+                i, began = int(i), time.perf_counter()
                 time.sleep(0.03 if i < 10 else 0.01)
                 slept[int(i >= 10)].append(time.perf_counter() - began)
                 return numpy.float32(i)

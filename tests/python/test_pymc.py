@@ -109,6 +109,13 @@ def test_the_recipe_keeps_the_default_sampler_and_its_draws(pymc):
     assert 0 < longest <= 1e9 * result.posterior.attrs["sampling_time"]
 
 
+def test_the_recipe_needs_no_arguments(pymc):
+    with Tracer() as tracer:
+        result = ppamltracer.pymc.sample(tracer, cores=1)
+    drawn = sum(call.values.get("iterations", 1) for call in load("t").calls() if call.phase == "drawing")
+    assert drawn == result.posterior["mu"].size and "tuning" in whole().calls
+
+
 @pytest.mark.parametrize("options", [{}, {"nuts_sampler": "pymc"}, {"init": "adapt_diag"}], ids=str)
 def test_a_callback_warns_if_it_has_displaced_nutpie(pymc, options):
     with Tracer() as tracer, warnings.catch_warnings(record=True) as caught:

@@ -93,6 +93,14 @@ def lasting_pool_given_phases(context):
         three_runs(lambda: workers, tracer, tracer)
 
 
+def idle_during_a_run(context):
+    with context.Pool(1) as workers:
+        with shared:
+            workers.map(decorated, range(5))
+        shared.open().close()
+        workers.map(decorated, range(1))
+
+
 def kills(context):
     started, stop = context.Semaphore(0), context.RawValue("b", 0)
     with shared:

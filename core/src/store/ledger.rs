@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -375,28 +375,38 @@ impl Locked<'_> {
         followers
             .flat_map(|writer| &writer.streams)
             .for_each(|&stream| Side::supersede(&journal.side_path(paths, stream)));
+        let is_compressed = streams.first().is_some_and(|&stream| !paths.events(stream).exists());
         files::remove(&paths.master())?;
         for &stream in &streams {
             files::remove(&paths.events(stream))?;
-            paths.remove_companions(stream)?;
+            paths.remove_companions(stream, is_compressed)?;
         }
+        journal
+            .unended()
+            .into_iter()
+            .flat_map(|writer| self.leftovers(writer))
+            .for_each(|path| _ = files::remove(&path));
         self.remove_leftovers(journal.writers.keys().copied());
         self.remove_unannounced();
         if !streams.is_empty() {
-            paths.remove_companions(0)?;
+            paths.remove_companions(0, is_compressed)?;
         }
         files::remove(&paths.definitions())
     }
 
-    /// Removes the side files and locks of writers that have no more use for them. The lock goes last, and so shows
-    /// that more is left.
+    /// A writer's side files and lock. The lock comes last, and so shows that more may be left.
+    pub(crate) fn leftovers(&self, writer: u32) -> Vec<PathBuf> {
+        let Some(entry) = self.journal().writers.get(&writer) else { return Vec::new() };
+        let sides = entry.streams.iter().map(|&stream| self.journal().side_path(self.paths(), stream));
+        sides.chain([self.paths().writer_lock(writer)]).collect()
+    }
+
+    /// For writers that ended some time ago, so that the user may have taken those names since.
     pub(crate) fn remove_leftovers(&self, writers: impl IntoIterator<Item = u32>) {
-        for (writer, entry) in writers.into_iter().filter_map(|id| Some((id, self.journal().writers.get(&id)?))) {
-            for &stream in &entry.streams {
-                let _ = files::remove(&self.journal().side_path(self.paths(), stream));
-            }
-            let _ = files::remove(&self.paths().writer_lock(writer));
-        }
+        writers
+            .into_iter()
+            .flat_map(|writer| self.leftovers(writer))
+            .for_each(|path| files::remove_unless_users(&path));
     }
 
     /// Removes what a writer had created, but not yet entered in the journal, when it died.

@@ -84,12 +84,12 @@ impl Paths {
     }
 
     /// Removes what libotf's tools have written about a stream, which they would read along with new events.
-    pub(crate) fn remove_companions(&self, stream: u32) -> FileResult<()> {
-        let extensions = match stream {
-            0 => &["marker", "marker.z", "def.z"][..],
-            _ => &["events.z", "def", "def.z", "snaps", "snaps.z", "stats", "stats.z"],
-        };
-        let mut companions = extensions.iter().map(|extension| self.of_stream(stream, extension));
+    /// Compressed files cannot be judged by their text, so they go only with a compressed trace.
+    pub(crate) fn remove_companions(&self, stream: u32, is_compressed: bool) -> FileResult<()> {
+        let kinds = if stream == 0 { &["marker", "def"][..] } else { &["events", "def", "snaps", "stats"] };
+        let compressed = kinds.iter().filter(|_| is_compressed).map(|kind| format!("{kind}.z"));
+        let plain = kinds.iter().map(|&kind| kind.to_owned()).filter(|kind| stream != 0 || kind != "def");
+        let mut companions = plain.chain(compressed).map(|extension| self.of_stream(stream, &extension));
         companions.try_for_each(|path| match recognise::origin(&path) {
             Ok(Origin::Trace) => files::remove(&path),
             _ => Ok(()),

@@ -1,10 +1,10 @@
 //! Tells a file that a trace's writer wrote from one of the user's that only has such a name.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
-use super::side;
+use super::{files, side};
 use crate::error::{FileError, FileResult, OnFile};
 
 const SHORT_KEYWORDS: &str = "DV DUI DCR DCMT DTR DTRG DP DPG DF DFG DS DSF DCNT DCG DK DCO DFL DFLG DAUX MD MS";
@@ -14,41 +14,50 @@ const LONG_KEYWORD_STARTS: &str = "DEFVERSION DEFUNIQUEID DEFCREATOR DEFCO DEFTI
 pub enum Origin {
     /// There is no file, or it has nothing in it but NULs.
     Blank,
+    /// It may be the start of a first line, whose writer was killed.
+    Stub,
     Trace,
     Other,
 }
 
 /// Judges by the file's first lines.
 pub fn origin(path: &Path) -> FileResult<Origin> {
-    let mut start = Vec::new();
-    match path.metadata() {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Origin::Blank),
+    let start = match path.metadata() {
         // Opening a pipe could wait for ever.
         Ok(file) if !file.is_file() => return Ok(Origin::Other),
-        _ => match File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            read => drop(read.on("read", path)?),
+        _ => match start_of(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            start => start.on("read", path)?,
         },
-    }
-    start.truncate(start.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
+    };
     let text = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&start);
-    let is_traces = match path.as_os_str().as_encoded_bytes().rsplit(|&byte| byte == b'.').next() {
-        _ if text.is_empty() => return Ok(Origin::Blank),
-        Some(b"z") => {
+    let is_traces = match path.extension().and_then(|ending| ending.to_str()) {
+        Some("z") => {
             text.first_chunk().is_some_and(|&header| header[0] == 0x78 && u16::from_be_bytes(header) % 31 == 0)
         }
-        Some(b"otf") => is_master(text),
-        Some(b"side") => text.starts_with(&side::MAGIC),
+        Some("otf") => is_master(text),
+        Some("side") => text.starts_with(&side::MAGIC),
         _ => is_definitions(text) || is_events(text),
     };
-    Ok(if is_traces { Origin::Trace } else { Origin::Other })
+    Ok(match text {
+        [] => Origin::Blank,
+        _ if is_traces => Origin::Trace,
+        _ if is_stub(text) => Origin::Stub,
+        _ => Origin::Other,
+    })
+}
+
+fn start_of(path: &Path) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let (len, mut start) = (files::len_before_nuls(&file, file.metadata()?.len())?, Vec::new());
+    file.take(len.min(4096)).read_to_end(&mut start).map(|_| start)
 }
 
 /// Fails if the file is something other than a trace's.
 pub fn check_replaceable(path: &Path) -> FileResult<()> {
     match origin(path)? {
         Origin::Other => Err(FileError::refused("replace", path, "it is not a trace's file; choose another base")),
-        Origin::Blank | Origin::Trace => Ok(()),
+        Origin::Blank | Origin::Stub | Origin::Trace => Ok(()),
     }
 }
 
@@ -60,15 +69,20 @@ fn is_digit(byte: &u8) -> bool {
     matches!(byte, b'0'..=b'9' | b'a'..=b'f')
 }
 
-/// A writer that was killed may have left part of its first line.
-fn is_cut_number(text: &[u8]) -> bool {
+fn is_number(text: &[u8]) -> bool {
     text.len() <= 16 && text.iter().all(is_digit)
+}
+
+fn is_stub(text: &[u8]) -> bool {
+    const DIGITS_OF_OUR_TIMES: usize = 10;
+    let time = text.strip_suffix(b"\n").filter(|time| time.len() >= DIGITS_OF_OUR_TIMES);
+    is_number(time.unwrap_or(text)) || b"DV".starts_with(text)
 }
 
 fn is_master(text: &[u8]) -> bool {
     let is_entry =
         |line: &[u8]| line.contains(&b':') && line.iter().all(|byte| is_digit(byte) || b":, i".contains(byte));
-    is_cut_number(text) || records(text).next().is_some_and(is_entry)
+    records(text).next().is_some_and(is_entry)
 }
 
 fn is_definitions(text: &[u8]) -> bool {
@@ -76,17 +90,11 @@ fn is_definitions(text: &[u8]) -> bool {
     let (keyword, rest) = line.split_at(line.iter().take_while(|byte| byte.is_ascii_uppercase()).count());
     let is_known = SHORT_KEYWORDS.split(' ').any(|known| known.as_bytes() == keyword)
         || LONG_KEYWORD_STARTS.split(' ').any(|known| keyword.starts_with(known.as_bytes()));
-    b"DV".starts_with(text)
-        || (is_known && rest.trim_ascii().first().is_some_and(|byte| is_digit(byte) || *byte == b'"'))
+    is_known && rest.trim_ascii().first().is_some_and(|byte| is_digit(byte) || *byte == b'"')
 }
 
 /// Events, snapshots and summaries all start with a time and a lane.
 fn is_events(text: &[u8]) -> bool {
-    const DIGITS_OF_OUR_TIMES: usize = 10;
     let mut lines = records(text);
-    match (lines.next().filter(|time| is_cut_number(time)), lines.next()) {
-        (Some(_), Some([b'*', lane @ ..])) => is_cut_number(lane),
-        (Some(time), None) => time.len() >= DIGITS_OF_OUR_TIMES || is_cut_number(text),
-        _ => false,
-    }
+    matches!((lines.next(), lines.next()), (Some(time), Some([b'*', lane @ ..])) if is_number(time) && is_number(lane))
 }

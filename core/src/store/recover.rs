@@ -146,7 +146,7 @@ impl Locked<'_> {
     ) -> FileResult<()> {
         self.remove_leftovers(self.journal().last_ended);
         self.note(notes.into_iter().chain([ending.note(writer)]))?;
-        self.remove_leftovers([writer]);
+        self.leftovers(writer).iter().for_each(|path| _ = files::remove(path));
         Ok(())
     }
 
