@@ -51,7 +51,7 @@ use_fresh_wheel() {
     need_cargo
     need_python_tools requirements
     rm -f "$target"/wheels/*.whl
-    maturin build --quiet --release --locked --manifest-path "$root/python/Cargo.toml" --out "$target/wheels" >&2
+    (cd "$root" && maturin build --quiet --release --locked --manifest-path python/Cargo.toml --out "$target/wheels" >&2)
     "$tools/venv/bin/pip" install --quiet --force-reinstall --no-deps "$target"/wheels/*.whl
 }
 

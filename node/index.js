@@ -102,18 +102,20 @@ function pairs(values = {}) {
 }
 
 /**
- * Ends a call even if its values are refused.
+ * Records an event with values. If they are refused, the library is told so, and decides what becomes of the event.
+ * @template T
  * @param {Values | undefined} values
- * @param {(pairs: unknown[]) => void} end
+ * @param {(pairs: unknown[] | null) => T} event
  */
-function endWith(values, end) {
-  /** @type {unknown[]} */
-  let converted = [];
+function withValues(values, event) {
+  let converted;
   try {
     converted = pairs(values);
-  } finally {
-    guarded(() => end(converted));
+  } catch (refusal) {
+    guarded(() => event(null));
+    throw refusal;
   }
+  return guarded(() => event(converted));
 }
 
 /**
@@ -266,7 +268,7 @@ class Phase {
    * @param {Values} [values]
    */
   #startWith(lane, values) {
-    guarded(() => this.#native.start(lane, pairs(values)));
+    withValues(values, (converted) => this.#native.start(lane, converted));
   }
 
   /**
@@ -284,7 +286,7 @@ class Phase {
    */
   #stopOn(lane, values) {
     if (lane === 0 && values === undefined) bareEvent(this.#words, false);
-    else endWith(values, this.#native.stop.bind(this.#native, lane));
+    else withValues(values, this.#native.stop.bind(this.#native, lane));
   }
 
   /**
@@ -293,7 +295,7 @@ class Phase {
    * @param {string} [lane] A name for its lane.
    */
   begin(values, lane) {
-    return new Span(guarded(() => this.#native.begin(lane, pairs(values))));
+    return new Span(withValues(values, (converted) => this.#native.begin(lane, converted)));
   }
 
   /**
@@ -345,7 +347,7 @@ class Phase {
   record(start, end, { lane = 'recorded', clock = 'monotonic', values } = {}) {
     if (clock !== 'monotonic' && clock !== 'epoch') throw new TypeError("the clock must be 'monotonic' or 'epoch'");
     const [from, to] = [start, end].map((time) => nanoseconds(time, clock === 'epoch'));
-    guarded(() => this.#native.record(lane, clock === 'epoch', from, to, pairs(values)));
+    withValues(values, (converted) => this.#native.record(lane, clock === 'epoch', from, to, converted));
   }
 }
 
@@ -388,7 +390,7 @@ class Span {
   end(values) {
     const span = this.#native;
     this.#native = undefined;
-    if (span) endWith(values, (converted) => span.end(converted));
+    if (span) withValues(values, (converted) => span.end(converted));
   }
 
   [Symbol.dispose]() {

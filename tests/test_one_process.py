@@ -1,10 +1,12 @@
 """Situations within one process."""
 
+import re
 import unicodedata
 from pathlib import Path
 
 import pytest
 from support import (
+    KILLED,
     MS,
     THREE_FILES,
     checked,
@@ -281,3 +283,13 @@ def test_events_in_signal_handlers_are_recorded_or_counted(driver):
     made, handled, refused = map(int, driver("record_in_signal_handler").split())
     result = checked()
     assert (result.calls, result["lost_events"]) == ({"a": made, "b": handled - refused // 2}, refused)
+
+
+@pytest.mark.parametrize("use", range(4), ids=["thread", "task", "record", "child"])
+def test_phases_created_in_a_burst_are_defined_before_their_first_call(driver, use):
+    driver("burst", use, code=KILLED)
+    result = summary()
+    assert result.calls == {"a": 3, "f4999": 1} and not result.warnings("damaged")
+    assert (result.phase("f4999")["file"], result.phase("f4999")["line"]) == ("a.c", 5000)
+    defined = re.findall(r'^DF(\w+)G0NM"(f\d+)"', Path("t.0.def").read_text(), re.MULTILINE)
+    assert len(defined) == len(dict(defined)) == len({name for _, name in defined}) == 5000

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 
 use crate::name::Name;
 use crate::trace::{Stream, Trace};

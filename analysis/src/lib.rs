@@ -19,6 +19,7 @@
 pub mod cache;
 mod calls;
 mod compare;
+mod datum;
 mod error;
 mod export;
 mod lane_names;
@@ -26,18 +27,20 @@ mod listing;
 mod locate;
 mod merge;
 mod name;
+mod narrow;
 mod otf;
 mod overview;
 mod progress;
 mod recover;
+mod selection;
 mod sniff;
 pub mod source;
 mod summary;
 mod table;
 mod trace;
 
-pub use calls::{Datum, Selection};
 pub use compare::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Run, Verdict, find_runs};
+pub use datum::Datum;
 pub use error::{Error, Result};
 pub use export::{Format, export};
 pub use listing::Call;
@@ -47,6 +50,7 @@ pub use name::Name;
 pub use overview::Overview;
 pub use progress::Progress;
 pub use recover::{Recovery, complete_run, has_run, is_running, mark_interrupted, recover};
+pub use selection::Selection;
 pub use summary::{
     CounterRow, Detail, Distribution, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, Number, PhaseRow,
     Slowest, Summary, TreeNode, Warning, WarningKind,

@@ -1,8 +1,9 @@
 //! A trace's calls one by one.
 
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 
-use crate::calls::{Datum, Entry, Exit, Observer, Piece, walk};
+use crate::calls::{Entry, Exit, Observer, Piece, walk};
+use crate::datum::Datum;
 use crate::error::Result;
 use crate::name::Name;
 use crate::table::Tables;

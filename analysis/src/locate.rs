@@ -1,11 +1,11 @@
 //! From what a user types to the files of a trace.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::{OnFile, Paths};
+use ppamltracer_format::path_of;
 
 use crate::error::{Error, Result};
 use crate::otf::lines::compressed_path;
@@ -75,26 +75,26 @@ fn is_trace(paths: &Paths) -> bool {
 
 /// `BASE` of `BASE.otf` or `BASE.STREAM.EXTENSION`, with or without `.z`.
 fn base_of(file: &Path) -> Option<&Path> {
-    let name = file.as_os_str().as_bytes();
+    let name = file.as_os_str().as_encoded_bytes();
     let name = name.strip_suffix(b".z").unwrap_or(name);
     if let Some(base) = name.strip_suffix(b".otf") {
-        return Some(OsStr::from_bytes(base).as_ref());
+        return Some(path_of(base));
     }
     let mut parts = name.rsplitn(3, |&byte| byte == b'.');
     let (extension, stream, base) = (parts.next()?, parts.next()?, parts.next()?);
     let is_stream_file = STREAM_EXTENSIONS.contains(&extension) && stream.iter().all(u8::is_ascii_hexdigit);
-    is_stream_file.then(|| OsStr::from_bytes(base).as_ref())
+    is_stream_file.then(|| path_of(base))
 }
 
 fn is_master(name: &OsString) -> bool {
-    name.as_bytes().ends_with(b".otf")
+    name.as_encoded_bytes().ends_with(b".otf")
 }
 
 fn names_in(folder: &Path) -> Result<Vec<OsString>> {
     let entries = fs::read_dir(folder).on("read", folder)?.flatten();
     let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
     // macOS leaves a `._NAME` beside each file that it copies.
-    names.retain(|name| !name.as_bytes().starts_with(b"._"));
+    names.retain(|name| !name.as_encoded_bytes().starts_with(b"._"));
     names.sort();
     Ok(names)
 }
@@ -105,10 +105,9 @@ fn only_trace_in(folder: &Path) -> Result<Paths> {
     match masters[..] {
         [master] => Ok(Paths::new(&folder.join(master))),
         [] => {
-            match names
-                .iter()
-                .find(|name| [".otf2", ".0.def", ".otf.z"].iter().any(|end| name.as_bytes().ends_with(end.as_bytes())))
-            {
+            match names.iter().find(|name| {
+                [".otf2", ".0.def", ".otf.z"].iter().any(|end| name.as_encoded_bytes().ends_with(end.as_bytes()))
+            }) {
                 Some(other) => locate(&folder.join(other)),
                 None => Err(Error::about(folder, "this folder holds no trace (no .otf file)")),
             }

@@ -5,14 +5,15 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ppamltracer_core::store::definitions::{self, Kind};
-use ppamltracer_core::store::encode::{self, Data, Mark, Tag};
-use ppamltracer_core::store::{
-    Ending, FORMAT, Journal, Ledger, OnFile, Paths, StreamEntry, TraceEntry, WriterEntry, master_text, random_id,
-    recognise,
-};
+use ppamltracer_core::store::{DefinitionsFile, Journal, OnFile, Paths, check_replaceable, random_id};
+use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::encode::{self, Data, Mark, Position, Tag};
+use ppamltracer_format::ids::{Exhausted, Ids};
+use ppamltracer_format::journal::{Ending, FORMAT, StreamEntry, TraceEntry, WriterEntry};
+use ppamltracer_format::master;
 
-use crate::calls::{Datum, Entry, Exit, Observer, Piece, Values, walk};
+use crate::calls::{Entry, Exit, Observer, Piece, Values, walk};
+use crate::datum::Datum;
 use crate::error::{Error, Result};
 use crate::locate::{identity, locate};
 use crate::name::Name;
@@ -73,14 +74,14 @@ pub fn discard_merge(base: &Path) {
 
 /// Makes way for a trace with so many streams, or fails and removes nothing.
 fn remove_old(paths: &Paths, streams: u32) -> Result<()> {
-    let mut ledger = Ledger::new(paths.clone());
-    let old = ledger.lock_or_create()?;
+    let mut definitions = DefinitionsFile::new(paths.clone());
+    let old = definitions.lock_or_create()?;
     if old.is_in_use() {
         return Err(Error::about(paths.base(), "a program is writing to this trace; choose another base"));
     }
     let listed = old.streams();
     let mut unlisted = (1..=streams).filter(|stream| !listed.contains(stream));
-    let is_free = unlisted.try_for_each(|stream| recognise::check_replaceable(&paths.events(stream)));
+    let is_free = unlisted.try_for_each(|stream| check_replaceable(&paths.events(stream)));
     // With no old trace, this only removes the file that we have locked.
     if is_free.is_ok() || listed.is_empty() {
         old.remove_trace()?;
@@ -131,8 +132,8 @@ struct Output<'a> {
     paths: &'a Paths,
     header: TraceEntry,
     definitions: Vec<u8>,
-    ids: HashMap<(Kind, Name), u32>,
-    last_ids: HashMap<Kind, u32>,
+    ids: Ids,
+    exhausted: Option<Exhausted>,
     writers: u32,
     /// The lanes of each stream so far.
     lanes: Vec<Vec<u32>>,
@@ -149,45 +150,20 @@ impl<'a> Output<'a> {
             zero_epoch_ns: traces.iter().filter_map(Trace::zero_epoch_ns).min().unwrap_or(0),
             ..TraceEntry::default()
         };
-        let mut definitions = Vec::new();
-        definitions::header(header.id, header.ticks_per_second, &mut definitions);
-        header.note().write(&mut definitions);
-        let last_ids = HashMap::from([(Kind::Key, Mark::ALL.len() as u32)]);
-        Self {
-            paths,
-            header,
-            definitions,
-            ids: HashMap::new(),
-            last_ids,
-            writers: 0,
-            lanes: Vec::new(),
-            warnings: Vec::new(),
-        }
+        let mut ids = Ids::default();
+        ids.skip_past(Kind::Key, Mark::ALL.len() as u32);
+        let definitions = header.header();
+        Self { paths, header, definitions, ids, exhausted: None, writers: 0, lanes: Vec::new(), warnings: Vec::new() }
     }
 
-    fn next_id(&mut self, kind: Kind) -> u32 {
-        *self.last_ids.entry(kind).and_modify(|last| *last += 1).or_insert(1)
-    }
-
-    fn id_of(&mut self, kind: Kind, name: &Name, location: Option<(Name, u32)>) -> u32 {
-        if let Some(&id) = self.ids.get(&(kind, name.clone())) {
-            return id;
-        }
-        let id = self.next_id(kind);
-        match location {
-            Some((file, line)) => {
-                let file = self.id_of(Kind::File, &file, None);
-                definitions::located_phase(id, name.as_bytes(), file, line, &mut self.definitions);
-            }
-            None => definitions::named(kind, id, name.as_bytes(), &mut self.definitions),
-        }
-        self.ids.insert((kind, name.clone()), id);
-        id
+    fn id_of(&mut self, kind: Kind, name: &[u8], location: Option<(Name, u32)>) -> u32 {
+        let location = location.as_ref().map(|(file, line)| (file.as_bytes(), *line));
+        let id = self.ids.define(kind, name, location, &mut self.definitions);
+        id.inspect_err(|&why| self.exhausted = Some(why)).unwrap_or(0)
     }
 
     fn add_lane(&mut self, name: &[u8]) -> u32 {
-        let (id, stream) = (self.next_id(Kind::Lane), self.lanes.len());
-        definitions::named(Kind::Lane, id, name, &mut self.definitions);
+        let (id, stream) = (self.id_of(Kind::Lane, name, None), self.lanes.len());
         StreamEntry::lane_note(stream as u32, id).write(&mut self.definitions);
         self.lanes[stream - 1].push(id);
         id
@@ -260,7 +236,7 @@ impl<'a> Output<'a> {
             text: Vec::new(),
             written: Ok(0),
             tags: Default::default(),
-            position: None,
+            position: Position::default(),
         };
         let walked = walk(trace, stream, &mut copier)?;
         let len = copier.finish(walked.span.map(|span| span.1)).on("write", &path)?;
@@ -269,20 +245,15 @@ impl<'a> Output<'a> {
         } else {
             fs::remove_file(&path).on("remove", &path)?;
         }
-        Ok((walked.damage, walked.skipped))
+        Ok((walked.damage().collect(), walked.skipped))
     }
 
     fn finish(&self) -> Result<()> {
-        if let Some((kind, _)) = self.last_ids.iter().find(|&(_, &last)| last > Tag::MAX_ID) {
-            return Err(Error::about(
-                self.paths.base(),
-                format!("a trace holds at most {} {}s", Tag::MAX_ID, kind.noun()),
-            ));
-        }
+        self.exhausted.map_or(Ok(()), |why| Err(Error::about(self.paths.base(), why)))?;
         let streams = (1..).zip(self.lanes.iter().map(Vec::as_slice)).filter(|(_, lanes)| !lanes.is_empty());
         let (definitions, master) = (self.paths.definitions(), self.paths.master());
         fs::write(&definitions, &self.definitions).on("write", &definitions)?;
-        Ok(fs::write(&master, master_text(streams)).on("write", &master)?)
+        Ok(fs::write(&master, master::text(streams)).on("write", &master)?)
     }
 }
 
@@ -297,7 +268,7 @@ struct Copier<'a, 'o> {
     text: Vec<u8>,
     written: io::Result<u64>,
     tags: [Vec<Option<Tag>>; Kind::ALL.len()],
-    position: Option<(u64, Tag)>,
+    position: Position,
 }
 
 impl Copier<'_, '_> {
@@ -309,21 +280,15 @@ impl Copier<'_, '_> {
                     let prefix = self.prefixes.get(name).map_or("", String::as_str);
                     self.output.add_lane(&[prefix.as_bytes(), name.as_bytes()].concat())
                 }
-                Kind::Phase => self.output.id_of(kind, name, tables.location(index)),
-                _ => self.output.id_of(kind, name, None),
+                Kind::Phase => self.output.id_of(kind, name.as_bytes(), tables.location(index)),
+                _ => self.output.id_of(kind, name.as_bytes(), None),
             })
         })
     }
 
-    fn move_to(&mut self, tick: u64, lane: Tag) {
+    fn output_tick(&self, tick: u64) -> u64 {
         let is_same_unit = self.trace.ticks_per_second == self.output.header.ticks_per_second;
-        let tick =
-            if is_same_unit { tick } else { self.trace.to_ns(tick) }.saturating_add(self.offset).min(u64::MAX - 1);
-        match self.position.replace((tick, lane)) {
-            Some(position) if position == (tick, lane) => {}
-            Some((last, _)) if last == tick => encode::switch_lane(lane, &mut self.text),
-            _ => encode::time(tick, lane, &mut self.text),
-        }
+        if is_same_unit { tick } else { self.trace.to_ns(tick) }.saturating_add(self.offset).min(u64::MAX - 1)
     }
 
     fn begin_record(&mut self, tick: u64, lane: usize, values: &Values, tables: &Tables<'_>) {
@@ -331,7 +296,7 @@ impl Copier<'_, '_> {
             self.write_out();
         }
         let lane = self.tag(Kind::Lane, lane, tables);
-        self.move_to(tick, lane);
+        self.position.move_to(self.output_tick(tick), lane, &mut self.text);
         for (key, datum) in values {
             let data = match datum {
                 Datum::Int(int) => Data::Int(*int),
@@ -351,8 +316,8 @@ impl Copier<'_, '_> {
 
     /// Returns the file's length: 0 for a stream with no time in it.
     fn finish(mut self, last_tick: Option<u64>) -> io::Result<u64> {
-        if let (Some(tick), Some((_, lane))) = (last_tick, self.position.take()) {
-            self.move_to(tick, lane);
+        if let (Some(tick), Some((_, lane))) = (last_tick, self.position.0.take()) {
+            self.position.move_to(self.output_tick(tick), lane, &mut self.text);
         }
         self.write_out();
         self.written

@@ -1,9 +1,7 @@
 //! Text from a trace, which may be any bytes.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -27,7 +25,7 @@ impl Name {
 
     /// The name of a file, as a path.
     pub fn as_path(&self) -> &Path {
-        OsStr::from_bytes(&self.0).as_ref()
+        ppamltracer_format::path_of(&self.0)
     }
 
     /// The name in quotes, shortened for use in a sentence.

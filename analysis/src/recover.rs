@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::fs::{self, OpenOptions};
 use std::io::Write;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use ppamltracer_core::store::definitions::{self, Kind};
-use ppamltracer_core::store::encode::{self, Mark, Tag};
-use ppamltracer_core::store::{Death, Journal, Ledger, Locked, OnFile, Paths, StreamEntry, master_text};
+use ppamltracer_core::store::{Death, DefinitionsFile, Journal, Locked, OnFile, Paths};
+use ppamltracer_format::definitions::{self, Kind};
+use ppamltracer_format::encode::{self, Mark};
+use ppamltracer_format::journal::StreamEntry;
+use ppamltracer_format::master;
 
-use crate::calls::{Exit, Observer, Piece, walk};
+use crate::calls::{EndFault, Exit, Observer, Piece, walk};
 use crate::error::{Error, Result};
 use crate::locate::locate;
 use crate::otf::definitions::Definitions;
@@ -45,13 +46,13 @@ pub fn is_running(base: &Path) -> bool {
 
 /// Completes what the dead processes of a run have left. Processes that still run are left alone.
 pub fn complete_run(base: &Path, death: Death) -> Result<()> {
-    Ledger::new(Paths::new(base)).lock()?.recover(Some(death), false)?;
+    DefinitionsFile::new(Paths::new(base)).lock()?.recover(Some(death), false)?;
     Ok(())
 }
 
 /// Notes in the trace that its program did not run to its end, even if it closed the trace.
 pub fn mark_interrupted(base: &Path) -> Result<()> {
-    Ok(Ledger::new(Paths::new(base)).lock()?.note([Journal::interrupted_note()])?)
+    Ok(DefinitionsFile::new(Paths::new(base)).lock()?.note([Journal::interrupted_note()])?)
 }
 
 /// Completes the events of dead processes, and mends files that are cut short. With `force`, it
@@ -74,7 +75,7 @@ pub fn recover(given: &Path, force: bool) -> Result<Recovery> {
     if !paths.definitions().exists() && crate::otf::lines::compressed_path(&paths.definitions()).exists() {
         return Err(Error::about(given, "the trace is compressed; run otfdecompress on its files first"));
     }
-    let mut ledger = Ledger::new(paths.clone());
+    let mut ledger = DefinitionsFile::new(paths.clone());
     let mut locked = ledger.lock_or_create()?;
     let recovered = locked.recover(None, force)?;
     if recovered.running > 0 {
@@ -106,11 +107,19 @@ impl Observer for OpenCalls {
     }
 }
 
+struct CutStream<'a> {
+    stream: &'a Stream,
+    fault: String,
+    /// The length to keep.
+    len: u64,
+    last_tick: Option<u64>,
+    open: OpenCalls,
+}
+
 /// What is wrong with a trace whose writers have all ended.
 #[derive(Default)]
 struct Faults<'a> {
-    /// Each with its fault in words, the length to keep, its last time and its open calls.
-    cut_streams: Vec<(&'a Stream, String, u64, Option<u64>, OpenCalls)>,
+    cut_streams: Vec<CutStream<'a>>,
     /// Definitions for what is undefined.
     definitions: Vec<u8>,
     definitions_are_cut: bool,
@@ -138,25 +147,22 @@ impl<'a> Faults<'a> {
             }
             lanes.push((stream.id, &stream.lanes[..]));
             faults.lack_last_newline.extend(walked.lacks_last_newline.then(|| trace.paths.events(stream.id)));
-            faults.unmended.extend(walked.damage.iter().skip((walked.is_cut || walked.is_padded).into()).cloned());
-            if walked.is_padded {
-                faults.padded.push((trace.paths.events(stream.id), walked.damage[0].clone(), walked.len));
+            match walked.end_fault {
+                Some(EndFault::Cut(fault)) => {
+                    let last_tick = walked.span.map(|span| span.1);
+                    faults.cut_streams.push(CutStream { stream, fault, len: walked.len, last_tick, open });
+                }
+                Some(EndFault::Padded(fault)) => faults.padded.push((trace.paths.events(stream.id), fault, walked.len)),
+                Some(EndFault::Unsealed(fault)) => faults.unmended.push(fault),
+                None => {}
             }
-            if walked.is_cut {
-                faults.cut_streams.push((
-                    stream,
-                    walked.damage[0].clone(),
-                    walked.len,
-                    walked.span.map(|span| span.1),
-                    open,
-                ));
-            }
+            faults.unmended.extend(walked.inner_faults);
         }
         if !trace.has_resolution {
-            let _ = writeln!(faults.definitions, "DTR{:x}", trace.ticks_per_second);
+            definitions::resolution(trace.ticks_per_second, &mut faults.definitions);
         }
         let ends_in_newline = fs::read(trace.paths.master()).is_ok_and(|text| text.ends_with(b"\n"));
-        faults.master = (!ends_in_newline || !trace.is_master_whole()?).then(|| master_text(lanes));
+        faults.master = (!ends_in_newline || !trace.is_master_whole()?).then(|| master::text(lanes));
         Ok(faults)
     }
 
@@ -183,10 +189,10 @@ fn mend(locked: &mut Locked<'_>, trace: &Trace) -> Result<Recovery> {
         mended.push(format!("{} is cut short", trace.paths.definitions().display()));
     }
     let mut notes = Vec::new();
-    for (stream, fault, len, last_tick, open) in cut_streams {
-        let len = end_stream(trace, stream, len, last_tick, &open)?;
-        notes.extend(stream.sealed.map(|_| StreamEntry::sealed_note(stream.id, len)));
-        mended.push(fault);
+    for cut in cut_streams {
+        let len = end_stream(trace, &cut)?;
+        notes.extend(cut.stream.sealed.map(|_| StreamEntry::sealed_note(cut.stream.id, len)));
+        mended.push(cut.fault);
     }
     mended.iter().map(|fault| Journal::damage_note(fault)).chain(notes).for_each(|note| note.write(&mut definitions));
     locked.append(&definitions)?;
@@ -203,7 +209,7 @@ fn mend(locked: &mut Locked<'_>, trace: &Trace) -> Result<Recovery> {
 }
 
 /// Drops a half-written line and ends the open calls. Returns the file's new length.
-fn end_stream(trace: &Trace, stream: &Stream, len: u64, last_tick: Option<u64>, open: &OpenCalls) -> Result<u64> {
+fn end_stream(trace: &Trace, &CutStream { stream, len, last_tick, ref open, .. }: &CutStream<'_>) -> Result<u64> {
     let path = trace.paths.events(stream.id);
     if !path.exists() && crate::otf::lines::compressed_path(&path).exists() {
         return Err(Error::about(&path, "it is compressed and cut short; run otfdecompress on it first"));
@@ -212,17 +218,9 @@ fn end_stream(trace: &Trace, stream: &Stream, len: u64, last_tick: Option<u64>, 
     let is_ours = is_ours.is_some_and(|key| key.name.as_bytes() == Mark::Unfinished.name().as_bytes());
     // A stream that has lost all its times gets one that does not stretch the trace.
     let tick = last_tick.map_or_else(|| trace.first_tick(), Ok)?;
-    // The no-op takes any key-values whose own record was cut off.
-    let mut text = format!("{tick:x}\n*{:x}\nN\n", stream.lanes.first().unwrap_or(&1)).into_bytes();
-    for &(lane, phase) in &open.0 {
-        let _ = writeln!(text, "*{lane:x}");
-        if is_ours {
-            encode::leave_unfinished(Tag::new(phase), &mut text);
-        } else {
-            let _ = writeln!(text, "L{phase:x}");
-        }
-    }
-    let file = OpenOptions::new().write(true).create(true).truncate(false).open(&path).on("open", &path)?;
-    file.set_len(len).and_then(|()| file.write_all_at(&text, len)).on("write", &path)?;
+    let lane = stream.lanes.first().copied().unwrap_or(1);
+    let text = [encode::stand_in(tick, lane), encode::ending(tick, lane, open.0.iter().copied(), is_ours)].concat();
+    let mut file = OpenOptions::new().append(true).create(true).open(&path).on("open", &path)?;
+    file.set_len(len).and_then(|()| file.write_all(&text)).on("write", &path)?;
     Ok(len + text.len() as u64)
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
 use infer::MatcherType;
 
 /// Text for the end of a sentence, such as " (it is a PNG file)". Empty for an unknown kind.
@@ -19,33 +20,28 @@ pub fn start_of(path: &Path) -> Option<Vec<u8>> {
 }
 
 pub fn has_events_line(path: &Path) -> bool {
-    start_of(path).is_some_and(|start| start.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"events:")))
+    start_of(path).is_some_and(|start| has_events(&start))
+}
+
+fn has_events(start: &[u8]) -> bool {
+    start.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"events:"))
 }
 
 fn kind_of(start: &[u8]) -> Option<String> {
     let has = |text: &str| memchr::memmem::find(start, text.as_bytes()).is_some();
-    let begins = |text: &str| start.trim_ascii_start().starts_with(text.as_bytes());
-    let kinds = [
-        (start.is_empty(), "empty"),
-        (begins("OTTO"), "an OpenType font"),
-        (begins("PERFILE2"), "a recording by Linux perf"),
-        (begins("FLR\0"), "a Java Flight Recorder file"),
-        (begins("PAR1"), "a Parquet table"),
-        (begins("lane,phase,"), "a CSV table"),
-        (begins("events:") || has("\nevents:"), "a Cachegrind or Callgrind profile, for `ppamltracer cache`"),
-        (begins("{") && has("\"traceEvents\""), "a Chrome trace"),
-        (begins("{") || begins("["), "JSON"),
-        (start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff"), "UTF-16 text; convert it to UTF-8"),
-    ];
-    if let Some((_, kind)) = kinds.into_iter().find(|(is_it, _)| *is_it) {
-        return Some(kind.to_owned());
-    }
-    Some(match infer::get(start) {
-        Some(kind) if kind.matcher_type() == MatcherType::App => "a program".to_owned(),
-        Some(kind) if ["gz", "zip", "tar", "bz2", "xz", "zst", "7z"].contains(&kind.extension()) => {
-            format!("a .{} archive, to be unpacked first", kind.extension())
+    Some(match infer::get(start).map(|kind| (kind.matcher_type(), kind.extension())) {
+        Some((MatcherType::App, _)) => "a program".to_owned(),
+        Some((MatcherType::Font, "otf")) => "an OpenType font".to_owned(),
+        Some((_, ending @ ("gz" | "zip" | "tar" | "bz2" | "xz" | "zst" | "7z"))) => {
+            format!("a .{ending} archive, to be unpacked first")
         }
-        Some(kind) => format!("a .{} file", kind.extension()),
+        Some((_, ending)) => format!("a .{ending} file"),
+        None if start.is_empty() => "empty".to_owned(),
+        None if has_events(start) => "a Cachegrind or Callgrind profile, for `ppamltracer cache`".to_owned(),
+        None if has("\"traceEvents\"") => "a Chrome trace".to_owned(),
+        None if Encoding::for_bom(start).is_some_and(|(encoding, _)| encoding != UTF_8) => {
+            "UTF-16 text; convert it to UTF-8".to_owned()
+        }
         None if start.contains(&0) => return None,
         None => "some other text".to_owned(),
     })

@@ -101,7 +101,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Takes UTF-8, UTF-16 with a byte-order mark, and otherwise Latin-1 as Windows extends it.
+    /// Takes UTF-8, or UTF-16 with a byte-order mark. Any other byte shows as a replacement character.
     pub fn read(path: &Path) -> Result<Self> {
         let metadata = fs::metadata(path).on("read", path)?;
         if !metadata.is_file() || metadata.len() > MAX_SOURCE_LEN {
@@ -111,8 +111,7 @@ impl Source {
             ));
         }
         let bytes = fs::read(path).on("read", path)?;
-        let encoding = if str::from_utf8(&bytes).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
-        let text = encoding.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n");
         Ok(Self { lines: text.lines().map(str::to_owned).collect(), modified: metadata.modified().ok() })
     }
 }

@@ -1,7 +1,7 @@
 //! The phases, lanes, keys and counters that one stream uses, numbered from 0 as they turn up.
 
 use foldhash::HashMap;
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 
 use crate::name::Name;
 use crate::otf::definitions::Definition;

@@ -8,16 +8,18 @@ use std::sync::{LazyLock, Mutex};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use ppamltracer_core::store::definitions::Kind;
-use ppamltracer_core::store::{Ending, FORMAT, Fault, Journal, OnFile, Paths, StreamView, WriterEntry, parse_master};
+use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView};
+use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::journal::{Ending, FORMAT, WriterEntry};
+use ppamltracer_format::master;
 
-use crate::calls::Narrowing;
 use crate::error::{Error, Result};
 use crate::locate::locate;
 use crate::name::Name;
 use crate::otf::definitions::{Definition, Definitions};
 use crate::otf::{lines, relay};
 use crate::progress::Progress;
+use crate::selection::Narrowing;
 use crate::sniff;
 
 /// What OTF says to assume.
@@ -169,10 +171,7 @@ impl Trace {
 
     /// Whether the master file lists every lane that the journal does.
     pub(crate) fn is_master_whole(&self) -> Result<bool> {
-        let mut listed = read_master(&self.paths)?.0;
-        listed.values_mut().for_each(|lanes| lanes.sort_unstable());
-        let is_listed = |id, lane| listed.get(&id).is_some_and(|lanes| lanes.binary_search(lane).is_ok());
-        Ok(self.definitions.journal.master().all(|(id, lanes)| lanes.iter().all(|lane| is_listed(id, lane))))
+        Ok(!master::add_missing(&mut read_master(&self.paths)?.0, self.definitions.journal.master()))
     }
 
     /// What every file's name starts with.
@@ -273,10 +272,10 @@ fn read_master(paths: &Paths) -> Result<(BTreeMap<u32, Vec<u32>>, bool)> {
     if text.len() as u64 > MAX_MASTER_LEN {
         return Err(Error::about(&path, format!("a master file has at most {} MiB", MAX_MASTER_LEN >> 20)));
     }
-    if text.split(|&byte| byte == b'\n').any(|line| matches!(line, [b'i', b'0'..=b'9', ..]) && line.contains(&b':')) {
+    if master::is_iofsl(&text) {
         return Err(Error::about(&path, "this trace has libotf's IOFSL layout, which ppamltracer does not read"));
     }
-    Ok(parse_master(&text))
+    Ok(master::parse(&text))
 }
 
 fn read_global(paths: &Paths) -> Result<Definitions> {

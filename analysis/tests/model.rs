@@ -155,7 +155,9 @@ fn assert_matches(base: &Path, model: &Model, tick_ns: u64) {
         let phase: usize = row.name.to_string().parse().unwrap();
         let calls: Vec<&Call> = calls.iter().filter(|call| call.phase == phase).collect();
         let mut durations: Vec<u64> = calls.iter().map(|call| (call.end - call.start) * tick_ns).collect();
-        assert_eq!((row.calls, row.first_ns), (calls.len() as u64, durations[0]));
+        // Of those that start in one tick, the outermost is the first.
+        let first = calls.iter().rposition(|call| call.start == calls[0].start).unwrap();
+        assert_eq!((row.calls, row.first_ns), (calls.len() as u64, durations[first]));
         assert_eq!(row.total_ns, model.totals[phase] * tick_ns);
         assert_eq!(row.self_ns, calls.iter().map(|call| call.own * tick_ns).sum::<u64>());
         assert!(is_pruned || row.self_ns == own_in_tree[&row.name]);

@@ -17,6 +17,7 @@ thread_local! {
 #[derive(Clone, Copy)]
 pub enum Action {
     Open,
+    Define,
     Record,
     Other,
 }
@@ -28,15 +29,16 @@ impl Action {
             (Self::Open, BaseUnset) => 5,
             (Self::Open, Setting) => 3,
             (Self::Open, Argument | Open | Define | Record | Close | Closed) | (Self::Record, _) => 2,
-            (Self::Other, _) => 1,
+            (Self::Define | Self::Other, _) => 1,
         }
     }
 
-    /// An event keeps signals open for its quick path, which cannot panic, so the guard compiles to nothing there.
+    /// Events and definitions keep signals open for their quick paths, which cannot panic, so the guard
+    /// compiles to nothing there.
     #[inline(always)]
     pub fn run(self, body: impl FnOnce() -> Result<()>) -> c_int {
         let result = match self {
-            Self::Record => catch_panic(body),
+            Self::Define | Self::Record => catch_panic(body),
             Self::Open | Self::Other => uninterrupted(|| catch_panic(body)),
         };
         result.map_or_else(|error| self.fail(error), |()| 0)

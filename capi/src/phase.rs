@@ -2,11 +2,11 @@
 
 use std::ffi::{c_char, c_int, c_uint};
 
-use ppamltracer_core::{Interval, Phase, Result};
+use ppamltracer_core::{Event, Interval, Phase, Result};
 
 use crate::boundary::{Action, fill, read, refuse, string};
 use crate::tracer::{handle, ppaml_tracer_t};
-use crate::value::{ppaml_value_t, start_with_values_or_none, with_values, with_values_or_none};
+use crate::value::{ppaml_value_t, record_with};
 
 /// A named kind of work.
 #[repr(C)]
@@ -47,15 +47,13 @@ fn store(phase: Phase) -> ppaml_phase_t {
 #[inline(always)]
 unsafe fn event(
     phase: *const ppaml_phase_t,
-    quick: impl FnOnce(Phase) -> bool,
-    full: unsafe extern "C" fn(*const ppaml_phase_t) -> c_int,
+    quick: impl FnOnce(Phase) -> Event<'static>,
+    full: impl FnOnce() -> c_int,
 ) -> c_int {
     // SAFETY: the caller's promise is passed on.
-    unsafe {
-        if !phase.is_null() && load(phase).is_ok_and(quick) {
-            return 0;
-        }
-        full(phase)
+    match (!phase.is_null()).then(|| unsafe { load(phase) }) {
+        Some(Ok(phase)) => quick(phase).record_or(0, full),
+        _ => full(),
     }
 }
 
@@ -81,7 +79,7 @@ pub unsafe extern "C" fn ppaml_phase_init(
     name: *const c_char,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Other.run(|| unsafe { fill(phase, || handle(tracer)?.phase_at(string(name)?, None).map(store)) })
+    Action::Define.run(|| unsafe { fill(phase, || handle(tracer)?.phase_at(string(name)?, None).map(store)) })
 }
 
 /// As ppaml_phase_init, with a source location. PPAML_PHASE_INIT supplies the caller's.
@@ -94,7 +92,7 @@ pub unsafe extern "C" fn ppaml_phase_init_at(
     line: c_uint,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Other.run(|| unsafe {
+    Action::Define.run(|| unsafe {
         fill(phase, || handle(tracer)?.phase_at(string(name)?, Some((string(file)?, line))).map(store))
     })
 }
@@ -115,7 +113,7 @@ pub unsafe extern "C" fn ppaml_phase_done(phase: *mut ppaml_phase_t) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ppaml_phase_start(phase: *mut ppaml_phase_t) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    unsafe { event(phase, Phase::try_start, start_in_full) }
+    unsafe { event(phase, |phase| phase.starting(None), move || start_in_full(phase)) }
 }
 
 /// Stops this thread's latest open call of the phase, or else the latest in the process. If there
@@ -123,7 +121,7 @@ pub unsafe extern "C" fn ppaml_phase_start(phase: *mut ppaml_phase_t) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ppaml_phase_stop(phase: *mut ppaml_phase_t) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    unsafe { event(phase, Phase::try_stop, stop_in_full) }
+    unsafe { event(phase, |phase| phase.stopping(None), move || stop_in_full(phase)) }
 }
 
 /// As ppaml_phase_start, with up to 32 values on the call. If they are refused, it starts without them.
@@ -134,14 +132,10 @@ pub unsafe extern "C" fn ppaml_phase_start_with(
     count: usize,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe {
-        start_with_values_or_none(
-            values,
-            count,
-            #[inline(always)]
-            |values| load(phase)?.start_with(values),
-        )
-    })
+    Action::Record.run(
+        #[inline(always)]
+        || unsafe { record_with(load(phase)?.starting(None).unchecked(), values, count) }.map(drop),
+    )
 }
 
 /// As ppaml_phase_stop, with values on the call. If they are refused, it stops without them.
@@ -152,14 +146,10 @@ pub unsafe extern "C" fn ppaml_phase_stop_with(
     count: usize,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe {
-        with_values_or_none(
-            values,
-            count,
-            #[inline(always)]
-            |values| load(phase)?.stop_with(values),
-        )
-    })
+    Action::Record.run(
+        #[inline(always)]
+        || unsafe { record_with(load(phase)?.stopping(None), values, count) }.map(drop),
+    )
 }
 
 /// Records a call that has already finished, on a lane of this name. Calls may come in any order.
@@ -181,6 +171,6 @@ pub unsafe extern "C" fn ppaml_phase_record(
             _ => return Err(refuse("clock must be PPAML_CLOCK_MONOTONIC or PPAML_CLOCK_EPOCH")),
         };
         // SAFETY: the crate's rule for pointers.
-        unsafe { with_values(values, count, |values| load(phase)?.record(string(lane)?, interval, values)) }
+        unsafe { record_with(load(phase)?.finished(string(lane)?, interval), values, count) }.map(drop)
     })
 }

@@ -2,12 +2,12 @@
 
 use std::ffi::{c_char, c_int};
 
-use ppamltracer_core::{Result, Span};
+use ppamltracer_core::{Event, Result, Span};
 
 use crate::boundary::{Action, fill, optional_string, read};
 use crate::phase::{load, ppaml_phase_t};
 use crate::tracer::{handle, ppaml_tracer_t};
-use crate::value::{ppaml_value_t, start_with_values_or_none, with_values, with_values_or_none};
+use crate::value::{ppaml_value_t, record_with};
 
 /// A running call that may overlap others, and may end on any thread.
 #[repr(C)]
@@ -16,29 +16,30 @@ pub struct ppaml_span_t {
     opaque: [u64; 2],
 }
 
-fn store(span: Span) -> ppaml_span_t {
-    ppaml_span_t { opaque: span.into_bits() }
+fn store(opaque: [u64; 2]) -> ppaml_span_t {
+    ppaml_span_t { opaque }
 }
 
 /// # Safety
 /// `span` is null or valid for reading.
-unsafe fn load_span(span: *const ppaml_span_t) -> Result<Span> {
+#[inline(always)]
+unsafe fn ending(span: *const ppaml_span_t) -> Result<Event<'static>> {
     // SAFETY: the caller's promise is passed on.
-    unsafe { read(span) }.map(|span| Span::from_bits(span.opaque))
+    unsafe { read(span) }.map(|span| Span::ending(span.opaque))
 }
 
 /// Starts a call with a lane to itself. Fails with 2.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ppaml_span_begin(phase: *const ppaml_phase_t, span: *mut ppaml_span_t) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe { fill(span, || load(phase)?.begin().map(store)) })
+    Action::Record.run(|| unsafe { fill(span, || load(phase)?.beginning(None).record().map(store)) })
 }
 
 /// Ends a span. A second end counts as an unmatched stop. Fails with 2.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ppaml_span_end(span: *const ppaml_span_t) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe { load_span(span) }?.end())
+    Action::Record.run(|| unsafe { ending(span) }?.record().map(drop))
 }
 
 /// As ppaml_span_begin, with values on the call, and on a lane of this name unless that is NULL.
@@ -52,12 +53,7 @@ pub unsafe extern "C" fn ppaml_span_begin_with(
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
     Action::Record.run(|| unsafe {
-        fill(span, || {
-            with_values(values, count, |values| match optional_string(lane) {
-                Some(lane) => load(phase)?.begin_on(lane, values).map(store),
-                None => load(phase)?.begin_with(values).map(store),
-            })
-        })
+        fill(span, || record_with(load(phase)?.beginning(optional_string(lane)), values, count).map(store))
     })
 }
 
@@ -69,7 +65,10 @@ pub unsafe extern "C" fn ppaml_span_end_with(
     count: usize,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe { with_values_or_none(values, count, |values| load_span(span)?.end_with(values)) })
+    Action::Record.run(
+        #[inline(always)]
+        || unsafe { record_with(ending(span)?, values, count) }.map(drop),
+    )
 }
 
 /// Starts a call on the green thread or coroutine with this id. A task's calls nest like a
@@ -77,14 +76,20 @@ pub unsafe extern "C" fn ppaml_span_end_with(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ppaml_task_start(phase: *const ppaml_phase_t, task: u64) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe { load(phase) }?.on_task(task).start())
+    Action::Record.run(
+        #[inline(always)]
+        || unsafe { load(phase) }?.on_task(task).start(),
+    )
 }
 
 /// Stops a task's call, by the rule of ppaml_phase_stop. Fails with 2.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ppaml_task_stop(phase: *const ppaml_phase_t, task: u64) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe { load(phase) }?.on_task(task).stop())
+    Action::Record.run(
+        #[inline(always)]
+        || unsafe { load(phase) }?.on_task(task).stop(),
+    )
 }
 
 /// As ppaml_task_start, with values on the call.
@@ -96,9 +101,8 @@ pub unsafe extern "C" fn ppaml_task_start_with(
     count: usize,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record.run(|| unsafe {
-        start_with_values_or_none(values, count, |values| load(phase)?.on_task(task).start_with(values))
-    })
+    Action::Record
+        .run(|| unsafe { record_with(load(phase)?.starting(Some(task)).unchecked(), values, count) }.map(drop))
 }
 
 /// As ppaml_task_stop, with values on the call.
@@ -110,8 +114,10 @@ pub unsafe extern "C" fn ppaml_task_stop_with(
     count: usize,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Record
-        .run(|| unsafe { with_values_or_none(values, count, |values| load(phase)?.on_task(task).stop_with(values)) })
+    Action::Record.run(
+        #[inline(always)]
+        || unsafe { record_with(load(phase)?.stopping(Some(task)), values, count) }.map(drop),
+    )
 }
 
 /// Puts the calls that a task starts from now on in a lane of this name. The task keeps the lane

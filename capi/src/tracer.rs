@@ -1,10 +1,9 @@
 //! Opening, flushing and closing.
 
-use std::ffi::{OsStr, c_char, c_int};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{c_char, c_int};
 use std::time::Duration;
 
-use ppamltracer_core::{Handle, Options, Resolution, Result};
+use ppamltracer_core::{Given, Handle, Options, Resolution, Result, path_of};
 
 use crate::boundary::{Action, fill, optional_string, read, refuse, string};
 
@@ -71,9 +70,9 @@ impl ppaml_options_t {
             PPAML_ENABLED | PPAML_DISABLED => Some(self.enabled == PPAML_ENABLED),
             _ => return Err(refuse("enabled must be 0, PPAML_ENABLED or PPAML_DISABLED")),
         };
-        let path = |bytes| OsStr::from_bytes(bytes).into();
+        let [base, side_dir] = [base, side_dir].map(|path| Some(path_of(path?).to_owned()));
         let run_id = run_id.map(|id| String::from_utf8_lossy(id).into());
-        let options = Options::given(base.map(path), resolution, enabled, side_dir.map(path), run_id)
+        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id })
             .binding_cost(Duration::from_nanos(self.binding_cost_ns));
         Ok(if self.main_task == 0 { options } else { options.main_task(self.main_task) })
     }
@@ -100,7 +99,7 @@ unsafe fn open(tracer: *mut ppaml_tracer_t, options: impl FnOnce() -> Result<Opt
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ppaml_tracer_init(tracer: *mut ppaml_tracer_t, report_name_base: *const c_char) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    unsafe { open(tracer, || Ok(Options::new().base(OsStr::from_bytes(string(report_name_base)?)))) }
+    unsafe { open(tracer, || Ok(Options::new().base(path_of(string(report_name_base)?)))) }
 }
 
 /// As ppaml_tracer_init, with the base from PPAMLTRACER_TRACE_BASE. Fails with 5 if that is unset

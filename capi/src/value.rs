@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 
-use ppamltracer_core::{Counter, ErrorKind, Key, MAX_VALUES, Result, Value};
+use ppamltracer_core::{Counter, Event, Key, MAX_VALUES, Result, Value};
 
 use crate::boundary::{Action, fill, read, refuse, string};
 use crate::tracer::{handle, ppaml_tracer_t};
@@ -69,73 +69,44 @@ unsafe fn convert<'a>(value: *const ppaml_value_t) -> Result<Value<'a>> {
     }
 }
 
+/// Records an event with the caller's values.
+///
 /// # Safety
 /// `values` is null or valid for reading `count` values.
 #[inline(always)]
-pub unsafe fn with_values<T>(
-    values: *const ppaml_value_t,
-    count: usize,
-    act: impl Fn(&[Value<'_>]) -> Result<T>,
-) -> Result<T> {
-    if count == 1 {
+pub unsafe fn record_with(event: Event<'_>, values: *const ppaml_value_t, count: usize) -> Result<[u64; 2]> {
+    let mut room = [const { MaybeUninit::uninit() }; MAX_VALUES];
+    let converted = match count {
         // The usual case, compiled without loops.
         // SAFETY: the caller's promise is passed on.
-        return act(&[unsafe { convert(values) }?]);
+        1 => match unsafe { convert(values) } {
+            Ok(value) => return event.record_with(&[value]),
+            Err(refusal) => Err(refusal),
+        },
+        // SAFETY: the caller's promise is passed on.
+        _ => unsafe { convert_all(values, count, &mut room) },
+    };
+    match converted {
+        Ok(values) => event.record_with(values),
+        Err(refusal) => event.lose_values().and(Err(refusal)),
     }
-    let mut room = [const { MaybeUninit::uninit() }; MAX_VALUES];
+}
+
+/// # Safety
+/// As for [`record_with`].
+#[inline(always)]
+unsafe fn convert_all<'a>(
+    values: *const ppaml_value_t,
+    count: usize,
+    room: &'a mut [MaybeUninit<Value<'a>>],
+) -> Result<&'a [Value<'a>]> {
     let room = room.get_mut(..count).ok_or_else(|| refuse("a start or stop takes at most 32 values"))?;
     for (index, slot) in room.iter_mut().enumerate() {
         // SAFETY: a null `values` fails at index 0; otherwise the caller's promise applies.
         slot.write(unsafe { convert(values.wrapping_add(index)) }?);
     }
     // SAFETY: the loop has filled all `count` slots.
-    act(unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), count) })
-}
-
-/// For a stop, which takes place even if its values are refused.
-///
-/// # Safety
-/// As for [`with_values`].
-#[inline(always)]
-pub unsafe fn with_values_or_none(
-    values: *const ppaml_value_t,
-    count: usize,
-    stop: impl Fn(&[Value<'_>]) -> Result<()>,
-) -> Result<()> {
-    // SAFETY: the caller's promise is passed on.
-    unsafe {
-        with_values(
-            values,
-            count,
-            #[inline(always)]
-            |values| Ok(stop(values)),
-        )
-    }
-    .unwrap_or_else(|refusal| stop(&[]).and(Err(refusal)))
-}
-
-/// For a start. C callers seldom check it, and their stop would otherwise end some other call.
-///
-/// # Safety
-/// As for [`with_values`].
-#[inline(always)]
-pub unsafe fn start_with_values_or_none(
-    values: *const ppaml_value_t,
-    count: usize,
-    start: impl Fn(&[Value<'_>]) -> Result<()>,
-) -> Result<()> {
-    // SAFETY: the caller's promise is passed on.
-    match unsafe {
-        with_values(
-            values,
-            count,
-            #[inline(always)]
-            |values| start(values),
-        )
-    } {
-        Err(refusal) if refusal.kind() == ErrorKind::Argument => start(&[]).and(Err(refusal)),
-        started => started,
-    }
+    Ok(unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), count) })
 }
 
 /// Defines a key. Fails with 1.
@@ -146,7 +117,7 @@ pub unsafe extern "C" fn ppaml_key_init(
     name: *const c_char,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Other
+    Action::Define
         .run(|| unsafe { fill(key, || Ok(ppaml_key_t { opaque: handle(tracer)?.key(string(name)?)?.to_bits() })) })
 }
 
@@ -158,7 +129,7 @@ pub unsafe extern "C" fn ppaml_counter_init(
     name: *const c_char,
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
-    Action::Other.run(|| unsafe {
+    Action::Define.run(|| unsafe {
         fill(counter, || Ok(ppaml_counter_t { opaque: handle(tracer)?.counter(string(name)?)?.to_bits() }))
     })
 }

@@ -8,8 +8,9 @@ use std::process::{Command, Stdio};
 
 use crate::arguments::Bench;
 use crate::compare::{Runs, judge};
+use crate::error::Result;
 use crate::supervise::Supervisor;
-use crate::{Result, destination, output, progress};
+use crate::{destination, output, progress};
 
 pub fn bench(bench: &Bench) -> Result<u8> {
     bench.judging.output.as_deref().map(destination::check_page).transpose()?;

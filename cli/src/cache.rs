@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use ppamltracer_analysis::cache::{Profile, Reader, is_profile};
 
 use crate::arguments::Cache;
+use crate::error::{Result, usage};
 use crate::render::cache::{self as render, Columns};
-use crate::signals::Exit;
-use crate::{Result, callgrind, destination, output, progress, usage};
+use crate::sys::signals::Exit;
+use crate::{callgrind, destination, output, progress};
 
 fn read(files: &[PathBuf]) -> Result<Reader> {
     let mut reader = Reader::default();

@@ -3,8 +3,6 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Seek, SeekFrom};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -14,10 +12,11 @@ use ppamltracer_core::store::label::{METHOD_VARIABLE, Method};
 use tempfile::TempDir;
 
 use crate::arguments::Measuring;
+use crate::error::Result;
 use crate::render::format::counted;
-use crate::signals::Exit;
 use crate::supervise::Supervisor;
-use crate::{Result, destination, output};
+use crate::sys::signals::Exit;
+use crate::{destination, output};
 
 /// Without `--phase`, no more phases than this get a run of their own.
 const MAX_TOGGLED_PHASES: usize = 12;
@@ -83,7 +82,7 @@ pub fn measure(measuring: &Measuring, is_stdout_ours: bool) -> Result<Measured> 
     if code != 0 {
         output::warning(&format!("the program ended with exit code {code}"));
     }
-    let wanted = Vec::from_iter(measuring.phase.iter().map(|name| Name::new(name.as_bytes())));
+    let wanted = Vec::from_iter(measuring.phase.iter().map(|name| Name::new(name.as_encoded_bytes())));
     let known = [reader.phases(), &unmeasured].concat();
     for name in wanted.iter().filter(|name| !known.contains(name)) {
         output::warning(&format!("the program had no call of a phase named {}", name.quoted()));
@@ -204,7 +203,7 @@ enum Input {
 
 impl Input {
     fn of_this_process() -> Self {
-        let file = io::stdin().as_fd().try_clone_to_owned().map(File::from);
+        let file = crate::sys::file::standard_input();
         match file.and_then(|mut file| Ok((file.stream_position()?, file))) {
             _ if io::stdin().is_terminal() => Self::Nothing,
             Ok((start, file)) => Self::File(file, start),

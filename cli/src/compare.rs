@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use ppamltracer_analysis::{self as analysis, Comparison, Detail, MIN_RUNS, Run, Summary, Trace, Warning, WarningKind};
 
 use crate::arguments::Judging;
+use crate::error::{REGRESSION, Result};
 use crate::render::comparison as render;
-use crate::{REGRESSION, Result, destination, output, progress};
+use crate::{destination, output, progress};
 
 const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
 

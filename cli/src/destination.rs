@@ -2,15 +2,17 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use ppamltracer_analysis::is_trace_file;
 
+use crate::error::{Result, usage};
+use crate::output;
 use crate::render::sheet::Sheet;
-use crate::{Result, output, signals, usage};
+use crate::sys::file::{is_same_file, usual_permissions};
+use crate::sys::signals;
 
 pub fn is_stdout(path: &Path) -> bool {
     path == Path::new("-")
@@ -21,10 +23,6 @@ pub fn is_stream(path: &Path) -> bool {
     is_stdout(path)
         || is_descriptor(path)
         || ["/dev/stdout", "/dev/stderr"].iter().any(|ours| is_same_file(path, ours.as_ref()))
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    matches!((a.metadata(), b.metadata()), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
 }
 
 /// By whatever names, and whether or not it exists yet.
@@ -154,7 +152,7 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(
     let target = followed(path);
     let mut builder = tempfile::Builder::new();
     builder.prefix("ppamltracer-").suffix(".partial");
-    builder.permissions(Permissions::from_mode(0o666));
+    builder.permissions(usual_permissions());
     let mut file = builder.tempfile_in(folder_of(&target)).map_err(|cause| failure(cause.kind().into()))?;
     old.map(|old| file.as_file().set_permissions(old.permissions())).transpose().map_err(failure)?;
     let partial = file.path().to_owned();

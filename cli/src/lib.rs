@@ -8,14 +8,14 @@ mod cache;
 mod callgrind;
 mod compare;
 mod destination;
+mod error;
 mod output;
 mod progress;
 mod read;
 pub mod render;
 mod run;
-mod signals;
 mod supervise;
-mod witness;
+mod sys;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -24,13 +24,9 @@ use clap::{CommandFactory, Parser};
 use ppamltracer_analysis as analysis;
 
 use arguments::{Arguments, Command};
+use error::{FAILURE, Result};
 use render::format::counted;
-use signals::{Exit, Interrupted};
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-const FAILURE: u8 = 1;
-const REGRESSION: u8 = 3;
+use sys::signals::{self, Exit, Interrupted};
 
 /// Runs the command with these arguments, the first being its own name. Returns the exit code,
 /// unless Ctrl-C has ended a program that it ran: it then ends this process in the same way.
@@ -45,12 +41,6 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         error.downcast_ref().map_or(Exit::Code(FAILURE), |&Interrupted(signal)| Exit::after(Some(signal), FAILURE))
     });
     exit.take()
-}
-
-/// A mistake in the arguments that their parser cannot see.
-fn usage(message: &str) -> Box<dyn std::error::Error> {
-    let text = format!("{message}\n\nFor more information, try '--help'.\n");
-    clap::Error::raw(clap::error::ErrorKind::ValueValidation, text).into()
 }
 
 fn execute(command: Command) -> Result<Exit> {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 
-use crate::Result;
+use crate::error::Result;
 use crate::render::WIDTH;
 use crate::render::format::harmless;
 

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use ppamltracer_analysis::{self as analysis, Detail, Format, Summary, Trace, Warning};
 
 use crate::arguments::{Export, FORMATS, Part, SourceView, View};
+use crate::error::{Result, usage};
 use crate::render::format::harmless;
-use crate::{Result, destination, output, progress, render, usage};
+use crate::{destination, output, progress, render};
 
 /// About 5 MB of timeline.
 const REPORT_BLOCKS: usize = 150_000;

@@ -8,9 +8,10 @@ use ppamltracer_analysis as analysis;
 use ppamltracer_core::variable;
 
 use crate::arguments::Run;
-use crate::signals::Exit;
+use crate::error::{FAILURE, Result};
 use crate::supervise::Supervisor;
-use crate::{FAILURE, Result, destination, output, read};
+use crate::sys::signals::Exit;
+use crate::{destination, output, read};
 
 pub const NO_TRACE_REMEDY: &str = "open its tracer without a base (in C, with ppaml_tracer_init_from_env), \
                                    and check that the opening succeeds and that PPAMLTRACER_ENABLED is not 0";

@@ -20,31 +20,36 @@
 //! programs that open the same base all record into one trace. For work that interleaves or moves
 //! between threads there are [`Span`] and [`Task`].
 
-mod clock;
-mod error;
-mod job;
-mod named;
-mod options;
-mod phase;
-mod record;
+// Each imports only those before it, as `ci/layers.py` checks: base, sys, sync, time, files, settings, sink, calls,
+// process, thread, hooks, api.
+mod api;
+mod base;
+mod calls;
+mod files;
+mod hooks;
+mod process;
+mod settings;
+mod sink;
 #[doc(hidden)]
 pub mod store;
+mod sync;
 mod sys;
-mod tracer;
-mod value;
+mod thread;
+mod time;
 
-pub use clock::Interval;
+pub use api::{Counter, Phase, Scope, Span, Task, Tracer};
 #[doc(hidden)]
-pub use error::catch_panic;
-pub use error::{Error, ErrorKind, Result};
+pub use api::{Event, NamedValues};
 #[doc(hidden)]
-pub use named::NamedValues;
-pub use options::{Clock, Options, Resolution, variable};
-pub use phase::{Phase, Scope, Span, Task};
-pub use record::MAX_DEPTH;
-pub use store::definitions::MAX_NAME_LEN;
+pub use base::catch_panic;
+pub use base::{Error, ErrorKind, Handle, Key, MAX_DEPTH, MAX_TEXT_LEN, MAX_VALUES, Result, Value};
+pub use ppamltracer_format::definitions::MAX_NAME_LEN;
+#[doc(hidden)]
+pub use ppamltracer_format::path_of;
+#[doc(hidden)]
+pub use settings::Given;
+pub use settings::{Options, variable};
 pub use sys::monotonic_ns;
 #[doc(hidden)]
 pub use sys::uninterrupted;
-pub use tracer::{Handle, Tracer};
-pub use value::{Counter, Key, MAX_TEXT_LEN, MAX_VALUES, Value};
+pub use time::{Clock, Interval, Resolution};

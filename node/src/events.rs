@@ -10,7 +10,7 @@ use napi::{Env, JsError, check_status, sys};
 use napi_derive::napi;
 use ppamltracer_core::Phase;
 
-use crate::guard;
+use crate::error::guard;
 
 /// A phase as it stands in the array.
 pub fn words(phase: Phase) -> Vec<u32> {

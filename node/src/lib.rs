@@ -2,43 +2,26 @@
 
 #![allow(missing_docs)]
 
+mod error;
 mod events;
 
 use std::time::Duration;
 
 use napi::bindgen_prelude::{BigInt, Either3};
 use napi_derive::napi;
-use ppamltracer_core::{Counter, ErrorKind, Handle, Interval, NamedValues, Options, Phase, Span, catch_panic};
+use ppamltracer_core::{Counter, Event, Given, Handle, Interval, NamedValues, Options, Phase, Span};
+
+use error::{Result, guard};
 
 /// What two calls through Node-API add, roughly. It informs the overhead warning.
 const CALL_COST: Duration = Duration::from_nanos(30);
 
-/// The status of a `napi::Error` becomes the `code` of what is thrown.
-type Result<T> = napi::Result<T, &'static str>;
-/// Keys with their values. A `bigint` is an integer.
-type Pairs = Vec<(String, Either3<BigInt, f64, String>)>;
+/// Keys with their values. A `bigint` is an integer. `None` if `index.js` has refused them, and is about to throw.
+type Pairs = Option<Vec<(String, Either3<BigInt, f64, String>)>>;
 
-fn code_of(kind: ErrorKind) -> &'static str {
-    match kind {
-        ErrorKind::BaseUnset => "ERR_TRACER_BASE_UNSET",
-        ErrorKind::Setting => "ERR_TRACER_SETTING",
-        ErrorKind::Argument => "ERR_TRACER_ARGUMENT",
-        ErrorKind::Open => "ERR_TRACER_OPEN",
-        ErrorKind::Define => "ERR_TRACER_DEFINE",
-        ErrorKind::Record => "ERR_TRACER_RECORD",
-        ErrorKind::Close => "ERR_TRACER_CLOSE",
-        ErrorKind::Closed => "ERR_TRACER_CLOSED",
-    }
-}
-
-/// A panic that reached Node would abort it.
-#[inline(always)]
-fn guard<T>(body: impl FnOnce() -> ppamltracer_core::Result<T>) -> Result<T> {
-    catch_panic(body).map_err(|error| napi::Error::new(code_of(error.kind()), error))
-}
-
-fn named(tracer: Handle, pairs: Pairs) -> NamedValues {
-    let mut values = NamedValues::new(tracer);
+fn record(event: Event<'_>, pairs: Pairs) -> Result<[u64; 2]> {
+    let Some(pairs) = pairs else { return guard(|| event.lose_values()).map(|()| [0; 2]) };
+    let mut values = NamedValues::new(event.tracer());
     for (key, value) in pairs {
         match value {
             Either3::A(int) => values.int(key.as_bytes(), int.get_i64().0),
@@ -46,7 +29,7 @@ fn named(tracer: Handle, pairs: Pairs) -> NamedValues {
             Either3::C(text) => values.text(key.as_bytes(), text.as_bytes()),
         }
     }
-    values
+    guard(|| values.put_on(event))
 }
 
 #[napi(object)]
@@ -94,9 +77,9 @@ pub fn open(settings: Settings) -> Result<NativeTracer> {
     guard(|| {
         let Settings { base, resolution, enabled, side_dir, run_id } = settings;
         let resolution = resolution.map(|text| text.parse()).transpose()?;
-        let options = Options::given(base.map(Into::into), resolution, enabled, side_dir.map(Into::into), run_id)
-            .binding_cost(CALL_COST)
-            .raising();
+        let [base, side_dir] = [base, side_dir].map(|path| path.map(Into::into));
+        let options =
+            Options::from(Given { base, resolution, enabled, side_dir, run_id }).binding_cost(CALL_COST).raising();
         Ok(NativeTracer(options.open()?.into_handle()))
     })
 }
@@ -118,12 +101,12 @@ impl NativePhase {
 
     #[napi]
     pub fn start(&self, lane: u32, values: Pairs) -> Result<()> {
-        guard(|| named(self.0.tracer(), values).start(self.0, task_of(lane)))
+        record(self.0.starting(task_of(lane)), values).map(drop)
     }
 
     #[napi]
     pub fn stop(&self, lane: u32, values: Pairs) -> Result<()> {
-        guard(|| named(self.0.tracer(), values).stop(self.0, task_of(lane)))
+        record(self.0.stopping(task_of(lane)), values).map(drop)
     }
 
     /// Returns a ticket, unless the call has been stopped already.
@@ -140,14 +123,14 @@ impl NativePhase {
     #[napi]
     pub fn begin(&self, lane: Option<String>, values: Pairs) -> Result<NativeSpan> {
         let lane = lane.as_deref().map(str::as_bytes);
-        guard(|| Ok(NativeSpan(named(self.0.tracer(), values).begin(self.0, lane)?.into_bits())))
+        record(self.0.beginning(lane), values).map(NativeSpan)
     }
 
     #[napi]
     pub fn record(&self, lane: String, since_epoch: bool, start: BigInt, end: BigInt, values: Pairs) -> Result<()> {
         let interval =
             if since_epoch { Interval::epoch } else { Interval::monotonic }(start.get_u64().1, end.get_u64().1);
-        guard(|| named(self.0.tracer(), values).record(self.0, lane.as_bytes(), interval))
+        record(self.0.finished(lane.as_bytes(), interval), values).map(drop)
     }
 }
 
@@ -159,7 +142,7 @@ pub struct NativeSpan([u64; 2]);
 impl NativeSpan {
     #[napi]
     pub fn end(&self, values: Pairs) -> Result<()> {
-        guard(|| named(Handle::from_bits(self.0[0]), values).end(Span::from_bits(self.0)))
+        record(Span::ending(self.0), values).map(drop)
     }
 }
 

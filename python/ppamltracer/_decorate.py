@@ -6,6 +6,7 @@ import functools
 import inspect
 from collections.abc import AsyncGenerator, Generator
 from contextlib import AbstractContextManager
+from types import FunctionType
 from typing import Any, Callable, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -24,6 +25,8 @@ def decorate(running: Timer, function: F) -> F:
         wrap = _wrap_coroutine
     elif inspect.isgeneratorfunction(function):
         wrap = _wrap_generator
+    elif isinstance(function, FunctionType) and _takes_only_positions(function):
+        wrap = _wrap_plain_function
     else:
         wrap = _wrap_function
     return cast(F, functools.wraps(function)(wrap(running, function)))
@@ -35,6 +38,35 @@ def _wrap_function(running: Timer, function: Function) -> Function:
             return function(*args, **kwargs)
 
     return timed
+
+
+def _takes_only_positions(function: FunctionType) -> bool:
+    """Whether it has a fixed number of parameters, all of which may be given by position."""
+    code = function.__code__
+    has_more = code.co_kwonlyargcount or code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    return not has_more and all(name.isidentifier() for name in code.co_varnames[: code.co_argcount])
+
+
+def _wrap_plain_function(running: Timer, function: Function) -> Function:
+    """With the function's own parameters: packing and unpacking them would cost more than recording the call."""
+    code = function.__code__
+    timed = _wrapper_maker(code.co_varnames[: code.co_argcount], code.co_posonlyargcount)(running, function)
+    timed.__defaults__ = function.__defaults__
+    return timed
+
+
+@functools.cache
+def _wrapper_maker(names: tuple[str, ...], positional_only: int) -> Callable[[Timer, Function], Function]:
+    parameters = [*names[:positional_only], *["/"][:positional_only], *names[positional_only:]]
+    running, function = (name + "_" * max(map(len, names), default=0) for name in ["running", "function"])
+    source = f"""def make({running}, {function}):
+        def timed({", ".join(parameters)}):
+            with {running}:
+                return {function}({", ".join(names)})
+        return timed"""
+    namespace: dict[str, Any] = {"__name__": __name__}
+    exec(compile(source, "<ppamltracer>", "exec"), namespace)
+    return cast(Callable[[Timer, Function], Function], namespace["make"])
 
 
 def _wrap_coroutine(running: Timer, function: Function) -> Function:

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self
 
+    from ._link import Link
     from ._text import Text
-    from ._tracer import Link, Tracer
+    from ._tracer import Tracer
 
     F = TypeVar("F", bound=Callable[..., Any])
     T = TypeVar("T")
@@ -75,9 +76,10 @@ class Counter(_Named):
         self._bind(link.connection.counter(self._encoded_name))
         self._unbind_if_closed(link)
 
-    def sample(self, value: SupportsFloat) -> None:
-        """Records the counter's value now."""
-        self._sample(float(value))
+    if TYPE_CHECKING:
+
+        def sample(self, value: SupportsFloat) -> None:
+            """Records the counter's value now."""
 
 
 class Phase(_Named):
@@ -292,4 +294,4 @@ class Span:
             pass
 
 
-_native.add_event_methods(Phase, Running)
+_native.add_event_methods(Phase, Running, Counter)

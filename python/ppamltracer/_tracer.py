@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import _thread
 import builtins
 import os
 import sys
 
-from . import _native
+from . import _link, _native
 from ._errors import ClosedError, InvalidArgumentError, OTFWriterInitializationError, TracerError
+from ._link import Link
 from ._phase import Counter, Phase, restore
 from ._text import encode
 
@@ -22,17 +22,8 @@ if TYPE_CHECKING:
 
     F = TypeVar("F", bound=Callable[..., Any])
 
-_lock = _thread.RLock()
 # The tracers that this process, or a parent that forked it, has open.
 _open: list[Tracer] = []
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = _thread.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Tracer:
@@ -81,7 +72,7 @@ class Tracer:
         In a notebook or at the prompt, this first closes any earlier tracer on the same base, so
         that running the cell again starts a new trace.
         """
-        with _lock:
+        with _link.lock:
             if not self._is_connected():
                 if hasattr(builtins, "get_ipython") or hasattr(sys, "ps1"):
                     self._close_predecessors()
@@ -102,7 +93,7 @@ class Tracer:
 
     def _follow(self, was_closed: bool) -> bool:
         """In a worker whose parent has opened the tracer again, moves to the new trace. False if there is none."""
-        with _lock:
+        with _link.lock:
             old = self._link
             if old is None or self._ticket is not None or old.opener == os.getpid() or old.trace is None:
                 return False
@@ -124,7 +115,7 @@ class Tracer:
 
         Raises OTFWriterCloseError if any event was lost.
         """
-        with _lock:
+        with _link.lock:
             if self._is_connected():
                 self._closed_by = os.getpid()
             link, self._link, self._is_scoped = self._link, None, False
@@ -136,7 +127,7 @@ class Tracer:
         link.close()
 
     def __enter__(self) -> Self:
-        with _lock:
+        with _link.lock:
             if not self._is_connected():
                 self._connect()
                 self._is_scoped, self._with_blocks = True, 0
@@ -144,7 +135,7 @@ class Tracer:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with _lock:
+        with _link.lock:
             self._with_blocks -= 1
             is_last = self._is_scoped and self._with_blocks <= 0
         if is_last:
@@ -152,13 +143,14 @@ class Tracer:
             Tracer.close(self)
 
     def _current_link(self, what: str) -> Link:
-        with _lock:
+        with _link.lock:
             if self._link is not None:
                 return self._link
             if self._ticket is not None:
                 from ._workers import borrow
 
-                self._link = borrow(self, self._ticket)
+                own = (it._link for it in _open if it._link is not None and it._link.trace == self._ticket)
+                self._link = next(own, None) or borrow(self, self._ticket)
                 return self._link
             # A spawned worker imports the main module again, and so makes a tracer that nobody opens.
             process = sys.modules.get("multiprocessing.process")
@@ -226,22 +218,3 @@ class Tracer:
         elif link is not None:
             state["_ticket"] = link.trace
         return restore, (type(self),), state
-
-
-class Link:
-    """A native tracer, and the phases and counters that hold its handles."""
-
-    def __init__(self, connection: _native.Connection, is_inherited: bool) -> None:
-        import weakref
-
-        self.opener = None if is_inherited else os.getpid()
-        self.connection = connection
-        self.trace = connection.trace()
-        # By id, since a subclass need not be hashable.
-        self.users: weakref.WeakValueDictionary[int, Phase | Counter] = weakref.WeakValueDictionary()
-
-    def close(self) -> None:
-        with _lock:
-            for user in list(self.users.values()):
-                user._unbind()
-        self.connection.close()

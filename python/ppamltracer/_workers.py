@@ -12,10 +12,14 @@ import threading
 import time
 import warnings
 import weakref
+from typing import TYPE_CHECKING
 
-from . import _native, _tracer
+from . import _link, _native
 from ._errors import TracerError
-from ._tracer import Link, Tracer
+from ._link import Link
+
+if TYPE_CHECKING:
+    from ._tracer import Tracer
 
 # Longer than the gap between a pool's tasks, each of which unpickles its own copy.
 LINGER_SECONDS = 1.0
@@ -44,10 +48,7 @@ os.register_at_fork(after_in_child=_loans.clear)
 
 
 def borrow(copy: Tracer, ticket: tuple[str, int]) -> Link:
-    """The link for a copy. The caller holds the tracers' lock."""
-    for tracer in _tracer._open:
-        if tracer._link is not None and tracer._link.trace == ticket:
-            return tracer._link
+    """The link for a copy of a tracer that this process has not opened. The caller holds the tracers' lock."""
     loan = _loans.get(ticket)
     if loan is None:
         settings = {**copy._settings, "base": ticket[0], "enabled": ticket[0] != ""}
@@ -66,7 +67,7 @@ def _close_when_idle(ticket: tuple[str, int], loan: Loan) -> None:
         # Never while the process works, since that is what is being timed.
         if time.process_time() - busy_before < POLL_SECONDS / 5:
             loan.collect_garbage_if_due()
-        with _tracer._lock:
+        with _link.lock:
             if any(copy._link is loan.link for copy in loan.borrowers.values()):
                 loan.last_use = time.monotonic()
             elif time.monotonic() - loan.last_use >= LINGER_SECONDS:

@@ -1,23 +1,24 @@
 //! The native base of phases and counters.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use ppamltracer_core::{Counter, ErrorKind, Interval, Phase};
+use ppamltracer_core::{ErrorKind, Interval, Phase};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
-use crate::error::{OrRaise, is_of};
-use crate::tracer::OpenSpan;
-use crate::values::convert;
+use crate::error::{Side, is_of};
+use crate::keys::{Bits, Keys};
+use crate::span::OpenSpan;
+use crate::values::record;
 
 /// Holds a core handle, or zeros while it is not defined in an open tracer. Subclasses supply
 /// `_define`, which calls `_bind` or raises, and `_follow`.
 #[pyclass(frozen, subclass, module = "ppamltracer._native")]
 #[derive(Default)]
 pub struct Defined {
-    bits: [AtomicU64; 2],
+    bits: Bits,
+    pub keys: Keys,
     /// What `running()` returns. It refers back to us, and the collector breaks the cycle there.
     pub running: OnceLock<Py<PyAny>>,
 }
@@ -25,7 +26,7 @@ pub struct Defined {
 impl Defined {
     #[inline(always)]
     pub fn bits(&self) -> [u64; 2] {
-        [self.bits[0].load(Ordering::Acquire), self.bits[1].load(Ordering::Relaxed)]
+        self.bits.get()
     }
 
     /// The handle, after defining it if need be.
@@ -60,11 +61,7 @@ impl Defined {
     }
 
     fn _bind(&self, bits: (u64, u64)) {
-        // An unbinding keeps the id, so that a racing event never pairs a live tracer with a zero.
-        if bits.0 != 0 {
-            self.bits[1].store(bits.1, Ordering::Relaxed);
-        }
-        self.bits[0].store(bits.0, Ordering::Release);
+        self.bits.set(bits.into());
     }
 
     fn _set_running(&self, running: Py<PyAny>) {
@@ -73,8 +70,7 @@ impl Defined {
 
     fn _begin(slf: &Bound<'_, Self>, lane: Option<&[u8]>, values: &Bound<'_, PyDict>) -> PyResult<OpenSpan> {
         Self::with_bits(slf, |bits| {
-            let phase = Phase::from_bits(bits);
-            convert(phase.tracer(), values.iter())?.begin(phase, lane).map(OpenSpan::new).or_raise(slf.py())
+            record(slf.py(), Phase::from_bits(bits).beginning(lane), Side::Entry, values.iter()).map(OpenSpan::new)
         })
     }
 
@@ -88,13 +84,8 @@ impl Defined {
     ) -> PyResult<()> {
         let interval = if since_epoch { Interval::epoch } else { Interval::monotonic }(start_ns, end_ns);
         Self::with_bits(slf, |bits| {
-            let phase = Phase::from_bits(bits);
-            convert(phase.tracer(), values.iter())?.record(phase, lane, interval).or_raise(slf.py())
+            record(slf.py(), Phase::from_bits(bits).finished(lane, interval), Side::Entry, values.iter()).map(drop)
         })
-    }
-
-    fn _sample(slf: &Bound<'_, Self>, value: f64) -> PyResult<()> {
-        Self::with_bits(slf, |bits| Counter::from_bits(bits).sample(value).or_raise(slf.py()))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -3,8 +3,6 @@
 use ppamltracer_core::{Error, ErrorKind};
 use pyo3::prelude::*;
 
-use crate::defined::Defined;
-
 /// The exception of this name from `ppamltracer._errors`.
 pub fn named(py: Python<'_>, class: &str, message: impl ToString) -> PyErr {
     let exception =
@@ -31,7 +29,7 @@ pub fn is_of(py: Python<'_>, error: &PyErr, kind: ErrorKind) -> bool {
 }
 
 /// For leaving a `with` block, whose phase or tracer may have been closed meanwhile.
-pub fn unless_closed(phase: &Bound<'_, Defined>, error: PyErr) -> PyResult<()> {
+pub fn unless_closed(phase: &Bound<'_, PyAny>, error: PyErr) -> PyResult<()> {
     if is_of(phase.py(), &error, ErrorKind::Closed) {
         phase.call_method0("_stop_after_close").map(drop)
     } else {
@@ -39,22 +37,26 @@ pub fn unless_closed(phase: &Bound<'_, Defined>, error: PyErr) -> PyResult<()> {
     }
 }
 
+/// A failure to record has one exception for stops, and another for all other events.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Entry,
+    Exit,
+}
+
+impl Side {
+    pub fn exception(self, py: Python<'_>, error: Error) -> PyErr {
+        let is_exit = self == Self::Exit && error.kind() == ErrorKind::Record;
+        named(py, if is_exit { "OTFWriterExitError" } else { class_of(error.kind()) }, error)
+    }
+}
+
 pub trait OrRaise<T> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T>;
-
-    /// For a stop, whose failure to record has an exception of its own.
-    fn or_raise_on_exit(self, py: Python<'_>) -> PyResult<T>;
 }
 
 impl<T> OrRaise<T> for Result<T, Error> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T> {
-        self.map_err(|error| named(py, class_of(error.kind()), error))
-    }
-
-    fn or_raise_on_exit(self, py: Python<'_>) -> PyResult<T> {
-        match self {
-            Err(error) if error.kind() == ErrorKind::Record => Err(named(py, "OTFWriterExitError", error)),
-            other => other.or_raise(py),
-        }
+        self.map_err(|error| Side::Entry.exception(py, error))
     }
 }

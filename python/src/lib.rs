@@ -1,11 +1,15 @@
 //! `ppamltracer._native`: the private half of the Python package. The classes that users see are
 //! written in Python, on top of this.
 
+mod attach;
+mod call;
 mod defined;
 mod error;
 mod events;
+mod keys;
 mod reading;
 mod running;
+mod span;
 mod task;
 mod tracer;
 mod values;
@@ -19,17 +23,12 @@ mod _native {
     #[pymodule_export]
     use super::reading::{Snapshot, format_duration, run_command};
     #[pymodule_export]
+    use super::span::OpenSpan;
+    #[pymodule_export]
     use super::task::current_task;
     #[pymodule_export]
-    use super::tracer::{Connection, OpenSpan, base_for, trace_id};
+    use super::tracer::{Connection, base_for, trace_id};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
-}
-
-/// Tells PyO3 that this thread is attached, which it does not know in the methods of `events`.
-/// `Python::attach` would panic in a finaliser that runs during shutdown.
-fn with_pyo3<T>(_attached: pyo3::Python<'_>, body: impl for<'py> FnOnce(pyo3::Python<'py>) -> T) -> T {
-    // SAFETY: the token shows that the interpreter is running on this thread.
-    unsafe { pyo3::Python::attach_unchecked(body) }
 }

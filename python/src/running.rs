@@ -1,58 +1,53 @@
 //! What `phase.running(depth=3)` returns.
 
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
+use smallvec::SmallVec;
 
+use crate::call::Call;
 use crate::defined::Defined;
-use crate::error::unless_closed;
-use crate::events::event_with;
-use crate::values::Pairs;
 
+/// It keeps the arguments of `running`, for `__enter__` and `__exit__`, which `events` adds.
 #[pyclass(frozen, module = "ppamltracer._native")]
 pub struct RunningWith {
     phase: Py<Defined>,
-    values: Vec<(Py<PyAny>, Py<PyAny>)>,
+    keywords: Option<Py<PyTuple>>,
+    values: SmallVec<[Py<PyAny>; 3]>,
 }
 
 impl RunningWith {
-    pub fn new(phase: &Bound<'_, Defined>, values: Vec<(Bound<'_, PyAny>, Bound<'_, PyAny>)>) -> Self {
-        let values = values.into_iter().map(|(name, value)| (name.unbind(), value.unbind())).collect();
-        Self { phase: phase.clone().unbind(), values }
+    /// The call has no positional arguments.
+    #[inline(always)]
+    pub fn new(call: &Call) -> Self {
+        let keywords = call.keywords().map(|names| names.to_owned().unbind());
+        let values = call.arguments().map(|value| value.to_owned().unbind()).collect();
+        Self { phase: call.this().to_owned().unbind(), keywords, values }
     }
 
-    fn pairs<'py>(&self, py: Python<'py>) -> impl Pairs<'py> {
-        self.values.iter().map(move |(name, value)| (name.bind(py).clone(), value.bind(py).clone()))
+    /// # Safety
+    /// The thread is attached, and the result does not outlive this.
+    #[inline(always)]
+    pub unsafe fn call(&self) -> Call {
+        let keywords = self.keywords.as_ref().map_or(std::ptr::null_mut(), Py::as_ptr);
+        // SAFETY: a `Py` is laid out as a pointer, and each keyword has a value.
+        unsafe { Call::new(self.phase.as_ptr(), self.values.as_ptr().cast(), 0, keywords) }
     }
 }
 
 #[pymethods]
 impl RunningWith {
-    fn __enter__(&self, py: Python<'_>) -> PyResult<()> {
-        event_with::<true, _>(self.phase.bind(py), || self.pairs(py))
-    }
-
-    #[pyo3(signature = (_kind, _value, _traceback, /))]
-    fn __exit__(
-        &self,
-        _kind: &Bound<'_, PyAny>,
-        _value: &Bound<'_, PyAny>,
-        _traceback: &Bound<'_, PyAny>,
-    ) -> PyResult<()> {
-        let phase = self.phase.bind(_kind.py());
-        event_with::<false, _>(phase, std::iter::empty).or_else(|error| unless_closed(phase, error))
-    }
-
     fn __call__<'py>(slf: &Bound<'py, Self>, function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         slf.py().import("ppamltracer._decorate")?.call_method1("decorate", (slf, function))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyDict>,))> {
-        Ok((self.phase.bind(py).getattr("_running_through_methods")?, (self.pairs(py).into_py_dict(py)?,)))
+        let pairs = self.keywords.iter().flat_map(|names| names.bind(py)).zip(&self.values);
+        Ok((self.phase.bind(py).getattr("_running_through_methods")?, (pairs.into_py_dict(py)?,)))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.phase)?;
-        self.values.iter().try_for_each(|(_, value)| visit.call(value))
+        self.values.iter().try_for_each(|value| visit.call(value))
     }
 }

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyWeakrefReference};
 use pyo3::{ffi, intern};
 
-use crate::with_pyo3;
+use crate::attach::with_pyo3;
 
 /// `sys.modules`, and its size when it was last searched.
 static MODULES: OnceLock<Py<PyDict>> = OnceLock::new();

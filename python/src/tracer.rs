@@ -1,16 +1,13 @@
-//! An open tracer, and an open span. Opening, defining, flushing and closing let other threads run.
+//! An open tracer. Opening, defining, flushing and closing let other threads run.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use ppamltracer_core::store::{Ledger, Paths};
-use ppamltracer_core::{Handle, Options, Span};
+use ppamltracer_core::store::{DefinitionsFile, Paths};
+use ppamltracer_core::{Given, Handle, Options};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
 use crate::error::OrRaise;
-use crate::values::stop_with;
 
 /// What the interpreter adds to `with phase.running():`, roughly. It informs the overhead warning.
 const CALL_COST: Duration = Duration::from_nanos(100);
@@ -24,7 +21,7 @@ pub fn base_for(given: PathBuf) -> std::ffi::OsString {
 /// The id of the trace that is at this base now.
 #[pyfunction]
 pub fn trace_id(py: Python<'_>, base: PathBuf) -> Option<u64> {
-    py.detach(|| Some(Ledger::new(Paths::new(&base)).lock().ok()?.journal().trace.as_ref()?.id))
+    py.detach(|| Some(DefinitionsFile::new(Paths::new(&base)).lock().ok()?.journal().trace.as_ref()?.id))
 }
 
 #[pyclass(frozen, module = "ppamltracer._native")]
@@ -47,7 +44,7 @@ impl Connection {
         trace_id: Option<u64>,
     ) -> PyResult<Self> {
         let resolution = resolution.map(|text| text.parse()).transpose().or_raise(py)?;
-        let options = Options::given(base, resolution, enabled, side_dir, run_id)
+        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id })
             .binding_cost(CALL_COST)
             .raising()
             .workers_follow();
@@ -83,28 +80,5 @@ impl Connection {
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         py.detach(|| self.0.close()).or_raise(py)
-    }
-}
-
-/// Unlike the core's span, it does not end when dropped: the collector's timing is not the program's.
-#[pyclass(frozen, module = "ppamltracer._native")]
-pub struct OpenSpan {
-    bits: [u64; 2],
-    has_ended: AtomicBool,
-}
-
-impl OpenSpan {
-    pub fn new(span: Span) -> Self {
-        Self { bits: span.into_bits(), has_ended: AtomicBool::new(false) }
-    }
-}
-
-#[pymethods]
-impl OpenSpan {
-    fn end(&self, py: Python<'_>, values: &Bound<'_, PyDict>) -> PyResult<()> {
-        if self.has_ended.swap(true, Ordering::Relaxed) {
-            return Ok(());
-        }
-        stop_with(py, Handle::from_bits(self.bits[0]), values.iter(), |values| values.end(Span::from_bits(self.bits)))
     }
 }

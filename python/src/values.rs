@@ -1,18 +1,18 @@
 //! From keyword arguments to values on a call.
 
-use ppamltracer_core::{Handle, NamedValues};
+use ppamltracer_core::{Event, Handle, NamedValues};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyString};
 
-use crate::error::OrRaise;
+use crate::error::Side;
 
 pub trait Pairs<'py>: Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)> {}
 
 impl<'py, T: Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>> Pairs<'py> for T {}
 
 /// Numbers include NumPy's and JAX's scalars. An integer beyond 64 bits becomes a float.
-pub fn convert<'py>(tracer: Handle, pairs: impl Pairs<'py>) -> PyResult<NamedValues> {
+fn convert<'py>(tracer: Handle, pairs: impl Pairs<'py>) -> PyResult<NamedValues> {
     let mut values = NamedValues::new(tracer);
     for (name, value) in pairs {
         let key = name.cast::<PyString>()?.to_string_lossy();
@@ -36,15 +36,10 @@ pub fn convert<'py>(tracer: Handle, pairs: impl Pairs<'py>) -> PyResult<NamedVal
     Ok(values)
 }
 
-/// For a stop, which takes place even if its values are refused.
-pub fn stop_with<'py>(
-    py: Python<'py>,
-    tracer: Handle,
-    pairs: impl Pairs<'py>,
-    stop: impl FnOnce(NamedValues) -> ppamltracer_core::Result<()>,
-) -> PyResult<()> {
-    match convert(tracer, pairs) {
-        Ok(values) => stop(values).or_raise_on_exit(py),
-        Err(refusal) => stop(NamedValues::new(tracer)).or_raise_on_exit(py).and(Err(refusal)),
+/// Records an event with any values.
+pub fn record<'py>(py: Python<'py>, event: Event<'_>, side: Side, pairs: impl Pairs<'py>) -> PyResult<[u64; 2]> {
+    match convert(event.tracer(), pairs) {
+        Ok(values) => values.put_on(event).map_err(|error| side.exception(py, error)),
+        Err(refusal) => Err(event.lose_values().map_or_else(|error| side.exception(py, error), |()| refusal)),
     }
 }

@@ -376,3 +376,31 @@ SCENARIO(options_override_the_environment) {
     close_tracer();
     puts(ppaml_version());
 }
+
+static ppaml_phase_t generated[5000];
+
+/* Creates phases in a row, uses the last in the way that the argument chooses, and is killed. */
+SCENARIO(burst) {
+    char name[16];
+    open_tracer();
+    calls(&a, 1);
+    OK(ppaml_task_start(&a, 1) || ppaml_task_stop(&a, 1));
+    OK(ppaml_phase_record(&a, "past", PPAML_CLOCK_MONOTONIC, 1000, 2000, NULL, 0));
+    for (int i = 0; i < 10000; i++) {
+        ppaml_phase_t again = generated[i % 5000];
+        sprintf(name, "f%d", i % 5000);
+        OK(ppaml_phase_init_at(&tracer, &generated[i % 5000], name, i % 1000 ? "a.c" : name, i + 1));
+        EXPECT(i < 5000 || memcmp(&again, &generated[i % 5000], sizeof again) == 0);
+    }
+    ppaml_phase_t *last = &generated[4999];
+    if (arguments[0] == 0)
+        calls(last, 1);
+    else if (arguments[0] == 1)
+        OK(ppaml_task_start(last, 1) || ppaml_task_stop(last, 1));
+    else if (arguments[0] == 2)
+        OK(ppaml_phase_record(last, "past", PPAML_CLOCK_MONOTONIC, 3000, 4000, NULL, 0));
+    else if (fork() == 0)
+        calls(last, 1), exit(0);
+    wait(NULL);
+    raise(SIGKILL);
+}

@@ -35,15 +35,20 @@ def listing(*options):
         "one\r\n\tcafé\tx\r\n".encode(),
         "one\r\tcafé\tx".encode(),
         "one\n\tcafé\tx\n".encode("utf-8-sig"),
-        "one\n\tcafé\tx\n".encode("latin-1"),
         "one\r\n\tcafé\tx\r\n".encode("utf-16"),
     ],
-    ids=["plain", "CRLF", "CR", "BOM", "Latin-1", "UTF-16"],
+    ids=["plain", "CRLF", "CR", "BOM", "UTF-16"],
 )
 def test_sources_as_editors_save_them(data):
     write({"a.c": data})
     write_profile({("a.c", 1): 5, ("a.c", 2): 7})
     assert listing("--source", "a.c") == ([(5, "one"), (7, "    café    x")], "")
+
+
+def test_a_latin_1_source_keeps_its_lines():
+    write({"a.c": "caf\xe9\n\x85\xe0\nthree\n".encode("latin-1")})
+    write_profile({("a.c", 1): 5, ("a.c", 2): 6, ("a.c", 3): 7})
+    assert listing("--source", "a.c") == ([(5, "caf\ufffd"), (6, "\ufffd\ufffd"), (7, "three")], "")
 
 
 def test_a_file_is_matched_by_its_path_and_by_its_name_only_if_that_is_unambiguous():

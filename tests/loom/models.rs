@@ -2,11 +2,11 @@
 
 #![allow(dead_code)]
 
-#[path = "../../core/src/record/biased.rs"]
+#[path = "../../core/src/sync/biased.rs"]
 mod biased;
-#[path = "../../core/src/store/handover.rs"]
+#[path = "../../core/src/files/handover.rs"]
 mod handover;
-#[path = "../../core/src/record/spin.rs"]
+#[path = "../../core/src/sync/spin.rs"]
 mod spin;
 mod sys;
 
@@ -30,7 +30,9 @@ fn add_one(count: &UnsafeCell<u32>) {
 }
 
 fn add_under_the_gate(lock: &Biased<UnsafeCell<u32>>) {
-    add_one(&lock.lock(&mut { Patience::FULL }).unwrap());
+    let guard = lock.lock(&mut { Patience::FULL }).unwrap();
+    add_one(&guard);
+    guard.readmit();
 }
 
 fn assert_total(lock: &Biased<UnsafeCell<u32>>, total: u32) {
@@ -41,7 +43,10 @@ fn assert_total(lock: &Biased<UnsafeCell<u32>>, total: u32) {
 fn owner_and_visitor(may_drop_fence: bool) {
     sys::HAS_MEMBARRIER.set(may_drop_fence);
     let (lock, bias) = (Arc::new(Biased::new(UnsafeCell::new(0))), &*Box::leak(Box::<Bias>::default()));
-    lock.lock(&mut { Patience::FULL }).unwrap().adopt(bias, KEY, may_drop_fence);
+    let mut guard = lock.lock(&mut { Patience::FULL }).unwrap();
+    guard.adopt(bias, KEY, may_drop_fence);
+    let count = &raw const *guard;
+    guard.readmit();
     assert_eq!(bias.admits(KEY), may_drop_fence);
     let shared = lock.clone();
     let visitor = thread::spawn(move || add_under_the_gate(&shared));
@@ -50,7 +55,7 @@ fn owner_and_visitor(may_drop_fence: bool) {
         let is_admitted = bias.admits(KEY) || bias.admits_after_fence(KEY);
         if is_admitted {
             // SAFETY: the bias has admitted us.
-            add_one(unsafe { &*lock.as_ptr() });
+            add_one(unsafe { &*count });
         }
         bias.lower();
         if !is_admitted {

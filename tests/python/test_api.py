@@ -394,3 +394,50 @@ def test_a_start_that_raises_at_the_depth_limit_takes_no_later_stop():
         for _ in range(2**20):
             phase.stop()
     assert load("t")["a"].unfinished == 0
+
+
+def test_values_are_the_same_the_first_time_and_later_and_in_another_trace():
+    numbers = [3, -(2**63), 2**63, True, 0.5, math.inf, numpy.int8(4), "text"]
+    tracer = Tracer("t")
+    phase = tracer.create_phase("step")
+    block = phase.running(first=1, n=2)
+    for keys in [["n", "first"], ["first", "n"]]:
+        with tracer:
+            tracer.create_phase("other").start(**dict.fromkeys(keys, 0))
+            for number in numbers * 2:
+                with phase.running(n=number):
+                    phase.start(**{f"k{i}": i for i in range(8)})
+                    phase.stop(n=number)
+            with block, block:
+                pass
+        calls = [call.values for call in load("t").calls() if call.phase == "step"]
+        assert [values["n"] for values in calls] == [n for n in numbers * 2 for _ in "io"] + [2, 2]
+        assert [len(values) for values in calls] == [1, 9] * 16 + [2, 2]
+
+
+def test_a_counter_takes_what_float_takes():
+    with Tracer() as tracer:
+        counter = tracer.create_counter("c")
+        for value in [1, 2.0, True, "4", numpy.float32(5), 2**70]:
+            counter.sample(value)
+        counter.sample(value=-1)
+        for arguments, keywords in [((), {}), ((1, 2), {}), ((), {"other": 1}), ((None,), {})]:
+            with pytest.raises(TypeError):
+                counter.sample(*arguments, **keywords)
+    (row,) = summary()["counters"]
+    assert (row["samples"], row["max"], row["last"]) == (7, 2.0**70, -1)
+
+
+def test_a_decorated_function_takes_its_arguments_as_before():
+    def plain(running, function, /, timed, last=[]):  # noqa: B006
+        return running, function, timed, last
+
+    with Tracer() as tracer:
+        decorated = tracer.create_phase("step")(plain)
+        assert inspect.isfunction(decorated) and inspect.signature(decorated) == inspect.signature(plain)
+        assert decorated(1, 2, timed=3)[3] is plain.__defaults__[0] and decorated(1, 2, 3, last=4) == (1, 2, 3, 4)
+        for arguments, keywords in [((1,), {"function": 2, "timed": 3}), ((1, 2), {}), ((1, 2, 3, 4, 5), {})]:
+            with pytest.raises(TypeError, match="plain"):
+                decorated(*arguments, **keywords)
+        assert tracer.create_phase("step")(lambda: 7)() == 7
+    assert whole().calls == {"step": 3}

@@ -111,7 +111,7 @@ def test_the_recipe_keeps_the_default_sampler_and_its_draws(pymc):
 
 def test_the_recipe_needs_no_arguments(pymc):
     with Tracer() as tracer:
-        result = ppamltracer.pymc.sample(tracer, cores=1)
+        result = ppamltracer.pymc.sample(tracer, cores=1, progressbar=False)
     drawn = sum(call.values.get("iterations", 1) for call in load("t").calls() if call.phase == "drawing")
     assert drawn == result.posterior["mu"].size and "tuning" in whole().calls
 

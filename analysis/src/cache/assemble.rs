@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::thread;
 use std::time::SystemTime;
 
+use super::costs::Costs;
+use super::profile::{Function, Inlined, Line, Phase, Profile};
+use super::sizes;
 use super::sums::{Point, Sums, UNKNOWN};
-use super::{Costs, Function, Inlined, Line, Phase, Profile, sizes};
 
 type Points<'a> = Vec<(Point, &'a [i128])>;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Function, Profile};
+use super::profile::{Function, Profile};
 use crate::name::Name;
 use crate::source::common_ending;
 

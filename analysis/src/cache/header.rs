@@ -1,11 +1,11 @@
 //! The `key: value` lines of a profile, and the checks that they allow.
 
 use foldhash::HashMap;
-use ppamltracer_core::store::label::Label;
+use ppamltracer_format::label::Label;
 
-use super::parse::{Fault, counts, shown};
-use super::sizes;
+use super::accesses;
 use super::sums::Sums;
+use super::words::{Fault, counts, shown};
 use crate::name::Name;
 
 /// Valgrind writes up to about 20.
@@ -17,7 +17,7 @@ pub const MAX_POSITIONS: usize = 3;
 pub struct Header {
     /// For each column of counts, its event's index in the sums.
     pub columns: Vec<usize>,
-    /// The indexes of `sizes::EVENTS`.
+    /// The indexes of `accesses::EVENTS`.
     pub access_events: [Option<usize>; 6],
     pub positions: Positions,
     /// That of the current part.
@@ -110,7 +110,7 @@ impl Header {
             let (these, earlier) = (events.join(" "), sums.events.join(" "));
             return Err(format!("its events ({these}) differ from those before ({earlier}), so they cannot be added"));
         }
-        self.access_events = sizes::EVENTS.map(index_of);
+        self.access_events = accesses::EVENTS.map(index_of);
         Ok(())
     }
 

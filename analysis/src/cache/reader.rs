@@ -9,9 +9,11 @@ use std::time::SystemTime;
 use flate2::bufread::MultiGzDecoder;
 use ppamltracer_core::store::OnFile;
 
-use super::parse::{Fault, Parser};
+use super::assemble;
+use super::parse::Parser;
+use super::profile::{Phase, Profile};
 use super::sums::Sums;
-use super::{Phase, Profile, assemble};
+use super::words::Fault;
 use crate::error::{Error, Result};
 use crate::name::Name;
 use crate::otf::lines::{Lines, expansion_limit, invalid};

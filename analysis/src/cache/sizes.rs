@@ -2,49 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::SystemTime;
 
 use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, InstructionInfoOptions, OpAccess};
 use object::{Architecture, Object, ObjectSegment, ReadCache};
 
+use super::accesses::EVENTS;
+use super::costs::Costs;
+use super::profile::AccessSize;
 use super::sums::{Sums, UNKNOWN};
-use super::{AccessSize, Costs};
 
-/// Reads and writes in turn.
-pub const EVENTS: [&str; 6] = ["Dr", "Dw", "D1mr", "D1mw", "DLmr", "DLmw"];
 const MAX_INSTRUCTION_LEN: u64 = 15;
 const PAGE_LEN: u64 = 16 << 10;
 
 /// The sizes of what an instruction reads and writes.
 type Sizes = [Option<usize>; 2];
-
-/// The counts of [`EVENTS`] by object and address. Within a part of a profile, few addresses repeat.
-#[derive(Default)]
-pub struct Accesses {
-    rows: Vec<((u32, u64), [i64; 6])>,
-    /// The length from which repeated addresses are joined.
-    limit: usize,
-}
-
-impl Accesses {
-    /// Counts beyond 63 bits are left to the row of unknown size.
-    #[inline]
-    pub fn add(&mut self, object: u32, address: u64, counts: [i128; 6]) {
-        const LEAST_LIMIT: usize = 1 << 18;
-        self.rows.push(((object, address), counts.map(|count| count.try_into().unwrap_or(0))));
-        if self.rows.len() >= self.limit.max(LEAST_LIMIT) {
-            self.rows.sort_unstable_by_key(|row| row.0);
-            self.rows.dedup_by(|next, row| {
-                (next.0 == row.0)
-                    .then(|| row.1 = std::array::from_fn(|event| row.1[event].saturating_add(next.1[event])))
-                    .is_some()
-            });
-            self.limit = 2 * self.rows.len();
-        }
-    }
-}
 
 /// The rows, and warnings about those of unknown size.
 pub fn table(sums: &Sums, totals: &Costs, written: Option<SystemTime>) -> (Vec<AccessSize>, Vec<String>) {
@@ -146,9 +120,9 @@ impl Code {
         let offset = self.segments.iter().find_map(within)?;
         let start = offset / PAGE_LEN * PAGE_LEN;
         if self.page.as_ref().is_none_or(|page| page.0 != start) {
-            let mut bytes = vec![0; (PAGE_LEN + MAX_INSTRUCTION_LEN) as usize];
-            let len = self.file.read_at(&mut bytes, start).ok()?;
-            bytes.truncate(len);
+            let mut bytes = Vec::with_capacity((PAGE_LEN + MAX_INSTRUCTION_LEN) as usize);
+            self.file.seek(SeekFrom::Start(start)).ok()?;
+            (&self.file).take(PAGE_LEN + MAX_INSTRUCTION_LEN).read_to_end(&mut bytes).ok()?;
             self.page = Some((start, bytes));
         }
         self.page.as_ref()?.1.get((offset - start) as usize..)

@@ -4,8 +4,8 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 
+use super::accesses::Accesses;
 use super::costs::add;
-use super::sizes::Accesses;
 use crate::name::Name;
 
 pub const UNKNOWN: &str = "???";

@@ -1,72 +1,16 @@
-//! A part of a trace: a stretch of time, some phases, or both.
+//! An observer that passes on only a selection.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 
-use ppamltracer_core::store::definitions::Kind;
-use serde::Serialize;
+use ppamltracer_format::definitions::Kind;
 
-use super::{Datum, Entry, Exit, Observer, Piece};
-use crate::error::{Error, Result};
-use crate::name::{Name, choices};
+use super::observer::{Entry, Exit, Observer, Piece};
+use crate::datum::Datum;
+use crate::error::Result;
+use crate::name::Name;
+use crate::selection::Narrowing;
 use crate::table::{Tables, slot};
-use crate::trace::Trace;
-
-/// The part of a trace to read. Calls are cut at the ends of the stretch. A phase's figures do not
-/// depend on which other phases are chosen.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Selection {
-    /// Where the stretch starts, from the trace's first time.
-    pub from_ns: Option<u64>,
-    /// Where it ends, likewise.
-    pub to_ns: Option<u64>,
-    /// The phases to keep, or none for all.
-    pub phases: Vec<Name>,
-}
-
-#[derive(Debug)]
-pub struct Narrowing {
-    pub selection: Selection,
-    ticks: Range<u64>,
-}
-
-impl Narrowing {
-    pub fn clip(&self, (first, last): (u64, u64)) -> Option<(u64, u64)> {
-        (first < self.ticks.end && last >= self.ticks.start)
-            .then(|| (first.max(self.ticks.start), last.min(self.ticks.end)))
-    }
-}
-
-impl Trace {
-    /// Makes all that is read from now on cover only the selection.
-    pub fn narrow(&mut self, mut selection: Selection) -> Result<()> {
-        self.narrowing = None;
-        if selection != Selection::default() {
-            selection.phases = selection.phases.iter().map(|name| self.defined_phase(name)).collect::<Result<_>>()?;
-            let first = self.first_tick()?;
-            let tick_at = |ns: u64| {
-                let ticks = (u128::from(ns) * u128::from(self.ticks_per_second)).div_ceil(1_000_000_000);
-                first.saturating_add(ticks.try_into().unwrap_or(u64::MAX))
-            };
-            let from = selection.from_ns.map_or(0, tick_at);
-            let ticks = from..selection.to_ns.map_or(u64::MAX, tick_at).max(from);
-            self.narrowing = Some(Narrowing { selection, ticks });
-        }
-        Ok(())
-    }
-
-    /// `wanted` may also be spelled as tables show it.
-    fn defined_phase(&self, wanted: &Name) -> Result<Name> {
-        let definitions = self.streams.iter().filter_map(|stream| stream.local.as_ref()).chain([&self.definitions]);
-        let all = definitions.flat_map(|definitions| &definitions.named);
-        let phases: BTreeSet<&Name> = all.filter(|(id, _)| id.0 == Kind::Phase).map(|(_, phase)| &phase.name).collect();
-        let found = phases.get(wanted).or_else(|| phases.iter().find(|name| name.to_string() == wanted.to_string()));
-        found.map(|&name| name.clone()).ok_or_else(|| {
-            Error::about(self.base(), format!("no phase is named {}; it has {}", wanted.quoted(), choices(&phases)))
-        })
-    }
-}
 
 /// An open call.
 #[derive(Default)]

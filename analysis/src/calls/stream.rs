@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use ppamltracer_core::store::OnFile;
 
 use super::narrow::Narrowed;
+use super::observer::{Observer, Piece};
 use super::walker::Walker;
-use super::{Observer, Piece};
 use crate::error::Result;
+use crate::otf::chunk::Chunk;
 use crate::otf::events::Parser;
 use crate::otf::lines::{self, Lines};
 use crate::otf::relay;
-use crate::otf::tokens::Chunk;
 use crate::table::Tables;
 use crate::trace::{Stream, Trace, cores};
 
@@ -32,12 +32,28 @@ pub struct Walked<'a> {
     pub left_out: u64,
     /// The length of its whole lines.
     pub len: u64,
-    /// The file is missing, or ends too soon.
-    pub is_cut: bool,
-    /// It has all its records, and then NULs.
-    pub is_padded: bool,
+    pub end_fault: Option<EndFault>,
     pub lacks_last_newline: bool,
-    pub damage: Vec<String>,
+    /// What is wrong before its end, in words.
+    pub inner_faults: Vec<String>,
+}
+
+/// What is wrong with the end of a file, in words.
+pub enum EndFault {
+    /// The file is missing, or ends too soon.
+    Cut(String),
+    /// It has all its records, and then NULs.
+    Padded(String),
+    /// It ends in NULs, and is still to be completed from its side file.
+    Unsealed(String),
+}
+
+impl Walked<'_> {
+    /// All its faults.
+    pub fn damage(&self) -> impl Iterator<Item = String> {
+        let end = self.end_fault.iter().map(|(EndFault::Cut(it) | EndFault::Padded(it) | EndFault::Unsealed(it))| it);
+        end.chain(&self.inner_faults).cloned()
+    }
 }
 
 /// Reads one stream. Calls still open at its end are reported as unfinished.
@@ -153,18 +169,21 @@ impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
         let is_cut = stream.view.is_none() && !is_padded && (is_short || has_nuls || !end.rest.trim_ascii().is_empty());
 
         let path = path.display();
-        let mut damage = Vec::new();
-        if has_nuls {
-            damage.push(format!("{path} {}ends in NUL bytes", if is_cut { "is cut short, and " } else { "" }));
-        } else if is_cut {
-            damage.push(format!("{path} is {}", if source.is_missing { "missing" } else { "cut short" }));
-        }
+        let end_fault = match (is_cut, has_nuls) {
+            (true, true) => Some(EndFault::Cut(format!("{path} is cut short, and ends in NUL bytes"))),
+            (true, false) if source.is_missing => Some(EndFault::Cut(format!("{path} is missing"))),
+            (true, false) => Some(EndFault::Cut(format!("{path} is cut short"))),
+            (false, true) if is_padded => Some(EndFault::Padded(format!("{path} ends in NUL bytes"))),
+            (false, true) => Some(EndFault::Unsealed(format!("{path} ends in NUL bytes"))),
+            (false, false) => None,
+        };
+        let mut inner_faults = Vec::new();
         if parser.bad_lines > 0 {
             let (count, offset) = (parser.bad_lines, parser.first_bad_offset);
-            damage.push(format!("{path} has lines that are not events ({count}, the first at byte {offset})"));
+            inner_faults.push(format!("{path} has lines that are not events ({count}, the first at byte {offset})"));
         }
         if walker.backward_times > 0 {
-            damage.push(format!("{path} has times that run backwards ({})", walker.backward_times));
+            inner_faults.push(format!("{path} has times that run backwards ({})", walker.backward_times));
         }
         walker.finish(stream.end);
         walker.observer.pause()?;
@@ -175,10 +194,9 @@ impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
             left_out: 0,
             skipped: walker.skipped,
             len: end.whole_len,
-            is_cut,
-            is_padded,
+            end_fault,
             lacks_last_newline,
-            damage,
+            inner_faults,
         })
     }
 }

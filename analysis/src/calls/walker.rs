@@ -4,13 +4,14 @@ use std::{io, mem};
 
 use foldhash::HashMap;
 use ppamltracer_core::MAX_DEPTH;
-use ppamltracer_core::store::definitions::Kind;
-use ppamltracer_core::store::encode::Mark;
+use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::encode::Mark;
+use ppamltracer_format::tokens::{Token, What};
 
-use super::{Datum, Entry, Exit, Observer, Piece};
+use super::observer::{Entry, Exit, Observer, Piece};
+use crate::datum::Datum;
 use crate::otf::events::Events;
 use crate::otf::lines::invalid;
-use crate::otf::tokens::{Token, What};
 use crate::table::{Tables, slot};
 
 /// More values than this on one record are ignored.

@@ -3,10 +3,11 @@
 
 use std::fmt;
 
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 
-use super::{Output, quoted, title};
-use crate::calls::{Datum, Entry, Observer, Piece, Values, walk};
+use super::output::{Output, quoted, title};
+use crate::calls::{Entry, Observer, Piece, Values, walk};
+use crate::datum::Datum;
 use crate::error::Result;
 use crate::summary::Summary;
 use crate::table::{Tables, slot};

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
+use super::output::{Output, cannot_write};
 use super::rows::{Cell, Table};
-use super::{Output, cannot_write};
 use crate::error::Result;
 use crate::trace::Trace;
 

@@ -1,6 +1,6 @@
 //! Folded stacks: `outer;inner NANOSECONDS`, a line for each path with self time.
 
-use super::Output;
+use super::output::Output;
 use crate::error::Result;
 use crate::name::Name;
 use crate::summary::{Summary, TreeNode};

@@ -3,17 +3,18 @@
 mod chrome;
 mod csv;
 mod folded;
+mod output;
 mod parquet;
 mod rows;
 mod speedscope;
 
-use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::summary::{Detail, Summary, Warning};
 use crate::trace::Trace;
+use output::Output;
 
 /// What to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,41 +46,4 @@ pub fn export(trace: &Trace, format: Format, out: &mut (dyn Write + Send), name:
     }
     output.drain()?;
     Ok(summary.warnings)
-}
-
-struct Output<'a> {
-    out: &'a mut (dyn Write + Send),
-    name: &'a Path,
-    /// What has not been written yet. Adding to it cannot fail.
-    text: Vec<u8>,
-}
-
-impl Output<'_> {
-    fn put(&mut self, text: impl Display) {
-        let _ = write!(self.text, "{text}");
-    }
-
-    fn drain(&mut self) -> Result<()> {
-        self.out.write_all(&self.text).map_err(|cause| cannot_write(self.name, cause))?;
-        self.text.clear();
-        Ok(())
-    }
-
-    fn drain_if_full(&mut self) -> Result<()> {
-        if self.text.len() < 1 << 20 { Ok(()) } else { self.drain() }
-    }
-}
-
-fn cannot_write(name: &Path, cause: impl Display) -> Error {
-    Error::about(name, format!("cannot write the export: {cause}"))
-}
-
-/// As a JSON string.
-fn quoted(text: &impl ToString) -> String {
-    serde_json::Value::String(text.to_string()).to_string()
-}
-
-/// What a viewer calls the trace.
-fn title(trace: &Trace) -> String {
-    quoted(&trace.base().file_name().unwrap_or_default().display())
 }

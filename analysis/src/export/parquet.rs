@@ -11,8 +11,8 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type as Field;
 
+use super::output::{Output, cannot_write};
 use super::rows::{Cell, Column, Table, Type};
-use super::{Output, cannot_write};
 use crate::error::Result;
 use crate::name::Name;
 use crate::trace::Trace;

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 
-use crate::calls::{Datum, Entry, Observer, Piece, Values, walk_in_parallel};
+use crate::calls::{Entry, Observer, Piece, Values, walk_in_parallel};
+use crate::datum::Datum;
 use crate::error::{Error, Result};
 use crate::listing::Call;
 use crate::name::Name;

@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use ppamltracer_core::store::OnFile;
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 
-use super::{Output, quoted, title};
+use super::output::{Output, quoted, title};
 use crate::calls::{Entry, Observer, Piece, walk};
 use crate::error::Result;
 use crate::name::Name;
@@ -85,10 +84,11 @@ impl Held {
     }
 
     fn copy_out(&self, lane: &Lane, output: &mut Output<'_>) -> Result<()> {
-        for (file, range) in self.file.iter().cycle().zip(&lane.spilled) {
+        for (mut file, range) in self.file.iter().cycle().zip(&lane.spilled) {
             output.drain()?;
             output.text.resize((range.end - range.start) as usize, 0);
-            file.read_exact_at(&mut output.text, range.start).on("read a file in", &std::env::temp_dir())?;
+            let read = file.seek(SeekFrom::Start(range.start)).and_then(|_| file.read_exact(&mut output.text));
+            read.on("read a file in", &std::env::temp_dir())?;
         }
         output.text.extend_from_slice(&lane.text);
         output.drain_if_full()

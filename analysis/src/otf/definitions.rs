@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use ppamltracer_core::store::definitions::{Kind, exact_name};
-use ppamltracer_core::store::{Journal, Note, OnFile};
+use ppamltracer_core::store::{Journal, OnFile};
+use ppamltracer_format::definitions::{Kind, Line, Parser, is_whole};
 
 use super::lines::{self, Lines};
-use super::scanner::Scanner;
 use crate::error::Result;
 use crate::name::Name;
 use crate::progress::Progress;
@@ -38,7 +37,7 @@ pub struct Definitions {
     /// The number of the first line that makes no sense.
     pub first_bad_line: Option<u64>,
     lines: u64,
-    exact_name: Option<Vec<u8>>,
+    parser: Parser,
 }
 
 impl Definitions {
@@ -51,12 +50,8 @@ impl Definitions {
             Ok(())
         });
         let end = end.on("read", path)?;
-        // A number may have lost digits, but a closing quote shows that only the newline is missing.
         let rest = end.rest.trim_ascii();
-        let has_two = matches!(Scanner::new(rest).keyword(), b"DK" | b"DEFKEYVALUE" | b"DCNT" | b"DEFCOUNTER");
-        let strings = if has_two { 2 } else { 1 };
-        let is_whole = rest.ends_with(b"\"") && rest.iter().filter(|&&byte| byte == b'"').count() == 2 * strings;
-        definitions.lacks_last_newline = is_whole && definitions.parse(rest).is_some();
+        definitions.lacks_last_newline = is_whole(rest) && definitions.parse(rest).is_some();
         definitions.is_cut = !rest.is_empty() && !definitions.lacks_last_newline;
         definitions.len = end.whole_len;
         Ok(Some(definitions))
@@ -80,49 +75,14 @@ impl Definitions {
     }
 
     fn parse(&mut self, line: &[u8]) -> Option<()> {
-        let mut line = Scanner::new(line);
-        if line.is_done() || line.skip(b'#') {
-            return Some(());
-        }
-        let exact = self.exact_name.take();
-        let kind = match line.keyword() {
-            b"DF" | b"DEFFUNCTION" => Kind::Phase,
-            b"DP" | b"DEFPROCESS" => Kind::Lane,
-            b"DK" | b"DEFKEYVALUE" => Kind::Key,
-            b"DCNT" | b"DEFCOUNTER" => Kind::Counter,
-            b"DSF" | b"DEFSCLFILE" => Kind::File,
-            other => return self.parse_unnamed(other, line),
-        };
-        let id = line.id();
-        for (short, long) in [("G", "GROUP"), ("Y", "TYPE")] {
-            line.field(short, long).map(Scanner::id);
-        }
-        let name = match line.field("NM", "NAME") {
-            Some(field) => Name::new(exact_name(field.string()?, exact)),
-            None if kind == Kind::Lane => Name::new(format!("process {id}")),
-            None => return None,
-        };
-        let (short, long) = if kind == Kind::Counter { ("P", "PROPERTIES") } else { ("X", "SCL") };
-        let detail = line.field(short, long).map_or(0, Scanner::id);
-        self.named.insert((kind, id), Definition { name, detail });
-        Some(())
-    }
-
-    fn parse_unnamed(&mut self, keyword: &[u8], mut line: Scanner<'_>) -> Option<()> {
-        match keyword {
-            b"" => return None,
-            b"DTR" | b"DEFTIMERRESOLUTION" => self.ticks_per_second = Some(Some(line.number()).filter(|&hz| hz > 0)?),
-            b"DS" | b"DEFSCL" => {
-                let id = line.id();
-                self.locations.insert(id, (line.field("F", "FILE")?.id(), line.field("LN", "LINE")?.id()));
+        match self.parser.parse(line)? {
+            Line::Named { kind, id, name, detail } => {
+                self.named.insert((kind, id), Definition { name: Name::new(name), detail });
             }
-            b"DCMT" | b"DEFCOMMENT" => {
-                if let Some(note) = Note::parse(line.string()?) {
-                    self.exact_name = note.bytes("exact");
-                    self.journal.apply(&note)?;
-                }
-            }
-            _ => {}
+            Line::Location { id, file, line } => drop(self.locations.insert(id, (file, line))),
+            Line::Resolution(ticks_per_second) => self.ticks_per_second = Some(ticks_per_second),
+            Line::Note(note) => self.journal.apply(&note)?,
+            Line::Other => {}
         }
         Some(())
     }

@@ -2,9 +2,11 @@
 
 use std::io;
 
-use super::scanner::{Scanner, value_of};
-use super::tokens::{Chunk, Token, What};
-use crate::calls::Datum;
+use ppamltracer_format::decode::{self, Content, Line};
+use ppamltracer_format::tokens::{Token, What};
+
+use super::chunk::Chunk;
+use crate::datum::Datum;
 use crate::name::Name;
 
 /// Far more than any writer puts on one record. It bounds what a damaged file can make us hold.
@@ -66,79 +68,39 @@ impl Parser {
     }
 
     fn parse_line(&mut self, chunk: &Chunk, at: usize, events: &mut impl Events) -> io::Result<()> {
-        if self.parse_any(chunk.line_at(at), events)?.is_none() {
-            self.bad_lines += 1;
-            if self.bad_lines == 1 {
-                self.first_bad_offset = self.offset + at as u64;
+        match decode::line(chunk.line_at(at)) {
+            Some(Line::Blank) => {}
+            Some(Line::Time(tick)) => events.time(tick),
+            Some(Line::Lane(id)) => events.lane(id),
+            Some(Line::Value(key, content)) => self.datum(content).into_iter().for_each(|it| events.value(key, it)),
+            Some(Line::Enter(phase)) => events.enter(phase)?,
+            Some(Line::Leave(phase)) => events.leave(phase)?,
+            Some(Line::Sample { counter, bits }) => events.sample(counter, bits),
+            Some(Line::NoOp) => events.no_op(),
+            Some(Line::Other) => events.other(),
+            None => {
+                self.bad_lines += 1;
+                if self.bad_lines == 1 {
+                    self.first_bad_offset = self.offset + at as u64;
+                }
             }
         }
         Ok(())
     }
 
-    /// `None` for a line that makes no sense.
-    fn parse_any(&mut self, line: &[u8], events: &mut impl Events) -> io::Result<Option<()>> {
-        if memchr::memchr(0, line).is_some() {
-            return Ok(None);
-        }
-        let mut line = Scanner::new(line);
-        if line.is_done() || line.skip(b'#') {
-            return Ok(Some(()));
-        }
-        if line.skip(b'*') {
-            let id = line.id();
-            return Ok(line.is_done().then(|| events.lane(id)));
-        }
-        let phase = |line: &mut Scanner<'_>| {
-            let id = line.id();
-            line.field("X", "SCL").map(Scanner::id);
-            line.is_done().then_some(id)
-        };
-        Ok(match line.keyword() {
-            [] => {
-                let tick = line.number();
-                line.is_done().then(|| events.time(tick))
-            }
-            b"E" | b"ENTER" => phase(&mut line).map(|id| events.enter(id)).transpose()?,
-            b"L" | b"LEAVE" => phase(&mut line).map(|id| events.leave(id)).transpose()?,
-            b"K" | b"KEY" => self.parse_value(line, events),
-            b"CNT" | b"COUNTER" => {
-                let id = line.id();
-                line.field("V", "VALUE").map(|field| events.sample(id, field.number()))
-            }
-            b"N" | b"NOOP" => line.is_done().then(|| events.no_op()),
-            // The first letters of all OTF's other events. A garbled line must not pass for one.
-            [first, ..] => b"CFGMPRSTU".contains(first).then(|| events.other()),
-        })
-    }
-
-    fn parse_value(&mut self, mut line: Scanner<'_>, events: &mut impl Events) -> Option<()> {
-        let key = line.id();
-        let kind = line.field("Y", "TYPE")?.number();
-        let digits = line.field("V", "VALUE")?.digits();
-        let bits = value_of(digits);
-        let datum = match kind {
-            0 => Datum::Text(Name::new([bits as u8])),
-            1 => Datum::Int((bits as i8).into()),
-            3 => Datum::Int((bits as i16).into()),
-            5 => Datum::Int((bits as i32).into()),
-            7 => Datum::Int(bits as i64),
-            2 | 4 | 6 | 8 => i64::try_from(bits).map_or(Datum::Float(bits as f64), Datum::Int),
-            9 => Datum::Float(f32::from_bits(bits as u32).into()),
-            10 => Datum::Float(f64::from_bits(bits)),
-            11 => {
-                let to_come = line.field("L", "LEN")?.number();
+    /// `None` if it goes on in the next line.
+    fn datum(&mut self, content: Content<'_>) -> Option<Datum> {
+        Some(match content {
+            Content::Int(int) => Datum::Int(int),
+            Content::Float(float) => Datum::Float(float),
+            Content::Char(byte) => Datum::Text(Name::new([byte])),
+            Content::Bytes { digits, is_last } => {
                 let room = MAX_VALUE_BYTES - self.bytes.len();
-                self.bytes.extend(digits.chunks(2).take(room).map(|pair| value_of(pair) as u8));
-                if to_come > digits.len() as u64 / 2 {
-                    return Some(());
-                }
-                let text = Name::new(self.bytes.strip_suffix(b"\0").unwrap_or(&self.bytes));
+                self.bytes.extend(decode::bytes(digits).take(room));
+                let text = is_last.then(|| Name::new(self.bytes.strip_suffix(b"\0").unwrap_or(&self.bytes)))?;
                 self.bytes.clear();
                 Datum::Text(text)
             }
-            _ => return None,
-        };
-        events.value(key, datum);
-        Some(())
+        })
     }
 }

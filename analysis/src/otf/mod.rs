@@ -1,8 +1,7 @@
 //! The text of Open Trace Format 1, in both its spellings.
 
+pub mod chunk;
 pub mod definitions;
 pub mod events;
 pub mod lines;
 pub mod relay;
-mod scanner;
-pub mod tokens;

@@ -8,8 +8,8 @@ use std::{mem, thread};
 
 use ppamltracer_core::store::OnFile;
 
+use super::chunk::Chunk;
 use super::lines::Lines;
-use super::tokens::Chunk;
 use crate::error::Result;
 
 /// Passes the chunks of the file at `path` to `take`, in order.

@@ -79,10 +79,9 @@ impl Histogram {
         Self { edges, counts }
     }
 
-    #[inline]
-    pub fn add(&mut self, ticks: u64) {
+    pub fn add(&mut self, ticks: u64, calls: u64) {
         let bin = self.edges[1..self.counts.len()].partition_point(|&edge| edge <= ticks);
-        self.counts[bin] += 1;
+        self.counts[bin] += calls;
     }
 
     pub fn absorb(&mut self, other: &Self) {
@@ -95,4 +94,64 @@ pub fn keep_first<K: Ord, V>(map: &mut BTreeMap<K, V>, limit: usize) -> bool {
     let excess = map.len().saturating_sub(limit);
     (0..excess).for_each(|_| drop(map.pop_last()));
     excess > 0
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PhaseCharts {
+    pub histogram: Histogram,
+    pub series: Series,
+}
+
+/// Fills a phase's charts. Most calls are short, and in the same step as the last, so those are only counted at first.
+#[derive(Clone)]
+pub struct ChartFiller {
+    charts: PhaseCharts,
+    step: usize,
+    /// The calls of that step that are not in the charts yet, by duration.
+    waiting: Vec<u64>,
+}
+
+impl ChartFiller {
+    const SHORT: u64 = 1024;
+
+    pub fn new(charts: PhaseCharts) -> Self {
+        let longest = charts.histogram.edges.last().map_or(0, |&edge| edge.min(Self::SHORT));
+        Self { charts, step: 0, waiting: vec![0; longest as usize] }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, step: usize, ticks: u64) {
+        match self.waiting.get_mut(ticks as usize).filter(|_| step == self.step) {
+            Some(count) => *count += 1,
+            None => self.add_now(step, ticks),
+        }
+    }
+
+    #[inline(never)]
+    fn add_now(&mut self, step: usize, ticks: u64) {
+        if step > self.step {
+            self.settle();
+            self.step = step;
+        }
+        self.charts.histogram.add(ticks, 1);
+        self.charts.series.add(step, ticks as f64);
+    }
+
+    fn settle(&mut self) {
+        for (ticks, count) in self.waiting.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
+            let (count, value) = (std::mem::take(count), ticks as f64);
+            self.charts.histogram.add(ticks as u64, count);
+            slot(&mut self.charts.series.0, self.step).absorb(Step {
+                count,
+                sum: value * count as f64,
+                min: value,
+                max: value,
+            });
+        }
+    }
+
+    pub fn finish(mut self) -> PhaseCharts {
+        self.settle();
+        self.charts
+    }
 }

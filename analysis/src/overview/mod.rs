@@ -6,7 +6,7 @@ mod timeline;
 
 use std::collections::BTreeMap;
 
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 use serde::Serialize;
 
 use crate::calls::walk_in_parallel;
@@ -14,15 +14,9 @@ use crate::error::Result;
 use crate::name::Name;
 use crate::summary::Summary;
 use crate::trace::{Stream, Trace};
-use charts::{Histogram, STEPS, Series, keep_first};
-use part::{Part, Plan};
+use charts::{ChartFiller, PhaseCharts, STEPS, Series, keep_first};
+use part::{MAX_CHARTED_PHASES, MAX_COUNTER_LANES, MAX_COUNTERS, MAX_DEPTH, MAX_LANES, Part, Plan};
 use timeline::Row;
-
-const MAX_LANES: usize = 200;
-const MAX_DEPTH: usize = 40;
-const MAX_CHARTED_PHASES: usize = 100;
-const MAX_COUNTERS: usize = 20;
-const MAX_COUNTER_LANES: usize = 8;
 
 /// The data of the report's timeline and charts. Times are ticks, and phases are indexes into the
 /// summary's. Its shape is private to the report.
@@ -47,12 +41,6 @@ struct Lane {
     rows: Vec<Row>,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct PhaseCharts {
-    histogram: Histogram,
-    series: Series,
-}
-
 impl Overview {
     /// Reads the trace again, into about `max_blocks` blocks. `summary` is its own, with the lanes.
     pub fn of(trace: &Trace, summary: &Summary, max_blocks: usize) -> Result<Self> {
@@ -67,9 +55,11 @@ impl Overview {
             walk_in_parallel(trace, stream, &mut part).map(|walked| (part, walked.tables))
         };
         trace.for_each_stream(read, |stream, (part, tables)| {
-            for (sum, charts) in overview.phases.iter_mut().zip(&part.charts) {
-                charts.iter().for_each(|charts| sum.histogram.absorb(&charts.histogram));
-                charts.iter().for_each(|charts| sum.series.absorb(&charts.series));
+            for (sum, charts) in overview.phases.iter_mut().zip(part.charts) {
+                if let Some(charts) = charts.map(ChartFiller::finish) {
+                    sum.histogram.absorb(&charts.histogram);
+                    sum.series.absorb(&charts.series);
+                }
             }
             for (&(counter, lane), series) in &part.counters {
                 counters[counter].entry(tables.name(Kind::Lane, lane).clone()).or_default().absorb(series);

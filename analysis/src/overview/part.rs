@@ -3,20 +3,26 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 
-use super::charts::{Histogram, STEPS, Series};
-use super::timeline::{Block, Timeline};
-use super::{MAX_CHARTED_PHASES, MAX_COUNTER_LANES, MAX_COUNTERS, MAX_DEPTH, MAX_LANES, PhaseCharts};
+use super::charts::{ChartFiller, Histogram, PhaseCharts, STEPS, Series};
+use super::timeline::{Block, Note, Timeline};
 use crate::calls::{Entry, Exit, Observer, Piece, Values};
 use crate::name::Name;
 use crate::summary::Summary;
 use crate::table::{Tables, slot};
 use crate::trace::Trace;
 
+pub const MAX_LANES: usize = 200;
+pub const MAX_DEPTH: usize = 40;
+pub const MAX_CHARTED_PHASES: usize = 100;
+pub const MAX_COUNTERS: usize = 20;
+pub const MAX_COUNTER_LANES: usize = 8;
+
 /// Calls' values are kept in a trace with up to this fraction of the blocks, and cut to this length.
 const NOTED_FRACTION: usize = 4;
 const MAX_NOTE_BYTES: usize = 80;
+const STEP_BITS: u32 = 56;
 
 /// What the first pass has settled.
 pub struct Plan<'a> {
@@ -28,6 +34,8 @@ pub struct Plan<'a> {
     pub lanes: HashMap<&'a Name, usize>,
     pub counters: Vec<&'a Name>,
     has_notes: bool,
+    /// With [`STEP_BITS`] fractional bits.
+    steps_per_tick: u64,
 }
 
 impl<'a> Plan<'a> {
@@ -47,15 +55,15 @@ impl<'a> Plan<'a> {
             empty_charts: histograms.map(|histogram| PhaseCharts { histogram, series: Series::default() }).collect(),
             lanes: lanes.enumerate().map(|(rank, lane)| (&lane.name, rank)).collect(),
             counters: counters.into_iter().take(MAX_COUNTERS).map(|counter| &counter.name).collect(),
+            steps_per_tick: ((STEPS as u64) << STEP_BITS).div_ceil((summary.span.1 - summary.span.0).max(1)),
             has_notes: calls <= (max_blocks / NOTED_FRACTION) as u64,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn step_at(&self, tick: u64) -> usize {
-        let (from, to) = self.span;
-        let fraction = tick.saturating_sub(self.origin).saturating_sub(from) as f64 / (to - from).max(1) as f64;
-        ((fraction * STEPS as f64) as usize).min(STEPS - 1)
+        let ticks = tick.saturating_sub(self.origin.saturating_add(self.span.0));
+        (((u128::from(ticks) * u128::from(self.steps_per_tick)) >> STEP_BITS) as usize).min(STEPS - 1)
     }
 }
 
@@ -67,7 +75,7 @@ pub struct Part<'a> {
     depths: Vec<Option<Option<usize>>>,
     drawn_lanes: usize,
     pub timeline: Timeline,
-    pub charts: Vec<Option<PhaseCharts>>,
+    pub charts: Vec<Option<ChartFiller>>,
     pub counters: BTreeMap<(usize, usize), Series>,
     pub lacks_depth: bool,
     pub lacks_series: bool,
@@ -88,9 +96,18 @@ impl<'a> Part<'a> {
         }
     }
 
-    #[inline]
-    fn note(&self, note: &mut String, values: &Values, tables: &Tables<'_>) {
-        for (key, datum) in values.iter().filter(|_| self.plan.has_notes) {
+    #[inline(never)]
+    fn depth_of_new(&mut self, lane: usize, tables: &Tables<'_>) {
+        let is_busy = self.plan.lanes.contains_key(tables.name(Kind::Lane, lane));
+        self.drawn_lanes += usize::from(is_busy);
+        // Many lanes may share a name. One too many shows that some are left out.
+        *slot(&mut self.depths, lane) = Some((is_busy && self.drawn_lanes <= MAX_LANES + 1).then_some(0));
+    }
+
+    #[inline(never)]
+    fn note(note: &mut Note, values: &Values, tables: &Tables<'_>) {
+        let note = &mut **note.get_or_insert_default();
+        for (key, datum) in values {
             *note += &format!("{}{} = {datum}", if note.is_empty() { "" } else { ", " }, tables.name(Kind::Key, *key));
             if let Some((end, _)) = note.char_indices().find(|&(at, _)| at > MAX_NOTE_BYTES) {
                 note.replace_range(end.., "…");
@@ -100,23 +117,23 @@ impl<'a> Part<'a> {
 }
 
 impl Observer for Part<'_> {
-    /// The call's note.
-    type State = String;
+    type State = Note;
 
-    #[inline]
-    fn enter(&mut self, entry: &Entry<'_>, _: bool, note: &mut String, tables: &Tables<'_>) {
-        let depth = slot(&mut self.depths, entry.lane).get_or_insert_with(|| {
-            let is_busy = self.plan.lanes.contains_key(tables.name(Kind::Lane, entry.lane));
-            self.drawn_lanes += usize::from(is_busy);
-            // Many lanes may share a name. One too many shows that some are left out.
-            (is_busy && self.drawn_lanes <= MAX_LANES + 1).then_some(0)
-        });
-        *depth = depth.map(|depth| depth + 1);
-        self.note(note, entry.values, tables);
+    #[inline(always)]
+    fn enter(&mut self, entry: &Entry<'_>, _: bool, note: &mut Note, tables: &Tables<'_>) {
+        if !matches!(self.depths.get(entry.lane), Some(Some(_))) {
+            self.depth_of_new(entry.lane, tables);
+        }
+        if let Some(Some(depth)) = &mut self.depths[entry.lane] {
+            *depth += 1;
+        }
+        if !entry.values.is_empty() && self.plan.has_notes {
+            Self::note(note, entry.values, tables);
+        }
     }
 
-    #[inline]
-    fn leave(&mut self, piece: &Piece<'_>, note: &mut String, tables: &Tables<'_>) {
+    #[inline(always)]
+    fn leave(&mut self, piece: &Piece<'_>, note: &mut Note, tables: &Tables<'_>) {
         let plan = self.plan;
         let depth = self.depths[piece.lane].as_mut().and_then(Option::as_mut).map(|depth| {
             *depth -= 1;
@@ -125,20 +142,21 @@ impl Observer for Part<'_> {
         let look_up = || plan.phases.get(tables.name(Kind::Phase, piece.phase)).copied();
         let Some(phase) = *slot(&mut self.phases, piece.phase).get_or_insert_with(look_up) else { return };
         if let Some(charts) = self.charts.get_mut(phase).filter(|_| piece.exit != Exit::Continued) {
-            let charts = charts.get_or_insert_with(|| plan.empty_charts[phase].clone());
-            charts.histogram.add(piece.end - piece.call_start);
-            charts.series.add(plan.step_at(piece.call_start), (piece.end - piece.call_start) as f64);
+            let charts = charts.get_or_insert_with(|| ChartFiller::new(plan.empty_charts[phase].clone()));
+            charts.add(plan.step_at(piece.call_start), piece.end - piece.call_start);
         }
-        self.lacks_depth |= depth >= Some(MAX_DEPTH);
-        if let Some(depth) = depth.filter(|&depth| depth < MAX_DEPTH) {
-            self.note(note, piece.values, tables);
-            if piece.exit.is_unfinished() {
-                note.insert_str(0, if note.is_empty() { "unfinished" } else { "unfinished; " });
-            }
-            let (start, end) = (piece.start.saturating_sub(plan.origin), piece.end.saturating_sub(plan.origin));
-            let note = (!note.is_empty()).then(|| note.as_str().into());
-            self.timeline.add(piece.lane, depth, Block::new(start, end, phase, note));
+        let Some(depth) = depth.filter(|&depth| depth < MAX_DEPTH) else {
+            return self.lacks_depth |= depth.is_some();
+        };
+        if !piece.values.is_empty() && plan.has_notes {
+            Self::note(note, piece.values, tables);
         }
+        if piece.exit.is_unfinished() {
+            let note = note.get_or_insert_default();
+            note.insert_str(0, if note.is_empty() { "unfinished" } else { "unfinished; " });
+        }
+        let (start, end) = (piece.start.saturating_sub(plan.origin), piece.end.saturating_sub(plan.origin));
+        self.timeline.add(piece.lane, depth, Block::new(start, end, phase), note);
     }
 
     fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'_>) {

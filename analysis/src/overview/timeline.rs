@@ -5,6 +5,9 @@ use serde::{Serialize, Serializer};
 
 use crate::table::slot;
 
+/// A single call's values, in words. Most have none, and then it is one null pointer.
+pub type Note = Option<Box<String>>;
+
 /// One call, or several in a row. Times are ticks from the trace's start.
 #[derive(Clone, Debug)]
 pub struct Block {
@@ -18,22 +21,22 @@ pub struct Block {
     pub is_mixed: bool,
     /// By how much `phase` leads the others, as in the Boyer-Moore majority vote.
     lead: u64,
-    /// A single call's values, in words.
-    pub note: Option<Box<str>>,
+    pub note: Note,
 }
 
 impl Block {
-    pub fn new(start: u64, end: u64, phase: usize, note: Option<Box<str>>) -> Self {
-        Self { start, end, phase, calls: 1, busy: end - start, is_mixed: false, lead: end - start, note }
+    #[inline(always)]
+    pub fn new(start: u64, end: u64, phase: usize) -> Self {
+        Self { start, end, phase, calls: 1, busy: end - start, is_mixed: false, lead: end - start, note: None }
     }
 
     /// Takes in the next block if the two are shorter than `grain` together.
-    #[inline]
+    #[inline(always)]
     fn join(&mut self, next: &Self, grain: u64) -> bool {
         if next.end - self.start >= grain {
             return false;
         }
-        (self.end, self.note) = (next.end, None);
+        self.end = next.end;
         self.calls += next.calls;
         self.busy += next.busy;
         self.is_mixed |= next.is_mixed || next.phase != self.phase;
@@ -81,16 +84,22 @@ impl Timeline {
         Self { lanes: Vec::new(), grain: 0, blocks: 0, budget }
     }
 
-    #[inline]
-    pub fn add(&mut self, lane: usize, depth: usize, block: Block) {
+    #[inline(always)]
+    pub fn add(&mut self, lane: usize, depth: usize, block: Block, note: &Note) {
+        let last = self.lanes.get_mut(lane).and_then(|rows| rows.get_mut(depth)?.0.last_mut());
+        if !last.is_some_and(|last| last.join(&block, self.grain)) {
+            self.push(lane, depth, Block { note: note.clone(), ..block });
+        }
+    }
+
+    #[inline(never)]
+    fn push(&mut self, lane: usize, depth: usize, block: Block) {
         let row = &mut slot(slot(&mut self.lanes, lane), depth).0;
-        if !row.last_mut().is_some_and(|last| last.join(&block, self.grain)) {
-            // However long the grain, a row has a block, and room for it is not taken from the others.
-            self.blocks += usize::from(!row.is_empty());
-            row.push(block);
-            while self.blocks > self.budget && self.grain < u64::MAX {
-                self.coarsen();
-            }
+        // However long the grain, a row has a block, and room for it is not taken from the others.
+        self.blocks += usize::from(!row.is_empty());
+        row.push(block);
+        while self.blocks > self.budget && self.grain < u64::MAX {
+            self.coarsen();
         }
     }
 

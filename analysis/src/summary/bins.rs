@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Serialize, Serializer};
 
-use crate::calls::Datum;
+use crate::datum::Datum;
 use crate::name::Name;
 
 /// Up to this many different numbers, or texts, each get a class.

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 use serde::Serialize;
 
-use super::PhaseRow;
 use super::bins::{Bins, Census, Class, Number};
 use super::distribution::{Distribution, Durations};
-use crate::calls::{Datum, Entry, Exit, Observer, Piece, Values, walk};
+use super::rows::PhaseRow;
+use crate::calls::{Entry, Exit, Observer, Piece, Values, walk};
+use crate::datum::Datum;
 use crate::error::{Error, Result};
 use crate::name::{Name, choices};
 use crate::table::{Tables, slot};

@@ -5,6 +5,7 @@ mod bins;
 mod distribution;
 mod groups;
 mod lanes;
+mod rows;
 mod tally;
 mod tree;
 mod warnings;
@@ -15,12 +16,13 @@ pub use bins::Number;
 pub use distribution::Distribution;
 pub use groups::{Group, GroupedPhase, Groups};
 pub use lanes::{Imbalance, LanePhase, LaneRow, Slowest};
+pub use rows::{CounterRow, PhaseRow};
 pub use tree::TreeNode;
 pub use warnings::{Warning, WarningKind};
 
-use crate::calls::Selection;
 use crate::error::Result;
 use crate::name::Name;
+use crate::selection::Selection;
 use crate::trace::Trace;
 use tally::Tally;
 
@@ -86,49 +88,6 @@ pub struct Summary {
     /// The self time of the phases that the selection leaves out.
     #[serde(skip)]
     left_out_ns: u64,
-}
-
-/// One phase over all lanes.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct PhaseRow {
-    /// Its name.
-    pub name: Name,
-    /// Every start, recursive ones included.
-    pub calls: u64,
-    /// Calls that were never stopped.
-    pub unfinished: u64,
-    /// Time during which it was open on a lane, recursion counted once, summed over lanes.
-    pub total_ns: u64,
-    /// The same, less the time in nested calls.
-    pub self_ns: u64,
-    /// The duration of the call that started first.
-    pub first_ns: u64,
-    /// The durations of its calls.
-    #[serde(flatten)]
-    pub durations: Distribution,
-    /// The file in which it was created.
-    pub file: Option<Name>,
-    /// The line at which it was created.
-    pub line: Option<u32>,
-}
-
-/// One counter over all lanes. The mean, minimum and maximum leave out NaN.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct CounterRow {
-    /// Its name.
-    pub name: Name,
-    /// How many samples it has.
-    pub samples: u64,
-    /// The smallest.
-    pub min: f64,
-    /// Their mean.
-    pub mean: f64,
-    /// The largest.
-    pub max: f64,
-    /// The latest.
-    pub last: f64,
 }
 
 impl Summary {

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 
 use super::distribution::Durations;
+use super::rows::{CounterRow, PhaseRow};
 use super::tree::{StreamTree, Tree};
-use super::{CounterRow, PhaseRow};
 use crate::calls::{Entry, Exit, Observer, Piece, Walked, walk_in_parallel};
 use crate::error::Result;
 use crate::name::Name;
@@ -149,10 +149,12 @@ struct WithTree<'a>(&'a mut StreamTally, &'a mut StreamTree);
 impl Observer for WithTree<'_> {
     type State = ();
 
+    #[inline(always)]
     fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, (): &mut (), _: &Tables<'_>) {
         self.1.enter(entry, is_resumed);
     }
 
+    #[inline(always)]
     fn leave(&mut self, piece: &Piece<'_>, (): &mut (), tables: &Tables<'_>) {
         self.0.leave(piece, &mut (), tables);
         self.1.leave(piece);
@@ -233,7 +235,7 @@ impl Tally {
             self.damage
                 .insert(format!("{} lacks some of the names that the events use", trace.paths.definitions().display()));
         }
-        self.damage.extend(walked.damage);
+        self.damage.extend(walked.damage());
     }
 
     pub fn phase_rows(&self, trace: &Trace) -> Vec<PhaseRow> {

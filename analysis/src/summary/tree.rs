@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use foldhash::HashMap;
-use ppamltracer_core::store::definitions::Kind;
+use ppamltracer_format::definitions::Kind;
 use serde::Serialize;
 
 use crate::calls::{Entry, Piece};
@@ -69,14 +69,29 @@ pub struct StreamTree {
     tree: Nodes<usize>,
     /// The node of each open piece, by lane, and whether the piece has the node to itself.
     paths: Vec<Vec<(usize, bool)>>,
+    /// The parent and the node of each phase's last call. Most phases keep their caller.
+    last_nodes: Vec<Option<(usize, usize)>>,
 }
 
 impl StreamTree {
     pub fn new(max_levels: usize) -> Self {
-        Self { max_levels, tree: Nodes::default(), paths: Vec::new() }
+        Self { max_levels, tree: Nodes::default(), paths: Vec::new(), last_nodes: Vec::new() }
     }
 
+    #[inline(always)]
     pub fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool) {
+        let path = slot(&mut self.paths, entry.lane);
+        match self.last_nodes.get(entry.phase) {
+            Some(&Some((parent, node))) if parent == path.last().map_or(0, |&(node, _)| node) => {
+                self.tree.nodes[node].calls += u64::from(!is_resumed);
+                path.push((node, true));
+            }
+            _ => self.enter_elsewhere(*entry, is_resumed),
+        }
+    }
+
+    #[inline(never)]
+    fn enter_elsewhere(&mut self, entry: Entry<'_>, is_resumed: bool) {
         let (path, tree) = (slot(&mut self.paths, entry.lane), &mut self.tree);
         let parent = path.last().map_or(0, |&(node, _)| node);
         let is_recursive = parent != 0 && tree.nodes[parent].phase == entry.phase;
@@ -89,8 +104,12 @@ impl StreamTree {
         let node = if is_recursive { parent } else { tree.child(parent, entry.phase) };
         tree.nodes[node].calls += u64::from(!is_resumed);
         path.push((node, !is_recursive));
+        if !is_recursive {
+            *slot(&mut self.last_nodes, entry.phase) = Some((parent, node));
+        }
     }
 
+    #[inline(always)]
     pub fn leave(&mut self, piece: &Piece<'_>) {
         if let Some((node, is_its_own)) = self.paths[piece.lane].pop() {
             let node = &mut self.tree.nodes[node];

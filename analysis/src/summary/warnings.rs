@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::PhaseRow;
+use super::rows::PhaseRow;
 use super::tally::Tally;
 use super::tree::MAX_NODES;
 use crate::name::Name;

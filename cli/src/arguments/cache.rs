@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use clap::Args;
 use ppamltracer_analysis::source::Finder;
 
-use super::percentage;
+use super::amounts::percentage;
 use crate::render::source::Sources;
 
 #[derive(Args)]

@@ -1,15 +1,16 @@
 //! The command line.
 
+mod amounts;
 mod cache;
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use ppamltracer_analysis::{Detail, Format, Name, Selection};
 
+use amounts::{nanoseconds, percentage};
 pub use cache::{Cache, Measuring, SourceView};
 
 /// Shows where a traced program's time went.
@@ -141,7 +142,7 @@ impl View {
         detail.tree = self.tree;
         match &self.by {
             Some(by) if by == "lane" => detail.lanes = true,
-            by => detail.key = by.as_ref().map(|key| Name::new(key.as_bytes())),
+            by => detail.key = by.as_ref().map(|key| Name::new(key.as_encoded_bytes())),
         }
         detail
     }
@@ -161,13 +162,13 @@ pub struct Part {
 }
 
 impl Part {
-    pub fn selection(&self) -> crate::Result<Selection> {
+    pub fn selection(&self) -> crate::error::Result<Selection> {
         if self.to.is_some_and(|to| to <= self.from.unwrap_or(0)) {
-            return Err(crate::usage("--to must be later than --from"));
+            return Err(crate::error::usage("--to must be later than --from"));
         }
         let mut selection = Selection::default();
         (selection.from_ns, selection.to_ns) = (self.from, self.to);
-        selection.phases = self.phase.iter().map(|name| Name::new(name.as_bytes())).collect();
+        selection.phases = self.phase.iter().map(|name| Name::new(name.as_encoded_bytes())).collect();
         Ok(selection)
     }
 }
@@ -242,20 +243,4 @@ fn formats() -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(FORMATS.map(|(name, ..)| name)).try_map(|given| {
         FORMATS.into_iter().find_map(|(name, _, format)| (name == given).then_some(format)).ok_or("no such format")
     })
-}
-
-fn amount(text: &str) -> Option<f64> {
-    text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
-}
-
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    amount(text.strip_suffix('%').unwrap_or(text)).ok_or("give a percentage, such as 5 or 2.5")
-}
-
-/// A number alone is seconds.
-fn nanoseconds(text: &str) -> Result<u64, &'static str> {
-    let units =
-        [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("min", 6e10), ("h", 3.6e12), ("", 1e9)];
-    let ns = units.into_iter().find_map(|(unit, size)| Some(amount(text.strip_suffix(unit)?)? * size));
-    ns.map(|ns| ns.round() as u64).ok_or("give a time such as 1.5s, in ns, us, ms, s, min or h")
 }

@@ -8,8 +8,7 @@ use serde_json::json;
 
 use super::format::{count, counted, duration, harmless, name};
 use super::page::{asset, displayable, page};
-use super::paragraph;
-use super::table::{self, Row, STRONG};
+use super::table::{self, Row, STRONG, paragraph};
 
 const HEADINGS: [&str; 7] = ["phase", "before", "after", "ratio", "95% interval", "calls", "verdict"];
 

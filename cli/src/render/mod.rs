@@ -13,11 +13,4 @@ mod table;
 
 pub use report::report;
 pub use summary::summary;
-
-/// Output fits this many columns.
-pub const WIDTH: usize = 100;
-
-/// Running text, faint and within the width.
-fn paragraph(text: &str) -> String {
-    format!("{faint}{}{faint:#}\n", textwrap::fill(text, WIDTH), faint = table::FAINT)
-}
+pub use table::WIDTH;

@@ -9,8 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::format::{harmless, shorten};
 use super::page::{asset, displayable, page};
-use super::table::{self, FAINT, STRONG};
-use super::{WIDTH, paragraph};
+use super::table::{self, FAINT, STRONG, WIDTH, paragraph};
 
 /// Its texts are harmless, but for the warnings.
 #[derive(Default, Serialize)]

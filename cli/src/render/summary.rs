@@ -6,9 +6,8 @@ use std::path::Path;
 use ppamltracer_analysis::{CounterRow, Distribution, Groups, Imbalance, LaneRow, Name, Slowest, Summary, TreeNode};
 use unicode_width::UnicodeWidthStr;
 
-use super::WIDTH;
 use super::format::{count, counted, duration, name, number, shorten};
-use super::table::{FAINT, Row, STRONG, Share, section};
+use super::table::{FAINT, Row, STRONG, Share, WIDTH, section};
 
 /// With more lanes than this, only the busiest are listed.
 const MAX_LANES: usize = 16;

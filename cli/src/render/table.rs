@@ -6,9 +6,10 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use super::WIDTH;
 use super::format::shorten;
 
+/// Output fits this many columns.
+pub const WIDTH: usize = 100;
 const GAP: usize = 2;
 const BAR_CELLS: usize = 12;
 /// The percentage, a space and the bar.
@@ -18,6 +19,11 @@ const MIN_NAME_WIDTH: usize = 12;
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 const BAR: Style = AnsiColor::Cyan.on_default();
+
+/// Running text, faint and within the width.
+pub fn paragraph(text: &str) -> String {
+    format!("{FAINT}{}{FAINT:#}\n", textwrap::fill(text, WIDTH))
+}
 
 /// A fraction of the whole. The bar is solid for `own`, and light for the rest of `total`.
 #[derive(Clone, Copy)]

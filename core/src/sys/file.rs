@@ -9,7 +9,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
-use super::Mapping;
+use super::guard::{SyscallGuard, lock};
+use super::mapping::Mapping;
+use super::os;
 
 /// The kernel's own "not supported", which Cray's DVS lets out.
 const ENOTSUPP: i32 = 524;
@@ -52,7 +54,7 @@ pub enum LockMode {
 
 impl HeldFile {
     pub fn open(options: &OpenOptions, path: &Path) -> io::Result<Self> {
-        let mut held = super::lock(&HELD);
+        let mut held = lock(&HELD);
         let mut file = options.open(path)?;
         // With stdout closed we would get its number, and the host's output with it. Clones start at 3.
         if file.as_raw_fd() <= libc::STDERR_FILENO {
@@ -75,8 +77,8 @@ impl HeldFile {
 
     /// Makes its lock last even if the host closes the descriptor, on filesystems where a mapping does that.
     pub fn pin(&mut self) {
-        let _no_fork = super::lock(&HELD);
-        self.pin = Mapping::pinning(self).ok().filter(super::os::keep_from_children);
+        let _no_fork = lock(&HELD);
+        self.pin = Mapping::pinning(self).ok().filter(|pin| os::keep_from_children(pin.start().as_ptr()));
     }
 
     /// `false` if someone else holds the lock; `ErrorKind::Unsupported` on filesystems without locks.
@@ -108,7 +110,7 @@ impl Deref for HeldFile {
 
 impl Drop for HeldFile {
     fn drop(&mut self) {
-        let _guest = super::Guest::enter();
+        let _syscalls = SyscallGuard::enter();
         self.pin = None;
         let is_ours = self.is_ours();
         if is_ours {
@@ -116,7 +118,7 @@ impl Drop for HeldFile {
             // SAFETY: the descriptor is open.
             unsafe { libc::flock(self.descriptor.number, libc::LOCK_UN) };
         }
-        let mut held = super::lock(&HELD);
+        let mut held = lock(&HELD);
         if let Some(index) = held.iter().position(|&other| other == self.descriptor) {
             held.swap_remove(index);
         }
@@ -135,13 +137,13 @@ pub struct HeldFiles(MutexGuard<'static, Vec<Descriptor>>);
 
 impl HeldFiles {
     pub fn freeze() -> Self {
-        Self(super::lock(&HELD))
+        Self(lock(&HELD))
     }
 
     /// # Safety
     /// No `HeldFile` that exists now may be used or dropped afterwards.
     pub unsafe fn close_all(mut self) {
-        let _guest = super::Guest::enter();
+        let _syscalls = SyscallGuard::enter();
         for descriptor in self.0.drain(..).filter(|descriptor| descriptor.is_ours()) {
             // SAFETY: the descriptor's owner is never used again, as the caller promises.
             unsafe { libc::close(descriptor.number) };
@@ -149,17 +151,10 @@ impl HeldFiles {
     }
 }
 
-/// Growing a file past `ulimit -f` would raise SIGXFSZ, which kills the host.
-pub fn check_size_limit(size: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: `limit` is valid for the write.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if limit.rlim_cur != libc::RLIM_INFINITY && u128::from(size) > u128::from(limit.rlim_cur) {
-        return Err(io::Error::from_raw_os_error(libc::EFBIG));
-    }
-    Ok(())
+pub fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(bytes, offset)
 }
 
-pub fn fill_with_zeros(file: &File, len: usize) -> io::Result<()> {
-    file.write_all_at(&vec![0; len], 0)
+pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
 }

@@ -3,7 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::ptr::{self, NonNull};
+
+use super::os;
 
 /// Zeroed, page-aligned memory: a shared view of a file, or anonymous.
 #[derive(Debug)]
@@ -20,8 +23,11 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// Grows an empty file to `len` and maps it. The file must never be truncated afterwards.
     pub fn of_file(file: &File, len: usize) -> io::Result<Self> {
-        super::check_size_limit(len as u64)?;
-        super::os::reserve_blocks(file, len)?;
+        check_size_limit(len as u64)?;
+        // With real blocks, a store through the mapping cannot fail on a full disk.
+        if !os::reserve_blocks(file, len) {
+            file.write_all_at(&vec![0; len], 0)?;
+        }
         Self::new(len, libc::MAP_SHARED, file.as_raw_fd())
     }
 
@@ -53,4 +59,15 @@ impl Drop for Mapping {
         // SAFETY: this is the range that `new` mapped, and its users keep `self` alive.
         unsafe { libc::munmap(self.start.as_ptr().cast(), self.len) };
     }
+}
+
+/// Growing a file past `ulimit -f` would raise SIGXFSZ, which kills the host.
+pub fn check_size_limit(size: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` is valid for the write.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if limit.rlim_cur != libc::RLIM_INFINITY && u128::from(size) > u128::from(limit.rlim_cur) {
+        return Err(io::Error::from_raw_os_error(libc::EFBIG));
+    }
+    Ok(())
 }

@@ -31,7 +31,7 @@ pub extern "C" fn uninterrupted<T>(body: impl FnOnce() -> T) -> T {
     extern "C" fn without_unwinding<T>(body: impl FnOnce() -> T) -> T {
         body()
     }
-    let is_outermost = hold_signals(super::stack_pointer());
+    let is_outermost = hold_signals(super::cpu::stack_pointer());
     let result = without_unwinding(body);
     if is_outermost {
         release_signals();
@@ -90,7 +90,7 @@ pub fn admit_unhandled_signals() {
 /// Whether this thread has surely jumped out of the function whose stack stood at `frame`. Otherwise we may have been
 /// called by a handler that will return there.
 pub fn has_left(frame: usize) -> bool {
-    let stack = STACK.get();
+    let (stack, _syscalls) = (STACK.get(), super::guard::SyscallGuard::enter());
     stack + MIN_SIGNAL_FRAME > frame
         && !is_on_signal_stack()
         && super::os::thread_stack().is_some_and(|own| own.contains(&stack) && own.contains(&frame))

@@ -3,13 +3,13 @@
 
 mod boundary;
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use jni::EnvUnowned;
 use jni::objects::{JByteArray, JClass};
-use ppamltracer_core::{Counter, Handle, Interval, NamedValues, Options, Phase, Resolution, Result, Span};
+use ppamltracer_core::{
+    Counter, Given, Handle, Interval, NamedValues, Options, Phase, Resolution, Result, Span, path_of,
+};
 
 use boundary::{Side, guard, with_bytes};
 
@@ -52,12 +52,12 @@ fn decode(tracer: i64, encoded: Option<Vec<u8>>) -> NamedValues {
 }
 
 fn open(resolution: i32, enabled: i32, [base, side_dir, run_id]: [Option<Vec<u8>>; 3]) -> Result<i64> {
-    let [base, side_dir] = [base, side_dir].map(|path| path.map(|bytes| OsString::from_vec(bytes).into()));
+    let [base, side_dir] = [base, side_dir].map(|path| path.map(|bytes| path_of(&bytes).to_owned()));
     let run_id = run_id.map(|id| String::from_utf8_lossy(&id).into_owned());
     let resolution = [Resolution::Microseconds, Resolution::Nanoseconds].get(resolution as usize).copied();
-    let options = Options::given(base, resolution, (enabled >= 0).then_some(enabled > 0), side_dir, run_id)
-        .binding_cost(CALL_COST)
-        .raising();
+    let enabled = (enabled >= 0).then_some(enabled > 0);
+    let options =
+        Options::from(Given { base, resolution, enabled, side_dir, run_id }).binding_cost(CALL_COST).raising();
     Ok(options.open()?.into_handle().to_bits() as i64)
 }
 

@@ -12,6 +12,8 @@ use crate::render::source::{Margin, Mark};
 /// A file or a line is hot from this share of any column.
 const HOT_FILE: f64 = 0.01;
 const HOT_LINE: f64 = 0.005;
+/// A line is listed under a phase from this share of it.
+pub const PHASE_LINE: f64 = 0.05;
 const MAX_NAME_WIDTH: usize = 60;
 
 pub struct CostMargin<'a> {
@@ -86,7 +88,7 @@ impl Margin for CostMargin<'_> {
         }
         for phase in &profile.phases {
             let lines = by_line(&phase.lines, paths).into_iter();
-            for (line, costs) in lines.filter(|(_, costs)| columns.reaches(costs, &phase.costs, super::PHASE_LINE)) {
+            for (line, costs) in lines.filter(|(_, costs)| columns.reaches(costs, &phase.costs, PHASE_LINE)) {
                 let mark = marks.entry(line).or_default();
                 mark.below.push(remark("└ in phase", &phase.name, &costs));
                 mark.is_hot = true;

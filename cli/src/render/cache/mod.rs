@@ -14,10 +14,8 @@ use super::format::{count, counted, name};
 use super::sheet::{Block, Cell, Row, Sheet};
 use super::source::Sources;
 use columns::percentage;
-use margin::CostMargin;
+use margin::{CostMargin, PHASE_LINE};
 
-/// A phase's line is listed from this share of the phase, up to so many.
-const PHASE_LINE: f64 = 0.05;
 const MAX_PHASE_LINES: usize = 5;
 
 /// Puts functions, phases and phases' lines in the order of the report.

@@ -1,0 +1,76 @@
+//! What those who read calls are told.
+
+use crate::datum::Datum;
+use crate::error::Result;
+use crate::table::Tables;
+
+/// Values by the index of their key.
+pub type Values = [(usize, Datum)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Stopped,
+    /// An outer call stopped first, and this one goes on in another piece.
+    Continued,
+    /// Its writer ended it at close, or a recovery did.
+    Unfinished,
+    /// The stream ends without leaving it.
+    Abandoned,
+}
+
+impl Exit {
+    pub fn is_unfinished(self) -> bool {
+        matches!(self, Self::Unfinished | Self::Abandoned)
+    }
+}
+
+/// The start of a call, or of a later piece of it. Indexes refer to the stream's [`Tables`].
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub lane: usize,
+    pub phase: usize,
+    pub tick: u64,
+    /// How many calls are open around it.
+    pub depth: usize,
+    pub values: &'a Values,
+}
+
+/// The end of a piece. Most calls have only one.
+#[derive(Clone, Copy)]
+pub struct Piece<'a> {
+    pub lane: usize,
+    pub phase: usize,
+    /// The number of this pair of lane and phase.
+    pub cell: usize,
+    pub start: u64,
+    pub end: u64,
+    /// When the call's first piece started.
+    pub call_start: u64,
+    /// Time outside nested calls, in this piece and in the call so far.
+    pub own: u64,
+    pub call_own: u64,
+    /// Calls within this piece, at any depth.
+    pub nested: u64,
+    /// No call of the same phase encloses it.
+    pub is_outermost: bool,
+    pub exit: Exit,
+    pub values: &'a Values,
+}
+
+/// Is told of a stream's calls, well nested on each lane and in time order.
+pub trait Observer {
+    /// What it keeps for each open call.
+    type State: Default + Send;
+
+    /// The stream's first lane and time.
+    fn begin(&mut self, _lane: usize, _tick: u64, _tables: &Tables<'_>) {}
+    /// `is_resumed` for a later piece, whose `state` is as the last piece left it.
+    fn enter(&mut self, _entry: &Entry<'_>, _is_resumed: bool, _state: &mut Self::State, _tables: &Tables<'_>) {}
+    fn leave(&mut self, piece: &Piece<'_>, state: &mut Self::State, tables: &Tables<'_>);
+    fn sample(&mut self, _lane: usize, _counter: usize, _tick: u64, _value: f64, _tables: &Tables<'_>) {}
+    fn unmatched(&mut self, _lane: usize, _phase: Option<usize>, _tick: u64, _tables: &Tables<'_>) {}
+    /// Comes after each chunk of the file, and at its end: the place to write output, and to fail.
+    fn pause(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

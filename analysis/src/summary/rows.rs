@@ -1,0 +1,49 @@
+//! The rows of the two main tables.
+
+use serde::Serialize;
+
+use super::distribution::Distribution;
+use crate::name::Name;
+
+/// One phase over all lanes.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PhaseRow {
+    /// Its name.
+    pub name: Name,
+    /// Every start, recursive ones included.
+    pub calls: u64,
+    /// Calls that were never stopped.
+    pub unfinished: u64,
+    /// Time during which it was open on a lane, recursion counted once, summed over lanes.
+    pub total_ns: u64,
+    /// The same, less the time in nested calls.
+    pub self_ns: u64,
+    /// The duration of the call that started first.
+    pub first_ns: u64,
+    /// The durations of its calls.
+    #[serde(flatten)]
+    pub durations: Distribution,
+    /// The file in which it was created.
+    pub file: Option<Name>,
+    /// The line at which it was created.
+    pub line: Option<u32>,
+}
+
+/// One counter over all lanes. The mean, minimum and maximum leave out NaN.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CounterRow {
+    /// Its name.
+    pub name: Name,
+    /// How many samples it has.
+    pub samples: u64,
+    /// The smallest.
+    pub min: f64,
+    /// Their mean.
+    pub mean: f64,
+    /// The largest.
+    pub max: f64,
+    /// The latest.
+    pub last: f64,
+}

@@ -1,0 +1,111 @@
+//! Running a program as its parent: passing signals on to it, and adopting its orphans.
+
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+use signal_hook::consts::SIGCHLD;
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::SignalOnly;
+
+use super::signals;
+use super::witness::Witness;
+
+/// The longest wait for a signal. SIGCHLD does not come if we were started with it blocked.
+const TICK: Duration = Duration::from_millis(100);
+
+/// Holds the signals that would end this process, until it is dropped.
+pub struct Parent {
+    signals: SignalDelivery<UnixStream, SignalOnly>,
+    /// The last that has asked us to end.
+    pub interruption: Option<i32>,
+}
+
+/// How a program ended.
+pub struct Status {
+    pub pid: u32,
+    /// As a shell would give it.
+    pub code: u8,
+    pub signal: Option<i32>,
+}
+
+impl Parent {
+    pub fn new() -> io::Result<Self> {
+        // Orphans then become our children, so we can tell when the whole tree has ended.
+        #[cfg(target_os = "linux")]
+        let _ = process::set_child_subreaper(Some(process::getpid()));
+        let (bell, ringer) = UnixStream::pair()?;
+        bell.set_read_timeout(Some(TICK))?;
+        let wanted = signals::for_the_program().into_iter().chain([SIGCHLD]);
+        Ok(Self { signals: SignalDelivery::with_pipe(bell, ringer, SignalOnly, wanted)?, interruption: None })
+    }
+
+    pub fn run(&mut self, command: &mut Command) -> io::Result<Status> {
+        end_with_us(command);
+        let (witness, child) = (Witness::new(), command.spawn()?);
+        let status = self.wait_for(Pid::from_child(&child), witness)?;
+        let signal = status.terminating_signal();
+        let code = status.exit_status().or(signal.map(|signal| 128 + signal)).unwrap_or(1) as u8;
+        Ok(Status { pid: child.id(), code, signal })
+    }
+
+    /// Passes signals on to the child until it ends.
+    fn wait_for(&mut self, child: Pid, mut witness: Witness) -> io::Result<WaitStatus> {
+        loop {
+            while let Some((pid, status)) = process::wait(WaitOptions::NOHANG)? {
+                if pid == child {
+                    // One that the whole group was sent may have ended it before we saw ours.
+                    self.note_interruption();
+                    return Ok(status);
+                }
+            }
+            let _ = self.signals.get_read_mut().read(&mut [0]);
+            let received = Vec::from_iter(self.signals.pending().filter(|&signal| signal != SIGCHLD));
+            self.interruption = received.iter().copied().find(|it| signals::ENDING.contains(it)).or(self.interruption);
+            let (only_ours, is_in_our_group) =
+                (witness.only_ours(received.clone()), process::getpgid(Some(child)) == Ok(process::getpgrp()));
+            if is_in_our_group { only_ours } else { received }.into_iter().for_each(|signal| pass_on(signal, child));
+        }
+    }
+
+    /// The signal that has just asked us to end, if one has.
+    pub fn note_interruption(&mut self) -> Option<i32> {
+        let signal = self.signals.pending().filter(|signal| signals::ENDING.contains(signal)).last();
+        signal.inspect(|_| self.interruption = signal)
+    }
+
+    /// Collects the descendants that have ended, and says whether any are left.
+    pub fn has_descendants(&self) -> bool {
+        std::iter::repeat_with(|| process::wait(WaitOptions::NOHANG))
+            .find(|it| !matches!(it, Ok(Some(_))))
+            .is_some_and(|it| it.is_ok())
+    }
+}
+
+/// So that long work afterwards can be interrupted.
+impl Drop for Parent {
+    fn drop(&mut self) {
+        signals::restore();
+    }
+}
+
+#[allow(unsafe_code)]
+fn pass_on(signal: i32, child: Pid) {
+    // SAFETY: it is a signal that we have caught, so not zero, and none that the C library keeps for itself.
+    let _ = process::kill_process(child, unsafe { Signal::from_raw_unchecked(signal) });
+}
+
+/// SIGKILL cannot be passed on, but the kernel can be asked to.
+#[allow(unsafe_code)]
+fn end_with_us(command: &mut Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call, and touches no memory.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
+            Ok(())
+        })
+    };
+}

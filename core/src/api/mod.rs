@@ -1,0 +1,12 @@
+//! What programs call. Every event passes through `event.rs`.
+
+mod event;
+mod named;
+mod names;
+mod phase;
+mod tracer;
+
+pub use event::Event;
+pub use named::NamedValues;
+pub use phase::{Counter, Phase, Scope, Span, Task};
+pub use tracer::Tracer;

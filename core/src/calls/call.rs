@@ -1,0 +1,113 @@
+//! Open calls, and finding the latest of a phase among many.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::base::Id;
+
+/// Flags in the bits that an id leaves clear. A call with one is no longer equal to its phase, so the quick path does
+/// not stop it.
+const INDEXED: u64 = 1;
+const RESERVED: u64 = 2;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    phase: Id,
+    /// The tick, or for a reserved call its ticket.
+    start: u64,
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn new(phase: Id, start: u64) -> Self {
+        Self { phase, start }
+    }
+
+    /// Whether it is of this phase, and can simply be popped.
+    #[inline(always)]
+    pub fn is_plain(&self, phase: Id) -> bool {
+        self.phase == phase
+    }
+
+    #[inline(always)]
+    pub fn phase(&self) -> Id {
+        Id(self.phase.0 & !(INDEXED | RESERVED))
+    }
+
+    /// Whether a stop of this phase may end it.
+    pub fn answers_to(&self, phase: Id) -> bool {
+        self.phase.0 & !INDEXED == phase.0
+    }
+
+    pub fn is_indexed(&self) -> bool {
+        self.phase.0 & INDEXED != 0
+    }
+
+    pub fn has_ticket(&self, ticket: u64) -> bool {
+        self.is_reserved() && self.start == ticket
+    }
+
+    fn is_reserved(&self) -> bool {
+        self.phase.0 & RESERVED != 0
+    }
+
+    pub fn unindexed(self) -> Self {
+        Self { phase: Id(self.phase.0 & !INDEXED), ..self }
+    }
+}
+
+/// The calls of a stream that have been open during a search. Each is entered once, so a program that keeps stopping
+/// what it has not started does not pay each time for all that it has left open.
+#[derive(Default)]
+pub struct Index {
+    /// The depth and start of each call, by phase and lane.
+    calls: HashMap<(Id, usize), Vec<(usize, u64)>>,
+    /// The phase, start and lane of the last of each of those.
+    latest: BTreeSet<(u64, u64, usize)>,
+}
+
+impl Index {
+    /// Enters those of a lane's calls that are new. They are always the innermost.
+    pub fn add(&mut self, lane: usize, calls: &mut [Call]) {
+        let known = calls.iter().rposition(Call::is_indexed).map_or(0, |depth| depth + 1);
+        for (depth, call) in calls.iter_mut().enumerate().skip(known) {
+            if !call.is_reserved() {
+                self.change(call.phase(), lane, |calls| calls.push((depth, call.start)));
+            }
+            call.phase.0 |= INDEXED;
+        }
+    }
+
+    /// The call must be its lane's latest of its phase.
+    pub fn remove(&mut self, lane: usize, call: &Call) {
+        if call.is_indexed() && !call.is_reserved() {
+            self.change(call.phase(), lane, |calls| _ = calls.pop());
+        }
+    }
+
+    /// Makes a call answer only to a ticket. It must be its lane's latest of its phase.
+    pub fn reserve(&mut self, lane: usize, call: &mut Call, ticket: u64) {
+        self.remove(lane, call);
+        *call = Call { phase: Id(call.phase.0 | RESERVED), start: ticket };
+    }
+
+    fn change(&mut self, phase: Id, lane: usize, change: impl FnOnce(&mut Vec<(usize, u64)>)) {
+        let calls = self.calls.entry((phase, lane)).or_default();
+        calls.last().map(|&(_, start)| self.latest.remove(&(phase.0, start, lane)));
+        change(calls);
+        match calls.last() {
+            Some(&(_, start)) => drop(self.latest.insert((phase.0, start, lane))),
+            None => drop(self.calls.remove(&(phase, lane))),
+        }
+    }
+
+    /// The depth and start of a lane's latest call of a phase.
+    pub fn latest_on(&self, lane: usize, phase: Id) -> Option<(usize, u64)> {
+        self.calls.get(&(phase, lane))?.last().copied()
+    }
+
+    /// The start and lane of the latest call of a phase.
+    pub fn latest(&self, phase: Id) -> Option<(u64, usize)> {
+        let &(_, start, lane) = self.latest.range((phase.0, 0, 0)..=(phase.0, u64::MAX, usize::MAX)).next_back()?;
+        Some((start, lane))
+    }
+}

@@ -1,0 +1,296 @@
+//! The lanes that share one sink. Whatever the events, it gets records that are well nested and in time order.
+
+use std::collections::VecDeque;
+
+use super::event::SpanId;
+use super::lanes::{Caller, Holder, Lanes};
+use super::stack::CallStack;
+use crate::base::{Error, ErrorKind, Id, MAX_DEPTH, Result, Values};
+use crate::sink::{Moment, Record, Sink};
+
+const MAX_LANELESS_STARTS: usize = 1024;
+
+/// A method that takes `define` calls it if it needs another lane.
+pub struct Stream<S> {
+    pub sink: S,
+    pub lanes: Lanes,
+    /// The lane of the thread that owns the stream.
+    home: Option<usize>,
+    /// How many threads have owned it before.
+    past_owners: u64,
+    /// The latest starts that were lost for want of a lane. Their stops may or may not come.
+    laneless_starts: VecDeque<(Caller, Id)>,
+    /// The callers stop a call even if its start has failed, as in C. With exceptions, they do not.
+    stops_failed_starts: bool,
+    last_ticket: u64,
+}
+
+/// A call that only this ends, on the stream of the caller that reserved it.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket(pub u64);
+
+impl Ticket {
+    const LANE_BITS: u32 = 20;
+
+    fn lane(self) -> usize {
+        (self.0 % (1 << Self::LANE_BITS)) as usize
+    }
+}
+
+/// The usual cases, for the quick path. Each gives `None` if it has recorded nothing.
+impl<S: Sink> Stream<S> {
+    /// All that the owner's events need, for as long as nothing else touches the stream. `None` if they need more.
+    pub fn own_lane(&mut self) -> Option<(&mut S, &mut CallStack)> {
+        let home = &mut self.lanes[self.home?];
+        (self.sink.lane() == home.id && home.too_deep.is_empty()).then_some((&mut self.sink, &mut home.calls))
+    }
+
+    #[inline(always)]
+    fn try_start_on(&mut self, index: usize, moment: Moment, phase: Id, values: impl Values) -> Option<()> {
+        let lane = self.lanes.get_mut(index)?;
+        lane.calls.try_start(&mut self.sink, Some(lane.id), moment, phase, values)?;
+        self.lanes.note_change(index);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn try_stop_on(&mut self, index: usize, moment: Moment, phase: Id, values: impl Values) -> Option<()> {
+        let lane = self.lanes.get_mut(index).filter(|lane| lane.too_deep.is_empty())?;
+        lane.calls.try_stop(&mut self.sink, Some(lane.id), moment, phase, values)
+    }
+
+    #[inline(always)]
+    pub fn try_start_task(&mut self, moment: Moment, task: u64, phase: Id, values: impl Values) -> Option<()> {
+        let lane = self.lanes.try_for_task(task)?;
+        self.try_start_on(lane, moment, phase, values)
+    }
+
+    #[inline(always)]
+    pub fn try_stop_task(&mut self, moment: Moment, task: u64, phase: Id, values: impl Values) -> Option<()> {
+        let lane = self.lanes.of_task(task)?;
+        self.try_stop_on(lane, moment, phase, values)?;
+        self.lanes.task_stopped(task, lane);
+        Some(())
+    }
+
+    /// `number` tells this stream from others in the span's id.
+    #[inline(always)]
+    pub fn try_begin(
+        &mut self,
+        moment: Moment,
+        number: u8,
+        phase: Id,
+        name: Option<&[u8]>,
+        values: impl Values,
+    ) -> Option<SpanId> {
+        let index = self.lanes.try_take(name, Holder::Span)?;
+        let lane = self.lanes.get_mut(index)?;
+        if lane.calls.try_start(&mut self.sink, Some(lane.id), moment, phase, values).is_some() {
+            return Some(SpanId::new(lane.generation, index, number));
+        }
+        self.lanes.release(index);
+        None
+    }
+
+    #[inline(always)]
+    pub fn try_end(&mut self, moment: Moment, span: SpanId, values: impl Values) -> Option<()> {
+        let phase = self.phase_of(span)?;
+        self.try_stop_on(span.lane(), moment, phase, values)?;
+        self.lanes.release(span.lane());
+        Some(())
+    }
+
+    /// `None` if it has ended already.
+    #[inline(always)]
+    fn phase_of(&mut self, span: SpanId) -> Option<Id> {
+        let lane = self.lanes.get_mut(span.lane())?;
+        let is_its_own = matches!(lane.holder, Holder::Span) && lane.generation == span.generation();
+        lane.calls.last().filter(|_| is_its_own).map(|call| call.phase())
+    }
+}
+
+/// Every case. Without a task, the caller is the thread that owns the stream.
+impl<S: Sink> Stream<S> {
+    pub fn new(sink: S, stops_failed_starts: bool) -> Self {
+        Self {
+            sink,
+            lanes: Lanes::new(),
+            home: None,
+            past_owners: 0,
+            laneless_starts: VecDeque::new(),
+            stops_failed_starts,
+            last_ticket: 0,
+        }
+    }
+
+    fn caller(&self, task: Option<u64>) -> Caller {
+        task.map_or(Caller::Thread(self.past_owners), Caller::Task)
+    }
+
+    fn lane_of(&self, task: Option<u64>) -> Option<usize> {
+        task.map_or(self.home, |task| self.lanes.of_task(task))
+    }
+
+    pub fn start(
+        &mut self,
+        task: Option<u64>,
+        phase: Id,
+        values: impl Values,
+        define: impl Fn() -> Result<Id>,
+    ) -> Result<()> {
+        let lane = match task {
+            Some(task) => self.lanes.for_task(task, define),
+            None => self.home(None, define),
+        };
+        if lane.is_err() && self.stops_failed_starts {
+            self.laneless_starts.truncate(MAX_LANELESS_STARTS - 1);
+            self.laneless_starts.push_front((self.caller(task), phase));
+        }
+        self.start_on(lane?, phase, values)
+    }
+
+    /// As [`Stream::try_begin`].
+    pub fn begin(
+        &mut self,
+        number: u8,
+        phase: Id,
+        name: Option<&[u8]>,
+        values: impl Values,
+        define: impl Fn() -> Result<Id>,
+    ) -> Result<SpanId> {
+        let lane = self.lanes.take(name, Holder::Span, define)?;
+        self.start_on(lane, phase, values).map(|()| SpanId::new(self.lanes[lane].generation, lane, number))
+    }
+
+    /// A drain comes before the clock is read, so that it is not charged to the call.
+    fn start_on(&mut self, index: usize, phase: Id, values: impl Values) -> Result<()> {
+        loop {
+            self.sink.make_room().inspect_err(|_| self.lanes.release_if_done(index))?;
+            if !self.lanes[index].calls.grow() {
+                if self.stops_failed_starts {
+                    *self.lanes[index].too_deep.entry(phase).or_default() += 1;
+                }
+                return Err(too_deep());
+            }
+            if self.try_start_on(index, self.sink.moment(), phase, values).is_some() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Stops the caller's latest call of a phase at `tick`. `false` if it has none.
+    pub fn stop(&mut self, task: Option<u64>, phase: Id, tick: u64, values: impl Values) -> Result<bool> {
+        // If the start was lost with the stream, so is this stop: it must not end another's call.
+        self.sink.make_room()?;
+        if self.lane_of(task).map_or(Ok(false), |lane| self.stop_on(lane, phase, tick, values))? {
+            return Ok(true);
+        }
+        let caller = self.caller(task);
+        if let Some(lane) = self.lanes.latest_left_by(caller, phase) {
+            return self.stop_on(lane, phase, tick, values);
+        }
+        let Some(lost) = self.laneless_starts.iter().position(|&start| start == (caller, phase)) else {
+            return Ok(false);
+        };
+        self.laneless_starts.remove(lost);
+        Err(Error::new(ErrorKind::Record, "the call's start was lost, because it could not be given a lane"))
+    }
+
+    /// Stops the latest call of a phase, whoever started it, spans excepted. `false` if there is none.
+    pub fn stop_any(&mut self, phase: Id, tick: u64, values: impl Values) -> Result<bool> {
+        self.lanes.latest_open(phase).map_or(Ok(false), |(_, lane)| self.stop_on(lane, phase, tick, values))
+    }
+
+    /// `false` if the span has ended already.
+    pub fn end(&mut self, span: SpanId, tick: u64, values: impl Values) -> Result<bool> {
+        self.phase_of(span).map_or(Ok(false), |phase| self.stop_on(span.lane(), phase, tick, values))
+    }
+
+    /// Reserves the caller's latest open call of a phase.
+    pub fn reserve(&mut self, task: Option<u64>, phase: Id) -> Option<Ticket> {
+        let own = self.lane_of(task).filter(|&lane| self.lanes.depth_of(lane, phase).is_some());
+        let lane = own.or_else(|| self.lanes.latest_left_by(self.caller(task), phase))?;
+        self.last_ticket += 1;
+        let ticket = self.last_ticket << Ticket::LANE_BITS | lane as u64;
+        self.lanes.reserve(lane, phase, ticket).then_some(Ticket(ticket))
+    }
+
+    pub fn stop_reserved(&mut self, ticket: Ticket) -> Result<()> {
+        let tick = self.sink.now();
+        let calls = self.lanes.get_mut(ticket.lane()).map(|lane| &lane.calls);
+        match calls.and_then(|calls| calls.iter().rposition(|call| call.has_ticket(ticket.0))) {
+            Some(depth) => self.stop_at(ticket.lane(), depth, tick, ()),
+            None => self.note_unmatched(None, tick),
+        }
+    }
+
+    /// Stops a lane's latest call of a phase at `tick`. `false` if it has none.
+    fn stop_on(&mut self, index: usize, phase: Id, tick: u64, values: impl Values) -> Result<bool> {
+        if let Some(awaited) = self.lanes[index].too_deep.get_mut(&phase).filter(|awaited| **awaited > 0) {
+            *awaited -= 1;
+            return Err(too_deep());
+        }
+        let Some(depth) = self.lanes.depth_of(index, phase) else { return Ok(false) };
+        self.stop_at(index, depth, tick, values).map(|()| true)
+    }
+
+    /// Calls that started after it and are still open are left first, and entered again afterwards.
+    fn stop_at(&mut self, index: usize, depth: usize, tick: u64, values: impl Values) -> Result<()> {
+        let lane = &mut self.lanes[index];
+        // The starts that were too deep lay within this call, so their stops are not coming.
+        lane.too_deep.clear();
+        let (id, phase, inner) = (lane.id, lane.calls[depth].phase(), lane.calls[depth + 1..].to_vec());
+        for call in inner.iter().rev() {
+            self.sink.put(id, tick, Record::Suspend(call.phase()), ())?;
+            self.lanes.pop(index);
+        }
+        self.sink.put(id, tick, Record::Leave(phase), values)?;
+        self.lanes.pop(index);
+        for call in inner {
+            self.sink.put(id, tick, Record::Resume(call.phase()), ())?;
+            self.lanes.resume(index, call);
+        }
+        self.sink.publish();
+        self.lanes.release_if_done(index);
+        Ok(())
+    }
+
+    pub fn note_unmatched(&mut self, phase: Option<Id>, tick: u64) -> Result<()> {
+        self.put_alone(self.home.unwrap_or(0), tick, Record::Unmatched(phase))
+    }
+
+    pub fn sample(&mut self, counter: Id, value: f64, define: impl Fn() -> Result<Id>) -> Result<()> {
+        let (lane, tick) = (self.home(None, define)?, self.sink.now());
+        self.put_alone(lane, tick, Record::Sample(counter, value))
+    }
+
+    fn put_alone(&mut self, lane: usize, tick: u64, record: Record) -> Result<()> {
+        self.sink.put(self.lanes[lane].id, tick, record, ()).map(|()| self.sink.publish())
+    }
+
+    /// The owner's lane: a new one if it has none, or wants one of another name.
+    pub fn home(&mut self, name: Option<&[u8]>, define: impl Fn() -> Result<Id>) -> Result<usize> {
+        if let Some(home) = self.home.filter(|&home| name.is_none() || self.lanes.is_named(home, name)) {
+            return Ok(home);
+        }
+        let lane = self.lanes.take(name, Holder::Thread, define)?;
+        self.lanes.note_change(lane);
+        if let Some(old) = self.home.replace(lane) {
+            self.lanes.leave(old, self.caller(None));
+        }
+        Ok(lane)
+    }
+
+    /// The owner has ended.
+    pub fn vacate(&mut self) {
+        if let Some(home) = self.home.take() {
+            self.lanes.leave(home, self.caller(None));
+        }
+        self.past_owners += 1;
+    }
+}
+
+#[cold]
+fn too_deep() -> Error {
+    Error::new(ErrorKind::Record, format!("more than {MAX_DEPTH} calls are open on one lane; is a stop missing?"))
+}

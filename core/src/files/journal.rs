@@ -1,0 +1,80 @@
+//! The sum of a trace's notes.
+
+use std::collections::BTreeMap;
+
+use ppamltracer_format::journal::{self, Entry, StreamEntry, TraceEntry, WriterEntry};
+use ppamltracer_format::note::Note;
+
+/// What the notes so far add up to.
+#[derive(Clone, Debug, Default)]
+pub struct Journal {
+    /// `None` in traces from other programs.
+    pub trace: Option<TraceEntry>,
+    /// Writers by id, counting from 1.
+    pub writers: BTreeMap<u32, WriterEntry>,
+    /// Streams by id, counting from 1.
+    pub streams: BTreeMap<u32, StreamEntry>,
+    /// Losses that a repair has since made invisible, in words.
+    pub damage: Vec<String>,
+    /// The command that ran the program saw it interrupted, or fail.
+    pub interrupted: bool,
+    pub(crate) last_ended: Option<u32>,
+}
+
+impl Journal {
+    /// The note that keeps a loss on record.
+    pub fn damage_note(what: &str) -> Note {
+        journal::damage_note(what)
+    }
+
+    /// The note that says that the program did not run to its end.
+    pub fn interrupted_note() -> Note {
+        journal::interrupted_note()
+    }
+
+    /// Takes in a note. `None` if it is malformed or refers to something unknown.
+    pub fn apply(&mut self, note: &Note) -> Option<()> {
+        self.take_in(Entry::of(note)?)
+    }
+
+    pub(crate) fn take_in(&mut self, entry: Entry) -> Option<()> {
+        match entry {
+            Entry::Trace(trace) => self.trace = Some(trace),
+            Entry::Writer(id, writer) => drop(self.writers.insert(id, *writer)),
+            Entry::Stream(id, stream) => {
+                self.writers.get_mut(&stream.writer)?.streams.push(id);
+                self.streams.insert(id, stream);
+            }
+            Entry::Lane { id, stream } => self.streams.get_mut(&stream)?.lanes.push(id),
+            Entry::Sealed { stream, bytes } => self.streams.get_mut(&stream)?.sealed = Some(bytes),
+            Entry::Lost { writer, events } => self.writers.get_mut(&writer)?.lost = events,
+            Entry::End { writer, ending } => {
+                self.writers.get_mut(&writer)?.ending = Some(ending);
+                self.last_ended = Some(writer);
+            }
+            Entry::Damage(what) => self.damage.push(what),
+            Entry::Interrupted => self.interrupted = true,
+            Entry::Index | Entry::Other => {}
+        }
+        Some(())
+    }
+
+    /// Writers that are running, or dead and not yet recovered.
+    pub fn unended(&self) -> Vec<u32> {
+        self.writers.iter().filter(|(_, writer)| writer.ending.is_none()).map(|(&id, _)| id).collect()
+    }
+
+    /// Whether a writer with this run id has been here.
+    pub fn has_run(&self, run: &str) -> bool {
+        self.writers.values().any(|writer| writer.run.as_deref() == Some(run))
+    }
+
+    /// The streams that have a lane, with their lanes: what the master file should say.
+    pub fn master(&self) -> impl Iterator<Item = (u32, &[u32])> {
+        self.streams.iter().map(|(&id, stream)| (id, &stream.lanes[..])).filter(|(_, lanes)| !lanes.is_empty())
+    }
+
+    pub(crate) fn next_writer(&self) -> u32 {
+        self.writers.keys().next_back().map_or(1, |last| last.saturating_add(1))
+    }
+}

@@ -1,0 +1,157 @@
+//! Collects calls that are recorded after the fact, until they can be sorted into a stream.
+
+use std::ptr::NonNull;
+
+use ppamltracer_format::batch::{Entry, FIXED_LEN};
+use ppamltracer_format::encode::Out;
+use ppamltracer_format::name_table::NameTable;
+use ppamltracer_format::side::Content;
+
+use super::writer::Writer;
+use crate::base::{Checked, Error, ErrorKind, FileError, FileResult, Id, Result, Values};
+use crate::files::Side;
+use crate::sink::{MAX_VALUES_LEN, number_of, put_values};
+use crate::sync::{Biased, Patience};
+use crate::sys::SyscallGuard;
+use crate::time::Interval;
+
+/// Bounds the memory, and the time that sorting a batch takes.
+const CAPACITY: usize = 4 << 20;
+/// Below this there is room for any one call, and for the widest store beyond its end.
+const FULL: usize = CAPACITY - FIXED_LEN - MAX_VALUES_LEN - 16;
+
+#[derive(Clone, Copy)]
+pub struct Finished<'a> {
+    pub phase: Id,
+    pub lane: &'a [u8],
+    pub interval: Interval,
+}
+
+/// Adding a call changes only the side file, so an event that is abandoned leaves nothing to repair.
+pub struct Batch {
+    stream: u32,
+    side: Side,
+    /// By the names that the program gave.
+    lanes: NameTable<u32>,
+    /// Why sealing failed. It takes milliseconds, so it is not tried again until the tracer closes.
+    failure: Option<Error>,
+}
+
+struct Cursor {
+    data: NonNull<u8>,
+    len: usize,
+}
+
+impl Out for Cursor {
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, bytes: [u8; N], len: usize) {
+        // SAFETY: the store ends within the side's `CAPACITY` bytes.
+        unsafe { self.data.add(self.len.min(CAPACITY - N)).cast().write(bytes) };
+        self.len += len;
+    }
+}
+
+impl Batch {
+    fn has_room(&self) -> bool {
+        self.side.end() < FULL as u64
+    }
+
+    /// `None` if it is full, or lacks the lane.
+    #[inline(always)]
+    fn try_add(&mut self, call: Finished<'_>, values: impl Values, (start, end): (u64, u64)) -> Option<()> {
+        let (lane, data, at) =
+            (self.lanes.get(call.lane).filter(|_| self.has_room())?, self.side.data(), self.side.end() as usize);
+        let mut out = Cursor { data, len: at + FIXED_LEN };
+        put_values(values, &mut out);
+        let entry = Entry { start, end, lane, phase: number_of(call.phase), values: &[] };
+        entry.put_head(out.len - at - FIXED_LEN, &mut Cursor { data, len: at });
+        // SAFETY: the side is alive.
+        unsafe { Side::publish(data, out.len as u64) };
+        Some(())
+    }
+
+    fn log(&self) -> &[u8] {
+        // SAFETY: the side was created with this capacity, and only this batch touches its data.
+        unsafe { std::slice::from_raw_parts(self.side.data().as_ptr(), CAPACITY.min(self.side.end() as usize)) }
+    }
+
+    /// Sorts the calls into their events file.
+    pub fn seal(&mut self, writer: &Writer) -> FileResult<()> {
+        writer.with_definitions(|locked| locked.seal_batch(self.stream, self.log()))
+    }
+
+    /// The events that vanish if this batch is dropped unsealed.
+    pub fn events_at_risk(&self) -> u64 {
+        if self.side.volatile { 2 * Entry::all(self.log()).count() as u64 } else { 0 }
+    }
+}
+
+/// The batch that is being filled. No thread ever owns the lock. An error stays, as a stream's does.
+pub struct Batches(Biased<Option<Result<Batch>>>);
+
+impl Batches {
+    pub fn new() -> Self {
+        Self(Biased::new(None))
+    }
+
+    /// The usual case. `None` if it has recorded nothing.
+    #[inline(always)]
+    pub fn try_add(&self, writer: &Writer, call: Finished<'_>, values: impl Values) -> Option<()> {
+        let ticks = writer.timebase.try_ticks(call.interval).ok()?;
+        // SAFETY: the lock has no owner.
+        unsafe { self.0.try_unowned(|batch| batch.as_mut()?.as_mut().ok()?.try_add(call, values, ticks)) }
+    }
+
+    /// `lane` is what the trace calls the call's lane.
+    pub fn add(
+        &self,
+        writer: &Writer,
+        call: Finished<'_>,
+        lane: &[u8],
+        values: Checked<'_>,
+        is_closed: impl Fn() -> bool,
+    ) -> Result<()> {
+        let ticks = writer.timebase.ticks(call.interval)?;
+        let failed = |error: FileError| error.during(ErrorKind::Record);
+        let mut current = self.0.lock(&mut { Patience::FULL })?;
+        current.mend(|_| Ok::<_, Error>(()))?;
+        if is_closed() {
+            return Err(Error::CLOSED);
+        }
+        if let Some(Ok(full)) = &mut *current
+            && !full.has_room()
+        {
+            if full.failure.is_none() {
+                full.failure = full.seal(writer).err().map(failed);
+            }
+            full.failure.clone().map_or(Ok(()), Err)?;
+            *current = None;
+        }
+        let batch = current.get_or_insert_with(|| {
+            let _syscalls = SyscallGuard::enter();
+            let files = writer.create_stream(Content::Batch, CAPACITY, lane).map_err(failed)?;
+            let mut lanes = NameTable::default();
+            lanes.insert(call.lane, files.lane);
+            Ok(Batch { stream: files.id, side: files.side, lanes, failure: None })
+        });
+        let batch = batch.as_mut().map_err(|error| error.clone())?;
+        if batch.lanes.get(call.lane).is_none() {
+            let id = writer.with_definitions(|locked| locked.add_lane(batch.stream, lane, None)).map_err(failed)?;
+            batch.lanes.insert(call.lane, id);
+        }
+        batch.try_add(call, values, ticks);
+        Ok(())
+    }
+
+    /// For closing.
+    pub fn take(&self, patience: &mut Patience) -> Result<Option<Batch>> {
+        Ok(self.0.lock(patience)?.take().and_then(Result::ok))
+    }
+
+    /// # Safety
+    /// As for [`Biased::release_if_abandoned`].
+    pub unsafe fn release_if_abandoned(&self) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.0.release_if_abandoned() };
+    }
+}

@@ -1,0 +1,18 @@
+//! One tracer in one process.
+//!
+//! Locks are taken in this order: stray stops; the batch, the burst, the list of streams or one stream; the
+//! definitions; the list of held files. The registry is held only briefly, and a fork takes it and then the held files.
+
+mod batch;
+mod burst;
+mod joining;
+mod recorder;
+pub mod registry;
+mod streams;
+mod tasks;
+mod writer;
+
+pub use batch::Finished;
+pub use joining::Joining;
+pub use recorder::{Recorder, Role};
+pub use streams::{Shard, StreamLock, TextStream, enter, with_stream};

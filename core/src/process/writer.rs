@@ -1,0 +1,245 @@
+//! One writer's share in a trace's files: joining, defining things, and leaving.
+
+use std::io::ErrorKind as IoKind;
+use std::sync::Mutex;
+
+use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::encode::{self, Tag};
+use ppamltracer_format::ids::{Ids, Location};
+use ppamltracer_format::journal::{Ending, StreamEntry, TraceEntry, WriterEntry};
+use ppamltracer_format::note::Note;
+use ppamltracer_format::side::Content;
+
+use super::joining::{self, Choice, Joining};
+use crate::base::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
+use crate::files::{self, Death, DefinitionsFile, Journal, Locked, Paths, Side};
+use crate::settings::Settings;
+use crate::sink::EventsFile;
+use crate::sys::{self, HeldFile, LockMode};
+use crate::time::Timebase;
+
+pub struct Writer {
+    pub paths: Paths,
+    pub timebase: Timebase,
+    pub trace_id: u64,
+    id: u32,
+    entry: WriterEntry,
+    /// `None` once the writer has left.
+    presence: Mutex<Option<Presence>>,
+}
+
+struct Presence {
+    definitions: DefinitionsFile,
+    _sign_of_life: HeldFile,
+}
+
+/// The files of a new stream.
+pub struct StreamFiles {
+    pub id: u32,
+    pub lane: u32,
+    pub side: Side,
+    pub events: EventsFile,
+    /// The time in the events file.
+    pub tick: u64,
+}
+
+/// How far closing got with a writer's streams.
+pub enum Outcome {
+    /// All are written out; these notes seal them.
+    Finished(Vec<Note>),
+    /// A thread is stuck inside an event, so they are completed from their side files.
+    Stuck,
+    /// Some could not be written, so the side files stay.
+    Failed,
+}
+
+impl Writer {
+    /// Joins the trace at the base, or replaces it. `first` runs under the same lock.
+    pub fn join<T>(
+        settings: &Settings,
+        joining: Joining,
+        first: impl FnOnce(&Writer, &mut Locked<'_>) -> FileResult<T>,
+    ) -> FileResult<(Self, T)> {
+        let _syscalls = sys::SyscallGuard::enter();
+        settings.paths.check_replaceable()?;
+        let (inherited, mut ranks) = (joining != Joining::OrReplace, None);
+        loop {
+            let mut definitions = DefinitionsFile::for_writer(settings.paths.clone());
+            let mut locked = if inherited { definitions.lock()? } else { definitions.lock_or_create()? };
+            locked.keep_indexed();
+            let (trace, rerun) = match joining::choose(&mut locked, settings, joining)? {
+                Choice::Join(trace) => (trace, false),
+                Choice::Rerun(trace) => (trace, true),
+                Choice::Replace { .. } if locked.is_blank() && !settings.paths.master().exists() => {
+                    (begin_trace(&mut locked, settings)?, false)
+                }
+                Choice::Replace { ranks: needed } => {
+                    ranks = ranks.max(needed);
+                    locked.remove_trace()?;
+                    continue;
+                }
+            };
+            locked.reap_some();
+            let writer =
+                Self::new(&locked, settings, &trace, WriterEntry { inherited, rerun, ranks, ..WriterEntry::default() });
+            let entered = writer.enter(&mut locked, settings).and_then(|sign| Ok((sign, first(&writer, &mut locked)?)));
+            let (sign_of_life, first) = match entered {
+                Ok(entered) => entered,
+                Err(error) => {
+                    writer.back_out(locked);
+                    return Err(error);
+                }
+            };
+            drop(locked);
+            *sys::lock(&writer.presence) = Some(Presence { definitions, _sign_of_life: sign_of_life });
+            return Ok((writer, first));
+        }
+    }
+
+    fn new(locked: &Locked<'_>, settings: &Settings, trace: &TraceEntry, role: WriterEntry) -> Self {
+        let timebase = Timebase::of(trace, &settings.clock);
+        let (pid, host, id) = (std::process::id(), sys::host_name(), locked.next_writer());
+        let short_host = host.split('.').next().unwrap_or(&host);
+        let label = match settings.job.rank {
+            Some(rank) if locked.index().ranks.contains(rank) => format!("{short_host} rank {rank} pid {pid}"),
+            Some(rank) => format!("{short_host} rank {rank}"),
+            None if id == 1 => String::new(),
+            None => format!("pid {pid}"),
+        };
+        let entry = WriterEntry {
+            pid,
+            host,
+            label,
+            run: settings.job.run_id.clone(),
+            launch: settings.job.launch.clone(),
+            rank: settings.job.rank,
+            follows: role.inherited && settings.workers_follow,
+            call_ns: timebase.call_cost_ns().saturating_add(settings.binding_cost.as_nanos() as u64),
+            side_dir: settings.side_dir.clone(),
+            ..role
+        };
+        Self { paths: settings.paths.clone(), timebase, trace_id: trace.id, id, entry, presence: Mutex::new(None) }
+    }
+
+    fn enter(&self, locked: &mut Locked<'_>, settings: &Settings) -> FileResult<HeldFile> {
+        let path = self.paths.writer_lock(self.id);
+        files::check_replaceable(&path)?;
+        files::io::remove(&path)?;
+        let mut sign_of_life = HeldFile::open(files::io::existing().create_new(true), &path).on("create", &path)?;
+        sign_of_life.pin();
+        match sign_of_life.try_lock(LockMode::Exclusive) {
+            Err(error) if error.kind() != IoKind::Unsupported => return Err(error).on("lock", &path),
+            _ => locked.add_writer(self.id, &self.entry)?,
+        }
+        if settings.callgrind.is_some() {
+            locked.note([Journal::damage_note(
+                "`ppamltracer cache --run` measured the calls, so they were not recorded",
+            )])?;
+        }
+        Ok(sign_of_life)
+    }
+
+    /// After a failed open, leaves no half-made trace and no writer that seems to have crashed.
+    fn back_out(&self, mut locked: Locked<'_>) {
+        locked.remove_leftovers([self.id]);
+        locked.remove_unannounced();
+        if self.id == 1 {
+            let _ = locked.remove_trace();
+        } else if locked.journal().writers.contains_key(&self.id) {
+            let _ = locked.end_writer(self.id, Ending::Closed, []);
+        }
+    }
+
+    /// The name of the writer's first lane.
+    pub fn main_lane_name(&self) -> &str {
+        if self.entry.label.is_empty() { "main" } else { &self.entry.label }
+    }
+
+    /// A lane's name with the writer's label before it.
+    pub fn labelled(&self, name: &[u8]) -> Vec<u8> {
+        [self.entry.label.as_bytes(), if self.entry.label.is_empty() { b"" } else { b" " }, name].concat()
+    }
+
+    /// Runs `act` while holding the trace's lock.
+    pub fn with_definitions<T>(&self, act: impl FnOnce(&mut Locked<'_>) -> FileResult<T>) -> FileResult<T> {
+        let _syscalls = sys::SyscallGuard::enter();
+        match &mut *sys::lock(&self.presence) {
+            Some(presence) => {
+                let mut locked = presence.definitions.lock()?;
+                locked.keep_indexed();
+                act(&mut locked)
+            }
+            None => Err(FileError::refused("add to", &self.paths.master(), "the tracer is closed")),
+        }
+    }
+
+    /// Looks at the names that are known so far.
+    pub fn with_ids<T>(&self, act: impl FnOnce(&Ids) -> T) -> Result<T> {
+        sys::lock(&self.presence).as_ref().map(|presence| act(presence.definitions.ids())).ok_or(Error::CLOSED)
+    }
+
+    pub fn define(&self, kind: Kind, name: &[u8], location: Option<Location<'_>>) -> Result<u32> {
+        let known = self.with_ids(|ids| ids.names(kind).get(name))?;
+        let id = known.map_or_else(|| self.with_definitions(|locked| locked.define(kind, name, location)), Ok);
+        id.map_err(|error| error.during(ErrorKind::Define))
+    }
+
+    pub fn create_stream(&self, content: Content, capacity: usize, lane: &[u8]) -> FileResult<StreamFiles> {
+        self.with_definitions(|locked| self.create_stream_in(locked, content, capacity, lane))
+    }
+
+    /// The files come first and the master file last, so the trace is valid at every moment.
+    pub fn create_stream_in(
+        &self,
+        locked: &mut Locked<'_>,
+        content: Content,
+        capacity: usize,
+        lane_name: &[u8],
+    ) -> FileResult<StreamFiles> {
+        let (id, lane, tick) = (locked.next_stream(), locked.next_id(Kind::Lane)?, self.timebase.now());
+        let side_path = self.paths.side(self.entry.side_dir.as_deref(), self.trace_id, id);
+        let mut opening = Vec::new();
+        encode::time(tick, Tag::new(lane), &mut opening);
+        let len = opening.len() as u64;
+        let create = || {
+            let path = self.paths.events(id);
+            files::create(&path, &opening)?;
+            let kept_open = Some(HeldFile::open(&files::io::existing(), &path).on("open", &path)?);
+            let base = if content == Content::Text { len } else { 0 };
+            let side = Side::create(&side_path, content, self.trace_id, base, capacity)?;
+            locked.add_lane(id, lane_name, Some(StreamEntry::note(id, self.id, side.volatile)))?;
+            Ok(StreamFiles { id, lane, side, events: EventsFile { path, opening, kept_open }, tick })
+        };
+        create().inspect_err(|_| locked.remove_unannounced())
+    }
+
+    /// Ends the writer. The last to leave also completes what dead writers left.
+    pub fn leave(&self, outcome: Outcome, lost: u64) -> FileResult<()> {
+        let _syscalls = sys::SyscallGuard::enter();
+        let Some(mut presence) = sys::lock(&self.presence).take() else { return Ok(()) };
+        let mut locked = presence.definitions.lock()?;
+        locked.keep_indexed();
+        let lost = (lost > 0).then(|| WriterEntry::lost_note(self.id, lost));
+        match outcome {
+            Outcome::Finished(seals) => {
+                // If this fails, readers report the master file, and `recover` mends it.
+                let _ = locked.restore_master();
+                locked.end_writer(self.id, Ending::Closed, seals.into_iter().chain(lost))?;
+            }
+            Outcome::Stuck => locked.complete(self.id, Some(Death::now(self.entry.pid)), Ending::Closed)?,
+            Outcome::Failed => return locked.note(lost),
+        }
+        if locked.is_in_use() { Ok(()) } else { locked.tidy_up() }
+    }
+
+    /// Lets go of a trace that has been replaced.
+    pub fn forget(&self) {
+        sys::lock(&self.presence).take();
+    }
+}
+
+fn begin_trace(locked: &mut Locked<'_>, settings: &Settings) -> FileResult<TraceEntry> {
+    let trace = Timebase::new_trace(settings.resolution);
+    locked.append(&trace.header()).inspect_err(|_| drop(files::io::remove(&settings.paths.definitions())))?;
+    Ok(trace)
+}

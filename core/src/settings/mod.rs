@@ -1,0 +1,8 @@
+//! Options, environment variables and launchers.
+
+mod job;
+mod options;
+pub mod variable;
+
+pub use job::{AUTOMATIC_RUN, Job};
+pub use options::{Given, Options, Settings};

@@ -1,0 +1,21 @@
+//! The variables that configure a tracer.
+
+use std::ffi::OsString;
+
+/// The trace's base path.
+pub const BASE: &str = "PPAMLTRACER_TRACE_BASE";
+/// `us` or `ns`.
+pub const RESOLUTION: &str = "PPAMLTRACER_RESOLUTION";
+/// `0` turns tracing off.
+pub const ENABLED: &str = "PPAMLTRACER_ENABLED";
+/// `auto` or `monotonic`.
+pub const CLOCK: &str = "PPAMLTRACER_CLOCK";
+/// The folder for side files.
+pub const SIDE_DIR: &str = "PPAMLTRACER_SIDE_DIR";
+/// Processes with the same run id join one trace, even one after another.
+pub const RUN_ID: &str = "PPAMLTRACER_RUN_ID";
+
+/// An empty one counts as unset.
+pub(crate) fn read(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}

@@ -1,0 +1,47 @@
+//! What the pairing asks of a sink.
+
+use crate::base::{Id, Result, Values};
+
+/// The records of each lane are well nested.
+#[derive(Clone, Copy, Debug)]
+pub enum Record {
+    Enter(Id),
+    Leave(Id),
+    /// A call is left, because one around it stops. It is resumed in the same tick.
+    Suspend(Id),
+    Resume(Id),
+    Sample(Id, f64),
+    /// A stop that ended nothing.
+    Unmatched(Option<Id>),
+}
+
+/// When an event happens.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    /// The cycle counter, just read, where the sink uses it.
+    pub count: u64,
+    /// The sink also takes the rare cases, such as those that need the system's clock. Code without them is much shorter.
+    pub is_thorough: bool,
+}
+
+pub trait Sink {
+    /// Takes a record on this lane, or else on that of the last one, and returns its tick. `None` if it has done
+    /// nothing. A sink that serves the quick path neither allocates nor panics here.
+    fn try_put(&mut self, lane: Option<Id>, moment: Moment, record: Record, values: impl Values) -> Option<u64>;
+
+    /// After this, [`Sink::try_put`] takes a record at [`Sink::moment`].
+    fn make_room(&mut self) -> Result<()>;
+
+    fn moment(&self) -> Moment;
+
+    /// Takes a record at `tick`, or at that of the last one if that is later. It counts once it is published.
+    fn put(&mut self, lane: Id, tick: u64, record: Record, values: impl Values) -> Result<()>;
+
+    fn publish(&mut self);
+
+    /// The current tick.
+    fn now(&mut self) -> u64;
+
+    /// The lane of the last record.
+    fn lane(&self) -> Id;
+}

@@ -1,0 +1,10 @@
+//! Where paired events go: into OTF text, or to Callgrind.
+
+mod buffer;
+pub mod callgrind;
+mod interface;
+mod text;
+
+pub use buffer::{Buffer, EventsFile, MAX_VALUES_LEN, SIDE_LEN};
+pub use interface::{Moment, Record, Sink};
+pub use text::{EventWriter, id_of, number_of, put_values};

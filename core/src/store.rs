@@ -1,0 +1,29 @@
+//! A trace's files, for `ppamltracer-analysis` and the command. It is not part of the stable API.
+
+pub use ppamltracer_format::journal::{Ending, FORMAT, StreamEntry, TraceEntry, WriterEntry};
+pub use ppamltracer_format::master::{parse as parse_master, text as master_text};
+pub use ppamltracer_format::note::Note;
+pub use ppamltracer_format::{definitions, encode, label};
+
+pub use crate::base::{FileError, FileResult, OnFile};
+pub use crate::files::{
+    Death, DefinitionsFile, Fault, Journal, Locked, Paths, Recovered, StreamView, WriterView, check_replaceable,
+};
+
+/// Its name in the first release.
+pub type Ledger = DefinitionsFile;
+
+/// The run id that a tracer opened in this environment would have.
+pub fn run_id_from_environment() -> Option<String> {
+    crate::settings::Job::from_environment(None).run_id
+}
+
+/// A run id for `ppamltracer run`.
+pub fn new_run_id() -> String {
+    format!("{}{:016x}", crate::settings::AUTOMATIC_RUN, random_id())
+}
+
+/// An id for a new trace.
+pub fn random_id() -> u64 {
+    crate::sys::random()
+}

@@ -1,0 +1,109 @@
+//! Linux.
+
+use std::ffi::c_int;
+use std::fs::{self, File};
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::sync::OnceLock;
+
+pub use libc::__errno_location as errno;
+
+pub const MONOTONIC: libc::clockid_t = libc::CLOCK_MONOTONIC;
+pub const CANCEL_DISABLE: c_int = 1;
+
+/// The kernel keeps the counter as its clock source only while it is steady and agrees across cores.
+pub fn kernel_trusts_cycles() -> bool {
+    let counter = match std::env::consts::ARCH {
+        "x86_64" => "tsc",
+        "aarch64" => "arch_sys_counter",
+        _ => return false,
+    };
+    fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+        .is_ok_and(|source| source.trim() == counter)
+}
+
+/// Equal in processes whose monotonic clocks are the same clock.
+pub fn boot_id() -> Option<String> {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    let time_namespace = fs::read_link("/proc/self/ns/time").unwrap_or_default();
+    let digits: String = time_namespace.to_string_lossy().chars().filter(char::is_ascii_digit).collect();
+    Some(format!("{}.{digits}", boot.trim()))
+}
+
+/// Gives the file real blocks without writing them. `false` if its filesystem cannot.
+pub fn reserve_blocks(file: &File, len: usize) -> bool {
+    // SAFETY: the descriptor is open.
+    unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, len as libc::off_t) == 0 }
+}
+
+fn membarrier(command: c_int) -> libc::c_long {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) }
+}
+
+pub fn has_fence_for_all_threads() -> bool {
+    let commands = membarrier(libc::MEMBARRIER_CMD_QUERY);
+    commands > 0 && commands as c_int & libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED != 0
+}
+
+pub fn fence_all_threads() -> bool {
+    let fence = || membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
+    // Registering takes milliseconds in a threaded process, and most never need it.
+    fence() || (membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 && fence())
+}
+
+/// The C library's function would act on a pending `pthread_cancel`.
+pub fn sleep(time: &libc::timespec) {
+    // SAFETY: `time` is valid for reading, and the remainder may be null.
+    unsafe { libc::syscall(libc::SYS_nanosleep, time, 0usize) };
+}
+
+/// The addresses of this thread's own stack.
+pub fn thread_stack() -> Option<Range<usize>> {
+    let (mut attributes, mut start, mut len) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are used only once they are initialised, and all pointers are valid for the writes.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut len);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    Some(start.addr()..start.addr() + len)
+}
+
+/// `false` if a forked child will inherit the page after all.
+pub fn keep_from_children(page: *mut u8) -> bool {
+    // SAFETY: the advice changes nothing in this process.
+    unsafe { libc::madvise(page.cast(), 1, libc::MADV_DONTFORK) == 0 }
+}
+
+/// Declares a static through which the loader runs a function, before `main` or within `dlopen`.
+macro_rules! at_load {
+    ($name:ident = $function:path) => {
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static $name: extern "C" fn() = $function;
+    };
+}
+pub(crate) use at_load;
+
+static EXIT_HOOK: OnceLock<extern "C" fn()> = OnceLock::new();
+
+extern "C" fn run_exit_hook() {
+    if let Some(hook) = EXIT_HOOK.get() {
+        hook();
+    }
+}
+
+// A finaliser runs after every `atexit` handler and C++ destructor, which may still be tracing.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static FINALISER: extern "C" fn() = run_exit_hook;
+
+pub fn at_exit(hook: extern "C" fn()) {
+    // The reference pulls the finaliser out of a static library.
+    std::hint::black_box(&FINALISER);
+    let _ = EXIT_HOOK.set(hook);
+}

@@ -1,0 +1,63 @@
+//! macOS. This compiles, but has not been run.
+
+use std::ffi::c_int;
+use std::fs::File;
+
+pub use libc::__error as errno;
+
+/// The clock behind `mach_absolute_time`, which other runtimes call monotonic.
+pub const MONOTONIC: libc::clockid_t = libc::CLOCK_UPTIME_RAW;
+pub const CANCEL_DISABLE: c_int = 0;
+
+pub fn kernel_trusts_cycles() -> bool {
+    cfg!(target_arch = "aarch64")
+}
+
+/// Unknown, so joining processes align by the wall clock.
+pub fn boot_id() -> Option<String> {
+    None
+}
+
+pub fn reserve_blocks(_: &File, _: usize) -> bool {
+    false
+}
+
+/// Without it, each event has a fence of its own.
+pub fn has_fence_for_all_threads() -> bool {
+    false
+}
+
+pub fn fence_all_threads() -> bool {
+    false
+}
+
+pub fn sleep(_: &libc::timespec) {
+    // Sleeping would act on a pending `pthread_cancel`.
+    std::thread::yield_now();
+}
+
+pub fn thread_stack() -> Option<std::ops::Range<usize>> {
+    // SAFETY: the thread is this one.
+    let (end, len) = unsafe {
+        (libc::pthread_get_stackaddr_np(libc::pthread_self()), libc::pthread_get_stacksize_np(libc::pthread_self()))
+    };
+    Some(end.addr() - len..end.addr())
+}
+
+pub fn keep_from_children(_: *mut u8) -> bool {
+    false
+}
+
+macro_rules! at_load {
+    ($name:ident = $function:path) => {
+        #[used]
+        #[unsafe(link_section = "__DATA,__mod_init_func")]
+        static $name: extern "C" fn() = $function;
+    };
+}
+pub(crate) use at_load;
+
+pub fn at_exit(hook: extern "C" fn()) {
+    // SAFETY: the system runs the hook before it unloads the image that holds it.
+    unsafe { libc::atexit(hook) };
+}

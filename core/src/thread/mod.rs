@@ -1,0 +1,14 @@
+//! A thread's recorder for each tracer, and the two ways to it: a quick path with no lock, and a slow one for all else.
+
+mod callgrind;
+mod context;
+mod quick;
+mod recorder;
+mod slots;
+mod slow;
+mod state;
+
+pub use quick::{at_once, try_define, try_record};
+pub use slots::release_all as release_all_slots;
+pub use slow::{close, guarded, record, record_with, with_recorder};
+pub use state::{Paused, give_up_events, thread_ended};

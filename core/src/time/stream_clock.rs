@@ -1,0 +1,166 @@
+//! The cycle counter, kept in step with the monotonic clock.
+
+use super::timebase::{Reading, Timebase, tightest_reading};
+use crate::sys;
+
+/// The cycle counter is trusted for this long after it was compared with the monotonic clock.
+const MAX_WINDOW_NS: u64 = 2_000_000;
+/// The counter's rate is measured over at least this long, and at most twice `RENEW_NS`.
+const MIN_BASELINE_NS: u64 = 20_000;
+const RENEW_NS: u64 = 250_000_000;
+
+/// A tick, as seen at one count of the cycle counter.
+#[derive(Clone, Copy)]
+pub struct Tick {
+    pub number: u64,
+    count: u64,
+    cycles_left: u64,
+}
+
+/// One stream's clock. It needs no pause to calibrate: until the counter's rate is known well
+/// enough, events are timed by the monotonic clock itself.
+#[derive(Debug)]
+#[repr(C)]
+pub struct StreamClock {
+    /// The current tick lasts `tick_len` cycles from `tick_start`. Comparing differences, not
+    /// counts, also notices a counter that was reset.
+    tick_start: u64,
+    tick_len: u64,
+    /// `anchor.ns` counts from tick 0, and the rates hold for `window` cycles after it.
+    anchor: Reading,
+    window: u64,
+    /// The anchor in whole ticks, and the fraction of one. That and the rate of ticks have 32 fractional bits.
+    anchor_tick: u64,
+    anchor_fraction: u64,
+    ticks_per_cycle: u64,
+    /// With 8 fractional bits.
+    cycles_per_tick: u64,
+    /// Zero while it is unknown.
+    cycles_per_ns: f64,
+    /// The rate is measured from the first of these, which the second replaces in time.
+    baselines: [Reading; 2],
+    timebase: Timebase,
+}
+
+impl StreamClock {
+    pub fn new(timebase: Timebase) -> Self {
+        let reading = if timebase.counts_cycles { Self::read(&timebase) } else { Reading::default() };
+        Self {
+            tick_start: 0,
+            tick_len: 0,
+            anchor: reading,
+            window: 0,
+            anchor_tick: 0,
+            anchor_fraction: 0,
+            ticks_per_cycle: 0,
+            cycles_per_tick: 0,
+            cycles_per_ns: 0.0,
+            baselines: [reading; 2],
+            timebase,
+        }
+    }
+
+    pub fn restart(&mut self) {
+        *self = Self::new(self.timebase.clone());
+    }
+
+    fn read(timebase: &Timebase) -> Reading {
+        tightest_reading(sys::cycles, || timebase.since_zero(sys::monotonic_ns()))
+    }
+
+    /// The cycle counter, or 0 where it is not used.
+    #[inline(always)]
+    pub fn count(&self) -> u64 {
+        if self.timebase.counts_cycles { sys::cycles() } else { 0 }
+    }
+
+    /// Whether `count` falls in the tick that was last begun.
+    #[inline(always)]
+    pub fn is_same_tick(&self, count: u64) -> bool {
+        count.wrapping_sub(self.tick_start) < self.tick_len
+    }
+
+    /// The tick at `count`, which has just been read. `None` if that needs [`StreamClock::resynchronise`].
+    #[inline(always)]
+    pub fn tick_at(&self, count: u64) -> Option<Tick> {
+        let elapsed = count.wrapping_sub(self.anchor.count);
+        (elapsed < self.window).then(|| self.tick_after(count, elapsed))
+    }
+
+    #[inline(always)]
+    fn tick_after(&self, count: u64, elapsed: u64) -> Tick {
+        let ticks = elapsed.wrapping_mul(self.ticks_per_cycle).wrapping_add(self.anchor_fraction);
+        let cycles_left = u64::from(!(ticks as u32)).wrapping_mul(self.cycles_per_tick) >> 40;
+        Tick { number: self.anchor_tick.wrapping_add(ticks >> 32), count, cycles_left }
+    }
+
+    /// For a tick that is written down.
+    #[inline(always)]
+    pub fn begin(&mut self, tick: Tick) {
+        (self.tick_start, self.tick_len) = (tick.count, tick.cycles_left);
+    }
+
+    /// The current tick, for a caller that may not write it down.
+    pub fn now(&mut self) -> u64 {
+        self.tick_len = 0;
+        self.tick_at(self.count()).unwrap_or_else(|| self.resynchronise()).number
+    }
+
+    /// The current tick, by the monotonic clock.
+    #[cold]
+    #[inline(never)]
+    pub fn resynchronise(&mut self) -> Tick {
+        if !self.timebase.counts_cycles {
+            return Tick { number: self.timebase.now(), count: 0, cycles_left: 0 };
+        }
+        self.anchor_at(Self::read(&self.timebase));
+        self.tick_after(self.anchor.count, 0)
+    }
+
+    fn anchor_at(&mut self, reading: Reading) {
+        let tick_ns = self.timebase.resolution.ns_per_tick();
+        (self.anchor, self.window, self.cycles_per_tick) = (reading, 0, 0);
+        (self.anchor_tick, self.anchor_fraction) = (reading.ns / tick_ns, ((reading.ns % tick_ns) << 32) / tick_ns);
+        let ns = reading.ns.saturating_sub(self.baselines[0].ns);
+        if ns < MIN_BASELINE_NS {
+            return;
+        }
+        let rate = reading.count.wrapping_sub(self.baselines[0].count) as f64 / ns as f64;
+        let known_rate = self.cycles_per_ns;
+        // A suspended machine or a migrated VM moves one clock and not the other.
+        if !(1e-4..1e2).contains(&rate) || (known_rate > 0.0 && (rate / known_rate - 1.0).abs() > 0.01) {
+            self.cycles_per_ns = 0.0;
+            self.baselines = [reading; 2];
+            return;
+        }
+        self.cycles_per_ns = rate;
+        self.cycles_per_tick = (rate * tick_ns as f64 * 256.0) as u64;
+        self.ticks_per_cycle = (2f64.powi(32) / (rate * tick_ns as f64)).round() as u64;
+        // Extrapolating over a quarter of the baseline keeps the error below that of one reading.
+        self.window = ((ns / 4).min(MAX_WINDOW_NS) as f64 * rate) as u64;
+        if reading.ns.saturating_sub(self.baselines[1].ns) > RENEW_NS {
+            self.baselines = [self.baselines[1], reading];
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::{Clock, Resolution};
+
+    #[test]
+    fn a_jump_in_the_counter_restarts_calibration() {
+        let trace = Timebase::new_trace(Resolution::Microseconds);
+        let mut clock = StreamClock::new(Timebase::of(&trace, &Clock::Monotonic));
+        clock.anchor_at(Reading { count: 3_000_000, ns: 1_000_000 });
+        assert_eq!((clock.window, clock.cycles_per_ns), (750_000, 3.0));
+        for count in [900_000_000_000, 5] {
+            let ns = clock.anchor.ns + 1_000_000;
+            clock.anchor_at(Reading { count, ns });
+            assert_eq!(clock.window, 0, "the counter is not trusted across the jump");
+            clock.anchor_at(Reading { count: count + 300_000, ns: ns + 100_000 });
+            assert_eq!((clock.window, clock.cycles_per_ns), (75_000, 3.0));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Calls that had already finished when they were recorded.
+//!
+//! They arrive in any order, while time in an OTF stream may never decrease. So they gather in a
+//! side file, and a whole batch is sorted into one stream. Each entry is, little-endian:
+//!
+//! ```text
+//! start u64 | end u64 | lane u32 | phase u32 | n u32 | n bytes of OTF key-value lines
+//! ```
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+
+use crate::encode::{self, Out, Position, Tag};
+
+pub const FIXED_LEN: usize = 28;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    pub start: u64,
+    pub end: u64,
+    pub lane: u32,
+    pub phase: u32,
+    pub values: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    /// What comes before `values_len` bytes of values.
+    #[inline(always)]
+    pub fn put_head(&self, values_len: usize, out: &mut impl Out) {
+        [self.start, self.end].into_iter().for_each(|time| out.put(time.to_le_bytes(), 8));
+        [self.lane, self.phase, values_len as u32].into_iter().for_each(|number| out.put(number.to_le_bytes(), 4));
+    }
+
+    fn decode(log: &mut &'a [u8]) -> Option<Self> {
+        let mut time = || Some(u64::from_le_bytes(log.split_off(..8)?.try_into().ok()?));
+        let (start, end) = (time()?, time()?);
+        let mut number = || Some(u32::from_le_bytes(log.split_off(..4)?.try_into().ok()?));
+        let (lane, phase, len) = (number()?, number()?, number()?);
+        Some(Self { start, end: end.max(start), lane, phase, values: log.split_off(..len as usize)? })
+    }
+
+    pub fn all(mut log: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || Self::decode(&mut log))
+    }
+}
+
+struct Lane {
+    tag: Tag,
+    /// The phase and end of each open call.
+    open: Vec<(u32, u64)>,
+}
+
+impl Lane {
+    /// A call nests in one that contains it. Two calls of one phase are concurrent, not recursive.
+    fn takes(&self, call: &Entry<'_>) -> bool {
+        self.open.iter().all(|&(phase, end)| phase != call.phase && call.end <= end)
+    }
+}
+
+#[derive(Default)]
+struct Arrangement {
+    text: Vec<u8>,
+    lanes: Vec<Lane>,
+    ends: BinaryHeap<Reverse<(u64, usize)>>,
+    position: Position,
+}
+
+impl Arrangement {
+    fn leave_until(&mut self, tick: u64) {
+        while let Some(Reverse((end, lane))) = self.ends.peek().copied().filter(|next| next.0.0 <= tick) {
+            self.ends.pop();
+            self.position.move_to(end, self.lanes[lane].tag, &mut self.text);
+            if let Some((phase, _)) = self.lanes[lane].open.pop() {
+                encode::leave(Tag::new(phase), &mut self.text);
+            }
+        }
+    }
+
+    fn enter(&mut self, call: &Entry<'_>, lane: usize) {
+        self.position.move_to(call.start, self.lanes[lane].tag, &mut self.text);
+        self.text.extend_from_slice(call.values);
+        encode::enter(Tag::new(call.phase), &mut self.text);
+        self.lanes[lane].open.push((call.phase, call.end));
+        self.ends.push(Reverse((call.end, lane)));
+    }
+}
+
+/// A batch as a well-nested events file; empty for an empty batch. Where calls on a lane overlap,
+/// `twin_of` supplies another lane of the same name.
+pub fn arrange<E>(log: &[u8], mut twin_of: impl FnMut(u32) -> Result<u32, E>) -> Result<Vec<u8>, E> {
+    let mut calls: Vec<Entry<'_>> = Entry::all(log).collect();
+    // Of two calls with the same times, the one recorded later finished later, so it goes outside.
+    calls.reverse();
+    calls.sort_by_key(|call| (call.start, Reverse(call.end)));
+
+    let mut arrangement = Arrangement::default();
+    let mut families = HashMap::<u32, Vec<usize>>::new();
+    for call in &calls {
+        arrangement.leave_until(call.start);
+        let family = families.entry(call.lane).or_default();
+        let lane = match family.iter().find(|&&lane| arrangement.lanes[lane].takes(call)) {
+            Some(&lane) => lane,
+            None => {
+                let id = if family.is_empty() { call.lane } else { twin_of(call.lane)? };
+                arrangement.lanes.push(Lane { tag: Tag::new(id), open: Vec::new() });
+                family.push(arrangement.lanes.len() - 1);
+                arrangement.lanes.len() - 1
+            }
+        };
+        arrangement.enter(call, lane);
+    }
+    arrangement.leave_until(u64::MAX);
+    Ok(arrangement.text)
+}

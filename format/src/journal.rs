@@ -1,0 +1,231 @@
+//! Who wrote a trace and how they ended, kept as notes among the definitions.
+//!
+//! `docs/files.md` lists them. Readers skip kinds and fields that they do not know.
+
+use std::path::PathBuf;
+
+use crate::definitions;
+use crate::note::Note;
+use crate::sys::path_of;
+
+/// The version of the notes and of the side files.
+pub const FORMAT: u32 = 1;
+
+/// The trace as a whole.
+#[derive(Clone, Debug, Default)]
+pub struct TraceEntry {
+    /// The [`FORMAT`] it was written in.
+    pub format: u32,
+    /// Random.
+    pub id: u64,
+    /// The timer resolution.
+    pub ticks_per_second: u64,
+    /// Tick 0 on the wall clock.
+    pub zero_epoch_ns: i64,
+    /// Tick 0 on the monotonic clock of `boot`.
+    pub zero_monotonic_ns: i64,
+    /// Names the first writer's monotonic clock.
+    pub boot: Option<String>,
+}
+
+impl TraceEntry {
+    /// The note that records this.
+    pub fn note(&self) -> Note {
+        Note::new("trace")
+            .number("format", self.format)
+            .number("id", self.id)
+            .number("hz", self.ticks_per_second)
+            .number("epoch", self.zero_epoch_ns)
+            .number("monotonic", self.zero_monotonic_ns)
+            .optional("boot", self.boot.as_ref())
+    }
+
+    /// The first lines of the definitions.
+    pub fn header(&self) -> Vec<u8> {
+        let mut text = Vec::new();
+        definitions::header(self.id, self.ticks_per_second, &mut text);
+        self.note().write(&mut text);
+        text
+    }
+}
+
+/// How a writer's streams were completed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It closed its tracer.
+    Closed,
+    /// It died, and someone else completed them.
+    Recovered,
+}
+
+impl Ending {
+    /// The note that records this for `writer`.
+    pub fn note(self, writer: u32) -> Note {
+        Note::new("end").number("writer", writer).flag("recovered", self == Self::Recovered)
+    }
+}
+
+/// One opened tracer in one process.
+#[derive(Clone, Debug, Default)]
+pub struct WriterEntry {
+    /// Its process id.
+    pub pid: u32,
+    /// Its host's name.
+    pub host: String,
+    /// What the names of its lanes start with.
+    pub label: String,
+    /// Processes with this run id may join at any time.
+    pub run: Option<String>,
+    /// It took over a parent's tracer, so its program is not expected to close it.
+    pub inherited: bool,
+    /// What one call costs it, estimated at open.
+    pub call_ns: u64,
+    /// What its launcher calls the launch.
+    pub launch: Option<String>,
+    /// Its rank there.
+    pub rank: Option<u32>,
+    /// It replaced a trace that may have been of the same launch, which has this many ranks.
+    pub ranks: Option<u32>,
+    /// Its rank or its process had written here before, in what may have been another run.
+    pub rerun: bool,
+    /// It is inherited, and moves on when its parent replaces the trace.
+    pub follows: bool,
+    /// Where its side files are, if not beside the trace.
+    pub side_dir: Option<PathBuf>,
+    /// Events that it could not record.
+    pub lost: u64,
+    /// `None` while it runs, and after its death until it is recovered.
+    pub ending: Option<Ending>,
+    /// Its streams.
+    pub streams: Vec<u32>,
+}
+
+impl WriterEntry {
+    /// The note that introduces the writer as `id`.
+    pub fn note(&self, id: u32) -> Note {
+        Note::new("writer")
+            .number("id", id)
+            .number("pid", self.pid)
+            .text("host", &self.host)
+            .text("label", &self.label)
+            .number("call_ns", self.call_ns)
+            .optional("run", self.run.as_ref())
+            .optional("launch", self.launch.as_ref())
+            .optional("rank", self.rank.map(|rank| rank.to_string()))
+            .optional("ranks", self.ranks.map(|ranks| ranks.to_string()))
+            .flag("rerun", self.rerun)
+            .flag("inherited", self.inherited)
+            .flag("follows", self.follows)
+            .optional("side", self.side_dir.as_ref().map(|folder| folder.as_os_str().as_encoded_bytes()))
+    }
+
+    /// The note that gives a writer's total of lost events.
+    pub fn lost_note(id: u32, events: u64) -> Note {
+        Note::new("lost").number("writer", id).number("events", events)
+    }
+}
+
+/// One events file.
+#[derive(Clone, Debug, Default)]
+pub struct StreamEntry {
+    /// Whose it is.
+    pub writer: u32,
+    /// Its buffer has no side file, and dies with its writer.
+    pub volatile: bool,
+    /// Its lanes.
+    pub lanes: Vec<u32>,
+    /// The events file's final size, once nothing more will be written to it.
+    pub sealed: Option<u64>,
+}
+
+impl StreamEntry {
+    /// The note that introduces a stream.
+    pub fn note(id: u32, writer: u32, volatile: bool) -> Note {
+        Note::new("stream").number("id", id).number("writer", writer).flag("volatile", volatile)
+    }
+
+    /// The note that puts a lane in a stream.
+    pub fn lane_note(id: u32, lane: u32) -> Note {
+        Note::new("lane").number("id", lane).number("stream", id)
+    }
+
+    /// The note that gives a stream's final size.
+    pub fn sealed_note(id: u32, bytes: u64) -> Note {
+        Note::new("sealed").number("stream", id).number("bytes", bytes)
+    }
+}
+
+/// The note that keeps a loss on record.
+pub fn damage_note(what: &str) -> Note {
+    Note::new("damage").text("what", what)
+}
+
+/// The note that says that the program did not run to its end.
+pub fn interrupted_note() -> Note {
+    Note::new("interrupted")
+}
+
+/// What one note says.
+#[derive(Debug)]
+pub enum Entry {
+    Trace(TraceEntry),
+    Writer(u32, Box<WriterEntry>),
+    Stream(u32, StreamEntry),
+    Lane { id: u32, stream: u32 },
+    Sealed { stream: u32, bytes: u64 },
+    Lost { writer: u32, events: u64 },
+    End { writer: u32, ending: Ending },
+    Damage(String),
+    Interrupted,
+    Index,
+    Other,
+}
+
+impl Entry {
+    /// `None` if the note is malformed.
+    pub fn of(note: &Note) -> Option<Self> {
+        Some(match note.kind() {
+            "trace" => Self::Trace(TraceEntry {
+                format: note.get("format")?,
+                id: note.get("id").unwrap_or_default(),
+                ticks_per_second: note.get("hz").unwrap_or_default(),
+                zero_epoch_ns: note.get("epoch").unwrap_or_default(),
+                zero_monotonic_ns: note.get("monotonic").unwrap_or_default(),
+                boot: note.string("boot"),
+            }),
+            "writer" => {
+                let writer = WriterEntry {
+                    pid: note.get("pid")?,
+                    host: note.string("host")?,
+                    label: note.string("label")?,
+                    run: note.string("run"),
+                    launch: note.string("launch"),
+                    rank: note.get("rank"),
+                    ranks: note.get("ranks"),
+                    rerun: note.has("rerun"),
+                    inherited: note.has("inherited"),
+                    follows: note.has("follows"),
+                    call_ns: note.get("call_ns")?,
+                    side_dir: note.bytes("side").map(|folder| path_of(&folder).to_owned()),
+                    ..WriterEntry::default()
+                };
+                Self::Writer(note.get("id")?, Box::new(writer))
+            }
+            "stream" => {
+                let (writer, volatile) = (note.get("writer")?, note.has("volatile"));
+                Self::Stream(note.get("id")?, StreamEntry { writer, volatile, ..StreamEntry::default() })
+            }
+            "lane" => Self::Lane { id: note.get("id")?, stream: note.get("stream")? },
+            "sealed" => Self::Sealed { stream: note.get("stream")?, bytes: note.get("bytes")? },
+            "lost" => Self::Lost { writer: note.get("writer")?, events: note.get("events")? },
+            "end" => {
+                let ending = if note.has("recovered") { Ending::Recovered } else { Ending::Closed };
+                Self::End { writer: note.get("writer")?, ending }
+            }
+            "damage" => Self::Damage(note.string("what")?),
+            "interrupted" => Self::Interrupted,
+            "index" => Self::Index,
+            _ => Self::Other,
+        })
+    }
+}

@@ -1,0 +1,36 @@
+//! The grammars of a trace's files, each written once for the recorder and the readers. Nothing here opens a file.
+//!
+//! This crate serves `ppamltracer-core` and `ppamltracer-analysis`. It is not a stable interface.
+//!
+//! | File | Modules |
+//! |---|---|
+//! | `BASE.otf` | [`master`] |
+//! | `BASE.0.def` | [`definitions`] and their [`ids`]; the [`journal`] and its [`index`], made of [`note`]s |
+//! | `BASE.N.events` | [`encode`] writes and [`decode`] reads; [`tokens`] reads quickly; [`replay`] finds what is open |
+//! | `BASE.N.side` | [`side`], which may hold a [`batch`] |
+//! | Callgrind's dumps | [`label`] |
+
+#![allow(missing_docs)]
+
+pub mod batch;
+pub mod decode;
+pub mod definitions;
+pub mod encode;
+mod hex;
+pub mod ids;
+pub mod index;
+pub mod journal;
+pub mod label;
+pub mod master;
+pub mod name_table;
+pub mod note;
+pub mod ranges;
+pub mod recognise;
+pub mod replay;
+mod scanner;
+pub mod side;
+mod sys;
+pub mod tokens;
+
+pub use scanner::whole_lines;
+pub use sys::path_of;

@@ -1,0 +1,49 @@
+//! A side file: the events that a stream has not yet appended to its events file.
+//!
+//! The writer maps it, so what it stores there survives the process. Numbers are little-endian.
+//!
+//! ```text
+//! offset  size
+//!      0     8  "PPAMLSID"
+//!      8     4  format version
+//!     12     4  content: 1 OTF text, 2 a batch of finished calls
+//!     16     8  the trace's id
+//!     24     8  base: the events-file offset that the data continues from
+//!     32     8  end: base plus the length of the published data
+//!     40     8  events lost by the writer (in its first stream only)
+//!     48     8  1 while the trace stands; zeroed to tell the writer that it is replaced
+//!     64     …  data
+//! ```
+//!
+//! The stream is always the events file up to `base`, then the data.
+
+use crate::journal::FORMAT;
+
+pub const MAGIC: [u8; 8] = *b"PPAMLSID";
+pub const BASE_AT: usize = 24;
+pub const END_AT: usize = 32;
+pub const LOST_AT: usize = 40;
+pub const CURRENT_AT: usize = 48;
+pub const HEADER_LEN: usize = 64;
+
+/// No writer makes a larger one, so a reader allocates no more than this.
+pub const MAX_DATA_LEN: u64 = 16 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    Text = 1,
+    Batch = 2,
+}
+
+impl Content {
+    /// `None` unless this is the header of a side file of that trace.
+    pub fn of_header(header: &[u8; BASE_AT], trace_id: u64) -> Option<Self> {
+        [Self::Text, Self::Batch].into_iter().find(|content| content.header(trace_id, 0).starts_with(header))
+    }
+
+    /// The start of a new file, which has no data yet.
+    pub fn header(self, trace_id: u64, base: u64) -> Vec<u8> {
+        let words = [trace_id, base, base, 0, 1].map(u64::to_le_bytes);
+        [&MAGIC[..], &FORMAT.to_le_bytes(), &(self as u32).to_le_bytes(), words.as_flattened()].concat()
+    }
+}
