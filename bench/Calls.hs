@@ -8,6 +8,7 @@ import Debug.Trace (traceEventIO)
 import Foreign (Ptr, mallocArray, peekElemOff, pokeElemOff)
 import GHC.Clock (getMonotonicTimeNSec)
 import PPAML.Tracer
+import qualified Spaced
 import System.Environment (getArgs, lookupEnv)
 
 run :: String -> (IO () -> IO ()) -> IO ()
@@ -32,7 +33,11 @@ longest count pauses = foldM keep (replicate (count `div` 1000 + 1) 0) [0 .. cou
 main :: IO ()
 main = do
   [name, text] <- getArgs
-  let count = read text
+  shape <- lookupEnv "SHAPE"
+  maybe emptyCalls (const Spaced.main) shape name (read text)
+
+emptyCalls :: String -> Int -> IO ()
+emptyCalls name count = do
   wantsPauses <- lookupEnv "PAUSES"
   figures <- case wantsPauses of
     Nothing -> (: [0]) <$> timed (run name (replicateM_ count))

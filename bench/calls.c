@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 static ppaml_tracer_t tracer;
-static ppaml_phase_t step;
+static ppaml_phase_t step, phases[PHASES];
 static ppaml_key_t key;
 static pthread_barrier_t all_recorded;
 
@@ -18,10 +18,25 @@ static void check(int code) {
     }
 }
 
-static void floor_case(void) { REPEAT(uint64_t a = cycles(); uint64_t b = cycles(); __asm__("" ::"r"(a), "r"(b))) }
-static void clock_case(void) { REPEAT(monotonic_ns(); monotonic_ns()) }
+static inline void read_cycles(void) { __asm__ volatile("" ::"r"(cycles())); }
+static void floor_case(void) { CALLS(read_cycles(), read_cycles()) }
+static void clock_case(void) { CALLS(monotonic_ns(), monotonic_ns()) }
 
-static void plain(void) { REPEAT(check(ppaml_phase_start(&step)); check(ppaml_phase_stop(&step))) }
+static void create(ppaml_phase_t *phase, long number) {
+    char name[32];
+    snprintf(name, sizeof name, "function_%ld", number);
+    check(PPAML_PHASE_INIT(&tracer, phase, name));
+}
+
+static void plain(void) {
+    phases[0] = step;
+    for (int phase = 1; shape != ONE && phase < PHASES; phase++)
+        create(&phases[phase], phase);
+    CALLS(check(ppaml_phase_start(&phases[phase])), check(ppaml_phase_stop(&phases[phase])))
+}
+
+static void creations(void) { REPEAT(create(&step, i)) }
+
 static void by_pointer(void) {
     int (*volatile start)(ppaml_phase_t *) = ppaml_phase_start, (*volatile stop)(ppaml_phase_t *) = ppaml_phase_stop;
     REPEAT(check(start(&step)); check(stop(&step)))
@@ -83,7 +98,7 @@ static void nested(void) {
 }
 
 static void *worker(void *unused) {
-    plain();
+    REPEAT(check(ppaml_phase_start(&step)); check(ppaml_phase_stop(&step)))
     pthread_barrier_wait(&all_recorded);
     return unused;
 }
@@ -123,6 +138,7 @@ static const struct {
     {"new-tasks", new_tasks, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"spans", spans, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"wrong-stops", wrong_stops, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"creations", creations, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"children", children, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"integer", integers, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"float", floats, PPAML_RESOLUTION_US, PPAML_ENABLED},

@@ -51,11 +51,16 @@ const cases = {
   mark: (count) => repeat(count, markTwice),
 };
 
-for (let round = 0; round < 5; round++) cases[name](50000);
-const started = process.hrtime.bigint();
-cases[name](Number(count));
-const elapsed = process.hrtime.bigint() - started;
-/** @param {number} rank */
-const longest = (rank) => Math.round(1e6 * pauses[pauses.length - 1 - rank]);
-pauses.sort();
-console.log(pauses.length ? `${longest(Math.floor(pauses.length / 1000))} ${longest(0)}` : `${elapsed} 0`);
+function timeEmptyCalls() {
+  for (let round = 0; round < 5; round++) cases[name](50000);
+  const started = process.hrtime.bigint();
+  cases[name](Number(count));
+  const elapsed = process.hrtime.bigint() - started;
+  /** @param {number} rank */
+  const longest = (rank) => Math.round(1e6 * pauses[pauses.length - 1 - rank]);
+  pauses.sort();
+  console.log(pauses.length ? `${longest(Math.floor(pauses.length / 1000))} ${longest(0)}` : `${elapsed} 0`);
+}
+
+if (process.env.SHAPE) require('./spaced').main(name, Number(count));
+else timeEmptyCalls();

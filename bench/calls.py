@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any, Callable
 
+import spaced
+
 Turns = Iterable[None]
 CASES: dict[str, Callable[[Turns], Callable[[], object]]] = {}
 
@@ -82,6 +84,54 @@ def with_value(turns: Turns) -> Callable[[], object]:
     return traced(loop)
 
 
+def add(a: int, b: int) -> int:
+    return a + b
+
+
+def call_each_turn(function: Callable[[int, int], int], turns: Turns) -> None:
+    for _ in turns:
+        function(1, 2)
+
+
+@case
+def undecorated(turns: Turns) -> Callable[[], object]:
+    return lambda: call_each_turn(add, turns)
+
+
+@case
+def decorated(turns: Turns) -> Callable[[], object]:
+    __import__("inspect")
+    return traced(lambda phase: call_each_turn(phase(add), turns))
+
+
+@case
+def sample(turns: Turns) -> Callable[[], object]:
+    def loop(counter: Any) -> None:
+        for _ in turns:
+            counter.sample(0.37)
+
+    return traced(lambda phase: loop(phase.tracer.create_counter("energy")))
+
+
+@case
+def span(turns: Turns) -> Callable[[], object]:
+    def loop(phase: Any) -> None:
+        for _ in turns:
+            phase.begin().end()
+
+    return traced(loop)
+
+
+@case
+def record(turns: Turns) -> Callable[[], object]:
+    def loop(phase: Any) -> None:
+        now = time.perf_counter() - 10
+        for _ in turns:
+            phase.record(now, now := now + 1e-6)
+
+    return traced(loop)
+
+
 @case
 def in_task(turns: Turns) -> Callable[[], object]:
     import asyncio
@@ -143,4 +193,4 @@ def main(name: str, count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    (spaced.main if "SHAPE" in os.environ else main)(sys.argv[1], int(sys.argv[2]))

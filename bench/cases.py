@@ -2,6 +2,8 @@
 
 Each takes a number of calls as its last argument, and prints the nanoseconds that they took and its peak memory in KiB.
 With PAUSES set, it times each call, and prints the 99.9th percentile and the longest.
+With SHAPE=many it calls 300 phases in turn. With SHAPE=spaced it also does a microsecond of work after each event, in
+blocks that alternate with the same work alone, and prints the nanoseconds that the calls have added.
 """
 
 from __future__ import annotations
@@ -42,12 +44,13 @@ class Case:
     calls: int = CALLS
     #: Its pauses are timed too.
     is_detailed: bool = False
+    variables: dict[str, str] = field(default_factory=dict)
     runs: list[Run] = field(default_factory=list)
 
     def run(self, calls: int, **variables: str) -> Run:
         with tempfile.TemporaryDirectory() as folder:
             before = cpu_ns_of_children()
-            output = self.output(folder, [*self.command, str(calls)], {**clean_environment(), **variables})
+            output = self.output(folder, [*self.command, str(calls)], clean_environment() | self.variables | variables)
             cpu_ns = cpu_ns_of_children() - before
             size = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
         return Run(list(map(int, output.split())), cpu_ns, size)
@@ -60,7 +63,9 @@ class Case:
         return max(run.output[1] for run in self.runs)
 
     def figures(self) -> Figures:
-        wall_ns = min(run.output[0] for run in self.runs) / max(self.calls, 1)
+        # Noise can make a difference too small, as well as too large.
+        typical = statistics.median if self.variables.get("SHAPE") == "spaced" else min
+        wall_ns = typical([run.output[0] for run in self.runs]) / max(self.calls, 1)
         if not self.is_detailed:
             return Figures(wall_ns)
         # A run without calls shows what starting the process costs.

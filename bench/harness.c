@@ -7,10 +7,48 @@
 
 long calls;
 uint64_t *pauses;
-static uint64_t started;
+enum shape shape;
+static uint64_t started, state = 1;
+static long work_steps = 10000;
+
+/* Each step waits for the one before, as in a sampler's arithmetic. */
+__attribute__((noinline)) void work(void) {
+    uint64_t value = state;
+    for (long step = work_steps; step > 0; step--) {
+        value = value * 6364136223846793005u + 1;
+        __asm__ volatile("" : "+r"(value));
+    }
+    state = value;
+}
+
+static void make_work_a_microsecond(void) {
+    uint64_t least = UINT64_MAX;
+    for (int round = 0; round < 200; round++) {
+        uint64_t before = monotonic_ns();
+        work();
+        uint64_t took = monotonic_ns() - before;
+        least = took < least ? took : least;
+    }
+    work_steps = work_steps * 1000 / least + 1;
+}
+
+void restart_case(void) { started = monotonic_ns(); }
+
+void discount_block(void) {
+    uint64_t before = monotonic_ns();
+    for (int call = 0; call < BLOCK; call++) {
+        work();
+        work();
+    }
+    started += 2 * (monotonic_ns() - before);
+}
 
 void begin_case(const char *count) {
+    const char *name = getenv("SHAPE");
     calls = atol(count);
+    shape = !name ? ONE : strcmp(name, "spaced") == 0 ? SPACED : MANY;
+    if (shape == SPACED)
+        make_work_a_microsecond();
     if (getenv("PAUSES"))
         pauses = memset(malloc(calls * sizeof *pauses), 1, calls * sizeof *pauses);
     started = monotonic_ns();
@@ -31,9 +69,9 @@ static int ascending(const void *a, const void *b) {
 }
 
 void end_case(void) {
-    uint64_t elapsed = monotonic_ns() - started;
+    int64_t elapsed = monotonic_ns() - started;
     if (!pauses) {
-        printf("%" PRIu64 " %ld\n", elapsed, peak_kib());
+        printf("%" PRId64 " %ld\n", elapsed, peak_kib());
         return;
     }
     qsort(pauses, calls, sizeof *pauses, ascending);

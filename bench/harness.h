@@ -46,6 +46,41 @@ void end_case(void);
         }                                                                                                              \
     }
 
+enum { PHASES = 300, BLOCK = 1200 };
+/* From SHAPE: one phase in a loop, PHASES in turn, or those with a microsecond of work after each event. */
+extern enum shape { ONE, MANY, SPACED } shape;
+
+void work(void);
+/* Starts the case's time again, once the phases are made. */
+void restart_case(void);
+/* Does a block's work without its calls, and takes that time off the case's twice. */
+void discount_block(void);
+
+/* As REPEAT, in the chosen shape. The statements may use `phase`. */
+#define CALLS(start, stop)                                                                                             \
+    if (shape == ONE) {                                                                                                \
+        const int phase = 0;                                                                                           \
+        REPEAT((void)phase; start; stop)                                                                               \
+    } else if (shape == MANY) {                                                                                        \
+        restart_case();                                                                                                \
+        for (long left = calls; left > 0; left -= PHASES)                                                              \
+            for (int phase = 0; phase < PHASES; phase++) {                                                             \
+                __asm__ volatile("" ::: "memory");                                                                     \
+                start;                                                                                                 \
+                stop;                                                                                                  \
+            }                                                                                                          \
+    } else {                                                                                                           \
+        restart_case();                                                                                                \
+        for (long left = calls; left > 0; left -= BLOCK, discount_block())                                             \
+            for (int round = 0; round < BLOCK / PHASES; round++)                                                       \
+                for (int phase = 0; phase < PHASES; phase++) {                                                         \
+                    start;                                                                                             \
+                    work();                                                                                            \
+                    stop;                                                                                              \
+                    work();                                                                                            \
+                }                                                                                                      \
+    }
+
 /* Each makes the calls, from opening its trace in the current folder to closing it. */
 void libotf_calls(void);
 void otf2_calls(void);

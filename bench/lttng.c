@@ -8,7 +8,7 @@ int main(int argc, char **argv) {
     if (argc != 3 || !lttng_ust_tracepoint_enabled(bench, start))
         return 2;
     begin_case(argv[2]);
-    REPEAT(lttng_ust_tracepoint(bench, start); lttng_ust_tracepoint(bench, stop))
+    CALLS(lttng_ust_tracepoint(bench, start), lttng_ust_tracepoint(bench, stop))
     end_case();
     return 0;
 }

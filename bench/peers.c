@@ -18,8 +18,8 @@ void libotf_calls(void) {
     OTF_Writer_writeDefTimerResolution(writer, 0, 1000000);
     OTF_Writer_writeDefProcess(writer, 0, 1, "main", 0);
     OTF_Writer_writeDefFunction(writer, 0, 1, "step", 0, 0);
-    REPEAT(require(OTF_Writer_writeEnter(writer, monotonic_ns() / 1000, 1, 1, 0));
-           require(OTF_Writer_writeLeave(writer, monotonic_ns() / 1000, 1, 1, 0)))
+    CALLS(require(OTF_Writer_writeEnter(writer, monotonic_ns() / 1000, phase + 1, 1, 0)),
+          require(OTF_Writer_writeLeave(writer, monotonic_ns() / 1000, phase + 1, 1, 0)))
     require(OTF_Writer_close(writer));
     OTF_FileManager_close(manager);
 }
@@ -58,8 +58,8 @@ void otf2_calls(void) {
     OTF2_Archive_SetSerialCollectiveCallbacks(archive);
     OTF2_Archive_OpenEvtFiles(archive);
     OTF2_EvtWriter *writer = OTF2_Archive_GetEvtWriter(archive, 0);
-    REPEAT(require(OTF2_EvtWriter_Enter(writer, NULL, cycles(), 0) == OTF2_SUCCESS);
-           require(OTF2_EvtWriter_Leave(writer, NULL, cycles(), 0) == OTF2_SUCCESS))
+    CALLS(require(OTF2_EvtWriter_Enter(writer, NULL, cycles(), phase) == OTF2_SUCCESS),
+          require(OTF2_EvtWriter_Leave(writer, NULL, cycles(), phase) == OTF2_SUCCESS))
     OTF2_Archive_CloseEvtWriter(archive, writer);
     OTF2_Archive_CloseEvtFiles(archive);
     require(OTF2_Archive_Close(archive) == OTF2_SUCCESS);

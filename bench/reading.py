@@ -79,9 +79,10 @@ def scaling_rows(folder: str, program: str, rounds: int) -> Iterator[Row]:
 
 
 def page_rows(folder: str, rounds: int) -> Iterator[Row]:
-    (writing,) = best_seconds(folder, [["ppamltracer", "report", "trace", "-o", "page.html"]], 1)
+    (writing,) = best_seconds(folder, [["ppamltracer", "report", "trace", "-o", "page.html"]], rounds)
     page = Path(folder, "page.html")
-    yield at_most("**`report`** of those calls", Figures(writing * 1e9 / CALLS), page.stat().st_size / 1e6, 10, " MB")
+    yield at_most("**`report`** of those calls", Figures(writing * 1e9 / CALLS), writing * 1e9 / CALLS, 30, " ns")
+    yield at_most("Its page", Figures(), page.stat().st_size / 1e6, 10, " MB")
     yield at_most("Opening it in Chromium, at worst", Figures(), seconds_to_open(page, rounds), 2, " s")
 
 

@@ -11,7 +11,9 @@ HEADINGS = (
 
 
 def clean_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith(("PPAMLTRACER_", "PAUSES"))}
+    return {
+        name: value for name, value in os.environ.items() if not name.startswith(("PPAMLTRACER_", "PAUSES", "SHAPE"))
+    }
 
 
 @dataclass
