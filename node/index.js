@@ -23,6 +23,7 @@ const native = require(library);
  * @property {'us' | 'ns'} [resolution] The length of a tick.
  * @property {boolean} [enabled] If false, no files are written and every call succeeds.
  * @property {string} [sideDir] A local folder for the side files.
+ * @property {number | string} [maxSize] The size budget of a new trace: bytes, or text such as '100MB'.
  * @property {string} [runId] Processes with the same id join one trace, even one after another.
  */
 
@@ -189,7 +190,11 @@ class Tracer {
    * @param {Options} [options]
    */
   constructor(base, options = {}) {
-    this.#native = guarded(() => native.open({ ...options, base: base instanceof URL ? fileURLToPath(base) : base }));
+    this.#native = guarded(() => native.open({
+      ...options,
+      base: base instanceof URL ? fileURLToPath(base) : base,
+      maxSize: options?.maxSize?.toString(),
+    }));
   }
 
   /**

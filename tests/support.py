@@ -157,6 +157,10 @@ def checked(base="t", *options):
     run("otfinfo-trace", "-a", base)
     complaints = "otfprint \"$0\" 2>&1 | grep -a -m1 -E '^\\(#[0-9]+\\)\\s+([0-9]+ )?Unknown|^[^(]*([Ee]rror|ERROR)'"
     assert run("sh", "-c", complaints, base, code=None).stdout == ""
+    if result["kept_calls"] < sum(result.calls.values()):
+        kept = {phase["name"]: phase["kept_calls"] for phase in result["phases"]}
+        assert +otfprofile(base, "calls") == kept
+        return result
     theirs = otfprofile(base)
     ours = collections.Counter()
     for phase in result["phases"]:

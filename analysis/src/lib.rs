@@ -38,6 +38,7 @@ pub mod source;
 mod summary;
 mod table;
 mod trace;
+mod watch;
 
 pub use compare::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Run, Verdict, find_runs};
 pub use datum::Datum;
@@ -56,6 +57,7 @@ pub use summary::{
     Slowest, Summary, TreeNode, Warning, WarningKind,
 };
 pub use trace::Trace;
+pub use watch::{OpenCall, Recent, Update, Watch};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]

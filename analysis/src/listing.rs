@@ -70,7 +70,8 @@ impl<F: FnMut(Call) -> Result<()>> Observer for Lister<'_, F> {
 }
 
 impl Trace {
-    /// Visits every call: stream by stream, and within a stream in the order in which they ended.
+    /// Visits every call: stream by stream, and within a stream in the order in which they ended. Of calls
+    /// that a size budget has folded, it visits only those that are kept; see [`Summary::kept_only`](crate::Summary::kept_only).
     pub fn for_each_call(&self, mut visit: impl FnMut(Call)) -> Result<()> {
         self.try_for_each_call(|call| {
             visit(call);

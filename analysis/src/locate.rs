@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::otf::lines::compressed_path;
 use crate::sniff;
 
-const STREAM_EXTENSIONS: [&[u8]; 7] = [b"events", b"def", b"marker", b"snaps", b"stats", b"side", b"alive"];
+const STREAM_EXTENSIONS: [&[u8]; 8] = [b"events", b"def", b"marker", b"snaps", b"stats", b"side", b"alive", b"figures"];
 
 /// `given` is a base, any file of a trace, or a folder that holds one trace.
 pub fn locate(given: &Path) -> Result<Paths> {

@@ -157,6 +157,7 @@ impl<'a> Faults<'a> {
                 None => {}
             }
             faults.unmended.extend(walked.inner_faults);
+            faults.unmended.extend(stream.lost_figures(&trace.paths));
         }
         if !trace.has_resolution {
             definitions::resolution(trace.ticks_per_second, &mut faults.definitions);

@@ -21,7 +21,7 @@ struct Table<'a> {
 
 pub struct Tables<'a> {
     trace: &'a Trace,
-    stream: &'a Stream,
+    pub stream: &'a Stream,
     tables: [Table<'a>; Kind::ALL.len()],
     /// The number of each pair of lane and phase. Few of all possible pairs may occur.
     pub cells: HashMap<(usize, usize), usize>,
@@ -65,6 +65,12 @@ impl<'a> Tables<'a> {
             table.sparse.insert(id, index);
         }
         index
+    }
+
+    /// A phase's index, unless the selection leaves it out.
+    pub fn chosen(&mut self, id: u32) -> Option<usize> {
+        let phase = self.index(Kind::Phase, id);
+        self.trace.is_chosen(self.name(Kind::Phase, phase)).then_some(phase)
     }
 
     pub fn id(&self, kind: Kind, index: usize) -> u32 {

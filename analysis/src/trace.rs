@@ -8,9 +8,10 @@ use std::sync::{LazyLock, Mutex};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView};
+use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView, read_checkpoint};
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::journal::{Ending, FORMAT, WriterEntry};
+use ppamltracer_format::fold::{Figures, Prefix};
+use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, WriterEntry};
 use ppamltracer_format::master;
 
 use crate::error::{Error, Result};
@@ -57,6 +58,33 @@ pub(crate) struct Stream {
     pub local: Option<Definitions>,
     /// The size of its file on disk.
     pub stored_len: u64,
+    /// A size budget has folded some of its calls, so its text has only those that are kept.
+    pub is_folded: bool,
+    /// Those of all its calls, unless it is whole or they are lost.
+    pub figures: Option<Figures>,
+    /// No call that ended before this tick is folded.
+    pub whole_until: u64,
+}
+
+impl Stream {
+    /// That fault in words, if it has it.
+    pub fn lost_figures(&self, paths: &Paths) -> Option<String> {
+        let fault = || Fault::Figures(paths.figures(self.id)).describe(&paths.events(self.id));
+        (self.is_folded && self.figures.is_none()).then(fault)
+    }
+
+    fn take_figures(&mut self, figures: Option<(Figures, Prefix)>) {
+        (self.figures, self.whole_until) = figures.map_or((None, 0), |(figures, prefix)| (Some(figures), prefix.tick));
+    }
+}
+
+/// How a snapshot is taken.
+pub(crate) struct Snapshot<'a> {
+    pub read_definitions: &'a mut dyn FnMut() -> Result<Definitions>,
+    /// Whether the figures of a finished stream are to be read.
+    pub needs_figures: &'a dyn Fn(u32) -> bool,
+    /// The open calls of running programs last until now, and not only until their last event.
+    pub is_live: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,30 +109,35 @@ impl Trace {
     }
 
     pub(crate) fn at(paths: &Paths) -> Result<Self> {
+        let read_definitions = &mut || Ok(Definitions::read(&paths.definitions())?.unwrap_or_default());
+        Self::taken(paths, &mut Snapshot { read_definitions, needs_figures: &|_| true, is_live: false })
+    }
+
+    pub(crate) fn taken(paths: &Paths, how: &mut Snapshot<'_>) -> Result<Self> {
         const TRIES: usize = 10;
-        let mut trace = Self::snapshot(paths)?;
+        let mut trace = Self::snapshot(paths, how)?;
         for _ in 1..TRIES {
             if trace.writers.values().all(|writer| writer.entry.ending.is_some()) {
                 break;
             }
             // Names may have been added since. And a writer that closed meanwhile looks like a dead one.
-            let latest = read_global(paths)?;
+            let latest = read_global(paths, how)?;
             let is_suspect = !trace.damage.is_empty()
                 || trace.writers.values().any(|writer| writer.fate == Fate::Died { recovered: false });
             if latest.len == trace.definitions.len || !is_suspect {
                 trace.definitions = latest;
                 break;
             }
-            trace = Self::snapshot(paths)?;
+            trace = Self::snapshot(paths, how)?;
         }
         trace.tell_lanes_apart();
         Ok(trace)
     }
 
-    fn snapshot(paths: &Paths) -> Result<Self> {
+    fn snapshot(paths: &Paths, how: &mut Snapshot<'_>) -> Result<Self> {
         // A stream enters the definitions before the master file, so this order finds it in both.
         let (listed, is_readable) = read_master(paths)?;
-        let mut definitions = read_global(paths)?;
+        let mut definitions = read_global(paths, how)?;
         let mut streams: BTreeMap<u32, Stream> =
             listed.into_iter().map(|(id, lanes)| (id, Stream { id, lanes, ..Stream::default() })).collect();
         for (id, lanes) in definitions.journal.master() {
@@ -112,6 +145,7 @@ impl Trace {
             let stream = streams.entry(id).or_default();
             (stream.id, stream.writer, stream.sealed) = (id, Some(entry.writer), entry.sealed);
             stream.lanes.extend(lanes);
+            stream.is_folded = entry.folded;
         }
         if streams.is_empty() && definitions.journal.trace.is_none() {
             let cause = match is_readable {
@@ -121,7 +155,7 @@ impl Trace {
             return Err(Error::about(&paths.master(), cause));
         }
         let mut damage = definitions.journal.damage.clone();
-        let writers = view_writers(paths, &definitions.journal, &mut streams, &mut damage)?;
+        let writers = view_writers(paths, &definitions.journal, how.is_live, &mut streams, &mut damage)?;
         let mut streams: Vec<Stream> = streams.into_values().collect();
         for stream in &mut streams {
             stream.lanes.sort_unstable();
@@ -131,6 +165,11 @@ impl Trace {
             }
             stream.local.iter().for_each(|local| definitions.fill_gaps_from(local));
             stream.stored_len = lines::stored_len(&paths.events(stream.id));
+            if stream.is_folded && stream.view.is_none() && (how.needs_figures)(stream.id) {
+                let checkpoint = read_checkpoint(paths, definitions.journal.trace_id(), stream.id)?;
+                stream.take_figures(checkpoint.filter(|it| it.is_final).map(|it| (it.figures, it.prefix)));
+                damage.extend(stream.lost_figures(paths).filter(|fault| !damage.contains(fault)));
+            }
         }
         let all_definitions = streams.iter().filter_map(|stream| stream.local.as_ref());
         let resolution =
@@ -199,6 +238,26 @@ impl Trace {
     /// Tick 0 in nanoseconds since 1970. Traces from other programs do not say.
     pub fn zero_epoch_ns(&self) -> Option<i64> {
         self.definitions.journal.trace.as_ref().map(|trace| trace.zero_epoch_ns)
+    }
+
+    /// The size of its files, without the side files.
+    pub(crate) fn size(&self) -> u64 {
+        let figures = self.streams.iter().filter(|stream| stream.is_folded).map(|it| self.paths.figures(it.id));
+        let others = figures.chain([self.paths.definitions(), self.paths.master()]);
+        self.progress.total() + others.map(|file| lines::stored_len(&file)).sum::<u64>()
+    }
+
+    /// A folded stream's figures, if the selection takes in all its time.
+    pub(crate) fn whole_figures<'a>(&self, stream: &'a Stream) -> Option<&'a Figures> {
+        let covers = |it: &Narrowing, (first, last)| it.ticks.contains(&first) && it.ticks.contains(&last);
+        let is_covered =
+            |figures: &&Figures| self.narrowing.as_ref().zip(figures.span).is_none_or(|(it, span)| covers(it, span));
+        stream.figures.as_ref().filter(is_covered)
+    }
+
+    /// Whether the selection has this phase.
+    pub(crate) fn is_chosen(&self, phase: &Name) -> bool {
+        self.narrowing.as_ref().is_none_or(|it| it.selection.phases.is_empty() || it.selection.phases.contains(phase))
     }
 
     pub(crate) fn lost_events(&self) -> u64 {
@@ -278,12 +337,13 @@ fn read_master(paths: &Paths) -> Result<(BTreeMap<u32, Vec<u32>>, bool)> {
     Ok(master::parse(&text))
 }
 
-fn read_global(paths: &Paths) -> Result<Definitions> {
-    let definitions = Definitions::read(&paths.definitions())?.unwrap_or_default();
+fn read_global(paths: &Paths, how: &mut Snapshot<'_>) -> Result<Definitions> {
+    let definitions = (how.read_definitions)()?;
     match &definitions.journal.trace {
-        Some(trace) if trace.format > FORMAT => {
+        Some(trace) if trace.format > BUDGET_FORMAT => {
+            let format = trace.format;
             let cause =
-                format!("it has format {}, from a later ppamltracer; this one reads up to {FORMAT}", trace.format);
+                format!("it has format {format}, from a later ppamltracer; this one reads up to {BUDGET_FORMAT}");
             Err(Error::about(&paths.definitions(), cause))
         }
         _ => Ok(definitions),
@@ -293,6 +353,7 @@ fn read_global(paths: &Paths) -> Result<Definitions> {
 fn view_writers(
     paths: &Paths,
     journal: &Journal,
+    is_live: bool,
     streams: &mut BTreeMap<u32, Stream>,
     damage: &mut Vec<String>,
 ) -> Result<BTreeMap<u32, Writer>> {
@@ -306,7 +367,8 @@ fn view_writers(
             None => Fate::Died { recovered: false },
         };
         if entry.ending.is_none() {
-            let view = journal.view(paths, id)?;
+            let now = (is_live && fate == Fate::Running).then(|| journal.now()).flatten();
+            let view = journal.view_until(paths, id, now.unwrap_or(0))?;
             entry.lost = view.lost;
             if view.streams.iter().all(|stream| matches!(stream.fault, Some(Fault::MissingSide(_))))
                 && !paths.writer_lock(id).exists()
@@ -314,18 +376,19 @@ fn view_writers(
                 let path = paths.definitions();
                 damage.push(format!("{} is cut short, or was copied while its program ran", path.display()));
             }
-            for stream_view in view.streams {
+            for mut stream_view in view.streams {
                 let id = stream_view.id;
                 // A running writer may have drained since its side file was read.
                 let is_no_fault = |fault: &&Fault| match fault {
                     Fault::MissingSide(_) => journal.streams[&id].volatile,
                     Fault::StaleSide(_) => fate == Fate::Running,
-                    Fault::Cut | Fault::Nuls => false,
+                    Fault::Cut | Fault::Nuls | Fault::Figures(_) => false,
                 };
                 let fault = stream_view.fault.as_ref().filter(|fault| !is_no_fault(fault));
                 damage.extend(fault.map(|fault| fault.describe(&paths.events(id))));
                 if let Some(stream) = streams.get_mut(&id) {
                     stream.lanes.extend(stream_view.twins.iter().map(|twin| twin.0));
+                    stream.take_figures(stream_view.figures.take());
                     (stream.view, stream.end) = (Some(stream_view), view.last_tick);
                 }
             }

@@ -1,40 +1,18 @@
 //! Random programs, run on real threads with an injected clock, against a simple model.
 
+mod worker;
+
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
 
 use ppamltracer_analysis::{Datum, Detail, Name, Summary, Trace, TreeNode, merge};
 use ppamltracer_core::{Clock, Interval, Options, Phase, Resolution, Span};
+use worker::Worker;
 
 const PHASES: usize = 4;
 const THREADS: usize = 3;
-
-/// A thread that runs one job at a time, so that the order of events is the test's.
-struct Worker {
-    jobs: mpsc::Sender<Box<dyn FnOnce() + Send>>,
-    thread: JoinHandle<()>,
-}
-
-impl Worker {
-    fn new() -> Self {
-        let (jobs, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
-        Self { jobs, thread: thread::spawn(move || queue.into_iter().for_each(|job| job())) }
-    }
-
-    fn run<T: Send + 'static>(&self, job: impl FnOnce() -> ppamltracer_core::Result<T> + Send + 'static) -> T {
-        let (result, answer) = mpsc::channel();
-        self.jobs.send(Box::new(move || result.send(job()).unwrap())).unwrap();
-        answer.recv().unwrap().unwrap()
-    }
-
-    fn end(self) {
-        drop(self.jobs);
-        self.thread.join().unwrap();
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Caller {

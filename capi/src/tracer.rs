@@ -45,15 +45,17 @@ pub struct ppaml_options_t {
     main_task: u64,
     /// What a language binding adds to each call. It only informs the overhead warning.
     binding_cost_ns: u64,
+    /// The size budget of a new trace, in bytes (PPAMLTRACER_MAX_SIZE).
+    max_size: u64,
     /// Room for later settings. Must be zero.
-    reserved: [u64; 6],
+    reserved: [u64; 5],
 }
 
 impl ppaml_options_t {
     /// # Safety
     /// Each string is null or NUL-terminated.
     unsafe fn convert(&self) -> Result<Options> {
-        if self.reserved != [0; 6] {
+        if self.reserved != [0; 5] {
             return Err(refuse("ppaml_options_t was not zeroed before use"));
         }
         // SAFETY: the caller's promise is passed on.
@@ -72,7 +74,8 @@ impl ppaml_options_t {
         };
         let [base, side_dir] = [base, side_dir].map(|path| Some(path_of(path?).to_owned()));
         let run_id = run_id.map(|id| String::from_utf8_lossy(id).into());
-        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id })
+        let max_size = Some(self.max_size).filter(|&bytes| bytes > 0);
+        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size })
             .binding_cost(Duration::from_nanos(self.binding_cost_ns));
         Ok(if self.main_task == 0 { options } else { options.main_task(self.main_task) })
     }

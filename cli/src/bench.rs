@@ -21,7 +21,7 @@ pub fn bench(bench: &Bench) -> Result<u8> {
     let folders = ["before", "after"].map(|side| bench.keep.as_deref().unwrap_or(scratch.path()).join(side));
     folders.iter().try_for_each(|folder| make_empty_folder(folder))?;
     let rounds = bench.warmup.saturating_add(bench.runs);
-    let mut supervisor = Supervisor::new(bench.resolution.as_deref())?;
+    let mut supervisor = Supervisor::new(&bench.recording)?;
     let (mut runs, bar) = (Runs::default(), progress::steps(2 * rounds as usize, "running"));
     bar.tick();
     for round in 0..rounds {

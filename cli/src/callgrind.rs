@@ -11,7 +11,7 @@ use ppamltracer_analysis::cache::Reader;
 use ppamltracer_core::store::label::{METHOD_VARIABLE, Method};
 use tempfile::TempDir;
 
-use crate::arguments::Measuring;
+use crate::arguments::{Measuring, Recording};
 use crate::error::Result;
 use crate::render::format::counted;
 use crate::supervise::Supervisor;
@@ -62,7 +62,8 @@ pub fn measure(measuring: &Measuring, is_stdout_ours: bool) -> Result<Measured> 
     Command::new("valgrind").arg("--version").output().map_err(|error| {
         format!("--run needs Valgrind, which cannot be started ({error}); on Debian and Ubuntu, `apt install valgrind`")
     })?;
-    let mut runner = Runner { measuring, supervisor: Supervisor::new(None)?, input: Input::of_this_process() };
+    let mut runner =
+        Runner { measuring, supervisor: Supervisor::new(&Recording::default())?, input: Input::of_this_process() };
     let first = match measuring.method.as_str() {
         "dump" => Method::Dump,
         "toggle" => Method::ListPhases,

@@ -10,12 +10,14 @@ mod compare;
 mod destination;
 mod error;
 mod output;
+mod panel;
 mod progress;
 mod read;
 pub mod render;
 mod run;
 mod supervise;
 mod sys;
+mod watch;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -46,6 +48,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 fn execute(command: Command) -> Result<Exit> {
     match command {
         Command::Summary { trace, view } => read::summarise(&trace, &view)?,
+        Command::Watch { trace, interval } => return watch::watch(&trace, interval),
         Command::Report { trace, output, part } => read::report(&trace, &part, output.as_deref())?,
         Command::Export(export) => read::export(&export)?,
         Command::Compare { before, after, judging } => {

@@ -29,7 +29,10 @@ pub fn run(run: &Run) -> Result<Exit> {
     let from_env = env::var_os(variable::BASE).filter(|base| !base.is_empty()).map(PathBuf::from);
     let base = analysis::base_for(&run.output.clone().or(from_env).unwrap_or_else(|| "trace".into()));
     let mut command = Command::new(&run.command[0]);
-    let ending = Supervisor::new(run.resolution.as_deref())?.run(command.args(&run.command[1..]), &base)?;
+    let mut supervisor = Supervisor::new(&run.recording)?;
+    supervisor.watch_interval = run.watch.then_some(run.interval);
+    let ending = supervisor.run(command.args(&run.command[1..]), &base)?;
+    drop(supervisor);
     if let Some(signal) = ending.signal {
         output::warning(&format!("{} was ended by signal {signal}", run.command[0].display()));
     }

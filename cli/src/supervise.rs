@@ -9,10 +9,11 @@ use ppamltracer_analysis as analysis;
 use ppamltracer_core::store::{Death, new_run_id, run_id_from_environment};
 use ppamltracer_core::variable;
 
+use crate::arguments::Recording;
 use crate::error::Result;
-use crate::output;
 use crate::sys::process::{Parent, Status};
 use crate::sys::signals::{self, Exit, Interrupted};
+use crate::{output, watch};
 
 /// How long descendants that outlive the command get to open the trace. They may be daemons.
 const GRACE: Duration = Duration::from_secs(2);
@@ -21,7 +22,9 @@ const POLL: Duration = Duration::from_millis(20);
 /// Holds the signals that would end this process, until it is dropped.
 pub struct Supervisor {
     parent: Parent,
-    resolution: Option<String>,
+    recording: Recording,
+    /// With this, it shows the trace while the program runs.
+    pub watch_interval: Option<Duration>,
 }
 
 /// How a program ended.
@@ -59,8 +62,8 @@ impl Ending {
 }
 
 impl Supervisor {
-    pub fn new(resolution: Option<&str>) -> Result<Self> {
-        Ok(Self { parent: Parent::new()?, resolution: resolution.map(str::to_owned) })
+    pub fn new(recording: &Recording) -> Result<Self> {
+        Ok(Self { parent: Parent::new()?, recording: recording.clone(), watch_interval: None })
     }
 
     /// Fails if we have been asked to end.
@@ -75,8 +78,9 @@ impl Supervisor {
         }
         let run_id = run_id_from_environment().unwrap_or_else(new_run_id);
         command.env(variable::BASE, &absolute).env(variable::RUN_ID, &run_id);
-        command.envs(self.resolution.iter().map(|resolution| (variable::RESOLUTION, resolution)));
-        let status = self.parent.run(command);
+        command.envs(self.recording.resolution.iter().map(|resolution| (variable::RESOLUTION, resolution)));
+        command.envs(self.recording.max_size.map(|size| (variable::MAX_SIZE, size.0.to_string())));
+        let status = watch::beside(self.watch_interval, base, &run_id, || self.parent.run(command));
         let Status { pid, code, signal } =
             status.map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
         let (death, impatience) = (Death::now(pid), self.wait_for_descendants(base));

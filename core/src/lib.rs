@@ -48,7 +48,7 @@ pub use ppamltracer_format::definitions::MAX_NAME_LEN;
 pub use ppamltracer_format::path_of;
 #[doc(hidden)]
 pub use settings::Given;
-pub use settings::{Options, variable};
+pub use settings::{Options, Size, variable};
 pub use sys::monotonic_ns;
 #[doc(hidden)]
 pub use sys::uninterrupted;

@@ -8,6 +8,7 @@ pub use ppamltracer_format::{definitions, encode, label};
 pub use crate::base::{FileError, FileResult, OnFile};
 pub use crate::files::{
     Death, DefinitionsFile, Fault, Journal, Locked, Paths, Recovered, StreamView, WriterView, check_replaceable,
+    check_standing, read_checkpoint,
 };
 
 /// Its name in the first release.

@@ -112,3 +112,13 @@ pub fn arrange<E>(log: &[u8], mut twin_of: impl FnMut(u32) -> Result<u32, E>) ->
     arrangement.leave_until(u64::MAX);
     Ok(arrangement.text)
 }
+
+/// As [`arrange`], with spare ids for the twins, from the largest down. Also returns each, with the lane that it stands for.
+pub fn arrange_with_spare_lanes(log: &[u8]) -> (Vec<u8>, Vec<(u32, u32)>) {
+    let mut twins = Vec::new();
+    let Ok(text) = arrange(log, |lane| {
+        twins.push((Tag::MAX_ID - twins.len() as u32, lane));
+        Ok::<_, std::convert::Infallible>(twins[twins.len() - 1].0)
+    });
+    (text, twins)
+}

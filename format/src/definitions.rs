@@ -150,7 +150,7 @@ pub enum Line<'a> {
 }
 
 /// Reads the lines of one file in order.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Parser {
     exact_name: Option<Vec<u8>>,
 }

@@ -29,6 +29,8 @@ pub struct Index {
     pub ranks: Ranges,
     /// Where the lines are that every writer must read: names, and the like.
     pub shared: Ranges,
+    /// What has been taken from the budget.
+    pub spent: u64,
     /// The bytes of other lines since the last index, and that index's own length.
     unindexed: u64,
     last_len: u64,
@@ -54,7 +56,8 @@ impl Index {
                 [&mut self.unended, &mut self.openers].into_iter().for_each(|set| set.remove(writer));
             }
             Entry::Stream(id, _) => self.last_stream = self.last_stream.max(id),
-            Entry::Lane { .. } | Entry::Sealed { .. } | Entry::Lost { .. } => {}
+            Entry::Lane { .. } | Entry::Sealed { .. } | Entry::Lost { .. } | Entry::Folded { .. } => {}
+            Entry::Spent(bytes) => self.spent = bytes,
             Entry::Index => return (self.unindexed, self.last_len) = (0, place.end - place.start),
             _ => return self.shared.insert(place),
         }
@@ -76,6 +79,7 @@ impl Index {
             .number("openers", &self.openers)
             .number("ranks", &self.ranks)
             .number("shared", &self.shared)
+            .optional("spent", (self.spent > 0).then(|| self.spent.to_string()))
             .optional("run", self.run.as_ref())
             .optional("launch", self.launch.as_ref());
         if note.to_string().len() <= MAX_LEN { note } else { Note::new("index") }
@@ -94,6 +98,7 @@ impl Index {
             launch: note.string("launch"),
             ranks: note.get("ranks")?,
             shared: note.get("shared")?,
+            spent: note.get("spent").unwrap_or(0),
             ..Self::default()
         };
         let fits = |set: &Ranges| set.ranges().all(|range| range.end <= at);

@@ -4,12 +4,15 @@
 
 use std::path::PathBuf;
 
-use crate::definitions;
+use crate::definitions::{self, Kind};
+use crate::fold::{OWN_TIME_KEY, OWN_TIME_KEY_ID};
 use crate::note::Note;
 use crate::sys::path_of;
 
-/// The version of the notes and of the side files.
+/// The version of a trace in which every call is whole.
 pub const FORMAT: u32 = 1;
+/// That of a trace whose calls may be folded into figures, which a reader of the first would miss. It is the latest.
+pub const BUDGET_FORMAT: u32 = 2;
 
 /// The trace as a whole.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +29,8 @@ pub struct TraceEntry {
     pub zero_monotonic_ns: i64,
     /// Names the first writer's monotonic clock.
     pub boot: Option<String>,
+    /// Its budget, in bytes.
+    pub max_size: Option<u64>,
 }
 
 impl TraceEntry {
@@ -38,12 +43,16 @@ impl TraceEntry {
             .number("epoch", self.zero_epoch_ns)
             .number("monotonic", self.zero_monotonic_ns)
             .optional("boot", self.boot.as_ref())
+            .optional("max_size", self.max_size.map(|bytes| bytes.to_string()))
     }
 
     /// The first lines of the definitions.
     pub fn header(&self) -> Vec<u8> {
         let mut text = Vec::new();
         definitions::header(self.id, self.ticks_per_second, &mut text);
+        if self.format >= BUDGET_FORMAT {
+            definitions::named(Kind::Key, OWN_TIME_KEY_ID, OWN_TIME_KEY.as_bytes(), &mut text);
+        }
         self.note().write(&mut text);
         text
     }
@@ -136,6 +145,8 @@ pub struct StreamEntry {
     pub lanes: Vec<u32>,
     /// The events file's final size, once nothing more will be written to it.
     pub sealed: Option<u64>,
+    /// It has a figures file, and its events file has only some of its calls.
+    pub folded: bool,
 }
 
 impl StreamEntry {
@@ -147,6 +158,11 @@ impl StreamEntry {
     /// The note that puts a lane in a stream.
     pub fn lane_note(id: u32, lane: u32) -> Note {
         Note::new("lane").number("id", lane).number("stream", id)
+    }
+
+    /// The note that says that a stream has a figures file.
+    pub fn folded_note(id: u32) -> Note {
+        Note::new("folded").number("stream", id)
     }
 
     /// The note that gives a stream's final size.
@@ -165,6 +181,11 @@ pub fn interrupted_note() -> Note {
     Note::new("interrupted")
 }
 
+/// The note that gives the bytes of whole events that all writers together have taken from the budget.
+pub fn spent_note(bytes: u64) -> Note {
+    Note::new("spent").number("bytes", bytes)
+}
+
 /// What one note says.
 #[derive(Debug)]
 pub enum Entry {
@@ -175,6 +196,8 @@ pub enum Entry {
     Sealed { stream: u32, bytes: u64 },
     Lost { writer: u32, events: u64 },
     End { writer: u32, ending: Ending },
+    Folded { stream: u32 },
+    Spent(u64),
     Damage(String),
     Interrupted,
     Index,
@@ -192,6 +215,7 @@ impl Entry {
                 zero_epoch_ns: note.get("epoch").unwrap_or_default(),
                 zero_monotonic_ns: note.get("monotonic").unwrap_or_default(),
                 boot: note.string("boot"),
+                max_size: note.get("max_size"),
             }),
             "writer" => {
                 let writer = WriterEntry {
@@ -222,6 +246,8 @@ impl Entry {
                 let ending = if note.has("recovered") { Ending::Recovered } else { Ending::Closed };
                 Self::End { writer: note.get("writer")?, ending }
             }
+            "folded" => Self::Folded { stream: note.get("stream")? },
+            "spent" => Self::Spent(note.get("bytes")?),
             "damage" => Self::Damage(note.string("what")?),
             "interrupted" => Self::Interrupted,
             "index" => Self::Index,

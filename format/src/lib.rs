@@ -8,6 +8,7 @@
 //! | `BASE.0.def` | [`definitions`] and their [`ids`]; the [`journal`] and its [`index`], made of [`note`]s |
 //! | `BASE.N.events` | [`encode`] writes and [`decode`] reads; [`tokens`] reads quickly; [`replay`] finds what is open |
 //! | `BASE.N.side` | [`side`], which may hold a [`batch`] |
+//! | `BASE.N.figures` | [`fold`] |
 //! | Callgrind's dumps | [`label`] |
 
 #![allow(missing_docs)]
@@ -16,6 +17,7 @@ pub mod batch;
 pub mod decode;
 pub mod definitions;
 pub mod encode;
+pub mod fold;
 mod hex;
 pub mod ids;
 pub mod index;
@@ -32,5 +34,5 @@ pub mod side;
 mod sys;
 pub mod tokens;
 
-pub use scanner::whole_lines;
+pub use scanner::{for_each_chunk, whole_lines};
 pub use sys::path_of;

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use crate::decode::{self, Line};
-use crate::scanner::whole_lines;
+use crate::scanner::for_each_chunk;
 use crate::tokens::{Tokens, What, first_line};
-
-const CHUNK_LEN: u64 = 128 << 10;
 
 /// The state at the end of what has been read so far.
 #[derive(Debug, Default)]
@@ -21,22 +19,13 @@ pub struct Replay {
 
 impl Replay {
     /// Goes on with more whole lines.
-    pub fn read(&mut self, mut events: impl Read) -> io::Result<()> {
-        let (mut text, mut tokens) = (Vec::new(), Tokens::default());
-        loop {
-            let count = (&mut events).take(CHUNK_LEN).read_to_end(&mut text)?;
-            self.len += count as u64;
-            // A line longer than a chunk is none of ours.
-            let len = Some(whole_lines(&text).len()).filter(|&len| len > 0).unwrap_or(text.len());
-            self.take_lines(&text[..len], &mut tokens);
-            text.drain(..len);
-            if count == 0 {
-                return Ok(());
-            }
-        }
+    pub fn read(&mut self, events: impl Read) -> io::Result<()> {
+        let mut tokens = Tokens::default();
+        for_each_chunk(events, |lines| self.take_lines(lines, &mut tokens))
     }
 
     fn take_lines(&mut self, text: &[u8], tokens: &mut Tokens) {
+        self.len += text.len() as u64;
         let mut stack = self.open.entry(self.lane).or_default();
         for token in tokens.read(text) {
             self.last_tick = self.last_tick.max(token.end());

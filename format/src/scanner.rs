@@ -1,5 +1,7 @@
 //! The tokens of one line. Only letter case parts a number from the keyword after it.
 
+use std::io::{self, Read};
+
 use crate::hex::{is_digit, value_of};
 
 pub struct Scanner<'a>(&'a [u8]);
@@ -63,4 +65,20 @@ impl<'a> Scanner<'a> {
 /// `text` up to its last newline.
 pub fn whole_lines(text: &[u8]) -> &[u8] {
     &text[..text.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1)]
+}
+
+/// Passes the text to `take` in pieces of whole lines.
+pub fn for_each_chunk(mut source: impl Read, mut take: impl FnMut(&[u8])) -> io::Result<()> {
+    const CHUNK_LEN: u64 = 128 << 10;
+    let mut text = Vec::new();
+    loop {
+        let count = (&mut source).take(CHUNK_LEN).read_to_end(&mut text)?;
+        // A line longer than a chunk is none of ours.
+        let len = Some(whole_lines(&text).len()).filter(|&len| len > 0).unwrap_or(text.len());
+        take(&text[..len]);
+        text.drain(..len);
+        if count == 0 {
+            return Ok(());
+        }
+    }
 }

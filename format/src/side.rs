@@ -12,10 +12,14 @@
 //!     32     8  end: base plus the length of the published data
 //!     40     8  events lost by the writer (in its first stream only)
 //!     48     8  1 while the trace stands; zeroed to tell the writer that it is replaced
+//!     56     8  the length of the log
 //!     64     …  data
 //! ```
 //!
 //! The stream is always the events file up to `base`, then the data.
+//!
+//! In a trace with a budget, a stream of text has a log at `LOG_AT` in its data: the changes to its figures. Once it is
+//! folded, its figures file and then the log take the place of the events file up to `base`.
 
 use crate::journal::FORMAT;
 
@@ -24,7 +28,12 @@ pub const BASE_AT: usize = 24;
 pub const END_AT: usize = 32;
 pub const LOST_AT: usize = 40;
 pub const CURRENT_AT: usize = 48;
+pub const LOG_LEN_AT: usize = 56;
 pub const HEADER_LEN: usize = 64;
+
+/// With a budget, a side file has at most 2 MiB.
+pub const BUDGETED_LEN: usize = (2 << 20) - HEADER_LEN;
+pub const LOG_AT: usize = 768 << 10;
 
 /// No writer makes a larger one, so a reader allocates no more than this.
 pub const MAX_DATA_LEN: u64 = 16 << 20;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use napi::bindgen_prelude::{BigInt, Either3};
 use napi_derive::napi;
-use ppamltracer_core::{Counter, Event, Given, Handle, Interval, NamedValues, Options, Phase, Span};
+use ppamltracer_core::{Counter, Event, Given, Handle, Interval, NamedValues, Options, Phase, Size, Span};
 
 use error::{Result, guard};
 
@@ -39,6 +39,7 @@ pub struct Settings {
     pub enabled: Option<bool>,
     pub side_dir: Option<String>,
     pub run_id: Option<String>,
+    pub max_size: Option<String>,
 }
 
 #[napi]
@@ -75,11 +76,13 @@ impl NativeTracer {
 #[napi]
 pub fn open(settings: Settings) -> Result<NativeTracer> {
     guard(|| {
-        let Settings { base, resolution, enabled, side_dir, run_id } = settings;
+        let Settings { base, resolution, enabled, side_dir, run_id, max_size } = settings;
+        let max_size = Size::bytes_in(max_size)?;
         let resolution = resolution.map(|text| text.parse()).transpose()?;
         let [base, side_dir] = [base, side_dir].map(|path| path.map(Into::into));
-        let options =
-            Options::from(Given { base, resolution, enabled, side_dir, run_id }).binding_cost(CALL_COST).raising();
+        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size })
+            .binding_cost(CALL_COST)
+            .raising();
         Ok(NativeTracer(options.open()?.into_handle()))
     })
 }

@@ -34,7 +34,7 @@ class Tracer:
     """
 
     # Class attributes, so that a 2014 subclass that never calls __init__ still has them.
-    _settings: dict[str, Any] = dict.fromkeys(["base", "resolution", "enabled", "side_dir", "run_id"])
+    _settings: dict[str, Any] = dict.fromkeys(["base", "resolution", "enabled", "side_dir", "run_id", "max_size"])
     _link: Link | None = None
     # Set in a copy that was pickled while the tracer was open.
     _ticket: tuple[str, int] | None = None
@@ -52,6 +52,7 @@ class Tracer:
         enabled: bool | None = None,
         side_dir: Path | None = None,
         run_id: str | None = None,
+        max_size: int | str | None = None,
     ) -> None:
         if resolution not in (None, "us", "ns"):
             raise InvalidArgumentError(f'the resolution must be "us" or "ns", not {resolution!r}')
@@ -61,6 +62,7 @@ class Tracer:
             "enabled": None if enabled is None else bool(enabled),
             "side_dir": None if side_dir is None else os.fsdecode(side_dir),
             "run_id": run_id,
+            "max_size": None if max_size is None else str(max_size),
         }
 
     def _is_connected(self) -> bool:

@@ -7,6 +7,7 @@ import html
 import json
 import math
 import os
+import warnings
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from . import _native
@@ -41,6 +42,7 @@ class PhaseFigures:
     max_ns: int
     file: str | None
     line: int | None
+    kept_calls: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,13 +108,15 @@ class Profile:
 
     def __init__(self, trace: Path, *, by: Text | None = None) -> None:
         self._snapshot = _native.Snapshot(os.fsdecode(trace))
-        text, self._table = self._snapshot.summary(None if by is None else encode(by))
+        text, self._table, self._kept_only = self._snapshot.summary(None if by is None else encode(by))
         #: All that `ppamltracer summary --json --tree --by lane` prints.
         self.json: dict[str, Any] = json.loads(text)
         self.wall_ns: int = self.json["wall_ns"]
         self.complete: bool = self.json["complete"]
         self.unmatched_stops: int = self.json["unmatched_stops"]
         self.lost_events: int = self.json["lost_events"]
+        #: How many calls the trace has one by one. Under a size budget, the figures may cover many more.
+        self.kept_calls: int = self.json["kept_calls"]
         #: By name, the largest total first.
         self.phases = _by_name(PhaseFigures, self.json["phases"])
         #: By the lane's name, then the phase's.
@@ -130,9 +134,17 @@ class Profile:
     def __iter__(self) -> Iterator[str]:
         return iter(self.phases)
 
+    def _call_rows(self) -> list[tuple[Any, ...]]:
+        if self._kept_only:
+            warnings.warn(self._kept_only, stacklevel=3)
+        return self._snapshot.calls()
+
     def calls(self) -> list[Call]:
-        """Every call, in the order of their starts. This reads the files again, into memory."""
-        return list(map(Call._make, self._snapshot.calls()))
+        """Every call, in the order of their starts. This reads the files again, into memory.
+
+        If a size budget has folded some calls into figures, it gives those that were kept, and warns.
+        """
+        return list(map(Call._make, self._call_rows()))
 
     def to_pandas(self, rows: Literal["phases", "calls"] = "phases") -> pandas.DataFrame:
         """A row for each phase, indexed by name, or for each call, with a column for each key.
@@ -149,7 +161,7 @@ class Profile:
             phases = [dataclasses.astuple(phase) for phase in self.phases.values()]
             table = pandas.DataFrame(phases, columns=list(PhaseFigures.__annotations__), dtype=object)
             return _with_exact_types(table).set_index("name")
-        calls = pandas.DataFrame(self._snapshot.calls(), columns=Call._fields)
+        calls = pandas.DataFrame(self._call_rows(), columns=Call._fields)
         values = _with_exact_types(pandas.DataFrame(calls.pop("values").tolist(), dtype=object))
         return calls.join(values.rename(columns=lambda key: f"value.{key}" if key in calls.columns else key))
 
@@ -184,7 +196,7 @@ class Profile:
             cells = [html.escape(phase.name), f"{phase.calls:,}", *map(_native.format_duration, times), share]
             rows.append(row("td", cells))
         caption = html.escape(self._table.partition("\n")[0])
-        warnings = "".join(f"<p><b>Warning:</b> {html.escape(warning.message)}</p>" for warning in self.warnings)
+        notices = "".join(f"<p><b>Warning:</b> {html.escape(warning.message)}</p>" for warning in self.warnings)
         # The classes keep a notebook from reading dollar signs in names as mathematics.
         table = f"<table><caption>{caption}</caption>{''.join(rows)}</table>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{warnings}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notices}</div>'

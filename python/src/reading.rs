@@ -38,8 +38,9 @@ impl Snapshot {
         read(py, || Trace::open(trace)).map(Self)
     }
 
-    /// The summary as JSON, with the tree and the lanes, and as the command's plain table.
-    fn summary(&self, py: Python<'_>, key: Option<&[u8]>) -> PyResult<(String, String)> {
+    /// The summary as JSON, with the tree and the lanes, and as the command's plain table; and the warning
+    /// for those who list its calls.
+    fn summary(&self, py: Python<'_>, key: Option<&[u8]>) -> PyResult<(String, String, Option<String>)> {
         let mut detail = Detail::default();
         (detail.tree, detail.lanes, detail.key) = (true, true, key.map(Name::new));
         let mut summary = read(py, || Summary::of(&self.0, &detail))?;
@@ -50,7 +51,8 @@ impl Snapshot {
         for warning in &summary.warnings {
             table += &format!("\nwarning: {}", ppamltracer_cli::render::format::harmless(&warning.message));
         }
-        Ok((json, anstream::adapter::strip_str(table.trim_end()).to_string()))
+        let kept_only = summary.kept_only().map(|warning| warning.message);
+        Ok((json, anstream::adapter::strip_str(table.trim_end()).to_string(), kept_only))
     }
 
     fn report(&self, py: Python<'_>) -> PyResult<String> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ppamltracer_core::store::{DefinitionsFile, Paths};
-use ppamltracer_core::{Given, Handle, Options};
+use ppamltracer_core::{Given, Handle, Options, Size};
 use pyo3::prelude::*;
 
 use crate::error::OrRaise;
@@ -31,7 +31,7 @@ pub struct Connection(Handle);
 impl Connection {
     /// With `inherit`, joins the trace `trace_id`, or any that is in use, and never replaces one.
     #[new]
-    #[pyo3(signature = (*, base, resolution, enabled, side_dir, run_id, inherit, trace_id))]
+    #[pyo3(signature = (*, base, resolution, enabled, side_dir, run_id, inherit, trace_id, max_size = None))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python<'_>,
@@ -42,9 +42,11 @@ impl Connection {
         run_id: Option<String>,
         inherit: bool,
         trace_id: Option<u64>,
+        max_size: Option<String>,
     ) -> PyResult<Self> {
         let resolution = resolution.map(|text| text.parse()).transpose().or_raise(py)?;
-        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id })
+        let max_size = Size::bytes_in(max_size).or_raise(py)?;
+        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size })
             .binding_cost(CALL_COST)
             .raising()
             .workers_follow();

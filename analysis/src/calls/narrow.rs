@@ -84,6 +84,12 @@ impl<'a, O: Observer> Narrowed<'a, O> {
     }
 }
 
+/// Nothing says when a piece's folded calls ran, so they are taken to be spread evenly, from where folding began.
+fn folded_between(piece: &Piece<'_>, start: u64, end: u64, whole_until: u64) -> u64 {
+    let len = |start: u64, end: u64| u128::from(end.saturating_sub(start.max(whole_until)));
+    (u128::from(piece.folded.unwrap_or(0)) * len(start, end) / len(piece.start, piece.end).max(1)) as u64
+}
+
 impl<O: Observer> Observer for Narrowed<'_, O> {
     /// A call between two of its pieces.
     type State = Option<Box<Open<O::State>>>;
@@ -119,7 +125,8 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
         if lane.inside > lane.calls.len() {
             lane.inside -= 1;
             let (start, end) = (piece.start.max(from), piece.end.min(to));
-            let own = end - start - call.in_children;
+            let folded = folded_between(piece, start, end, tables.stream.whole_until);
+            let own = (end - start - call.in_children).saturating_sub(folded);
             call.call_own += own;
             if let Some(parent) = lane.calls.last_mut() {
                 parent.in_children += end - start;
@@ -128,8 +135,9 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
             if is_chosen {
                 let is_cut = piece.end > to || (piece.end == to && piece.exit == Exit::Continued);
                 let (call_start, exit) = (piece.call_start.max(from), if is_cut { Exit::Stopped } else { piece.exit });
-                let cut =
-                    Piece { start, end, call_start, own, call_own: call.call_own, nested: call.nested, exit, ..*piece };
+                let is_uncut = call_start == piece.call_start && !is_cut;
+                let (call_own, nested) = (if is_uncut { piece.call_own } else { call.call_own }, call.nested);
+                let cut = Piece { start, end, call_start, own, call_own, nested, exit, ..*piece };
                 if is_cut || !lane.cut.is_empty() {
                     call.cut = Some(lane.told + lane.cut.len());
                     let piece = Piece { values: &[], ..cut };

@@ -49,6 +49,8 @@ pub struct Piece<'a> {
     /// Time outside nested calls, in this piece and in the call so far.
     pub own: u64,
     pub call_own: u64,
+    /// If its last piece states its self time: the time of the calls directly inside it that a size budget has folded.
+    pub folded: Option<u64>,
     /// Calls within this piece, at any depth.
     pub nested: u64,
     /// No call of the same phase encloses it.

@@ -61,14 +61,15 @@ pub fn walk<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observ
     match &trace.narrowing {
         Some(narrowing) => {
             let mut narrowed = Narrowed::new(narrowing, observer);
-            let walked = walk_alone(trace, stream, &mut narrowed)?;
+            let walked = walk_whole(trace, stream, &mut narrowed)?;
             Ok(Walked { left_out: narrowed.left_out, ..walked })
         }
-        None => walk_alone(trace, stream, observer),
+        None => walk_whole(trace, stream, observer),
     }
 }
 
-fn walk_alone<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observer) -> Result<Walked<'a>> {
+/// The same, whatever the selection.
+pub fn walk_whole<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observer) -> Result<Walked<'a>> {
     let mut source = Source::open(trace, stream)?;
     let mut reading = Reading::new(trace, stream, observer);
     relay::alone(&mut source.lines, &source.path, |chunk| reading.take(chunk))?;

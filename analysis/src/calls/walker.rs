@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use ppamltracer_core::MAX_DEPTH;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode::Mark;
+use ppamltracer_format::fold::OWN_TIME_KEY_ID;
 use ppamltracer_format::tokens::{Token, What};
 
 use super::observer::{Entry, Exit, Observer, Piece};
@@ -47,6 +48,7 @@ struct Frame<S> {
     start: u64,
     call_start: u64,
     call_own: u64,
+    stated_own: Option<u64>,
     ended_before: Ended,
     state: S,
 }
@@ -77,6 +79,8 @@ pub struct Walker<'a, 'o, O: Observer> {
     is_annotated: bool,
     values: Vec<(usize, Datum)>,
     mark: Option<(Mark, u32)>,
+    /// In a folded stream, a kept call says what its self time was.
+    stated_own: Option<u64>,
     marks: HashMap<u32, Option<Mark>>,
     pub backward_times: u64,
     /// Records of kinds that say nothing about time spent.
@@ -99,6 +103,7 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
             is_annotated: false,
             values: Vec::new(),
             mark: None,
+            stated_own: None,
             marks: HashMap::default(),
             backward_times: 0,
             skipped: 0,
@@ -141,7 +146,15 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
     #[inline(always)]
     fn new_frame(&self, site: Site) -> Frame<O::State> {
         let (start, ended_before) = (self.tick, self.current.ended);
-        Frame { site, start, call_start: start, call_own: 0, ended_before, state: O::State::default() }
+        Frame {
+            site,
+            start,
+            call_start: start,
+            call_own: 0,
+            stated_own: None,
+            ended_before,
+            state: O::State::default(),
+        }
     }
 
     #[inline(always)]
@@ -157,6 +170,8 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
         let own = self.tick - frame.start - (ended.own - before.own);
         frame.call_own += own;
         self.current.ended = Ended { own: ended.own + own, pieces: ended.pieces + 1 };
+        let stated_own = frame.stated_own.filter(|_| exit != Exit::Continued);
+        let folded = stated_own.map(|stated| frame.call_own.saturating_sub(stated));
         let piece = Piece {
             lane: self.lane,
             phase: frame.site.phase as usize,
@@ -164,8 +179,9 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
             start: frame.start,
             end: self.tick,
             call_start: frame.call_start,
-            own,
-            call_own: frame.call_own,
+            own: own.saturating_sub(folded.unwrap_or(0)),
+            call_own: stated_own.unwrap_or(frame.call_own),
+            folded,
             nested: ended.pieces - before.pieces,
             is_outermost: self.open[frame.site.cell as usize] == 0,
             exit,
@@ -239,7 +255,7 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
     }
 
     fn end_record(&mut self) {
-        (self.is_annotated, self.mark) = (false, None);
+        (self.is_annotated, self.mark, self.stated_own) = (false, None, None);
         self.values.clear();
     }
 
@@ -299,11 +315,15 @@ impl<O: Observer> Events for Walker<'_, '_, O> {
     }
 
     fn value(&mut self, key: u32, datum: Datum) {
+        self.is_annotated = true;
+        if let (OWN_TIME_KEY_ID, Datum::Int(ticks), true) = (key, &datum, self.tables.stream.is_folded) {
+            self.stated_own.get_or_insert(*ticks as u64);
+            return;
+        }
         let index = self.tables.index(Kind::Key, key);
         let name = self.tables.name(Kind::Key, index).as_bytes();
         let mark =
             *self.marks.entry(key).or_insert_with(|| Mark::ALL.into_iter().find(|mark| mark.name().as_bytes() == name));
-        self.is_annotated = true;
         // Of a repeated key, libotf shows the first value.
         let is_new = self.values.iter().all(|&(earlier, _)| earlier != index);
         match (mark, datum) {
@@ -321,7 +341,7 @@ impl<O: Observer> Events for Walker<'_, '_, O> {
         } else if self.current.frames.len() + self.current.suspended.len() >= MAX_DEPTH {
             return Err(invalid(format!("its calls nest more than {MAX_DEPTH} deep")));
         } else {
-            self.push(self.new_frame(site), false);
+            self.push(Frame { stated_own: self.stated_own, ..self.new_frame(site) }, false);
         }
         self.end_record();
         Ok(())
@@ -331,6 +351,9 @@ impl<O: Observer> Events for Walker<'_, '_, O> {
         let (lane, site) = (self.current_lane(), (id != 0).then(|| self.site(id)));
         let is_open = site.map_or(!self.current.frames.is_empty(), |site| self.open[site.cell as usize] > 0);
         if is_open {
+            if let Some(top) = self.current.frames.last_mut() {
+                top.stated_own = top.stated_own.or(self.stated_own);
+            }
             let is_another = |frame: &&Frame<_>| site.is_some_and(|site| site.cell != frame.site.cell);
             match (self.current.frames.iter().rev().take_while(is_another).count(), self.mark) {
                 (0, Some((Mark::Continued, _))) => self.pop(Exit::Continued),

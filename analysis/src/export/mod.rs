@@ -45,5 +45,6 @@ pub fn export(trace: &Trace, format: Format, out: &mut (dyn Write + Send), name:
         Format::Parquet => parquet::write(trace, &mut output)?,
     }
     output.drain()?;
-    Ok(summary.warnings)
+    let kept_only = summary.kept_only().filter(|_| format != Format::Folded);
+    Ok(summary.warnings.into_iter().chain(kept_only).collect())
 }

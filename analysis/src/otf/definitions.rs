@@ -1,10 +1,13 @@
 //! Definitions files.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use ppamltracer_core::store::{Journal, OnFile};
 use ppamltracer_format::definitions::{Kind, Line, Parser, is_whole};
+use ppamltracer_format::whole_lines;
 
 use super::lines::{self, Lines};
 use crate::error::Result;
@@ -22,7 +25,7 @@ pub struct Definition {
 }
 
 /// What one definitions file says. Of two definitions of an id, the last holds, as in libotf's tools.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Definitions {
     pub ticks_per_second: Option<u64>,
     pub named: HashMap<(Kind, u32), Definition>,
@@ -55,6 +58,19 @@ impl Definitions {
         definitions.is_cut = !rest.is_empty() && !definitions.lacks_last_newline;
         definitions.len = end.whole_len;
         Ok(Some(definitions))
+    }
+
+    /// Goes on with the whole lines that have been added to a file of ours.
+    pub fn read_more(&mut self, path: &Path) -> Result<()> {
+        let mut file = File::open(path).on("read", path)?;
+        let mut text = Vec::new();
+        file.seek(SeekFrom::Start(self.len))
+            .and_then(|_| file.take(MAX_FILE_LEN).read_to_end(&mut text))
+            .on("read", path)?;
+        let lines = whole_lines(&text);
+        lines.split_inclusive(|&byte| byte == b'\n').for_each(|line| self.take_line(line));
+        (self.len, self.is_cut) = (self.len + lines.len() as u64, lines.len() < text.len());
+        Ok(())
     }
 
     /// libotf's tools let one stream use what another defines.

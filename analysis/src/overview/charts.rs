@@ -1,7 +1,9 @@
 //! Many numbers as few: a histogram, and a series over time.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
+use ppamltracer_format::fold::Slice;
 use serde::{Serialize, Serializer};
 
 use crate::table::slot;
@@ -10,38 +12,23 @@ use crate::table::slot;
 pub const STEPS: usize = 200;
 const BINS: f64 = 40.0;
 
-#[derive(Clone, Copy, Debug)]
-struct Step {
-    count: u64,
-    sum: f64,
-    min: f64,
-    max: f64,
-}
-
-impl Default for Step {
-    fn default() -> Self {
-        Self { count: 0, sum: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY }
-    }
-}
-
-impl Step {
-    #[inline]
-    fn absorb(&mut self, other: Self) {
-        self.count += other.count;
-        self.sum += other.sum;
-        self.min = self.min.min(other.min);
-        self.max = self.max.max(other.max);
-    }
-}
-
 /// Values by the step of the run in which they fell.
 #[derive(Clone, Debug, Default)]
-pub struct Series(Vec<Step>);
+pub struct Series(Vec<Slice>);
 
 impl Series {
     #[inline]
     pub fn add(&mut self, step: usize, value: f64) {
-        slot(&mut self.0, step).absorb(Step { count: 1, sum: value, min: value, max: value });
+        slot(&mut self.0, step).absorb(Slice::of(value));
+    }
+
+    /// Shares a slice's values among the steps that it covers.
+    pub fn spread(&mut self, steps: RangeInclusive<usize>, slice: Slice) {
+        let (len, mean) = (steps.clone().count() as u128, slice.sum / slice.count as f64);
+        let before = |place: u128| ((u128::from(slice.count) * place + len / 2) / len) as u64;
+        for (step, count) in steps.zip((0..).map(|place| before(place + 1) - before(place))).filter(|it| it.1 > 0) {
+            slot(&mut self.0, step).absorb(Slice { count, sum: mean * count as f64, ..slice });
+        }
     }
 
     pub fn absorb(&mut self, other: &Self) {
@@ -141,13 +128,15 @@ impl ChartFiller {
         for (ticks, count) in self.waiting.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
             let (count, value) = (std::mem::take(count), ticks as f64);
             self.charts.histogram.add(ticks as u64, count);
-            slot(&mut self.charts.series.0, self.step).absorb(Step {
-                count,
-                sum: value * count as f64,
-                min: value,
-                max: value,
-            });
+            let calls = Slice { count, sum: value * count as f64, ..Slice::of(value) };
+            slot(&mut self.charts.series.0, self.step).absorb(calls);
         }
+    }
+
+    /// With all that has been added.
+    pub fn charts(&mut self) -> &mut PhaseCharts {
+        self.settle();
+        &mut self.charts
     }
 
     pub fn finish(mut self) -> PhaseCharts {

@@ -43,16 +43,20 @@ struct Lane {
 
 impl Overview {
     /// Reads the trace again, into about `max_blocks` blocks. `summary` is its own, with the lanes.
-    pub fn of(trace: &Trace, summary: &Summary, max_blocks: usize) -> Result<Self> {
+    pub fn of<'a>(trace: &'a Trace, summary: &Summary, max_blocks: usize) -> Result<Self> {
         let plan = Plan::new(trace, summary, max_blocks);
         let (tick_ns, span, phases) = (1e9 / trace.ticks_per_second as f64, plan.span, plan.empty_charts.clone());
         let mut overview = Self { tick_ns, span, steps: STEPS, phases, ..Self::default() };
         let mut lanes = BTreeMap::new();
         let mut counters = vec![BTreeMap::<Name, Series>::new(); plan.counters.len()];
         let (mut lacks_lanes, mut lacks_depth, mut lacks_series) = (summary.lane_count > MAX_LANES, false, false);
-        let read = |stream| {
+        let read = |stream: &'a Stream| {
             let mut part = Part::new(&plan, share_of(max_blocks, stream, trace));
-            walk_in_parallel(trace, stream, &mut part).map(|walked| (part, walked.tables))
+            let mut tables = walk_in_parallel(trace, stream, &mut part)?.tables;
+            if let Some(figures) = stream.figures.as_ref().filter(|_| summary.span.1 > stream.whole_until) {
+                part.take_figures(figures, trace.whole_figures(stream).is_some(), &mut tables);
+            }
+            Ok((part, tables))
         };
         trace.for_each_stream(read, |stream, (part, tables)| {
             for (sum, charts) in overview.phases.iter_mut().zip(part.charts) {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::fold::{self, Figures, middle_of};
 
 use super::charts::{ChartFiller, Histogram, PhaseCharts, STEPS, Series};
 use super::timeline::{Block, Note, Timeline};
@@ -47,7 +48,6 @@ impl<'a> Plan<'a> {
         let lanes = summary.lanes.iter().flatten().take(MAX_LANES);
         let mut counters: Vec<_> = summary.counters.iter().collect();
         counters.sort_by_key(|counter| Reverse(counter.samples));
-        let calls: u64 = summary.phases.iter().map(|phase| phase.calls).sum();
         Self {
             origin: summary.origin,
             span: (summary.span.0.saturating_sub(summary.origin), summary.span.1.saturating_sub(summary.origin)),
@@ -56,7 +56,7 @@ impl<'a> Plan<'a> {
             lanes: lanes.enumerate().map(|(rank, lane)| (&lane.name, rank)).collect(),
             counters: counters.into_iter().take(MAX_COUNTERS).map(|counter| &counter.name).collect(),
             steps_per_tick: ((STEPS as u64) << STEP_BITS).div_ceil((summary.span.1 - summary.span.0).max(1)),
-            has_notes: calls <= (max_blocks / NOTED_FRACTION) as u64,
+            has_notes: summary.kept_calls <= (max_blocks / NOTED_FRACTION) as u64,
         }
     }
 
@@ -64,6 +64,19 @@ impl<'a> Plan<'a> {
     fn step_at(&self, tick: u64) -> usize {
         let ticks = tick.saturating_sub(self.origin.saturating_add(self.span.0));
         (((u128::from(ticks) * u128::from(self.steps_per_tick)) >> STEP_BITS) as usize).min(STEPS - 1)
+    }
+
+    /// The slices that meet the part shown.
+    fn series(&self, slices: &fold::Series, figures: &Figures) -> Series {
+        let (mut series, (start, end)) = (Series::default(), figures.span.unwrap_or_default());
+        let (from, to) = (self.origin.saturating_add(self.span.0), self.origin.saturating_add(self.span.1));
+        for (&index, &slice) in slices {
+            let (first, last) = figures.ticks_of(index);
+            if first <= to && last >= from {
+                series.spread(self.step_at(first.max(start))..=self.step_at(last.min(end)), slice);
+            }
+        }
+        series
     }
 }
 
@@ -94,6 +107,43 @@ impl<'a> Part<'a> {
             lacks_depth: false,
             lacks_series: false,
         }
+    }
+
+    /// Draws the charts again, from figures that cover every call. Slices have no histogram, so for a stretch, that
+    /// stays the one of the kept calls.
+    pub fn take_figures(&mut self, figures: &Figures, is_whole: bool, tables: &mut Tables<'_>) {
+        let plan = self.plan;
+        for (&id, calls) in &figures.phases {
+            let phase = tables.chosen(id).and_then(|phase| plan.phases.get(tables.name(Kind::Phase, phase)));
+            let Some((&phase, empty)) = phase.and_then(|it| Some((it, plan.empty_charts.get(*it)?))) else { continue };
+            let charts = self.charts[phase].get_or_insert_with(|| ChartFiller::new(empty.clone())).charts();
+            charts.series = plan.series(&calls.series, figures);
+            if is_whole {
+                charts.histogram = empty.histogram.clone();
+                let buckets = calls.calls.durations.buckets.iter();
+                buckets.for_each(|(&bucket, &count)| charts.histogram.add(middle_of(bucket as usize), count));
+            }
+        }
+        self.counters.clear();
+        for (&id, samples) in &figures.counters {
+            let counter = tables.index(Kind::Counter, id);
+            for (&lane, slices) in &samples.series {
+                let lane = tables.index(Kind::Lane, lane);
+                if let Some(series) = self.counter_series(lane, counter, tables) {
+                    *series = plan.series(slices, figures);
+                }
+            }
+        }
+    }
+
+    /// `None` if it is not to be drawn.
+    fn counter_series(&mut self, lane: usize, counter: usize, tables: &Tables<'_>) -> Option<&mut Series> {
+        let name = tables.name(Kind::Counter, counter);
+        let counter = self.plan.counters.iter().position(|&charted| charted == name)?;
+        let lanes = || self.counters.range((counter, 0)..=(counter, usize::MAX)).count();
+        let is_one_too_many = !self.counters.contains_key(&(counter, lane)) && lanes() == MAX_COUNTER_LANES;
+        self.lacks_series |= is_one_too_many;
+        (!is_one_too_many).then(|| self.counters.entry((counter, lane)).or_default())
     }
 
     #[inline(never)]
@@ -127,7 +177,7 @@ impl Observer for Part<'_> {
         if let Some(Some(depth)) = &mut self.depths[entry.lane] {
             *depth += 1;
         }
-        if !entry.values.is_empty() && self.plan.has_notes {
+        if !entry.values.is_empty() && (self.plan.has_notes || tables.stream.is_folded) {
             Self::note(note, entry.values, tables);
         }
     }
@@ -148,8 +198,12 @@ impl Observer for Part<'_> {
         let Some(depth) = depth.filter(|&depth| depth < MAX_DEPTH) else {
             return self.lacks_depth |= depth.is_some();
         };
-        if !piece.values.is_empty() && plan.has_notes {
-            Self::note(note, piece.values, tables);
+        // The calls that a budget has chosen to keep are few enough.
+        if note.is_some() || !piece.values.is_empty() {
+            match plan.has_notes || (tables.stream.is_folded && piece.end >= tables.stream.whole_until) {
+                true => Self::note(note, piece.values, tables),
+                false => *note = None,
+            }
         }
         if piece.exit.is_unfinished() {
             let note = note.get_or_insert_default();
@@ -160,13 +214,9 @@ impl Observer for Part<'_> {
     }
 
     fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'_>) {
-        let name = tables.name(Kind::Counter, counter);
-        let Some(counter) = self.plan.counters.iter().position(|&charted| charted == name) else { return };
-        let lanes = || self.counters.range((counter, 0)..=(counter, usize::MAX)).count();
-        if !self.counters.contains_key(&(counter, lane)) && lanes() == MAX_COUNTER_LANES {
-            self.lacks_series = true;
-        } else if value.is_finite() {
-            self.counters.entry((counter, lane)).or_default().add(self.plan.step_at(tick), value);
+        let step = self.plan.step_at(tick);
+        if let Some(series) = value.is_finite().then(|| self.counter_series(lane, counter, tables)).flatten() {
+            series.add(step, value);
         }
     }
 }

@@ -118,10 +118,10 @@ pub struct Census {
 }
 
 impl Census {
-    pub fn add(&mut self, datum: &Datum) {
+    pub fn add(&mut self, datum: &Datum, count: u64) {
         match Class::of(datum) {
             Class::Exactly(number) => self.add_number(number),
-            Class::Text(text) => self.add_text(text, 1),
+            Class::Text(text) => self.add_text(text, count),
             _ => {}
         }
     }
@@ -234,7 +234,7 @@ mod tests {
 
     fn bins(values: &[Datum]) -> Bins {
         let mut census = Census::default();
-        values.iter().for_each(|value| census.add(value));
+        values.iter().for_each(|value| census.add(value, 1));
         census.into_bins()
     }
 

@@ -1,5 +1,6 @@
 //! The spread of durations, in bounded memory.
 
+use ppamltracer_format::fold::{EXACT_TICKS as EXACT, Spread, bucket_of, middle_of};
 use serde::Serialize;
 
 use crate::table::slot;
@@ -23,21 +24,8 @@ pub struct Distribution {
     pub max_ns: u64,
 }
 
-/// Durations below this have a bucket each. Above it, each doubling is cut into half as many.
-const EXACT: u64 = 256;
 /// Up to this many calls are listed, since a table of buckets for each rare phase would add up.
 const MAX_LISTED: usize = 64;
-
-#[inline(always)]
-fn bucket_of(ticks: u64) -> usize {
-    let dropped_bits = (ticks | (EXACT - 1)).ilog2() + 1 - EXACT.ilog2();
-    (u64::from(dropped_bits) * (EXACT / 2) + (ticks >> dropped_bits)) as usize
-}
-
-fn middle_of(bucket: usize) -> u64 {
-    let dropped_bits = (bucket as u64 / (EXACT / 2)).saturating_sub(1);
-    ((bucket as u64 - dropped_bits * (EXACT / 2)) << dropped_bits) + (1 << dropped_bits >> 1)
-}
 
 /// A histogram in the manner of HdrHistogram, with less work for each call than its library does.
 #[derive(Default)]
@@ -48,6 +36,8 @@ pub struct Durations {
     /// Of the calls whose buckets are not exact.
     long_sum: u128,
     long_range: Option<(u64, u64)>,
+    /// Calls that come as figures.
+    pub folded: Spread,
 }
 
 impl Durations {
@@ -82,37 +72,44 @@ impl Durations {
         other.long_range.into_iter().for_each(|range| self.add_long(other.long_sum, range));
         other.counts.iter().enumerate().rev().for_each(|(bucket, count)| *slot(&mut self.counts, bucket) += count);
         other.listed.iter().for_each(|&bucket| self.list(bucket));
+        self.folded.absorb(&other.folded);
     }
 
     /// In no order, and some more than once.
     fn buckets(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.added().chain(self.folded.buckets.iter().map(|(&bucket, &count)| (bucket as usize, count)))
+    }
+
+    fn added(&self) -> impl Iterator<Item = (usize, u64)> {
         let counted = self.counts.iter().copied().enumerate().filter(|&(_, count)| count > 0);
         counted.chain(self.listed.iter().map(|&bucket| (bucket, 1)))
     }
 
     fn exact(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.buckets().map(|(bucket, count)| (bucket as u64, count)).filter(|&(ticks, _)| ticks < EXACT)
+        self.added().map(|(bucket, count)| (bucket as u64, count)).filter(|&(ticks, _)| ticks < EXACT)
     }
 
     pub fn count(&self) -> u64 {
-        self.buckets().map(|(_, count)| count).sum()
+        self.buckets().fold(0, |sum, (_, count)| sum.saturating_add(count))
     }
 
     pub fn sum(&self) -> u128 {
-        self.long_sum + self.exact().map(|(ticks, count)| u128::from(ticks) * u128::from(count)).sum::<u128>()
+        self.long_sum
+            + u128::from(self.folded.sum)
+            + self.exact().map(|(ticks, count)| u128::from(ticks) * u128::from(count)).sum::<u128>()
     }
 
     fn range(&self) -> (u64, u64) {
-        let ranges = self.exact().map(|(ticks, _)| (ticks, ticks)).chain(self.long_range);
+        let ranges = self.exact().map(|(ticks, _)| (ticks, ticks)).chain(self.long_range).chain(self.folded.range);
         ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default()
     }
 
     pub fn quantile(&self, quantile: f64) -> u64 {
         let mut buckets: Vec<_> = self.buckets().collect();
         buckets.sort_unstable();
-        let (rank, mut seen) = ((quantile * self.count() as f64).ceil() as u64, 0);
+        let (rank, mut seen) = ((quantile * self.count() as f64).ceil() as u64, 0u64);
         let found = buckets.into_iter().find(|(_, count)| {
-            seen += count;
+            seen = seen.saturating_add(*count);
             seen >= rank
         });
         let (min, max) = self.range();

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::fold::{self, Grouping, Value};
 use serde::Serialize;
 
 use super::bins::{Bins, Census, Class, Number};
@@ -85,19 +86,44 @@ impl<F: FnMut(&Piece<'_>, Option<&Datum>, &Tables<'_>)> Observer for ByKey<'_, F
     }
 }
 
+/// Calls that have one value.
+enum Calls<'a> {
+    One(&'a Piece<'a>),
+    Folded(&'a fold::Group),
+}
+
+fn datum_of(value: &Value) -> Option<Datum> {
+    match value {
+        Value::Absent => None,
+        Value::Int(int) => Some(Datum::Int(*int)),
+        Value::Float(bits) => Some(Datum::Float(f64::from_bits(*bits))),
+        Value::Text(text) => Some(Datum::Text(Name::new(text))),
+    }
+}
+
 /// One pass, with a `T` for each phase that `take` fills, and `absorb` sums over streams.
 fn by_phase<T: Default + Send>(
     trace: &Trace,
     key: &Name,
-    take: impl Fn(&mut Option<T>, &Piece<'_>, Option<&Datum>, &Tables<'_>) + Sync,
+    take: impl Fn(&mut Option<T>, &Name, Calls<'_>, Option<&Datum>) + Sync,
     absorb: impl Fn(&mut T, T) + Sync,
 ) -> Result<HashMap<Name, T>> {
     let read = |stream| {
         let mut phases = Vec::<Option<T>>::new();
-        let take = |piece: &Piece<'_>, datum: Option<&Datum>, tables: &Tables<'_>| {
-            take(slot(&mut phases, piece.phase), piece, datum, tables);
+        let take_one = |piece: &Piece<'_>, datum: Option<&Datum>, tables: &Tables<'_>| {
+            take(slot(&mut phases, piece.phase), tables.name(Kind::Phase, piece.phase), Calls::One(piece), datum);
         };
-        let tables = walk(trace, stream, &mut ByKey { key, take })?.tables;
+        let mut tables = walk(trace, stream, &mut ByKey { key, take: take_one })?.tables;
+        for (&id, figures) in trace.whole_figures(stream).iter().flat_map(|figures| &figures.phases) {
+            let is_key = |id: u32| trace.definition(stream, Kind::Key, id).is_some_and(|it| it.name == *key);
+            let grouping = figures.keys.iter().find(|(id, _)| is_key(**id)).map(|(_, grouping)| grouping.clone());
+            // With too many values, the kept calls must do.
+            let groups = grouping.unwrap_or_else(|| Grouping::absent_from(&figures.calls)).0;
+            let Some((phase, groups)) = tables.chosen(id).zip(groups) else { continue };
+            let (sum, name) = (slot(&mut phases, phase), tables.name(Kind::Phase, phase));
+            *sum = None;
+            groups.iter().for_each(|(value, group)| take(sum, name, Calls::Folded(group), datum_of(value).as_ref()));
+        }
         Ok((phases, tables))
     };
     let mut sums = HashMap::<Name, T>::new();
@@ -115,8 +141,9 @@ type Classes = BTreeMap<Class, (Durations, u64)>;
 
 impl Groups {
     pub(super) fn of(trace: &Trace, key: &Name, phases: &[PhaseRow]) -> Result<Self> {
-        let count = |census: &mut Option<Census>, _: &Piece<'_>, datum: Option<&Datum>, _: &Tables<'_>| {
-            datum.into_iter().for_each(|datum| census.get_or_insert_default().add(datum));
+        let count = |census: &mut Option<Census>, _: &Name, calls: Calls<'_>, datum: Option<&Datum>| {
+            let count = if let Calls::Folded(group) = calls { group.durations.count() } else { 1 };
+            datum.into_iter().for_each(|datum| census.get_or_insert_default().add(datum, count));
         };
         let censuses = by_phase(trace, key, count, Census::absorb)?;
         if censuses.is_empty() {
@@ -124,12 +151,19 @@ impl Groups {
         }
         let bins: HashMap<Name, Bins> = censuses.into_iter().map(|(name, census)| (name, census.into_bins())).collect();
 
-        let fill = |classes: &mut Option<Classes>, piece: &Piece<'_>, datum: Option<&Datum>, tables: &Tables<'_>| {
-            if let Some(bins) = bins.get(tables.name(Kind::Phase, piece.phase)) {
-                let (durations, own) = classes.get_or_insert_default().entry(bins.class_of(datum)).or_default();
-                durations.add(piece.end - piece.call_start);
-                *own = own.saturating_add(piece.call_own);
-            }
+        let fill = |classes: &mut Option<Classes>, phase: &Name, calls: Calls<'_>, datum: Option<&Datum>| {
+            let Some(bins) = bins.get(phase) else { return };
+            let (durations, own) = classes.get_or_insert_default().entry(bins.class_of(datum)).or_default();
+            *own = own.saturating_add(match calls {
+                Calls::One(piece) => {
+                    durations.add(piece.end - piece.call_start);
+                    piece.call_own
+                }
+                Calls::Folded(group) => {
+                    durations.folded.absorb(&group.durations);
+                    group.own
+                }
+            });
         };
         let filled = by_phase(trace, key, fill, |sum, part| {
             for (class, (durations, own)) in part {

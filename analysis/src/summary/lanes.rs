@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use ppamltracer_format::fold::Times;
 use serde::Serialize;
 
-use super::tally::{Tally, Times};
+use super::tally::Tally;
 use crate::name::Name;
 use crate::trace::Trace;
 

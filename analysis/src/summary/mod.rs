@@ -6,10 +6,13 @@ mod distribution;
 mod groups;
 mod lanes;
 mod rows;
+mod stream_tally;
+mod stretch;
 mod tally;
 mod tree;
 mod warnings;
 
+use ppamltracer_format::fold::Figures;
 use serde::Serialize;
 
 pub use bins::Number;
@@ -23,7 +26,7 @@ pub use warnings::{Warning, WarningKind};
 use crate::error::Result;
 use crate::name::Name;
 use crate::selection::Selection;
-use crate::trace::Trace;
+use crate::trace::{Stream, Trace};
 use tally::Tally;
 
 /// What to work out beyond the table of phases.
@@ -54,6 +57,8 @@ pub struct Summary {
     pub unmatched_stops: u64,
     /// Events that could not be recorded.
     pub lost_events: u64,
+    /// The calls that the trace has one by one: all, unless a size budget has folded some into figures.
+    pub kept_calls: u64,
     /// How many lanes have calls.
     pub lane_count: usize,
     /// Phases that have calls, the largest total first.
@@ -88,6 +93,8 @@ pub struct Summary {
     /// The self time of the phases that the selection leaves out.
     #[serde(skip)]
     left_out_ns: u64,
+    #[serde(skip)]
+    is_folded: bool,
 }
 
 impl Summary {
@@ -98,33 +105,56 @@ impl Summary {
 
     pub(crate) fn with_tree_levels(trace: &Trace, detail: &Detail, tree_levels: Option<usize>) -> Result<Self> {
         let tally = Tally::of(trace, tree_levels)?;
-        let phases = tally.phase_rows(trace);
-        let lanes = lanes::rows(&tally, trace);
-        let by = detail.key.as_ref().map(|key| Groups::of(trace, key, &phases)).transpose()?;
-        let warnings = warnings::all(trace, &tally, &phases, tree_levels.unwrap_or(0));
+        let mut summary = Self::of_tally(trace, &tally, detail.lanes, tree_levels);
+        summary.by = detail.key.as_ref().map(|key| Groups::of(trace, key, &summary.phases)).transpose()?;
+        summary.warnings.extend(summary.by.as_ref().and_then(|by| warnings::partly_grouped(by, &summary.phases)));
+        Ok(summary)
+    }
+
+    /// From figures for each stream, without reading any events. It counts no call as kept.
+    pub(crate) fn of_figures<'a>(trace: &'a Trace, streams: impl Iterator<Item = (&'a Stream, &'a Figures)>) -> Self {
+        Self { is_folded: false, ..Self::of_tally(trace, &Tally::of_figures(trace, streams), false, None) }
+    }
+
+    fn of_tally(trace: &Trace, tally: &Tally, has_lanes: bool, tree_levels: Option<usize>) -> Self {
+        let (phases, lanes) = (tally.phase_rows(trace), lanes::rows(tally, trace));
+        let warnings = warnings::all(trace, tally, &phases, tree_levels.unwrap_or(0));
+        let end = trace.narrowing.as_ref().map_or(u64::MAX, |narrowing| narrowing.ticks.end);
         let clip = |span| trace.narrowing.as_ref().map_or(Some(span), |narrowing| narrowing.clip(span));
         let span = tally.span.and_then(clip).unwrap_or_default();
-        Ok(Self {
+        Self {
             format: 1,
             ticks_per_second: trace.ticks_per_second,
             wall_ns: trace.to_ns(span.1 - span.0),
             complete: !warnings.iter().any(|warning| warning.kind.means_incomplete()),
             unmatched_stops: tally.unmatched.values().sum(),
             lost_events: trace.lost_events(),
+            kept_calls: phases.iter().map(|phase| phase.kept_calls).sum(),
             lane_count: lanes.len(),
             counters: tally.counter_rows(),
             tree: tree_levels.map(|_| tally.tree.roots(trace)),
-            imbalance: detail.lanes.then(|| lanes::imbalance(&lanes)),
-            slowest: detail.lanes.then(|| lanes::slowest(&lanes)).flatten(),
-            lanes: detail.lanes.then_some(lanes),
+            imbalance: has_lanes.then(|| lanes::imbalance(&lanes)),
+            slowest: has_lanes.then(|| lanes::slowest(&lanes)).flatten(),
+            lanes: has_lanes.then_some(lanes),
             phases,
-            by,
+            by: None,
             selection: trace.narrowing.as_ref().map(|narrowing| narrowing.selection.clone()),
             warnings,
             origin: tally.span.map_or(0, |whole| whole.0),
             span,
             left_out_ns: trace.to_ns(tally.left_out),
-        })
+            is_folded: trace.streams.iter().any(|stream| stream.is_folded && end > stream.whole_until),
+        }
+    }
+
+    /// How many calls the figures cover.
+    pub fn calls(&self) -> u64 {
+        self.phases.iter().fold(0, |sum, phase| sum.saturating_add(phase.calls))
+    }
+
+    /// The warning for whatever shows single calls or samples, if a size budget has folded some into figures.
+    pub fn kept_only(&self) -> Option<Warning> {
+        self.is_folded.then(|| warnings::kept_only(self.kept_calls, self.calls()))
     }
 
     /// What shares are measured against: the wall time, or the lanes' busy time where lanes run

@@ -13,6 +13,8 @@ pub struct PhaseRow {
     pub name: Name,
     /// Every start, recursive ones included.
     pub calls: u64,
+    /// Those that the trace has one by one: all, unless a size budget has folded some into figures.
+    pub kept_calls: u64,
     /// Calls that were never stopped.
     pub unfinished: u64,
     /// Time during which it was open on a lane, recursion counted once, summed over lanes.

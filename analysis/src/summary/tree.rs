@@ -4,6 +4,7 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::fold::Figures;
 use serde::Serialize;
 
 use crate::calls::{Entry, Piece};
@@ -39,6 +40,13 @@ struct Node<P> {
     calls: u64,
     total: u64,
     own: u64,
+}
+
+impl<P> Node<P> {
+    #[inline(always)]
+    fn add(&mut self, total: u64, own: u64) {
+        (self.total, self.own) = (self.total.saturating_add(total), self.own.saturating_add(own));
+    }
 }
 
 /// Node 0 is the root, and a parent comes before its children.
@@ -92,29 +100,45 @@ impl StreamTree {
 
     #[inline(never)]
     fn enter_elsewhere(&mut self, entry: Entry<'_>, is_resumed: bool) {
-        let (path, tree) = (slot(&mut self.paths, entry.lane), &mut self.tree);
-        let parent = path.last().map_or(0, |&(node, _)| node);
-        let is_recursive = parent != 0 && tree.nodes[parent].phase == entry.phase;
-        let is_full =
-            parent != 0 && tree.nodes.len() > MAX_NODES && !tree.children.contains_key(&(parent, entry.phase));
+        let parent = self.paths[entry.lane].last().map_or(0, |&(node, _)| node);
+        let node = self.count(parent, entry.phase, u64::from(!is_resumed));
+        self.paths[entry.lane].push((node, node != parent));
+        if node != parent {
+            *slot(&mut self.last_nodes, entry.phase) = Some((parent, node));
+        }
+    }
+
+    /// Returns the node that has the calls' time. That is their caller's if they are recursive, or beyond the limits.
+    fn count(&mut self, parent: usize, phase: usize, calls: u64) -> usize {
+        let tree = &mut self.tree;
+        let is_recursive = parent != 0 && tree.nodes[parent].phase == phase;
+        let is_full = parent != 0 && tree.nodes.len() > MAX_NODES && !tree.children.contains_key(&(parent, phase));
         if !is_recursive && (is_full || tree.nodes[parent].level == self.max_levels) {
             tree.is_pruned = true;
-            return path.push((parent, false));
+            return parent;
         }
-        let node = if is_recursive { parent } else { tree.child(parent, entry.phase) };
-        tree.nodes[node].calls += u64::from(!is_resumed);
-        path.push((node, !is_recursive));
-        if !is_recursive {
-            *slot(&mut self.last_nodes, entry.phase) = Some((parent, node));
+        let node = if is_recursive { parent } else { tree.child(parent, phase) };
+        tree.nodes[node].calls = tree.nodes[node].calls.saturating_add(calls);
+        node
+    }
+
+    pub fn add_figures(&mut self, figures: &Figures, tables: &mut Tables<'_>) {
+        self.tree.is_pruned |= figures.is_pruned;
+        let mut ours = HashMap::<u32, usize>::default();
+        for (&id, theirs) in &figures.nodes {
+            let parent = ours.get(&theirs.parent).copied().unwrap_or(0);
+            let index = tables.chosen(theirs.phase).map(|phase| self.count(parent, phase, theirs.times.calls));
+            if let Some(index) = index {
+                self.tree.nodes[index].add(if index == parent { 0 } else { theirs.times.total }, theirs.times.own);
+            }
+            ours.insert(id, index.unwrap_or(parent));
         }
     }
 
     #[inline(always)]
     pub fn leave(&mut self, piece: &Piece<'_>) {
         if let Some((node, is_its_own)) = self.paths[piece.lane].pop() {
-            let node = &mut self.tree.nodes[node];
-            node.own = node.own.saturating_add(piece.own);
-            node.total = node.total.saturating_add(if is_its_own { piece.end - piece.start } else { 0 });
+            self.tree.nodes[node].add(if is_its_own { piece.end - piece.start } else { 0 }, piece.own);
         }
     }
 }
@@ -128,9 +152,8 @@ impl Tree {
         for node in &part.tree.nodes[1..] {
             let index = self.child(merged[node.parent], tables.name(Kind::Phase, node.phase).clone());
             let sum = &mut self.nodes[index];
-            sum.calls += node.calls;
-            sum.total = sum.total.saturating_add(node.total);
-            sum.own = sum.own.saturating_add(node.own);
+            sum.calls = sum.calls.saturating_add(node.calls);
+            sum.add(node.total, node.own);
             merged.push(index);
         }
     }

@@ -1,9 +1,11 @@
 //! What looks wrong in a trace, each with its remedy.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
+use ppamltracer_format::fold::MAX_VALUES_OF_A_KEY;
 use serde::Serialize;
 
+use super::groups::Groups;
 use super::rows::PhaseRow;
 use super::tally::Tally;
 use super::tree::MAX_NODES;
@@ -17,6 +19,8 @@ const MANY_CALLS: u64 = 10;
 /// Overhead is reported from this share of a phase's total, if it also amounts to this much.
 const OVERHEAD_PERCENT: u128 = 10;
 const NOTICEABLE_NS: u64 = 10_000;
+/// From this size, a trace without a budget is told of them.
+const LARGE_BYTES: u64 = 1_000_000_000;
 const MAX_DAMAGE_WARNINGS: usize = 20;
 
 /// What a warning is about.
@@ -50,6 +54,12 @@ pub enum WarningKind {
     Interrupted,
     /// The trace may hold more than one run, or only a part of one.
     UnclearRun,
+    /// A size budget has folded calls into figures, and this answer cannot use those in full.
+    KeptCalls,
+    /// The names and figures do not fit in the size budget.
+    OverBudget,
+    /// The trace is large, and has no size budget.
+    Large,
 }
 
 impl WarningKind {
@@ -107,6 +117,9 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
         (UnmatchedStops, unmatched(tally)),
         (ShortCalls, short_calls(trace, tally, phases)),
         (EmptySelection, empty_selection(trace, tally, phases)),
+        (KeptCalls, rough_stretch(trace, tally, phases)),
+        (OverBudget, over_budget(trace)),
+        (Large, large(trace)),
         (Overhead, overhead(tally, phases)),
         (TreePruned, tally.tree.is_pruned.then(|| {
             format!("the tree stops at {tree_levels} levels or {MAX_NODES} nodes; calls beyond count as their caller's own time")
@@ -220,4 +233,61 @@ fn overhead(tally: &Tally, phases: &[PhaseRow]) -> Option<String> {
         (cost >= NOTICEABLE_NS && percent >= OVERHEAD_PERCENT).then(|| format!("{percent}% of {}", phase.name.quoted()))
     }))?;
     Some(format!("tracing overhead is about {shares}; put phases around larger pieces of work"))
+}
+
+fn bytes(size: u64) -> String {
+    let (unit, name) = [(1e9, "GB"), (1e6, "MB")].into_iter().find(|it| size as f64 >= it.0).unwrap_or((1e3, "kB"));
+    format!("{:.1} {name}", size as f64 / unit)
+}
+
+fn over_budget(trace: &Trace) -> Option<String> {
+    let budget = trace.definitions.journal.max_size()?;
+    let (size, budget) = Some(trace.size()).filter(|&size| size > budget).map(|size| (bytes(size), bytes(budget)))?;
+    Some(format!(
+        "the trace takes {size}, more than its budget of {budget}, since its names and figures are all kept; \
+         raise the budget, or use fewer phases or threads"
+    ))
+}
+
+fn large(trace: &Trace) -> Option<String> {
+    let could_have_budget = !trace.writers.is_empty() && trace.definitions.journal.max_size().is_none();
+    (could_have_budget && trace.progress.total() > LARGE_BYTES).then(|| {
+        let remedy = "PPAMLTRACER_MAX_SIZE=100MB, or `run --max-size 100MB`, gives the same figures in less room";
+        format!("the trace takes {}; {remedy}", bytes(trace.size()))
+    })
+}
+
+pub fn kept_only(kept: u64, calls: u64) -> Warning {
+    let message = format!(
+        "this has only the {} that the size budget kept, of {calls}, and no counter's later samples; the rest are \
+         folded into figures, which the summary and the flame graph cover",
+        count(kept, "call")
+    );
+    Warning { kind: WarningKind::KeptCalls, message }
+}
+
+fn rough_stretch(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<String> {
+    let (estimate, kept) = (tally.estimate?, phases.iter().map(|phase| phase.kept_calls).sum());
+    let folded = phases.iter().fold(0u64, |sum, phase| sum.saturating_add(phase.calls)).saturating_sub(kept);
+    Some(format!(
+        "the size budget has folded this part's calls into slices of {} s. The figures cover {} and {folded} in whole \
+         slices, but none of {} in the slices that its ends cut. Self times, quantiles, lanes and the tree are rough; \
+         without --from and --to, all are exact",
+        trace.to_ns(estimate.slice_len) as f64 / 1e9,
+        count(kept, "kept call"),
+        estimate.uncounted,
+    ))
+}
+
+pub fn partly_grouped(by: &Groups, phases: &[PhaseRow]) -> Option<Warning> {
+    let all: HashMap<&Name, u64> = phases.iter().map(|phase| (&phase.name, phase.calls)).collect();
+    let seen = list(by.phases.iter().filter_map(|phase| {
+        let (seen, all) = (phase.groups.iter().fold(0u64, |sum, it| sum.saturating_add(it.calls)), all[&phase.name]);
+        (seen < all).then(|| format!("{seen} of the {all} calls of {}", phase.name.quoted()))
+    }))?;
+    let message = format!(
+        "the groups cover only {seen}. Calls that the size budget has folded are grouped only over the whole run, and \
+         by a key with at most {MAX_VALUES_OF_A_KEY} values; those that it has kept are mostly the longest"
+    );
+    Some(Warning { kind: WarningKind::KeptCalls, message })
 }

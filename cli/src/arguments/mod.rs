@@ -5,12 +5,14 @@ mod cache;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use ppamltracer_analysis::{Detail, Format, Name, Selection};
+use ppamltracer_core::Size;
 
-use amounts::{nanoseconds, percentage};
+use amounts::{interval, nanoseconds, percentage};
 pub use cache::{Cache, Measuring, SourceView};
 
 /// Shows where a traced program's time went.
@@ -33,6 +35,14 @@ pub enum Command {
     },
     /// Trace a program and its children, print the summary, and pass on the exit code
     Run(Run),
+    /// Redraw the summary of a running program, with what it is doing now
+    Watch {
+        /// The trace's base, any of its files, or its folder
+        trace: PathBuf,
+        /// The time between updates
+        #[arg(long, value_name = "TIME", value_parser = interval, default_value = "1s")]
+        interval: Duration,
+    },
     /// Write one HTML page: the summary, a timeline, a flame graph and charts
     Report {
         /// The trace's base, any of its files, or its folder
@@ -105,9 +115,14 @@ pub struct Run {
     /// The trace's base [default: $PPAMLTRACER_TRACE_BASE, or "trace"]
     #[arg(short, long, value_name = "BASE")]
     pub output: Option<PathBuf>,
-    /// The length of a tick [default: $PPAMLTRACER_RESOLUTION, or us]
-    #[arg(long, value_parser = ["us", "ns"])]
-    pub resolution: Option<String>,
+    #[command(flatten)]
+    pub recording: Recording,
+    /// Show the summary on standard error while the program runs
+    #[arg(long, conflicts_with = "quiet")]
+    pub watch: bool,
+    /// The time between its updates
+    #[arg(long, value_name = "TIME", value_parser = interval, default_value = "1s", requires = "watch")]
+    pub interval: Duration,
     /// Print nothing but errors
     #[arg(short, long)]
     pub quiet: bool,
@@ -119,6 +134,16 @@ pub struct Run {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Recording {
+    /// The length of a tick [default: $PPAMLTRACER_RESOLUTION, or us]
+    #[arg(long, value_parser = ["us", "ns"])]
+    pub resolution: Option<String>,
+    /// Keep a trace within this size, such as 100MB, with figures for every call [default: $PPAMLTRACER_MAX_SIZE]
+    #[arg(long, value_name = "SIZE")]
+    pub max_size: Option<Size>,
 }
 
 #[derive(Args)]
@@ -223,9 +248,8 @@ pub struct Bench {
     /// Keep the traces in FOLDER/before and FOLDER/after
     #[arg(long, value_name = "FOLDER")]
     pub keep: Option<PathBuf>,
-    /// The length of a tick [default: $PPAMLTRACER_RESOLUTION, or us]
-    #[arg(long, value_parser = ["us", "ns"])]
-    pub resolution: Option<String>,
+    #[command(flatten)]
+    pub recording: Recording,
     #[command(flatten)]
     pub judging: Judging,
 }

@@ -4,6 +4,7 @@ pub(crate) mod annotation;
 pub(crate) mod cache;
 pub(crate) mod comparison;
 pub mod format;
+pub(crate) mod live;
 pub(crate) mod page;
 mod report;
 pub(crate) mod sheet;

@@ -28,6 +28,12 @@ pub fn report(trace: &Trace, max_blocks: usize) -> Result<(String, Summary)> {
             duration(ns)
         )
     }));
+    reductions.extend(summary.kept_only().map(|_| {
+        let (kept, calls) = (count(summary.kept_calls), count(summary.calls()));
+        format!(
+            "The timeline has the {kept} calls that the size budget kept, of {calls}. Charts are from slices of time."
+        )
+    }));
     reductions.extend_from_slice(overview.omissions());
     if least_ns > 0 {
         reductions.push(format!("The flame graph leaves out frames under {}.", duration(least_ns)));

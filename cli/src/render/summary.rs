@@ -48,7 +48,8 @@ pub fn summary(summary: &Summary, base: &Path) -> String {
 
 /// Such as "20 calls on 2 lanes in 1.00 s".
 pub fn facts(summary: &Summary) -> String {
-    let calls = counted(summary.phases.iter().map(|phase| phase.calls).sum(), "call");
+    let kept = summary.kept_only().map(|_| format!(" ({} kept)", count(summary.kept_calls)));
+    let calls = counted(summary.calls(), "call") + &kept.unwrap_or_default();
     let lanes = counted(summary.lane_count as u64, "lane");
     let state = if summary.complete { "" } else { " (incomplete)" };
     let from = summary.selection.as_ref().and_then(|part| part.from_ns).map(|ns| format!(" from {}", duration(ns)));
@@ -63,7 +64,7 @@ fn headline(summary: &Summary, base: &Path, out: &mut String) {
     let _ = writeln!(out, "{STRONG}{base}{STRONG:#}{facts}");
 }
 
-fn cells(calls: u64, durations: impl IntoIterator<Item = u64>) -> Vec<String> {
+pub(super) fn cells(calls: u64, durations: impl IntoIterator<Item = u64>) -> Vec<String> {
     [count(calls)].into_iter().chain(durations.into_iter().map(duration)).collect()
 }
 
@@ -174,7 +175,7 @@ fn groups(by: &Groups, out: &mut String) {
     section(&[&[heading.as_str()], &SPREAD_HEADINGS[..]].concat(), &rows, out);
 }
 
-fn counters(counters: &[CounterRow], out: &mut String) {
+pub(super) fn counters(counters: &[CounterRow], out: &mut String) {
     let rows = counters.iter().map(|counter| {
         let numbers = [counter.min, counter.mean, counter.max, counter.last].map(number);
         Row {

@@ -34,8 +34,11 @@ pub struct Share {
 
 impl Share {
     pub fn new(total: u64, own: u64, whole: u64) -> Self {
-        let fraction = |part: u64| (part as f64 / whole.max(1) as f64).min(1.0);
-        Self { total: fraction(total), own: fraction(own.min(total)) }
+        Self::of_fractions(total as f64 / whole.max(1) as f64, own as f64 / whole.max(1) as f64)
+    }
+
+    pub fn of_fractions(total: f64, own: f64) -> Self {
+        Self { total: total.min(1.0), own: own.min(total).min(1.0) }
     }
 
     fn render(self) -> String {
@@ -59,6 +62,11 @@ pub struct Row {
 /// A blank line and a table, if there are rows. `headings` starts with that of the names. The share,
 /// if rows have one, comes last.
 pub fn section(headings: &[&str], rows: &[Row], out: &mut String) {
+    section_within(WIDTH, "share", headings, rows, out);
+}
+
+/// The same in so many columns, with this heading for the share.
+pub fn section_within(page_width: usize, share: &str, headings: &[&str], rows: &[Row], out: &mut String) {
     if rows.is_empty() {
         return;
     }
@@ -71,7 +79,7 @@ pub fn section(headings: &[&str], rows: &[Row], out: &mut String) {
     let has_share = rows.iter().any(|row| row.share.is_some());
     let taken = widths.iter().map(|width| width + GAP).sum::<usize>() + usize::from(has_share) * (GAP + SHARE_WIDTH);
     let wanted = rows.iter().map(|row| row.lead.width() + row.name.width()).chain([headings[0].width()]).max();
-    let name_width = wanted.unwrap_or(0).min(WIDTH.saturating_sub(taken).max(MIN_NAME_WIDTH));
+    let name_width = wanted.unwrap_or(0).min(page_width.saturating_sub(taken).max(MIN_NAME_WIDTH));
 
     let line = |first: &str, cells: &mut dyn Iterator<Item = &str>| {
         let mut line = first.to_owned() + &" ".repeat(name_width.saturating_sub(first.width()));
@@ -81,7 +89,8 @@ pub fn section(headings: &[&str], rows: &[Row], out: &mut String) {
         line
     };
     let heading = line(&shorten(headings[0], name_width), &mut headings[1..].iter().copied());
-    let _ = writeln!(out, "{FAINT}{heading}{}{FAINT:#}", if has_share { "   share" } else { "" });
+    let share = if has_share { format!("  {share:>6}") } else { String::new() };
+    let _ = writeln!(out, "{FAINT}{heading}{share}{FAINT:#}");
     let mut shortened = Shortened::default();
     for row in rows {
         let lead = shorten(&row.lead, name_width / 2);

@@ -3,4 +3,5 @@
 pub mod file;
 pub mod process;
 pub mod signals;
+pub mod terminal;
 mod witness;

@@ -109,3 +109,15 @@ pub fn cleaning_up<T>(clean_up: impl FnOnce() + Send, work: impl FnOnce() -> T) 
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
+
+/// Does `work`, which is to ask now and then whether one of them has come. This process then ends by that signal.
+pub fn deferring<T>(work: impl FnOnce(&mut dyn FnMut() -> bool) -> T) -> T {
+    let (mut signals, mut received) = (Signals::new(ending()).ok(), None);
+    let result = work(&mut || {
+        received = received.or_else(|| signals.as_mut()?.pending().next());
+        received.is_some()
+    });
+    received.map(signal_hook::low_level::emulate_default_handler);
+    restore();
+    result
+}

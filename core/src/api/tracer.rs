@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode::Mark;
+use ppamltracer_format::fold::OWN_TIME_KEY;
 
 use super::names::check_name;
 use super::phase::{Counter, Phase};
@@ -114,8 +115,9 @@ impl Handle {
 
     /// The key of this name, for values on calls.
     pub fn key(self, name: impl AsRef<[u8]>) -> Result<Key> {
-        if let Some(mark) = Mark::ALL.iter().find(|mark| mark.name().as_bytes() == name.as_ref()) {
-            let message = || format!("the key {:?} is reserved", mark.name());
+        let mut reserved = Mark::ALL.iter().map(|mark| mark.name()).chain([OWN_TIME_KEY]);
+        if let Some(reserved) = reserved.find(|reserved| reserved.as_bytes() == name.as_ref()) {
+            let message = || format!("the key {reserved:?} is reserved");
             return Err(sys::uninterrupted(|| Error::new(ErrorKind::Argument, message())));
         }
         Ok(Key { tracer: self, id: self.define(Kind::Key, name.as_ref(), None)? })

@@ -10,7 +10,7 @@ use std::io;
 use ppamltracer_format::definitions::{self, Kind, Line, Parser};
 use ppamltracer_format::ids::{Exhausted, Ids, Location};
 use ppamltracer_format::index::{self, Index};
-use ppamltracer_format::journal::{Entry, FORMAT, StreamEntry, WriterEntry};
+use ppamltracer_format::journal::{BUDGET_FORMAT, Entry, FORMAT, StreamEntry, WriterEntry};
 use ppamltracer_format::note::Note;
 use ppamltracer_format::{master, whole_lines};
 
@@ -221,6 +221,10 @@ impl Locked<'_> {
         self.exclusive
     }
 
+    pub(super) fn len(&self) -> u64 {
+        self.len
+    }
+
     pub(crate) fn is_blank(&self) -> bool {
         self.len == 0
     }
@@ -228,8 +232,8 @@ impl Locked<'_> {
     /// Fails on a trace that a later release wrote, which this one must not change.
     pub(crate) fn check_format(&self) -> FileResult<()> {
         match &self.journal().trace {
-            Some(trace) if trace.format != FORMAT => {
-                let why = format!("it has format {}, and this release writes format {FORMAT}", trace.format);
+            Some(trace) if !(FORMAT..=BUDGET_FORMAT).contains(&trace.format) => {
+                let why = format!("it has format {}, and this release writes up to {BUDGET_FORMAT}", trace.format);
                 Err(FileError::refused("change", &self.paths().definitions(), why))
             }
             _ => Ok(()),

@@ -54,7 +54,8 @@ impl Journal {
             }
             Entry::Damage(what) => self.damage.push(what),
             Entry::Interrupted => self.interrupted = true,
-            Entry::Index | Entry::Other => {}
+            Entry::Folded { stream } => self.streams.get_mut(&stream)?.folded = true,
+            Entry::Spent(_) | Entry::Index | Entry::Other => {}
         }
         Some(())
     }

@@ -1,5 +1,6 @@
 //! A trace on disk: its files' names, the lock that its writers share, and completing what a dead one has left.
 
+mod budget;
 mod definitions;
 mod handover;
 pub mod io;
@@ -12,6 +13,7 @@ mod removal;
 mod side;
 mod snapshot;
 
+pub use budget::{NEGLIGIBLE_LEN, allowance, check_standing, read_checkpoint, write_checkpoint};
 pub use definitions::{DefinitionsFile, Locked};
 pub use journal::Journal;
 pub use paths::Paths;

@@ -57,6 +57,11 @@ impl Paths {
         self.of_stream(stream, "events")
     }
 
+    /// `BASE.STREAM.figures`.
+    pub fn figures(&self, stream: u32) -> PathBuf {
+        self.of_stream(stream, "figures")
+    }
+
     /// `BASE.STREAM.EXTENSION`, the number in hex.
     pub fn of_stream(&self, stream: u32, extension: &str) -> PathBuf {
         self.with(&format!(".{stream:x}.{extension}"))

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ppamltracer_format::recognise::{self, Origin};
 
@@ -50,11 +50,17 @@ pub fn create(path: &Path, content: &[u8]) -> FileResult<File> {
 
 /// Replaces a file in one step, so that a reader sees the old content or the new.
 pub fn replace(path: &Path, content: &[u8]) -> FileResult<()> {
+    let draft = draft_of(path);
+    remove(&draft)?;
+    create(&draft, content)?;
+    fs::rename(&draft, path).on("replace", path)
+}
+
+/// What a process leaves if it is killed in [`replace`].
+pub fn draft_of(path: &Path) -> PathBuf {
     let mut draft = path.as_os_str().to_owned();
     draft.push(".ppamltracer-draft");
-    remove(draft.as_ref())?;
-    create(draft.as_ref(), content)?;
-    fs::rename(&draft, path).on("replace", path)
+    draft.into()
 }
 
 /// Removes a file that a writer was creating when it died, but not one that kept it from doing so.

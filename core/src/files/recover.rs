@@ -6,11 +6,13 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 
+use ppamltracer_format::fold::{Checkpoint, Figures, Folder, Prefix};
 use ppamltracer_format::journal::{Ending, StreamEntry, WriterEntry};
 use ppamltracer_format::note::Note;
 use ppamltracer_format::replay::Replay;
 use ppamltracer_format::{batch, encode};
 
+use super::budget::write_checkpoint;
 use super::definitions::Locked;
 use super::io::{existing, remove, write_at};
 use super::journal::Journal;
@@ -70,6 +72,9 @@ impl Locked<'_> {
                 recovered.completed += 1;
             }
         }
+        if recovered.running == 0 {
+            self.trim_to_budget()?;
+        }
         Ok(recovered)
     }
 
@@ -79,7 +84,7 @@ impl Locked<'_> {
             return self.recover(None, false).map(drop);
         }
         self.remove_unannounced();
-        Ok(())
+        self.trim_to_budget()
     }
 
     /// Completes a few small dead writers, so that side files do not pile up in a program that
@@ -119,20 +124,35 @@ impl Locked<'_> {
     pub(crate) fn complete(&mut self, writer: u32, death: Option<Death>, ending: Ending) -> FileResult<()> {
         // Once it has ended, nothing says where its unannounced side file could be.
         self.remove_unannounced();
-        let view = self.journal().view(self.paths(), writer)?;
         let seen_to_die = death.and_then(|death| death.tick(self.journal(), &self.journal().writers[&writer]));
-        let end = view.last_tick.max(seen_to_die.unwrap_or(0));
+        let take_view = |locked: &Self| locked.journal().view_until(locked.paths(), writer, seen_to_die.unwrap_or(0));
+        let (mut view, mut has_folded) = (take_view(self)?, false);
+        for stream in view.streams.iter().filter(|stream| stream.figures.is_none()) {
+            has_folded |= match &stream.batch {
+                Some((log, end)) => self.fold_batch_if_need_be(stream.id, log, *end)?,
+                None => self.fold_tail_if_need_be(stream.id, stream.file_len, &stream.tail)?,
+            };
+        }
+        if has_folded {
+            view = take_view(self)?;
+        }
         let mut notes = Vec::new();
-        for stream in &view.streams {
+        for stream in &mut view.streams {
             let path = self.paths().events(stream.id);
             let len = match &stream.batch {
-                Some(log) => self.write_batch(stream.id, log)?,
+                Some((log, _)) => self.write_batch(stream.id, log)?,
                 None => {
                     let first_lane = self.journal().streams[&stream.id].lanes[0];
                     let file = existing().create(true).open(&path).on("open", &path)?;
-                    complete_events(&file, stream, first_lane, end).on("complete", &path)?
+                    complete_events(&file, stream, first_lane, view.last_tick).on("complete", &path)?
                 }
             };
+            self.remove_figures(stream.id, !self.is_folded(stream.id));
+            stream
+                .figures
+                .take()
+                .map(|(figures, prefix)| self.end_figures(stream.id, figures, prefix, len))
+                .transpose()?;
             let loss = stream.fault.as_ref().filter(|fault| **fault != Fault::Nuls);
             notes.extend(loss.map(|fault| Journal::damage_note(&fault.describe(&path))));
             notes.push(StreamEntry::sealed_note(stream.id, len));
@@ -156,9 +176,20 @@ impl Locked<'_> {
         Ok(())
     }
 
-    /// Turns a live writer's batch into a finished stream.
+    fn end_figures(&self, stream: u32, figures: Figures, prefix: Prefix, len: u64) -> FileResult<()> {
+        let checkpoint = Checkpoint::of_ended(figures, Prefix { len, ..prefix });
+        write_checkpoint(self.paths(), self.journal().trace_id(), stream, &checkpoint)
+    }
+
+    /// Turns a live writer's last batch, or the calls that are kept of all its batches, into a finished stream.
     pub(crate) fn seal_batch(&mut self, stream: u32, log: &[u8]) -> FileResult<()> {
-        let len = self.write_batch(stream, log)?;
+        let len = if self.is_folded(stream) {
+            let finished = Folder::resume(self.checkpoint(stream)?, self.journal().allowance(stream)).finish(0);
+            let len = self.write_batch(stream, &finished.batch_log())?;
+            self.end_figures(stream, finished.figures, finished.prefix, len).map(|()| len)?
+        } else {
+            self.write_batch(stream, log)?
+        };
         self.note([StreamEntry::sealed_note(stream, len)])?;
         remove(&self.journal().side_path(self.paths(), stream))
     }
@@ -176,10 +207,13 @@ impl Locked<'_> {
 
 /// Appends the tail and ends the open calls at `end`. Returns the file's new length.
 fn complete_events(file: &File, stream: &StreamView, first_lane: u32, end: u64) -> io::Result<u64> {
-    let mut replay = Replay::default();
-    replay.read(file.take(stream.file_len).chain(&stream.tail[..]))?;
-    let ending = encode::ending(end.max(replay.last_tick), first_lane, replay.open_calls(), true);
-    let text = [&stream.tail[..], &ending].concat();
+    let mut text = stream.tail.clone();
+    // A folded stream's tail ends it.
+    if stream.figures.is_none() {
+        let mut replay = Replay::default();
+        replay.read(file.take(stream.file_len).chain(&stream.tail[..]))?;
+        text.extend(encode::ending(end.max(replay.last_tick), first_lane, replay.open_calls(), true));
+    }
     file.set_len(stream.file_len)?;
     write_at(file, stream.file_len, &text)?;
     Ok(stream.file_len + text.len() as u64)

@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use ppamltracer_format::journal::BUDGET_FORMAT;
+
 use super::definitions::Locked;
 use super::io::remove;
-use super::recognise::remove_unless_users;
+use super::recognise::{draft_of, remove_unless_users};
 use super::side::Side;
 use crate::base::FileResult;
 
@@ -31,6 +33,7 @@ impl Locked<'_> {
         remove(&paths.master())?;
         for &stream in &streams {
             remove(&paths.events(stream))?;
+            self.remove_figures(stream, true);
             paths.remove_companions(stream, is_compressed)?;
         }
         journal.unended().into_iter().flat_map(|writer| self.leftovers(writer)).for_each(|path| _ = remove(&path));
@@ -40,6 +43,16 @@ impl Locked<'_> {
             paths.remove_companions(0, is_compressed)?;
         }
         remove(&paths.definitions())
+    }
+
+    /// Removes the drafts of a stream under a budget, and with `all`, its figures.
+    pub(super) fn remove_figures(&self, stream: u32, all: bool) {
+        if self.journal().trace.as_ref().is_some_and(|trace| trace.format >= BUDGET_FORMAT) {
+            for file in [self.paths().figures(stream), self.paths().events(stream)] {
+                let _ = remove(&draft_of(&file));
+            }
+            all.then(|| remove_unless_users(&self.paths().figures(stream)));
+        }
     }
 
     /// A writer's side files and lock. The lock comes last, and so shows that more may be left.

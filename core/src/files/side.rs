@@ -6,7 +6,9 @@ use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ppamltracer_format::side::{BASE_AT, CURRENT_AT, Content, END_AT, HEADER_LEN, LOST_AT, MAX_DATA_LEN};
+use ppamltracer_format::side::{
+    BASE_AT, CURRENT_AT, Content, END_AT, HEADER_LEN, LOG_AT, LOG_LEN_AT, LOST_AT, MAX_DATA_LEN,
+};
 
 use super::io::{existing, remove};
 use super::{handover, recognise};
@@ -90,6 +92,25 @@ impl Side {
         handover::rebase(self.word(BASE_AT), base);
     }
 
+    /// Adds to the log. `false` if it has no room.
+    ///
+    /// # Safety
+    /// Nothing else may access the data from [`LOG_AT`] on.
+    pub unsafe fn log(&self, change: &[u8]) -> bool {
+        let len = u64::from_le(self.word(LOG_LEN_AT).load(Ordering::Relaxed)).min(MAX_DATA_LEN) as usize;
+        let has_room = HEADER_LEN + LOG_AT + len + change.len() <= self.mapping.len();
+        if has_room {
+            // SAFETY: the range lies within the mapping, and is the caller's.
+            unsafe { self.data().add(LOG_AT + len).as_ptr().copy_from_nonoverlapping(change.as_ptr(), change.len()) };
+            handover::publish(self.word(LOG_LEN_AT), (len + change.len()) as u64);
+        }
+        has_room
+    }
+
+    pub fn clear_log(&self) {
+        handover::publish(self.word(LOG_LEN_AT), 0);
+    }
+
     pub fn count_lost(&self, events: u64) {
         let add = |lost| Some(u64::from_le(lost).saturating_add(events).to_le());
         let _ = self.word(LOST_AT).fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
@@ -106,6 +127,8 @@ pub struct Saved {
     pub content: Content,
     pub base: u64,
     pub data: Vec<u8>,
+    /// It is read after the data, so it reaches `base` unless the figures file does by now.
+    pub log: Vec<u8>,
     pub lost: u64,
 }
 
@@ -123,7 +146,10 @@ impl Saved {
         sys::read_exact_at(file, &mut found, 0)?;
         let Some(content) = Content::of_header(&found, trace_id) else { return Ok(None) };
         let (saved, lost) = (handover::read(file)?, read_word(file, LOST_AT)?);
-        Ok(saved.map(|(base, data)| Self { content, base, data, lost }))
+        let mut log = vec![0; read_word(file, LOG_LEN_AT)?.min(MAX_DATA_LEN) as usize];
+        std::sync::atomic::fence(Ordering::Acquire);
+        sys::read_exact_at(file, &mut log, (HEADER_LEN + LOG_AT) as u64)?;
+        Ok(saved.map(|(base, data)| Self { content, base, data, log, lost }))
     }
 }
 

@@ -5,17 +5,19 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ppamltracer_format::decode::{self, whole_records};
-use ppamltracer_format::encode::Tag;
+use ppamltracer_format::fold::{Checkpoint, Figures, Finished, Folder, Prefix};
 use ppamltracer_format::journal::WriterEntry;
 use ppamltracer_format::side::Content;
 use ppamltracer_format::{batch, tokens};
 
+use super::budget::read_checkpoint;
 use super::io::{len_before_nuls, read_tail};
 use super::journal::Journal;
 use super::paths::Paths;
 use super::side::Saved;
 use crate::base::{FileResult, OnFile};
 use crate::sys::{self, HeldFile, LockMode};
+use crate::time::{Clock, Timebase};
 
 /// A writer restates the time far more often than this, unless its clock stands still.
 const TIME_SEARCH_LEN: u64 = 64 << 10;
@@ -37,7 +39,12 @@ pub struct StreamView {
     pub missing_side: Option<PathBuf>,
     /// Whether it has [`Fault::Cut`].
     pub cut: bool,
-    pub(crate) batch: Option<Vec<u8>>,
+    /// If it is folded, the figures of all its calls. Its text then has only those that are kept.
+    pub figures: Option<(Figures, Prefix)>,
+    /// The lane, the phase and the start of each open call, if it is folded.
+    pub open_calls: Vec<(u32, u32, u64)>,
+    /// If its calls came in a batch, that and where it ends in the side file. The tail is then in no lasting order.
+    pub batch: Option<(Vec<u8>, u64)>,
 }
 
 /// What is wrong with the files of a stream that is not finished.
@@ -47,6 +54,8 @@ pub enum Fault {
     MissingSide(PathBuf),
     /// This side file was copied earlier than the events file.
     StaleSide(PathBuf),
+    /// This figures file is missing or damaged, or older than its side file.
+    Figures(PathBuf),
     /// The events file is shorter than its side file says.
     Cut,
     /// The events file ends in NULs, which took the place of nothing.
@@ -64,6 +73,12 @@ impl Fault {
                 "{} is older than its events file, so the last events are missing (rsync needs --checksum to copy it again)",
                 side.display()
             ),
+            Self::Figures(file) => {
+                format!(
+                    "{} is missing, damaged or out of date, so calls that were folded into it are too",
+                    file.display()
+                )
+            }
             Self::Cut => format!("{} is cut short", events.display()),
             Self::Nuls => format!("{} ends in NUL bytes", events.display()),
         }
@@ -103,6 +118,11 @@ impl Journal {
         self.writers.get(&writer).is_some_and(|entry| entry.ending.is_none() && is_alive(paths, writer, Some(entry)))
     }
 
+    /// The current tick. `None` in a trace from another program.
+    pub fn now(&self) -> Option<u64> {
+        Some(Timebase::of(self.trace.as_ref()?, &Clock::Monotonic).now())
+    }
+
     /// Whether any writer is alive.
     pub fn is_in_use(&self, paths: &Paths) -> bool {
         self.unended().into_iter().any(|writer| self.is_alive(paths, writer))
@@ -127,9 +147,13 @@ impl Journal {
 
     /// A view of a writer in this journal.
     pub fn view(&self, paths: &Paths, writer: u32) -> FileResult<WriterView> {
-        let entry = &self.writers[&writer];
-        let trace_id = self.trace.as_ref().map_or(0, |trace| trace.id);
-        let mut view = WriterView { lost: entry.lost, ..WriterView::default() };
+        self.view_until(paths, writer, 0)
+    }
+
+    /// The same, for a writer that is known to have lived until `tick`.
+    pub fn view_until(&self, paths: &Paths, writer: u32, tick: u64) -> FileResult<WriterView> {
+        let (entry, trace_id, mut folders) = (&self.writers[&writer], self.trace_id(), Vec::new());
+        let mut view = WriterView { lost: entry.lost, last_tick: tick, ..WriterView::default() };
         for &id in &entry.streams {
             if self.streams[&id].sealed.is_some() || self.streams[&id].lanes.is_empty() {
                 continue;
@@ -140,9 +164,20 @@ impl Journal {
             let saved = Saved::read(&side, trace_id)?;
             view.lost = view.lost.max(saved.as_ref().map_or(0, |saved| saved.lost));
             let file = EventsFile::open(&events).on("read", &events)?;
-            match saved {
-                Some(Saved { content: Content::Batch, data, .. }) => stream.take_batch(file, data, side)?,
-                saved => {
+            let is_folded = self.streams[&id].folded;
+            match (saved, is_folded.then(|| read_checkpoint(paths, trace_id, id)).transpose()?) {
+                (saved, Some(Some(checkpoint))) => {
+                    let folder = stream.resume(self, paths, checkpoint, saved, file.len);
+                    view.last_tick = view.last_tick.max(folder.as_ref().map_or(0, Folder::last_event));
+                    folders.extend(folder.map(|folder| (view.streams.len(), folder)));
+                }
+                (_, Some(None)) => {
+                    (stream.file_len, stream.fault) = (file.len, Some(Fault::Figures(paths.figures(id))))
+                }
+                (Some(Saved { content: Content::Batch, base, data, .. }), _) => {
+                    stream.take_batch(file, data, base, side)
+                }
+                (saved, _) => {
                     let last_tick = stream.join(file, saved, side).on("read", &events)?;
                     view.last_tick = view.last_tick.max(last_tick);
                 }
@@ -152,6 +187,11 @@ impl Journal {
                 fault => stream.cut = *fault == Some(Fault::Cut),
             }
             view.streams.push(stream);
+        }
+        for (index, folder) in folders {
+            let stream = &mut view.streams[index];
+            stream.open_calls = folder.open_calls().collect();
+            stream.finish(folder.finish(view.last_tick), self.streams[&stream.id].lanes[0]);
         }
         Ok(view)
     }
@@ -188,21 +228,57 @@ impl EventsFile {
 }
 
 impl StreamView {
-    fn take_batch(&mut self, file: EventsFile, log: Vec<u8>, side: PathBuf) -> FileResult<()> {
+    /// Brings a folded stream's checkpoint up to date. `None` if the stream has ended already.
+    fn resume(
+        &mut self,
+        journal: &Journal,
+        paths: &Paths,
+        mut checkpoint: Checkpoint,
+        saved: Option<Saved>,
+        file_len: u64,
+    ) -> Option<Folder> {
+        self.file_len = file_len.min(checkpoint.prefix.len);
+        self.fault = (file_len < checkpoint.prefix.len).then_some(Fault::Cut);
+        if checkpoint.is_final {
+            self.figures = Some((checkpoint.figures, checkpoint.prefix));
+            return None;
+        }
+        saved.iter().for_each(|saved| checkpoint.replay(&saved.log, journal.trace_id()));
+        let (side, position, is_batch) = (journal.side_path(paths, self.id), checkpoint.to, checkpoint.is_batch);
+        let mut folder = Folder::resume(checkpoint, journal.allowance(self.id));
+        match saved.as_ref().map(|saved| position.checked_sub(saved.base).map(|read| saved.data.get(read as usize..))) {
+            Some(Some(Some(unread))) if is_batch => {
+                let (text, twins) = batch::arrange_with_spare_lanes(unread);
+                folder.fold_batch(&text, twins);
+            }
+            Some(Some(Some(unread))) => folder.fold(whole_records(unread)),
+            Some(Some(None)) => self.fault = Some(Fault::StaleSide(side)),
+            Some(None) => self.fault = Some(Fault::Figures(paths.figures(self.id))),
+            None => self.fault = Some(Fault::MissingSide(side)),
+        }
+        Some(folder)
+    }
+
+    fn finish(&mut self, finished: Finished, first_lane: u32) {
+        if finished.is_batch {
+            let log = finished.batch_log();
+            ((self.tail, self.twins), self.batch) = (batch::arrange_with_spare_lanes(&log), Some((log, 0)));
+        } else {
+            self.tail = finished.text(first_lane);
+        }
+        self.figures = Some((finished.figures, finished.prefix));
+    }
+
+    fn take_batch(&mut self, file: EventsFile, log: Vec<u8>, base: u64, side: PathBuf) {
         /// A time and a lane, with which the file is created.
         const MAX_OPENING_LEN: usize = 24;
-        let mut twins = Vec::new();
-        let text = batch::arrange(&log, |lane| {
-            twins.push((Tag::MAX_ID - twins.len() as u32, lane));
-            FileResult::Ok(twins[twins.len() - 1].0)
-        })?;
+        let ((text, twins), end) = (batch::arrange_with_spare_lanes(&log), base + log.len() as u64);
         // Real ids are no longer than the spare ones, so the same log would not have made a longer file.
-        if file.len > text.len().max(MAX_OPENING_LEN) as u64 {
+        if file.len > text.len().max(MAX_OPENING_LEN) as u64 || base > 0 {
             (self.file_len, self.fault) = (file.len, Some(Fault::StaleSide(side)));
         } else {
-            (self.tail, self.twins, self.batch) = (text, twins, Some(log));
+            (self.tail, self.twins, self.batch) = (text, twins, Some((log, end)));
         }
-        Ok(())
     }
 
     /// Lines up the events file with what its side file holds. Returns the last time.

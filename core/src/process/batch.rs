@@ -15,10 +15,8 @@ use crate::sync::{Biased, Patience};
 use crate::sys::SyscallGuard;
 use crate::time::Interval;
 
-/// Bounds the memory, and the time that sorting a batch takes.
-const CAPACITY: usize = 4 << 20;
-/// Below this there is room for any one call, and for the widest store beyond its end.
-const FULL: usize = CAPACITY - FIXED_LEN - MAX_VALUES_LEN - 16;
+/// Room for any one call, and for the widest store beyond its end.
+const RESERVE: usize = FIXED_LEN + MAX_VALUES_LEN + 16;
 
 #[derive(Clone, Copy)]
 pub struct Finished<'a> {
@@ -31,6 +29,9 @@ pub struct Finished<'a> {
 pub struct Batch {
     stream: u32,
     side: Side,
+    capacity: usize,
+    /// The side file's offset of its first call. Under a budget, one file serves many batches.
+    base: u64,
     /// By the names that the program gave.
     lanes: NameTable<u32>,
     /// Why sealing failed. It takes milliseconds, so it is not tried again until the tracer closes.
@@ -40,44 +41,63 @@ pub struct Batch {
 struct Cursor {
     data: NonNull<u8>,
     len: usize,
+    capacity: usize,
 }
 
 impl Out for Cursor {
     #[inline(always)]
     fn put<const N: usize>(&mut self, bytes: [u8; N], len: usize) {
-        // SAFETY: the store ends within the side's `CAPACITY` bytes.
-        unsafe { self.data.add(self.len.min(CAPACITY - N)).cast().write(bytes) };
+        // SAFETY: the store ends within the side's capacity.
+        unsafe { self.data.add(self.len.min(self.capacity.wrapping_sub(N))).cast().write(bytes) };
         self.len += len;
     }
 }
 
 impl Batch {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.side.end().wrapping_sub(self.base).min(self.capacity as u64) as usize
+    }
+
+    #[inline(always)]
     fn has_room(&self) -> bool {
-        self.side.end() < FULL as u64
+        self.len() + RESERVE < self.capacity
     }
 
     /// `None` if it is full, or lacks the lane.
     #[inline(always)]
     fn try_add(&mut self, call: Finished<'_>, values: impl Values, (start, end): (u64, u64)) -> Option<()> {
-        let (lane, data, at) =
-            (self.lanes.get(call.lane).filter(|_| self.has_room())?, self.side.data(), self.side.end() as usize);
-        let mut out = Cursor { data, len: at + FIXED_LEN };
+        let (lane, data, at) = (self.lanes.get(call.lane).filter(|_| self.has_room())?, self.side.data(), self.len());
+        let mut out = Cursor { data, len: at + FIXED_LEN, capacity: self.capacity };
         put_values(values, &mut out);
         let entry = Entry { start, end, lane, phase: number_of(call.phase), values: &[] };
-        entry.put_head(out.len - at - FIXED_LEN, &mut Cursor { data, len: at });
+        entry.put_head(out.len - at - FIXED_LEN, &mut Cursor { len: at, ..out });
         // SAFETY: the side is alive.
-        unsafe { Side::publish(data, out.len as u64) };
+        unsafe { Side::publish(data, self.base.wrapping_add(out.len as u64)) };
         Some(())
     }
 
     fn log(&self) -> &[u8] {
         // SAFETY: the side was created with this capacity, and only this batch touches its data.
-        unsafe { std::slice::from_raw_parts(self.side.data().as_ptr(), CAPACITY.min(self.side.end() as usize)) }
+        unsafe { std::slice::from_raw_parts(self.side.data().as_ptr(), self.len()) }
     }
 
-    /// Sorts the calls into their events file.
-    pub fn seal(&mut self, writer: &Writer) -> FileResult<()> {
-        writer.with_definitions(|locked| locked.seal_batch(self.stream, self.log()))
+    /// Folds the calls into figures if the budget has no room for them, and otherwise, or if they are the last, sorts
+    /// them into their events file. Returns whether it takes more.
+    fn empty(&mut self, writer: &Writer, is_last: bool) -> FileResult<bool> {
+        let end = self.base + self.len() as u64;
+        writer.with_definitions(|locked| {
+            let is_folded = locked.fold_batch_if_need_be(self.stream, self.log(), end)?;
+            if is_folded {
+                self.base = end;
+                self.side.rebase(end);
+            }
+            if is_folded && !is_last { Ok(true) } else { locked.seal_batch(self.stream, self.log()).map(|()| false) }
+        })
+    }
+
+    pub fn finish(&mut self, writer: &Writer) -> FileResult<()> {
+        self.empty(writer, true).map(drop)
     }
 
     /// The events that vanish if this batch is dropped unsealed.
@@ -121,18 +141,24 @@ impl Batches {
         if let Some(Ok(full)) = &mut *current
             && !full.has_room()
         {
-            if full.failure.is_none() {
-                full.failure = full.seal(writer).err().map(failed);
+            let emptied = full.failure.clone().map_or_else(|| full.empty(writer, false).map_err(failed), Err);
+            if !emptied.inspect_err(|error| full.failure = Some(error.clone()))? {
+                *current = None;
             }
-            full.failure.clone().map_or(Ok(()), Err)?;
-            *current = None;
         }
         let batch = current.get_or_insert_with(|| {
             let _syscalls = SyscallGuard::enter();
-            let files = writer.create_stream(Content::Batch, CAPACITY, lane).map_err(failed)?;
+            let files = writer.create_stream(Content::Batch, lane).map_err(failed)?;
             let mut lanes = NameTable::default();
             lanes.insert(call.lane, files.lane);
-            Ok(Batch { stream: files.id, side: files.side, lanes, failure: None })
+            Ok(Batch {
+                stream: files.id,
+                side: files.side,
+                capacity: writer.capacity(Content::Batch),
+                base: 0,
+                lanes,
+                failure: None,
+            })
         });
         let batch = batch.as_mut().map_err(|error| error.clone())?;
         if batch.lanes.get(call.lane).is_none() {

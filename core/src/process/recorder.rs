@@ -16,7 +16,7 @@ use super::writer::{Outcome, Writer};
 use crate::base::{Checked, Error, ErrorKind, FileResult, Id, Result, Values};
 use crate::files::Side;
 use crate::settings::Settings;
-use crate::sink::{SIDE_LEN, id_of};
+use crate::sink::id_of;
 use crate::sync::Patience;
 use crate::sys;
 
@@ -31,7 +31,7 @@ pub enum Role {
 }
 
 pub struct Recorder {
-    pub writer: Writer,
+    pub writer: Arc<Writer>,
     closed: AtomicBool,
     streams: Mutex<Streams>,
     pub task_streams: TaskStreams,
@@ -57,9 +57,10 @@ struct Streams {
 impl Recorder {
     pub fn open(settings: &Settings, joining: Joining) -> Result<Self> {
         let (writer, files) = Writer::join(settings, joining, |writer, locked| {
-            writer.create_stream_in(locked, Content::Text, SIDE_LEN, writer.main_lane_name().as_bytes())
+            writer.create_stream_in(locked, Content::Text, writer.main_lane_name().as_bytes())
         })
         .map_err(|error| error.during(ErrorKind::Open))?;
+        let writer = Arc::new(writer);
         let name = settings.main_task.map(|_| writer.main_lane_name().as_bytes());
         let (stream, first_side) = assemble(&writer, files, name, true, !settings.raises);
         let (task_streams, mut vacant) = (TaskStreams::new(), vec![stream.clone()]);
@@ -160,7 +161,7 @@ impl Recorder {
             return Err(Error::CLOSED);
         }
         let _syscalls = sys::SyscallGuard::enter();
-        let files = self.writer.create_stream(Content::Text, SIDE_LEN, &self.lane_name(role, name));
+        let files = self.writer.create_stream(Content::Text, &self.lane_name(role, name));
         let files = files.map_err(|error| error.during(ErrorKind::Record))?;
         let keep_open = streams.all.len() < STREAMS_WITH_OPEN_FILES;
         let (stream, _) = assemble(&self.writer, files, name, keep_open, self.stops_failed_starts);
@@ -252,7 +253,7 @@ impl Recorder {
         }
         match self.batches.take(&mut patience) {
             Ok(Some(mut batch)) => {
-                if let Err(error) = batch.seal(&self.writer) {
+                if let Err(error) = batch.finish(&self.writer) {
                     fail(error.during(ErrorKind::Close), batch.events_at_risk());
                 }
             }

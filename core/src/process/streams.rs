@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use super::writer::{StreamFiles, Writer};
 use crate::base::{Error, Result};
 use crate::calls::Stream;
-use crate::files::Side;
-use crate::sink::{Buffer, EventWriter, EventsFile, id_of};
+use crate::files::{Side, allowance};
+use crate::sink::{Budget, Buffer, EventWriter, EventsFile, id_of};
 use crate::sync::{Biased, Guard, Patience};
 use crate::time::StreamClock;
 
@@ -30,7 +30,7 @@ pub fn with_stream<T>(stream: &StreamLock, act: impl FnOnce(&mut TextStream) -> 
 
 /// `name` is that of its first lane.
 pub fn assemble(
-    writer: &Writer,
+    writer: &Arc<Writer>,
     files: StreamFiles,
     name: Option<&[u8]>,
     keep_open: bool,
@@ -38,8 +38,10 @@ pub fn assemble(
 ) -> (Arc<StreamLock>, Arc<Side>) {
     let (side, lane) = (Arc::new(files.side), id_of(files.lane));
     let events = EventsFile { kept_open: files.events.kept_open.filter(|_| keep_open), ..files.events };
-    // SAFETY: both callers ask for `SIDE_LEN` bytes, and others use only the side's header.
-    let buffer = unsafe { Buffer::new(side.clone(), events) };
+    let budget =
+        writer.max_size.map(|it| Budget::new(writer.clone(), files.id, allowance(it, files.id), &events.opening));
+    // SAFETY: the writer has made the side as long as that needs, and others use only its header.
+    let buffer = unsafe { Buffer::new(side.clone(), events, budget) };
     let sink = EventWriter::new(files.id, buffer, StreamClock::new(writer.timebase.clone()), files.tick, lane);
     let mut stream = Stream::new(sink, stops_failed_starts);
     stream.lanes.add(lane, name);

@@ -5,16 +5,17 @@ use std::sync::Mutex;
 
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode::{self, Tag};
+use ppamltracer_format::fold::Checkpoint;
 use ppamltracer_format::ids::{Ids, Location};
-use ppamltracer_format::journal::{Ending, StreamEntry, TraceEntry, WriterEntry};
+use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, StreamEntry, TraceEntry, WriterEntry};
 use ppamltracer_format::note::Note;
-use ppamltracer_format::side::Content;
+use ppamltracer_format::side::{BUDGETED_LEN, Content};
 
 use super::joining::{self, Choice, Joining};
 use crate::base::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
 use crate::files::{self, Death, DefinitionsFile, Journal, Locked, Paths, Side};
 use crate::settings::Settings;
-use crate::sink::EventsFile;
+use crate::sink::{Account, EventsFile, SIDE_LEN};
 use crate::sys::{self, HeldFile, LockMode};
 use crate::time::Timebase;
 
@@ -22,6 +23,7 @@ pub struct Writer {
     pub paths: Paths,
     pub timebase: Timebase,
     pub trace_id: u64,
+    pub max_size: Option<u64>,
     id: u32,
     entry: WriterEntry,
     /// `None` once the writer has left.
@@ -118,7 +120,15 @@ impl Writer {
             side_dir: settings.side_dir.clone(),
             ..role
         };
-        Self { paths: settings.paths.clone(), timebase, trace_id: trace.id, id, entry, presence: Mutex::new(None) }
+        Self {
+            paths: settings.paths.clone(),
+            timebase,
+            trace_id: trace.id,
+            max_size: trace.max_size,
+            id,
+            entry,
+            presence: Mutex::new(None),
+        }
     }
 
     fn enter(&self, locked: &mut Locked<'_>, settings: &Settings) -> FileResult<HeldFile> {
@@ -184,8 +194,19 @@ impl Writer {
         id.map_err(|error| error.during(ErrorKind::Define))
     }
 
-    pub fn create_stream(&self, content: Content, capacity: usize, lane: &[u8]) -> FileResult<StreamFiles> {
-        self.with_definitions(|locked| self.create_stream_in(locked, content, capacity, lane))
+    /// The bytes of data in a side file.
+    pub fn capacity(&self, content: Content) -> usize {
+        /// It bounds the memory, and the time that sorting a batch takes.
+        const BATCH_LEN: usize = 4 << 20;
+        match (self.max_size, content) {
+            (Some(_), _) => BUDGETED_LEN,
+            (None, Content::Text) => SIDE_LEN,
+            (None, Content::Batch) => BATCH_LEN,
+        }
+    }
+
+    pub fn create_stream(&self, content: Content, lane: &[u8]) -> FileResult<StreamFiles> {
+        self.with_definitions(|locked| self.create_stream_in(locked, content, lane))
     }
 
     /// The files come first and the master file last, so the trace is valid at every moment.
@@ -193,7 +214,6 @@ impl Writer {
         &self,
         locked: &mut Locked<'_>,
         content: Content,
-        capacity: usize,
         lane_name: &[u8],
     ) -> FileResult<StreamFiles> {
         let (id, lane, tick) = (locked.next_stream(), locked.next_id(Kind::Lane)?, self.timebase.now());
@@ -206,7 +226,7 @@ impl Writer {
             files::create(&path, &opening)?;
             let kept_open = Some(HeldFile::open(&files::io::existing(), &path).on("open", &path)?);
             let base = if content == Content::Text { len } else { 0 };
-            let side = Side::create(&side_path, content, self.trace_id, base, capacity)?;
+            let side = Side::create(&side_path, content, self.trace_id, base, self.capacity(content))?;
             locked.add_lane(id, lane_name, Some(StreamEntry::note(id, self.id, side.volatile)))?;
             Ok(StreamFiles { id, lane, side, events: EventsFile { path, opening, kept_open }, tick })
         };
@@ -238,8 +258,31 @@ impl Writer {
     }
 }
 
+impl Account for Writer {
+    fn spend(&self, needed: u64, spare: u64) -> FileResult<Option<u64>> {
+        self.with_definitions(|locked| locked.spend(needed, spare))
+    }
+
+    fn save(&self, stream: u32, checkpoint: &Checkpoint) -> FileResult<()> {
+        // Another run may have the base by now.
+        files::check_standing(&self.paths, self.trace_id)?;
+        files::write_checkpoint(&self.paths, self.trace_id, stream, checkpoint)
+    }
+
+    fn mark_folded(&self, stream: u32) -> FileResult<()> {
+        self.with_definitions(|locked| locked.mark_folded(stream))
+    }
+
+    fn trace_id(&self) -> u64 {
+        self.trace_id
+    }
+}
+
 fn begin_trace(locked: &mut Locked<'_>, settings: &Settings) -> FileResult<TraceEntry> {
-    let trace = Timebase::new_trace(settings.resolution);
+    let mut trace = Timebase::new_trace(settings.resolution);
+    if settings.max_size.is_some() {
+        (trace.format, trace.max_size) = (BUDGET_FORMAT, settings.max_size);
+    }
     locked.append(&trace.header()).inspect_err(|_| drop(files::io::remove(&settings.paths.definitions())))?;
     Ok(trace)
 }

@@ -2,7 +2,9 @@
 
 mod job;
 mod options;
+mod size;
 pub mod variable;
 
 pub use job::{AUTOMATIC_RUN, Job};
 pub use options::{Given, Options, Settings};
+pub use size::Size;

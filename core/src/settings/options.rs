@@ -6,6 +6,7 @@ use std::time::Duration;
 use ppamltracer_format::label::{METHOD_VARIABLE, Method};
 
 use super::job::Job;
+use super::size::Size;
 use super::variable::{self, read};
 use crate::base::{Error, ErrorKind, OnFile, Result};
 use crate::files::Paths;
@@ -21,6 +22,7 @@ pub struct Given {
     pub enabled: Option<bool>,
     pub side_dir: Option<PathBuf>,
     pub run_id: Option<String>,
+    pub max_size: Option<u64>,
 }
 
 impl From<Given> for Options {
@@ -57,6 +59,7 @@ pub struct Settings {
     pub resolution: Resolution,
     pub clock: Clock,
     pub side_dir: Option<PathBuf>,
+    pub max_size: Option<u64>,
     pub job: Job,
     pub main_task: Option<u64>,
     pub binding_cost: Duration,
@@ -81,7 +84,7 @@ impl Options {
         side_dir: Option<PathBuf>,
         run_id: Option<String>,
     ) -> Self {
-        Given { base, resolution, enabled, side_dir, run_id }.into()
+        Given { base, resolution, enabled, side_dir, run_id, max_size: None }.into()
     }
 
     /// The trace is written to `BASE.otf`, `BASE.0.def` and `BASE.N.events`. A base such as `out/` or `.` means
@@ -94,6 +97,13 @@ impl Options {
     /// The resolution of a new trace. A tracer that joins a trace takes that trace's.
     pub fn resolution(mut self, resolution: Resolution) -> Self {
         self.given.resolution = Some(resolution);
+        self
+    }
+
+    /// Keeps a new trace within so many bytes, by folding short calls into figures. A tracer that joins a trace takes that
+    /// trace's budget. A [`Size`] reads one from text.
+    pub fn max_size(mut self, bytes: u64) -> Self {
+        self.given.max_size = Some(bytes);
         self
     }
 
@@ -172,6 +182,7 @@ impl Options {
             resolution: choose(self.given.resolution, variable::RESOLUTION, &resolutions)?,
             clock: choose(self.clock, variable::CLOCK, &clocks)?,
             side_dir: side_dir.as_deref().map(existing_folder).transpose()?,
+            max_size: max_size(self.given.max_size)?,
             job: Job::from_environment(self.given.run_id),
             main_task: self.main_task,
             binding_cost: self.binding_cost,
@@ -180,6 +191,17 @@ impl Options {
             callgrind: (read(METHOD_VARIABLE).filter(|_| valgrind::is_running()))
                 .and_then(|text| Method::decode(text.as_encoded_bytes())),
         }))
+    }
+}
+
+fn max_size(explicit: Option<u64>) -> Result<Option<u64>> {
+    match (explicit, read(variable::MAX_SIZE)) {
+        (Some(0), _) => Err(Error::new(ErrorKind::Argument, "a size budget must be above zero")),
+        (None, Some(text)) => match text.to_string_lossy().parse() {
+            Ok(Size(bytes)) => Ok(Some(bytes)),
+            Err(error) => Err(error.causing(ErrorKind::Setting, variable::MAX_SIZE)),
+        },
+        _ => Ok(explicit),
     }
 }
 

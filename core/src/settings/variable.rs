@@ -10,6 +10,8 @@ pub const RESOLUTION: &str = "PPAMLTRACER_RESOLUTION";
 pub const ENABLED: &str = "PPAMLTRACER_ENABLED";
 /// `auto` or `monotonic`.
 pub const CLOCK: &str = "PPAMLTRACER_CLOCK";
+/// The size budget, such as `100MB`.
+pub const MAX_SIZE: &str = "PPAMLTRACER_MAX_SIZE";
 /// The folder for side files.
 pub const SIDE_DIR: &str = "PPAMLTRACER_SIDE_DIR";
 /// Processes with the same run id join one trace, even one after another.

@@ -1,5 +1,6 @@
 //! A stream's text on its way to the events file.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
@@ -7,19 +8,22 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use ppamltracer_format::decode;
-use ppamltracer_format::encode::Out;
+use ppamltracer_format::encode::{self, Out};
 use ppamltracer_format::replay::Replay;
+use ppamltracer_format::side::LOG_AT;
 
+use super::budget::Budget;
 use crate::base::{FileResult, MAX_TEXT_LEN, MAX_VALUES, OnFile};
 use crate::files::Side;
 use crate::files::io::{check_opening, existing, write_at};
 use crate::sys::{HeldFile, SyscallGuard};
 
+/// Without a budget.
 pub const SIDE_LEN: usize = 256 << 10;
 /// The most that the values of one record take.
 pub const MAX_VALUES_LEN: usize = MAX_VALUES * (2 * MAX_TEXT_LEN + 64);
-/// Below this there is room for any one record, with its time, its values and the widest store beyond its end.
-const FULL: u64 = (SIDE_LEN - MAX_VALUES_LEN - 256) as u64;
+/// Room for any one record, with its time, its values and the widest store beyond its end.
+const RESERVE: u64 = MAX_VALUES_LEN as u64 + 256;
 
 /// Its offsets are those that the text will have in the events file.
 #[repr(C)]
@@ -29,10 +33,19 @@ pub struct Buffer {
     /// Where offset 0 would be in memory.
     origin: *mut u8,
     data: NonNull<u8>,
-    /// The length of the events file.
+    /// Where its text starts.
     base: u64,
     side: Arc<Side>,
-    file: Box<EventsFile>,
+    rest: Box<Rest>,
+}
+
+/// What only a drain needs.
+struct Rest {
+    file: EventsFile,
+    budget: Option<Budget>,
+    capacity: u64,
+    /// The text as far as the last repair has read it.
+    replay: Replay,
 }
 
 pub struct EventsFile {
@@ -61,16 +74,18 @@ unsafe impl Send for Buffer {}
 
 impl Buffer {
     /// # Safety
-    /// `side` must have [`SIDE_LEN`] bytes of data, which nothing else accesses.
-    pub unsafe fn new(side: Arc<Side>, file: EventsFile) -> Self {
+    /// `side` must have [`SIDE_LEN`] bytes of data, or with a budget `BUDGETED_LEN`, which nothing else accesses.
+    pub unsafe fn new(side: Arc<Side>, file: EventsFile, budget: Option<Budget>) -> Self {
         let (data, len) = (side.data(), file.opening.len() as u64);
-        let mut buffer = Self { end: 0, full_at: 0, origin: data.as_ptr(), data, base: 0, side, file: Box::new(file) };
+        let capacity = if budget.is_some() { LOG_AT } else { SIDE_LEN } as u64;
+        let rest = Box::new(Rest { file, budget, capacity, replay: Replay::default() });
+        let mut buffer = Self { end: 0, full_at: 0, origin: data.as_ptr(), data, base: 0, side, rest };
         buffer.start_at(len);
         buffer
     }
 
     fn start_at(&mut self, base: u64) {
-        (self.base, self.end, self.full_at) = (base, base, base + FULL);
+        (self.base, self.end, self.full_at) = (base, base, base + self.rest.capacity - RESERVE);
         self.origin = self.data.as_ptr().wrapping_sub(base as usize);
     }
 
@@ -107,35 +122,56 @@ impl Buffer {
         unsafe { std::slice::from_raw_parts(self.data.as_ptr(), (self.end - self.base) as usize) }
     }
 
-    /// Appends the text to the events file. A failure changes nothing.
+    /// Appends the text to the events file, or folds it. After a failure it can be tried again.
     pub fn drain(&mut self) -> FileResult<()> {
+        self.drain_as(false)
+    }
+
+    fn drain_as(&mut self, is_last: bool) -> FileResult<()> {
+        let _syscalls = SyscallGuard::enter();
         self.publish();
-        let (base, text) = (self.base, self.text());
-        self.file.with("write", |file| write_at(file, base, text))?;
+        let (base, text, Rest { file, budget, .. }) = (self.base, self.text(), &mut *self.rest);
+        if budget.as_mut().map_or(Ok(true), |budget| budget.admits(base, self.end, is_last))? {
+            file.with("write", |file| write_at(file, base, text))?;
+            budget.iter_mut().for_each(|budget| budget.follow(text));
+        } else if let Some(budget) = budget {
+            // SAFETY: the side is ours, and the text lies before its log.
+            unsafe { budget.fold(base, text, &self.side) }?;
+        }
         self.start_at(self.end);
         self.side.rebase(self.base);
         Ok(())
     }
 
-    /// The last drain. Returns the file's length.
-    pub fn finish(&mut self, ending: &[u8]) -> FileResult<u64> {
-        self.drain()?;
-        let (base, len) = (self.base, self.base + ending.len() as u64);
-        self.file.with("write", |file| {
-            write_at(file, base, ending)?;
-            // A process that took us for dead may have written an ending of its own.
-            if file.metadata()?.len() > len { file.set_len(len).map(|()| len) } else { Ok(len) }
-        })
+    /// The last drain. It ends the `open` calls at `tick`, and returns the file's length.
+    pub fn finish(&mut self, tick: u64, first_lane: u32, open: impl Iterator<Item = (u32, u32)>) -> FileResult<u64> {
+        self.drain_as(true)?;
+        let Rest { file, budget, .. } = &mut *self.rest;
+        let mut end_at = |offset: u64, text: &[u8]| {
+            file.with("write", |file| {
+                let len = write_at(file, offset, text).map(|()| offset + text.len() as u64)?;
+                // A process that took us for dead may have written an ending of its own.
+                if file.metadata()?.len() > len { file.set_len(len).map(|()| len) } else { Ok(len) }
+            })
+        };
+        match budget.take_if(|budget| budget.is_folding()) {
+            Some(budget) => budget.finish(tick, first_lane, end_at),
+            None => end_at(self.base, &encode::ending(tick, first_lane, open, true)),
+        }
     }
 
-    /// Drops what is unpublished, drains, and brings `replay` up to the end of the text.
-    pub fn replay(&mut self, replay: &mut Replay) -> FileResult<()> {
-        self.end = self.side.end().clamp(self.base, self.base + SIDE_LEN as u64);
+    /// Drops what is unpublished, and drains. Returns the phases that the text leaves open on each lane.
+    pub fn replay(&mut self) -> FileResult<BTreeMap<u32, Vec<u32>>> {
+        self.end = self.side.end().clamp(self.base, self.base + self.rest.capacity);
         self.drain()?;
+        let Rest { file, budget, replay, .. } = &mut *self.rest;
+        if let Some(budget) = budget {
+            return Ok(budget.open_calls());
+        }
         let unread = self.base - replay.len;
-        self.file.with("read", |mut file| {
-            file.seek(SeekFrom::Start(replay.len)).and_then(|_| replay.read(file.take(unread)))
-        })
+        let read =
+            |mut file: &File| file.seek(SeekFrom::Start(replay.len)).and_then(|_| replay.read(file.take(unread)));
+        file.with("read", read).map(|()| replay.open.clone())
     }
 
     /// The events that vanish if this buffer is dropped undrained.
@@ -173,7 +209,7 @@ impl Draft<'_> {
 impl Out for Draft<'_> {
     #[inline(always)]
     fn put<const N: usize>(&mut self, bytes: [u8; N], len: usize) {
-        // SAFETY: the draft began below `FULL`, and gets only one record.
+        // SAFETY: the draft began with `RESERVE` bytes to spare, and gets only one record.
         unsafe { self.origin.wrapping_add(self.end as usize).cast::<[u8; N]>().write(bytes) };
         self.end = self.end.wrapping_add(len as u64);
     }

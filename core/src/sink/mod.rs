@@ -1,10 +1,12 @@
-//! Where paired events go: into OTF text, or to Callgrind.
+//! Where paired events go: into OTF text, and under a budget from there into figures; or to Callgrind.
 
+mod budget;
 mod buffer;
 pub mod callgrind;
 mod interface;
 mod text;
 
+pub use budget::{Account, Budget};
 pub use buffer::{Buffer, EventsFile, MAX_VALUES_LEN, SIDE_LEN};
 pub use interface::{Moment, Record, Sink};
 pub use text::{EventWriter, id_of, number_of, put_values};

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use ppamltracer_format::encode::{self, Mark, Out, Tag, TimeFormat};
-use ppamltracer_format::replay::Replay;
 
 use super::buffer::Buffer;
 use super::interface::{Moment, Record, Sink};
@@ -30,8 +29,6 @@ pub struct EventWriter {
     /// Once a drain has failed, the buffer stays full and every later event is lost. Resuming
     /// would pair stops with the wrong starts.
     failure: Option<Error>,
-    /// The text as far as the last repair has read it.
-    replay: Replay,
     first_lane: Id,
     pub stream: u32,
 }
@@ -150,7 +147,7 @@ impl EventWriter {
     /// The events file has reached this tick and lane.
     pub fn new(stream: u32, buffer: Buffer, clock: StreamClock, tick: u64, lane: Id) -> Self {
         let position = Position { tick, lane, format: TimeFormat::default() };
-        Self { buffer, clock, position, failure: None, replay: Replay::default(), first_lane: lane, stream }
+        Self { buffer, clock, position, failure: None, first_lane: lane, stream }
     }
 
     /// Whether an event at this count of the cycle counter needs no time line.
@@ -164,13 +161,12 @@ impl EventWriter {
     pub fn repair(&mut self) -> Result<(BTreeMap<Id, Vec<Id>>, u64)> {
         self.clock.restart();
         self.position.format = TimeFormat::default();
-        self.buffer.replay(&mut self.replay).map_err(|error| error.during(ErrorKind::Record))?;
+        let open = self.buffer.replay().map_err(|error| error.during(ErrorKind::Record))?;
         // SAFETY: it gets a time and a lane.
         let mut out = unsafe { self.buffer.try_draft() }.ok_or(Error::CLOSED)?;
         encode::time(self.position.tick, Tag(self.position.lane.0), &mut out);
         out.publish();
-        let open =
-            self.replay.open.iter().map(|(&lane, phases)| (id_of(lane), phases.iter().map(|&it| id_of(it)).collect()));
+        let open = open.iter().map(|(&lane, phases)| (id_of(lane), phases.iter().map(|&it| id_of(it)).collect()));
         Ok((open.collect(), self.position.tick))
     }
 
@@ -186,8 +182,7 @@ impl EventWriter {
         // After a failure, nothing is known of the calls beyond the last event recorded.
         let end = if self.failure.take().is_some() { 0 } else { self.now() }.max(self.position.tick);
         let open = open.map(|(lane, phase)| (number_of(lane), number_of(phase)));
-        let ending = encode::ending(end, number_of(self.first_lane), open, true);
-        self.buffer.finish(&ending).map_err(|error| error.during(ErrorKind::Close))
+        self.buffer.finish(end, number_of(self.first_lane), open).map_err(|error| error.during(ErrorKind::Close))
     }
 
     pub fn events_at_risk(&self) -> u64 {

@@ -45,6 +45,7 @@ impl Timebase {
             zero_epoch_ns: zero_monotonic_ns + offset,
             zero_monotonic_ns,
             boot: sys::boot_id(),
+            max_size: None,
         }
     }
 

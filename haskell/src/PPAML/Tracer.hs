@@ -25,6 +25,7 @@ module PPAML.Tracer
     withTracer,
     withTracer',
     withTracerOptions,
+    withBudgetedTracer,
     Options (..),
     Resolution (..),
     defaultOptions,
@@ -110,19 +111,24 @@ withTracer' = withTracerOptions defaultOptions
 
 -- | Traces with these options. Closing throws 'OTFWriterCloseFailure' if any event was lost.
 withTracerOptions :: Options -> (TracerHandle -> IO a) -> IO a
-withTracerOptions options use = do
+withTracerOptions = withBudgetedTracer 0
+
+-- | The same, and a new trace stays within so many bytes: beyond half of them, short calls are
+-- folded into figures. With 0, the budget comes from @PPAMLTRACER_MAX_SIZE@, if that is set.
+withBudgetedTracer :: Word64 -> Options -> (TracerHandle -> IO a) -> IO a
+withBudgetedTracer maxSize options use = do
   -- Never freed, so that a handle that outlives this gives an error.
   tracer <- callocBytes C.tracerSize
   task <- currentTask
-  let open = withOptions options task (C.tracerInitWith tracer) >>= raise
+  let open = withOptions options maxSize task (C.tracerInitWith tracer) >>= raise
       raise 0 = pure ()
       raise 3 = failWith OTFTraceResolutionFailure
       raise 5 = failWith TraceBaseUndefined
       raise _ = failWith OTFWriterInitializationFailure
   bracket_ (onOneThread open) (onOneThread (check OTFWriterCloseFailure (C.tracerDone tracer))) (use tracer)
 
-withOptions :: Options -> Word64 -> (Ptr C.Options -> IO a) -> IO a
-withOptions options mainTask use =
+withOptions :: Options -> Word64 -> Word64 -> (Ptr C.Options -> IO a) -> IO a
+withOptions options maxSize mainTask use =
   allocaBytes C.optionsSize $ \struct ->
     withPath (optionBase options) $ \base ->
       withPath (optionSideDir options) $ \sideDir ->
@@ -135,6 +141,7 @@ withOptions options mainTask use =
           pokeByteOff struct C.optionsEnabledOffset (maybe 0 enabled (optionEnabled options))
           pokeByteOff struct C.optionsMainTaskOffset mainTask
           pokeByteOff struct C.optionsBindingCostNsOffset callCost
+          pokeByteOff struct C.optionsMaxSizeOffset maxSize
           use struct
   where
     -- What a task's lock and the exception handler add to a thread's call, roughly.

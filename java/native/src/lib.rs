@@ -8,7 +8,7 @@ use std::time::Duration;
 use jni::EnvUnowned;
 use jni::objects::{JByteArray, JClass};
 use ppamltracer_core::{
-    Counter, Given, Handle, Interval, NamedValues, Options, Phase, Resolution, Result, Span, path_of,
+    Counter, Given, Handle, Interval, NamedValues, Options, Phase, Resolution, Result, Size, Span, path_of,
 };
 
 use boundary::{Side, guard, with_bytes};
@@ -51,21 +51,25 @@ fn decode(tracer: i64, encoded: Option<Vec<u8>>) -> NamedValues {
     values
 }
 
-fn open(resolution: i32, enabled: i32, [base, side_dir, run_id]: [Option<Vec<u8>>; 3]) -> Result<i64> {
+fn open(resolution: i32, enabled: i32, [base, side_dir, run_id, max_size]: [Option<Vec<u8>>; 4]) -> Result<i64> {
     let [base, side_dir] = [base, side_dir].map(|path| path.map(|bytes| path_of(&bytes).to_owned()));
-    let run_id = run_id.map(|id| String::from_utf8_lossy(&id).into_owned());
+    let [run_id, max_size] = [run_id, max_size].map(|text| Some(String::from_utf8_lossy(&text?).into_owned()));
+    let max_size = Size::bytes_in(max_size)?;
     let resolution = [Resolution::Microseconds, Resolution::Nanoseconds].get(resolution as usize).copied();
     let enabled = (enabled >= 0).then_some(enabled > 0);
-    let options =
-        Options::from(Given { base, resolution, enabled, side_dir, run_id }).binding_cost(CALL_COST).raising();
+    let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size })
+        .binding_cost(CALL_COST)
+        .raising();
     Ok(options.open()?.into_handle().to_bits() as i64)
 }
 
 native! {
     Java_com_galois_ppaml_tracer_Native_open(
-        env, base: JByteArray<'_>, side_dir: JByteArray<'_>, run_id: JByteArray<'_>, resolution: i32, enabled: i32
+        env, base: JByteArray<'_>, side_dir: JByteArray<'_>, run_id: JByteArray<'_>, max_size: JByteArray<'_>,
+        resolution: i32, enabled: i32
     ) -> i64 {
-        with_bytes(&mut env, Side::Entry, [&base, &side_dir, &run_id], |texts| open(resolution, enabled, texts))
+        let texts = [&base, &side_dir, &run_id, &max_size];
+        with_bytes(&mut env, Side::Entry, texts, |texts| open(resolution, enabled, texts))
     }
 
     Java_com_galois_ppaml_tracer_Native_flush(env, tracer: i64) {

@@ -16,7 +16,7 @@ final class Native {
         return text == null ? null : utf8(text);
     }
 
-    static native long open(byte[] base, byte[] sideDir, byte[] runId, int resolution, int enabled);
+    static native long open(byte[] base, byte[] sideDir, byte[] runId, byte[] maxSize, int resolution, int enabled);
 
     static native void flush(long tracer);
 

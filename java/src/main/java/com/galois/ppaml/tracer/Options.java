@@ -11,6 +11,7 @@ public final class Options {
     private int enabled = UNSET;
     private String sideDir;
     private String runId;
+    private String maxSize;
 
     public Options() {}
 
@@ -38,8 +39,19 @@ public final class Options {
         return this;
     }
 
+    /** The size budget of a new trace, in bytes. Beyond half of it, short calls are folded into figures. */
+    public Options maxSize(long bytes) {
+        return maxSize(Long.toString(bytes));
+    }
+
+    /** The same as text, such as {@code "100MB"}. */
+    public Options maxSize(String size) {
+        maxSize = size;
+        return this;
+    }
+
     long open(String base) {
-        return Native.open(
-                Native.optionalUtf8(base), Native.optionalUtf8(sideDir), Native.optionalUtf8(runId), resolution, enabled);
+        return Native.open(Native.optionalUtf8(base), Native.optionalUtf8(sideDir), Native.optionalUtf8(runId),
+                Native.optionalUtf8(maxSize), resolution, enabled);
     }
 }

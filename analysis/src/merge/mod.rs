@@ -1,5 +1,7 @@
 //! One trace from several, aligned by the wall clock.
 
+mod figures;
+
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -8,8 +10,9 @@ use std::path::{Path, PathBuf};
 use ppamltracer_core::store::{DefinitionsFile, Journal, OnFile, Paths, check_replaceable, random_id};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode::{self, Data, Mark, Position, Tag};
+use ppamltracer_format::fold::{Checkpoint, Figures, OWN_TIME_KEY_ID, Prefix};
 use ppamltracer_format::ids::{Exhausted, Ids};
-use ppamltracer_format::journal::{Ending, FORMAT, StreamEntry, TraceEntry, WriterEntry};
+use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, FORMAT, StreamEntry, TraceEntry, WriterEntry};
 use ppamltracer_format::master;
 
 use crate::calls::{Entry, Exit, Observer, Piece, Values, walk};
@@ -46,17 +49,17 @@ pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
     let prefixes = lane_prefixes(&traces);
     let written = traces.iter().zip(&prefixes).try_for_each(|(trace, prefixes)| output.add_trace(trace, prefixes));
     // The master file comes last, as it is what makes them a trace.
-    let files = |paths: &Paths| {
+    let files = |paths: &Paths, output: &Output<'_>| {
         let events = (1..=output.lanes.len() as u32).map(|stream| paths.events(stream));
-        events.chain([paths.definitions(), paths.master()]).collect::<Vec<_>>()
+        let figures = output.folded.iter().map(|&stream| paths.figures(stream));
+        events.chain(figures).chain([paths.definitions(), paths.master()]).collect::<Vec<_>>()
     };
-    let moved = written
-        .and_then(|()| output.finish())
-        .and_then(|()| remove_old(&paths, output.lanes.len() as u32))
-        .and_then(|()| {
-            let mut moves = files(&draft).into_iter().zip(files(&paths)).filter(|(from, _)| from.exists());
-            Ok(moves.try_for_each(|(from, to)| fs::rename(from, &to).on("create", &to))?)
-        });
+    let moved = written.and_then(|()| output.finish()).and_then(|()| {
+        output.folded.iter().try_for_each(|&stream| check_replaceable(&paths.figures(stream)))?;
+        remove_old(&paths, output.lanes.len() as u32)?;
+        let mut moves = files(&draft, &output).into_iter().zip(files(&paths, &output)).filter(|it| it.0.exists());
+        Ok(moves.try_for_each(|(from, to)| fs::rename(from, &to).on("create", &to))?)
+    });
     moved.inspect_err(|_| discard_merge(base))?;
     Ok(Merged { traces: traces.len(), streams: output.lanes.len(), warnings: output.warnings })
 }
@@ -137,23 +140,27 @@ struct Output<'a> {
     writers: u32,
     /// The lanes of each stream so far.
     lanes: Vec<Vec<u32>>,
+    /// The streams that have figures.
+    folded: Vec<u32>,
     warnings: Vec<String>,
 }
 
 impl<'a> Output<'a> {
     fn new(paths: &'a Paths, traces: &[Trace]) -> Self {
         let all_coarse = traces.iter().all(|trace| trace.ticks_per_second == 1_000_000);
+        let is_folded = traces.iter().flat_map(|trace| &trace.streams).any(|stream| stream.figures.is_some());
         let header = TraceEntry {
-            format: FORMAT,
+            format: if is_folded { BUDGET_FORMAT } else { FORMAT },
             id: random_id(),
             ticks_per_second: if all_coarse { 1_000_000 } else { NS_PER_SECOND },
             zero_epoch_ns: traces.iter().filter_map(Trace::zero_epoch_ns).min().unwrap_or(0),
             ..TraceEntry::default()
         };
         let mut ids = Ids::default();
-        ids.skip_past(Kind::Key, Mark::ALL.len() as u32);
+        ids.skip_past(Kind::Key, if is_folded { OWN_TIME_KEY_ID } else { Mark::ALL.len() as u32 });
         let definitions = header.header();
-        Self { paths, header, definitions, ids, exhausted: None, writers: 0, lanes: Vec::new(), warnings: Vec::new() }
+        let (lanes, folded, warnings) = Default::default();
+        Self { paths, header, definitions, ids, exhausted: None, writers: 0, lanes, folded, warnings }
     }
 
     fn id_of(&mut self, kind: Kind, name: &[u8], location: Option<(Name, u32)>) -> u32 {
@@ -238,8 +245,17 @@ impl<'a> Output<'a> {
             tags: Default::default(),
             position: Position::default(),
         };
-        let walked = walk(trace, stream, &mut copier)?;
+        let mut walked = walk(trace, stream, &mut copier)?;
+        let figures = stream.figures.as_ref().map(|figures| copier.translate(figures, &mut walked.tables));
+        let whole_until = if stream.whole_until > 0 { copier.output_tick(stream.whole_until) } else { 0 };
         let len = copier.finish(walked.span.map(|span| span.1)).on("write", &path)?;
+        if let Some(figures) = figures {
+            let checkpoint = Checkpoint::of_ended(figures, Prefix { len, end: 0, tick: whole_until });
+            fs::write(self.paths.figures(id), checkpoint.encode(self.header.id))
+                .on("write", &self.paths.figures(id))?;
+            StreamEntry::folded_note(id).write(&mut self.definitions);
+            self.folded.push(id);
+        }
         if len > 0 {
             StreamEntry::sealed_note(id, len).write(&mut self.definitions);
         } else {
@@ -283,6 +299,19 @@ impl Copier<'_, '_> {
                 Kind::Phase => self.output.id_of(kind, name.as_bytes(), tables.location(index)),
                 _ => self.output.id_of(kind, name.as_bytes(), None),
             })
+        })
+    }
+
+    /// Only our own traces have figures, so their ticks are a whole number of the output's.
+    fn factor(&self) -> u64 {
+        (self.output.header.ticks_per_second / self.trace.ticks_per_second).max(1)
+    }
+
+    fn translate(&mut self, figures: &Figures, tables: &mut Tables<'_>) -> Figures {
+        let (factor, offset) = (self.factor(), self.offset);
+        figures::translate(figures, factor, offset, |kind, id| {
+            let index = tables.index(kind, id);
+            self.tag(kind, index, tables).id()
         })
     }
 
@@ -341,6 +370,10 @@ impl Observer for Copier<'_, '_> {
 
     fn leave(&mut self, piece: &Piece<'_>, (): &mut (), tables: &Tables<'_>) {
         self.begin_record(piece.end, piece.lane, piece.values, tables);
+        if tables.stream.figures.is_some() && piece.folded.is_some() {
+            let own = piece.call_own.saturating_mul(self.factor());
+            encode::key_value(Tag::new(OWN_TIME_KEY_ID), Data::Int(own as i64), &mut self.text);
+        }
         match piece.exit {
             Exit::Stopped => {}
             Exit::Continued => Mark::Continued.put(1, &mut self.text),

@@ -1,0 +1,93 @@
+//! An update of a running trace, as text.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use ppamltracer_analysis::{Name, OpenCall, Update, WarningKind};
+use unicode_width::UnicodeWidthStr;
+
+use super::format::{count, counted, duration, harmless, name, number, shorten};
+use super::summary::{cells, counters};
+use super::table::{FAINT, Row, STRONG, Share, WIDTH, section_within};
+use crate::sys::terminal::Size;
+
+/// In a narrower terminal, the table has fewer columns.
+const WIDE: usize = 90;
+/// A section's blank line and headings.
+const HEAD_ROWS: usize = 2;
+
+/// As much of it as fits in `room`.
+pub fn update(update: &Update, base: &Path, room: Option<Size>) -> String {
+    let Size { rows, columns } = room.unwrap_or(Size { rows: usize::MAX, columns: WIDTH });
+    let (summary, width) = (&update.summary, columns.min(WIDTH));
+    let facts = format!(": {} so far in {}", counted(summary.calls(), "call"), duration(summary.wall_ns));
+    let base = shorten(&name(&base.display()), width.saturating_sub(facts.width()).max(10));
+    let mut out = format!("{STRONG}{base}{STRONG:#}{facts}\n");
+    // That calls are open, and the program runs, is what the rest shows.
+    let is_news = |kind| !matches!(kind, WarningKind::Running | WarningKind::Unfinished | WarningKind::UnclosedChild);
+    for warning in summary.warnings.iter().filter(|warning| is_news(warning.kind)).take(rows / 8) {
+        let line = format!("warning: {}", harmless(&warning.message));
+        let _ = writeln!(out, "{}", if room.is_some() { shorten(&line, columns) } else { line });
+    }
+    let left = rows.saturating_sub(out.lines().count());
+    let mut below = String::new();
+    lanes(&update.lanes, (left / 3).max(left.saturating_sub(summary.phases.len() + HEAD_ROWS)), width, &mut below);
+    phases(update, left.saturating_sub(below.lines().count()), width, &mut out);
+    out += &below;
+    if out.lines().count() + HEAD_ROWS + summary.counters.len() <= rows {
+        counters(&summary.counters, &mut out);
+    }
+    out
+}
+
+/// A section of at most `height` lines. If the rows do not fit, its last line counts the rest.
+fn fitted(mut rows: Vec<Row>, height: usize, noun: &str, draw: impl FnOnce(&[Row], &mut String), out: &mut String) {
+    let shown = if rows.len() + HEAD_ROWS <= height { rows.len() } else { height.saturating_sub(HEAD_ROWS + 1) };
+    let more = rows.drain(shown..).len();
+    draw(&rows, out);
+    if more > 0 && shown > 0 {
+        let _ = writeln!(out, "{FAINT}and {}{FAINT:#}", counted(more as u64, noun));
+    }
+}
+
+fn phases(update: &Update, height: usize, width: usize, out: &mut String) {
+    let times = if width >= WIDE { 4 } else { 2 };
+    let rows =
+        update.summary.phases.iter().map(|phase| {
+            let (all, recent) = (&phase.durations, update.recent.get(&phase.name));
+            let mut cells =
+                cells(phase.calls, [phase.total_ns, phase.self_ns, all.mean_ns, all.max_ns].into_iter().take(times));
+            cells.extend(recent.map(|it| {
+                if it.rate < 100.0 { number((it.rate * 10.0).round() / 10.0) } else { count(it.rate as u64) }
+            }));
+            let share = recent.map(|recent| Share::of_fractions(recent.total, recent.own));
+            Row { name: name(&phase.name), cells, share, ..Row::default() }
+        });
+    let headings = [&["phase", "calls", "total", "self", "mean", "max"][..2 + times], &["calls/s"]].concat();
+    let draw = |rows: &[Row], out: &mut String| section_within(width, "recent share", &headings, rows, out);
+    fitted(rows.collect(), height, "smaller phase", draw, out);
+}
+
+/// Such as "main  sample 12.1 s › step 3.20 ms". Where a lane is too deep for the line, its middle goes.
+fn lanes(lanes: &[(Name, Vec<OpenCall>)], height: usize, width: usize, out: &mut String) {
+    let lane_width = lanes.iter().map(|lane| name(&lane.0).width()).max().unwrap_or(0).clamp(4, 4.max(width / 4));
+    let line =
+        |lane: &str, rest: &str| format!("{lane}{}  {rest}", " ".repeat(lane_width.saturating_sub(lane.width())));
+    let rows = lanes.iter().map(|(lane, calls)| {
+        let room = width.saturating_sub(lane_width + 2);
+        let call =
+            |call: &OpenCall| format!("{} {}", shorten(&name(&call.phase), room / 3), duration(call.duration_ns));
+        let mut path = Vec::from_iter(calls.iter().rev().take(room).rev().map(call));
+        while path.len() > 3 && path.join(" › ").width() > room {
+            path.splice(1..3, ["…".to_owned()]);
+        }
+        Row { name: line(&shorten(&name(lane), lane_width), &path.join(" › ")), ..Row::default() }
+    });
+    let draw = |rows: &[Row], out: &mut String| {
+        if !rows.is_empty() {
+            let _ = writeln!(out, "\n{FAINT}{}{FAINT:#}", line("lane", "is now in"));
+            rows.iter().for_each(|row| out.extend([&row.name, "\n"]));
+        }
+    };
+    fitted(rows.collect(), height, "other lane", draw, out);
+}
