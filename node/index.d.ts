@@ -21,6 +21,10 @@ export type Options = {
      */
     sideDir?: string | undefined;
     /**
+     * The size budget of a new trace: bytes, or text such as '100MB'.
+     */
+    maxSize?: string | number | undefined;
+    /**
      * Processes with the same id join one trace, even one after another.
      */
     runId?: string | undefined;
@@ -142,6 +146,7 @@ export class Tracer {
  * @property {'us' | 'ns'} [resolution] The length of a tick.
  * @property {boolean} [enabled] If false, no files are written and every call succeeds.
  * @property {string} [sideDir] A local folder for the side files.
+ * @property {number | string} [maxSize] The size budget of a new trace: bytes, or text such as '100MB'.
  * @property {string} [runId] Processes with the same id join one trace, even one after another.
  */
 /**

@@ -74,7 +74,7 @@ static void *work_until_killed(void *argument) {
     ppaml_phase_t phase;
     ppaml_span_t span;
     OK(ppaml_phase_init(&tracer, &phase, name));
-#define EVENTS(count, call) (OK(call), returned[worker] += (count))
+#define EVENTS(count, call) (OK(call), (void)atomic_fetch_add(&returned[worker], count))
     for (long call = 0;; call++) {
         ppaml_value_t value = ppaml_int(&key, call % 3);
         uint64_t now;
@@ -98,6 +98,7 @@ static void *work_until_killed(void *argument) {
         if (call == 20000)
             returned[WORKERS]++;
     }
+    return NULL;
 }
 
 /* Two processes of two threads. All are killed so many microseconds after they are past a small budget. */

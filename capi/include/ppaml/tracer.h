@@ -131,9 +131,13 @@ typedef struct ppaml_options_t {
    */
   uint64_t binding_cost_ns;
   /**
+   * The size budget of a new trace, in bytes (PPAMLTRACER_MAX_SIZE).
+   */
+  uint64_t max_size;
+  /**
    * Room for later settings. Must be zero.
    */
-  uint64_t reserved[6];
+  uint64_t reserved[5];
 } ppaml_options_t;
 
 /**

@@ -97,6 +97,9 @@ optionsMainTaskOffset = 32
 optionsBindingCostNsOffset :: Int
 optionsBindingCostNsOffset = 40
 
+optionsMaxSizeOffset :: Int
+optionsMaxSizeOffset = 48
+
 optionsSize :: Int
 optionsSize = 96
 
