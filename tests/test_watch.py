@@ -45,9 +45,9 @@ class Terminal:
             pytest.fail(f"no {pattern!r} in:\n{self.text()}")
 
     def assert_as_it_was(self):
-        state = "#{scroll_region_upper} #{scroll_region_lower} #{pane_height} #{wrap_flag}"
-        upper, lower, height, wraps = map(int, self.tmux("display-message", "-p", state).split())
-        assert (upper, lower, wraps) == (0, height - 1, 1) and "is now in" not in self.text()
+        state = "#{scroll_region_upper} #{scroll_region_lower} #{pane_height} #{wrap_flag} #{alternate_on}"
+        upper, lower, height, wraps, alternate = map(int, self.tmux("display-message", "-p", state).split())
+        assert (upper, lower, wraps, alternate) == (0, height - 1, 1, 0) and "is now in" not in self.text()
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
-//! Lines that are redrawn in place, below a terminal's cursor.
+//! Lines that are redrawn in place on a terminal.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use anstream::{AutoStream, ColorChoice};
@@ -9,8 +8,13 @@ use crate::sys::terminal::{self, Output, Size};
 
 const SAVE_CURSOR: &str = "\x1b7";
 const RESTORE_CURSOR: &str = "\x1b8";
-/// Lets the whole screen scroll again, and clears it below the cursor.
-const CLEAR: &str = "\x1b7\x1b[r\x1b8\x1b[J";
+/// Lets the whole screen scroll again, and clears it from the cursor on.
+/// It steps right first, since tmux copies a screen that is cleared from its corner to the history.
+const CLEAR: &str = "\x1b7\x1b[r\x1b8\x1b[K\x1b[C\x1b[J\x1b8";
+/// The screen without a history, where a resize leaves no remains.
+const ENTER_ALTERNATE_SCREEN: &str = "\x1b[?1049h";
+const LEAVE_ALTERNATE_SCREEN: &str = "\x1b[?1049l";
+const HOME: &str = "\x1b[H";
 /// Down a line, scrolling if need be, in the same column.
 const INDEX: &str = "\x1bD";
 /// Between these, long lines are cut, and the terminal shows nothing half drawn.
@@ -48,15 +52,17 @@ impl Panel {
             text = anstream::adapter::strip_str(&text).to_string();
         }
         let lines = Vec::from_iter(text.lines().take(room));
-        let (mut codes, height) = (format!("{BEGIN}{CLEAR}"), lines.len());
-        if height > 0 {
-            let _ = write!(codes, "{}\x1b[{height}A{SAVE_CURSOR}", INDEX.repeat(height));
-            if self.is_shared {
-                let _ = write!(codes, "\x1b[1;{last}r\x1b[{};1H", size.rows - height + 1, last = size.rows - height);
-            }
-            codes += &(lines.join("\r\n") + RESTORE_CURSOR);
-        }
-        self.write(&(codes + END));
+        let (text, height) = (lines.join("\r\n"), lines.len());
+        let codes = if !self.is_shared {
+            let enter = if self.size.is_none() { ENTER_ALTERNATE_SCREEN } else { "" };
+            format!("{enter}{HOME}{CLEAR}{text}")
+        } else if height > 0 {
+            let (make_room, above) = (format!("{}\x1b[{height}A", INDEX.repeat(height)), size.rows - height);
+            format!("{CLEAR}{make_room}{SAVE_CURSOR}\x1b[1;{above}r\x1b[{};1H{text}{RESTORE_CURSOR}", above + 1)
+        } else {
+            CLEAR.to_owned()
+        };
+        self.write(&format!("{BEGIN}{codes}{END}"));
         self.size = Some(size);
     }
 
@@ -71,7 +77,6 @@ impl Panel {
 
 impl Drop for Panel {
     fn drop(&mut self) {
-        // The terminal may have echoed a ^C over its first line.
-        self.size.inspect(|_| self.write(&[if self.is_shared { "" } else { "\r" }, CLEAR].concat()));
+        self.size.inspect(|_| self.write(if self.is_shared { CLEAR } else { LEAVE_ALTERNATE_SCREEN }));
     }
 }

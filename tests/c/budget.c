@@ -93,7 +93,7 @@ static void *work_until_killed(void *argument) {
             EVENTS(1, ppaml_phase_start_with(&phase, &value, call % 16 == 0)), EVENTS(1, ppaml_phase_stop(&phase));
         }
         /* Frequent drains fill the side file's log, so that kills also meet the writing of figures. */
-        if (call % (seed % 2 ? 50 : 100000) == 0)
+        if (call % (seed % 2 ? 50 : 100000) == 0 || call == 20000)
             OK(ppaml_tracer_flush(&tracer));
         if (call == 20000)
             returned[WORKERS]++;
