@@ -61,6 +61,8 @@ void discount_block(void);
     if (shape == ONE) {                                                                                                \
         const int phase = 0;                                                                                           \
         REPEAT((void)phase; start; stop)                                                                               \
+    } else if (pauses) {                                                                                               \
+        REPEAT(const int phase = i % PHASES; (void)phase; start; stop)                                                 \
     } else if (shape == MANY) {                                                                                        \
         restart_case();                                                                                                \
         for (long left = calls; left > 0; left -= PHASES)                                                              \

@@ -86,6 +86,7 @@ def c_rows(built: str, rounds: int) -> list[Row]:
         table.peer("OTF2's writer on the cycle counter", "otf2", 1),
         table.peer("Two LTTng-UST tracepoints", "lttng"),
         *real_calls.c_rows(built, rounds),
+        *real_calls.budget_rows(built, max(1, rounds // 3)),
         table.over("A call in nanoseconds", "nanoseconds", "floor", 2).toward(table.ratio("nanoseconds", "floor"), 1.5),
         table.over("A call on each of two threads", "two-threads", "one-thread", 1.2),
         at_most("A call with tracing disabled", table.of["disabled"], table.of["disabled"].ns, 5, " ns"),

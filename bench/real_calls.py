@@ -52,6 +52,21 @@ def c_rows(built: str, rounds: int) -> list[Row]:
     ]
 
 
+def budget_rows(built: str, rounds: int) -> list[Row]:
+    """Over nine tenths of these calls come after the budget is spent."""
+
+    def beside(base: str, shape: dict[str, str], calls: int) -> tuple[Figures, float]:
+        budgeted = Case([f"{built}/calls", "plain"], calls, shape == MANY, shape | {"PPAMLTRACER_MAX_SIZE": "2MB"})
+        of = measure({"ours": budgeted, base: Case([f"{built}/calls", base], calls, variables=shape)}, rounds)
+        return of["ours"], of["ours"].ns / of[base].ns
+
+    (empty, over_floor), (apart, over_clock) = beside("floor", MANY, 6_000_000), beside("clock", SPACED, 480_000)
+    return [
+        at_most("**Past a size budget**: 300 phases in turn", empty, over_floor, 1.4, "× the floor"),
+        at_most("The same, a microsecond apart", apart, over_clock, 1, "× the clock reads").toward(over_clock, 0.6),
+    ]
+
+
 def spaced_rows(
     command: Sequence[str], ours: str, peers: dict[str, Case], rounds: int, calls: int = SPACED_CALLS
 ) -> list[Row]:
