@@ -53,7 +53,7 @@ impl Tag {
         bytes[1..].iter().map_while(|&digit| char::from(digit).to_digit(16)).fold(0, |id, digit| id << 4 | digit)
     }
 
-    /// As [`first_line_as_word`] gives it.
+    /// As [`first_line_as_word`] gives it, and its length.
     pub(crate) fn enter_line(self) -> (u64, usize) {
         (self.0 << 8 >> 8 | u64::from(b'E'), self.line_len())
     }
@@ -74,13 +74,13 @@ impl Tag {
     }
 }
 
-/// The first line with its newline, and its length, if that is under eight bytes.
+/// The first line with its newline, if that is under eight bytes.
 #[inline(always)]
-pub(crate) fn first_line_as_word(text: &[u8; 32]) -> (u64, usize) {
+pub(crate) fn first_line_as_word(text: &[u8; 32]) -> u64 {
     let word = u64::from_le_bytes(text.as_chunks().0[0]);
     // Of the bytes in such a line, only the newline has neither of these two bits.
     let newlines = !(word | word << 1) & 0x4040_4040_4040_4040;
-    (word & (newlines ^ newlines.wrapping_sub(1)), newlines.trailing_zeros() as usize / 8 + 1)
+    word & (newlines ^ newlines.wrapping_sub(1))
 }
 
 /// Key-values of our own, which every trace defines under these ids and names.

@@ -33,7 +33,7 @@ pub const HEADER_LEN: usize = 64;
 
 /// With a budget, a side file has at most 2 MiB.
 pub const BUDGETED_LEN: usize = (2 << 20) - HEADER_LEN;
-pub const LOG_AT: usize = 768 << 10;
+pub const LOG_AT: usize = 1536 << 10;
 
 /// No writer makes a larger one, so a reader allocates no more than this.
 pub const MAX_DATA_LEN: u64 = 16 << 20;

@@ -9,10 +9,11 @@ use super::checkpoint::{Checkpoint, Frame, Lane, Prefix, Progress};
 use super::figures::Figures;
 use super::keeper::{FIRST_FEW, Keeper};
 use super::sums::{Context, Sums};
+use super::usual::{self, Bounds, Cursor};
 use crate::decode::{self, Content, Line};
 use crate::encode::{self, Mark};
 use crate::scanner::for_each_chunk;
-use crate::tokens::{Stamp, Window, first_line};
+use crate::tokens::{Stamp, first_line};
 
 /// A run is cut into at least half as many slices as it may have.
 const SLICES: std::ops::RangeInclusive<u64> = 8..=400;
@@ -171,7 +172,7 @@ impl Folder {
         let (start, mut rest) = (self.progress.read, text);
         loop {
             if self.values.is_empty() && self.mark.is_none() && self.lane.suspended.is_empty() {
-                rest = self.take_usual(rest, start + text.len() as u64);
+                rest = &rest[self.take_usual(rest, start + (text.len() - rest.len()) as u64)..];
             }
             self.progress.read = start + (text.len() - rest.len()) as u64;
             if rest.is_empty() {
@@ -181,58 +182,18 @@ impl Folder {
         }
     }
 
-    /// Takes plain enters and leaves, and times like the last, while they come. The text ends at the place `end`.
-    #[inline(never)]
-    fn take_usual<'t>(&mut self, mut rest: &'t [u8], end: u64) -> &'t [u8] {
-        let (mut context, mut tick) = (self.context(), self.progress.tick);
+    /// Takes plain enters and leaves, and times like the last, from the place `place`. Returns their length.
+    fn take_usual(&mut self, rest: &[u8], place: u64) -> usize {
+        let mut cursor = Cursor { rest, tick: self.progress.tick, context: self.context() };
         let (first, last) = self.sums.fresh.ticks_of(self.sums.slice);
         let from = first.max(self.usual_from);
         let starts = last.saturating_add(1).saturating_sub(from);
         let kept_from = self.keeper.long_enough.min(self.longest_in_slice.map_or(0, |it| it.saturating_add(1)));
         let short_below = if self.is_in_prefix { u64::MAX } else { kept_from };
-        let (Sums { sites, site_at, phases, open, .. }, lane) = (&mut self.sums, &mut self.lane);
-        while let Some(window) = rest.first_chunk::<{ size_of::<Window>() }>() {
-            let len = if window[0] == b'E' {
-                let (line, len) = encode::first_line_as_word(window);
-                let Some(&index) = site_at.get(&(context, line)) else { break };
-                let site = &mut sites[index as usize];
-                site.calls += 1;
-                open[site.cell as usize] += 1;
-                context = site.inner;
-                lane.frames.push(Frame {
-                    phase: site.phase,
-                    start: tick,
-                    entered_at: end - rest.len() as u64,
-                    own_before: lane.own,
-                    pieces_before: lane.pieces,
-                    call: None,
-                    site: index,
-                });
-                len
-            } else if window[0] == b'L' {
-                let Some(frame @ Frame { call: None, .. }) = lane.frames.last() else { break };
-                let (site, duration) = (&mut sites[frame.site as usize], tick.wrapping_sub(frame.start));
-                let (phase, len) = (&mut phases[site.sums as usize], site.line_len as usize % 8);
-                let is_usual = frame.start.wrapping_sub(from) < starts && duration < short_below.min(phase.usual_below);
-                if !is_usual || window[len.wrapping_sub(1) % 8] != b'\n' {
-                    break;
-                }
-                let own = duration.wrapping_sub(lane.own.wrapping_sub(frame.own_before));
-                let nested = lane.pieces.wrapping_sub(frame.pieces_before);
-                phase.add(duration, own, site.end_piece(duration, own, nested, &mut open[site.cell as usize]));
-                (context, lane.own, lane.pieces) = (site.outer, lane.own.wrapping_add(own), lane.pieces + 1);
-                // It has nothing to drop.
-                mem::forget(lane.frames.pop());
-                len
-            } else {
-                let Some(next) = self.stamp.next_time(window).filter(|&next| next >= tick) else { break };
-                tick = next;
-                self.stamp.len()
-            };
-            rest = &rest[len..];
-        }
-        self.progress.tick = tick;
-        rest
+        let bounds = Bounds { from, starts, short_below, stamp: self.stamp };
+        let len = usual::take(&mut cursor, place, &bounds, &mut self.sums, &mut self.lane);
+        self.progress.tick = cursor.tick;
+        len
     }
 
     fn context(&self) -> Context {

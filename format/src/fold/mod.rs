@@ -9,6 +9,7 @@ mod figures;
 mod folder;
 mod keeper;
 mod sums;
+mod usual;
 mod wire;
 
 pub use call::{OWN_TIME_KEY, OWN_TIME_KEY_ID, Value};

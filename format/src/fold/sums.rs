@@ -89,6 +89,30 @@ impl Site {
     }
 }
 
+/// What most calls need of their site. It is one cache line, so that a long loop's all stay in the first-level cache.
+#[repr(align(64))]
+pub struct Entrance {
+    /// The enter's line as a word, and the bits of a word that it takes.
+    line: u64,
+    mask: u64,
+    outer: Context,
+    /// The site that was entered next the last time. Programs repeat themselves, so this saves looking it up.
+    pub next: u32,
+    pub line_len: u16,
+    /// While this is not 0, calls that are shorter and have none inside are only counted, by their durations.
+    pub brief_below: u16,
+    pub briefs: [u32; BRIEF_TICKS],
+}
+
+pub const BRIEF_TICKS: usize = 8;
+
+impl Entrance {
+    #[inline(always)]
+    pub fn matches(&self, text: &[u8; 8], context: Context) -> bool {
+        u64::from_le_bytes(*text) & self.mask == self.line && self.outer == context
+    }
+}
+
 /// A phase's calls that started in the current slice of time, and are not in the figures yet.
 pub struct PhaseSums {
     /// Calls shorter than this need nothing but [`PhaseSums::add`].
@@ -114,18 +138,23 @@ impl PhaseSums {
         if !is_outermost {
             self.recursive = self.recursive.wrapping_add(duration);
         }
-        match self.counts.get_mut(bucket_of(duration)) {
-            Some(count @ 1..) => *count += 1,
-            _ => self.use_bucket(bucket_of(duration)),
-        }
         (self.sum, self.own) = (self.sum.wrapping_add(duration), self.own.wrapping_add(own));
+        self.count(duration, 1);
+    }
+
+    #[inline(always)]
+    fn count(&mut self, duration: u64, calls: u64) {
+        match self.counts.get_mut(bucket_of(duration)) {
+            Some(count @ 1..) => *count += calls,
+            _ => self.use_bucket(bucket_of(duration), calls),
+        }
         (self.min, self.max) = (self.min.min(duration), self.max.max(duration));
     }
 
     #[inline(never)]
-    fn use_bucket(&mut self, bucket: usize) {
+    fn use_bucket(&mut self, bucket: usize, calls: u64) {
         self.counts.resize(self.counts.len().max(bucket + 1), 0);
-        self.counts[bucket] = 1;
+        self.counts[bucket] = calls;
         self.used_buckets.push(bucket);
     }
 
@@ -150,6 +179,10 @@ pub struct Sums {
     pub sites: Vec<Site>,
     /// By the enter's line, as a word.
     pub site_at: Map<(Context, u64), u32>,
+    /// One for each site; the last that was taken; and those that count brief calls.
+    pub entrances: Vec<Entrance>,
+    pub last_entered: usize,
+    pub counting: Vec<usize>,
     pub phases: Vec<PhaseSums>,
     /// How many calls of each lane and phase are open.
     pub open: Vec<u32>,
@@ -221,6 +254,15 @@ impl Sums {
         let cell = *self.cells.entry((outer.lane(), phase)).or_insert(self.open.len() as u32);
         self.open.resize(self.cells.len(), 0);
         let node = self.node(outer.node(), phase);
+        self.entrances.push(Entrance {
+            line,
+            mask: !(u64::MAX << (8 * line_len)),
+            outer,
+            next: 0,
+            line_len: line_len as u16,
+            brief_below: 0,
+            briefs: [0; BRIEF_TICKS],
+        });
         self.sites.push(Site {
             phase,
             sums,
@@ -241,6 +283,22 @@ impl Sums {
 
     pub fn named_lane(&self, lane: u32) -> u32 {
         self.twins.get(Tag::MAX_ID.wrapping_sub(lane) as usize).map_or(lane, |twin| twin.1)
+    }
+
+    /// Brings the counts of brief calls into the sums, and ends the counting.
+    pub fn add_briefs(&mut self) {
+        for index in self.counting.drain(..) {
+            let (site, entrance) = (&mut self.sites[index], &mut self.entrances[index]);
+            let phase = &mut self.phases[site.sums as usize];
+            entrance.brief_below = 0;
+            for (duration, count) in (0..).zip(mem::take(&mut entrance.briefs).map(u64::from)).filter(|it| it.1 > 0) {
+                for sum in [&mut site.time, &mut site.total, &mut site.own, &mut phase.sum, &mut phase.own] {
+                    *sum = sum.wrapping_add(duration * count);
+                }
+                (site.calls, site.events_inside) = (site.calls + count, site.events_inside.wrapping_add(count));
+                phase.count(duration, count);
+            }
+        }
     }
 
     /// Any call that has ended. Returns whether it is its phase's first so far.
@@ -339,6 +397,10 @@ impl Sums {
             let (calls, total) = (if site.is_pruned { 0 } else { calls }, if has_own_node { time } else { 0 });
             self.fresh.nodes.entry(node).or_insert_with(known).times.absorb(Times { calls, unfinished: 0, total, own });
         }
+    }
+
+    pub fn is_pruned(&self) -> bool {
+        self.settled.is_pruned || self.fresh.is_pruned
     }
 
     /// Makes room for these ticks in so many slices.
