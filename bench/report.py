@@ -13,6 +13,7 @@ from pathlib import Path
 
 import languages
 import reading
+import truth
 from rows import HEADINGS, Figures, Row
 
 
@@ -33,6 +34,7 @@ def main() -> int:
         "java": (f"Java {version_of('java', '--version')}", languages.java_rows),
         "node": (f"Node {version_of('node', '--version')}", languages.node_rows),
         "haskell": (f"GHC {version_of('ghc', '--version')}", languages.haskell_rows),
+        "truth": ("CPU times and net times", truth.rows),
         "reading": ("The command", reading.rows),
     }
     parser = argparse.ArgumentParser(description=__doc__)

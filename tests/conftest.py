@@ -23,7 +23,7 @@ def scratch(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def driver(tmp_path_factory):
     path = tmp_path_factory.mktemp("build") / "driver"
-    names = ["driver", "one_process", "faults", "tasks", "processes", "signals", "stress", "budget"]
+    names = ["driver", "one_process", "faults", "tasks", "processes", "signals", "stress", "budget", "waits"]
     sources = [TESTS / "c" / f"{name}.c" for name in names]
     if build := os.environ.get("BUILD_DRIVER"):
         # ci/sanitise and ci/aarch64 have their own compilers.

@@ -50,7 +50,9 @@ def folded(driver):
     return summary()
 
 
-@pytest.mark.parametrize(("calls", "budget"), [(10**7, 2 * 10**6), pytest.param(10**9, 20 * 10**6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("calls", "budget"), [(10**7, 2 * 10**6), pytest.param(10**9, 20 * 10**6, marks=pytest.mark.slow)]
+)
 def test_a_long_run_fits_in_flat_memory_with_every_figure_and_its_slow_call(driver, calls, budget):
     short_kib = int(driver("long_run", calls // 10, max_size=budget, timeout=600))
     assert int(driver("long_run", calls, max_size=budget, timeout=600)) < short_kib + 3000

@@ -40,7 +40,7 @@ mod table;
 mod trace;
 mod watch;
 
-pub use compare::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Run, Verdict, find_runs};
+pub use compare::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Metric, Run, Verdict, find_runs};
 pub use datum::Datum;
 pub use error::{Error, Result};
 pub use export::{Format, export};
@@ -54,7 +54,7 @@ pub use recover::{Recovery, complete_run, has_run, is_running, mark_interrupted,
 pub use selection::Selection;
 pub use summary::{
     CounterRow, Detail, Distribution, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, Number, PhaseRow,
-    Slowest, Summary, TreeNode, Warning, WarningKind,
+    ProcessRow, Slowest, Summary, TimeParts, TreeNode, Warning, WarningKind,
 };
 pub use trace::Trace;
 pub use watch::{OpenCall, Recent, Update, Watch};

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView, read_checkpoint};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::fold::{Figures, Prefix};
-use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, WriterEntry};
+use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, Timing, WriterEntry};
 use ppamltracer_format::master;
 
 use crate::error::{Error, Result};
@@ -41,6 +41,8 @@ pub struct Trace {
     /// What is known to be missing or wrong before any event is read.
     pub(crate) damage: Vec<String>,
     pub(crate) narrowing: Option<Narrowing>,
+    /// Its summaries have net times in place of measured ones.
+    pub(crate) is_net: bool,
     pub(crate) progress: Progress,
 }
 
@@ -49,6 +51,7 @@ pub(crate) struct Stream {
     pub id: u32,
     pub lanes: Vec<u32>,
     pub writer: Option<u32>,
+    pub timing: Timing,
     /// The size that its writer gave the finished file.
     pub sealed: Option<u64>,
     /// For a stream that is not finished.
@@ -145,7 +148,7 @@ impl Trace {
             let stream = streams.entry(id).or_default();
             (stream.id, stream.writer, stream.sealed) = (id, Some(entry.writer), entry.sealed);
             stream.lanes.extend(lanes);
-            stream.is_folded = entry.folded;
+            (stream.is_folded, stream.timing) = (entry.folded, entry.timing);
         }
         if streams.is_empty() && definitions.journal.trace.is_none() {
             let cause = match is_readable {
@@ -185,6 +188,7 @@ impl Trace {
             writers,
             damage,
             narrowing: None,
+            is_net: false,
         };
         trace.check_structure(is_readable)?;
         Ok(trace)
@@ -211,6 +215,11 @@ impl Trace {
     /// Whether the master file lists every lane that the journal does.
     pub(crate) fn is_master_whole(&self) -> Result<bool> {
         Ok(!master::add_missing(&mut read_master(&self.paths)?.0, self.definitions.journal.master()))
+    }
+
+    /// From now on, the total, self and CPU times in its summaries and flame graphs leave out what recording cost.
+    pub fn use_net_times(&mut self) {
+        self.is_net = true;
     }
 
     /// What every file's name starts with.

@@ -43,7 +43,7 @@ pub struct ppaml_options_t {
     enabled: c_int,
     /// If not zero, the task that gets the first lane, "main", in place of the opening thread.
     main_task: u64,
-    /// What a language binding adds to each call. It only informs the overhead warning.
+    /// What a language binding adds to each call. Net times leave it out, with the cost that is measured.
     binding_cost_ns: u64,
     /// The size budget of a new trace, in bytes (PPAMLTRACER_MAX_SIZE).
     max_size: u64,
@@ -143,6 +143,13 @@ pub unsafe extern "C" fn ppaml_tracer_done(tracer: *mut ppaml_tracer_t) -> c_int
 pub unsafe extern "C" fn ppaml_tracer_name_lane(tracer: *const ppaml_tracer_t, name: *const c_char) -> c_int {
     // SAFETY: the crate's rule for pointers.
     Action::Other.run(|| unsafe { handle(tracer)?.name_lane(string(name)?) })
+}
+
+/// Puts them in a lane without a name of its own again. Fails with 1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ppaml_tracer_unname_lane(tracer: *const ppaml_tracer_t) -> c_int {
+    // SAFETY: the crate's rule for pointers.
+    Action::Other.run(|| unsafe { handle(tracer)?.unname_lane() })
 }
 
 /// The library's version, such as "1.0.0".

@@ -12,8 +12,10 @@
  * @property {{histogram: Histogram, series: Series}[]} phases
  * @property {[name: string, lanes: [string, Series][]][]} counters
  *
- * @typedef {'calls' | 'total_ns' | 'self_ns' | 'first_ns' | 'mean_ns' | 'p50_ns' | 'p95_ns' | 'p99_ns' | 'max_ns'} Figure
- * @typedef {{name: string, file: string | null, line: number | null} & Record<Figure, number>} PhaseRow
+ * @typedef {'calls' | 'total_ns' | 'self_ns' | 'net_self_ns' | 'first_ns' | 'mean_ns' | 'p50_ns' | 'p95_ns' | 'p99_ns' | 'max_ns'} Figure
+ * @typedef {{name: string, file: string | null, line: number | null} & Record<Figure, number> & Work} PhaseRow
+ * @typedef {{cpu_ns: number | null, queued_ns: number | null}} Work
+ * @typedef {{name: string, cpu_ns: number | null, peak_memory_bytes: number | null}} ProcessRow
  * @typedef {{name: string} & Record<'samples' | 'min' | 'mean' | 'max' | 'last', number>} CounterRow
  *
  * @typedef {object} ReportData
@@ -22,23 +24,26 @@
  * @property {string[]} warnings
  * @property {string[]} reductions
  * @property {number} run_ns
+ * @property {boolean} has_overhead
  * @property {PhaseRow[]} phases
+ * @property {ProcessRow[]} processes
  * @property {CounterRow[]} counters
  * @property {FlameNode[]} tree
  * @property {Overview} overview
  */
 
 /** @param {ReportData} report */
-function addPhaseTable({ phases, run_ns: runNs }) {
+function addPhaseTable({ phases, run_ns: runNs, has_overhead: hasOverhead }) {
   /** @typedef {PhaseRow & {index: number}} Row */
   /** @type {Figure[]} */
   const figures = ['total_ns', 'self_ns', 'first_ns', 'mean_ns', 'p50_ns', 'p95_ns', 'p99_ns', 'max_ns'];
+  if (hasOverhead) figures.splice(2, 0, 'net_self_ns');
   /** @type {Column<Row>[]} */
   const columns = [
     { title: 'phase', isText: true, value: (row) => row.name, show: (row) => [swatch(row.index), element('bdi', '', row.name || '""')] },
     { title: 'calls', value: (row) => row.calls, show: (row) => count(row.calls) },
     ...figures.map((figure) => /** @type {Column<Row>} */ (
-      { title: figure.replace('_ns', ''), value: (row) => row[figure], show: (row) => duration(row[figure]) }
+      { title: figure.replace('_ns', '').replace('_', ' '), value: (row) => row[figure], show: (row) => duration(row[figure]) }
     )),
     {
       title: 'share',
@@ -48,6 +53,50 @@ function addPhaseTable({ phases, run_ns: runNs }) {
   ];
   const table = sortableTable(columns, phases.map((phase, index) => ({ ...phase, index })));
   section('phases', 'Phases', 'The solid part of a bar is self time').append(table);
+}
+
+/** @param {number | null} ns */
+const durationIfKnown = (ns) => (ns === null ? '-' : duration(ns));
+
+/** @param {ReportData} report */
+function addWork({ phases, processes }) {
+  const rows = phases.map(({ name, total_ns: total, cpu_ns: running, queued_ns: queued }, index) => {
+    const blocked = running === null || queued === null ? null : Math.max(0, total - running - queued);
+    return { name, index, total, running, queued, blocked };
+  });
+  const parts = /** @type {const} */ (['running', 'queued', 'blocked']);
+  /** @param {typeof rows[0]} row */
+  const stack = (row) => parts.map((part) => {
+    const piece = element('span', part);
+    piece.style.width = percent(row[part] ?? 0, row.total);
+    return piece;
+  });
+  /** @type {Column<typeof rows[0]>[]} */
+  const columns = [
+    { title: 'phase', isText: true, value: (row) => row.name, show: (row) => [swatch(row.index), element('bdi', '', row.name || '""')] },
+    ...parts.map((part) => /** @type {Column<typeof rows[0]>} */ (
+      { title: part, value: (row) => row[part] ?? -1, show: (row) => durationIfKnown(row[part]) }
+    )),
+    {
+      title: 'at work',
+      value: (row) => (row.running ?? -1) / (row.total || 1),
+      show: (row) => [row.running === null ? '-' : percent(row.running, row.total), element('span', 'bar', ...stack(row))],
+    },
+  ];
+  /** @type {Column<ProcessRow>[]} */
+  const processColumns = [
+    { title: 'process', isText: true, value: (row) => row.name, show: (row) => [element('bdi', '', row.name)] },
+    { title: 'CPU time', value: (row) => row.cpu_ns ?? -1, show: (row) => durationIfKnown(row.cpu_ns) },
+    {
+      title: 'peak memory',
+      value: (row) => row.peak_memory_bytes ?? -1,
+      show: ({ peak_memory_bytes: bytes }) => (bytes === null ? '-' : `${(bytes / 1e6).toFixed(1)} MB`),
+    },
+  ];
+  const legend = parts.map((part) => element('span', 'faint', element('span', `swatch ${part}`), part));
+  const hint = 'Queued is waiting for a core; blocked is waiting for a lock, I/O or other threads';
+  section('work', 'Work and waiting', hint, ...legend)
+    .append(sortableTable(columns, rows), element('p', ''), sortableTable(processColumns, processes));
 }
 
 /** @param {ReportData} report */
@@ -91,6 +140,7 @@ function showReport(report) {
     addPhaseTable(report);
     addTimeline(overview, nameOf);
     addFlameGraph(report.tree, nameOf);
+    if ([...phases, ...report.processes].some((row) => row.cpu_ns !== null)) addWork(report);
     addDurations(report);
   } else {
     document.body.append(element('p', '', 'There are no calls.'));

@@ -34,7 +34,7 @@ pub fn bench(bench: &Bench) -> Result<u8> {
             let passing = tempfile::tempdir_in(&scratch)?;
             let base = kept.unwrap_or_else(|| passing.path().join("trace"));
             run_quietly(&mut supervisor, command, &base)?;
-            number.map(|_| runs.add(side, &base)).transpose()?;
+            number.map(|_| runs.add(side, &base, &bench.judging)).transpose()?;
             bar.inc(1);
         }
     }

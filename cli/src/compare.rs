@@ -1,9 +1,12 @@
 //! `ppamltracer compare`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use ppamltracer_analysis::{self as analysis, Comparison, Detail, MIN_RUNS, Run, Summary, Trace, Warning, WarningKind};
+use ppamltracer_analysis::{
+    self as analysis, Change, Comparison, Detail, MIN_RUNS, Metric, Name, Run, Summary, Trace, Verdict, Warning,
+    WarningKind,
+};
 
 use crate::arguments::Judging;
 use crate::error::{REGRESSION, Result};
@@ -18,8 +21,14 @@ pub struct Runs {
     warnings: Vec<String>,
 }
 
+/// A run by both metrics.
+struct Timed {
+    wall: Run,
+    cpu: Option<Run>,
+}
+
 struct Candidate {
-    run: Run,
+    run: Timed,
     base: PathBuf,
     /// Why its figures may not be those of one whole run.
     fault: Option<Warning>,
@@ -28,11 +37,18 @@ struct Candidate {
 }
 
 impl Runs {
-    pub fn add(&mut self, side: usize, base: &Path) -> Result<()> {
-        let summary = Summary::of(&Trace::open(base)?, &Detail::default())?;
+    pub fn add(&mut self, side: usize, base: &Path, judging: &Judging) -> Result<()> {
+        let mut trace = Trace::open(base)?;
+        judging.net.then(|| trace.use_net_times());
+        let summary = Summary::of(&trace, &Detail::default())?;
+        let run = Timed { wall: Run::from(&summary), cpu: Run::of_cpu_times(&summary) };
+        if judging.metric == Metric::Cpu && run.cpu.is_none() && summary.complete {
+            let causes = "it is from an earlier release or another program, or PPAMLTRACER_CPU was 0";
+            return Err(format!("{} has no CPU times: {causes}", base.display()).into());
+        }
         let is_fault = |warning: &&Warning| warning.kind.means_incomplete() || warning.kind == WarningKind::UnclearRun;
         self.sides[side].push(Candidate {
-            run: Run::from(&summary),
+            run,
             base: base.to_owned(),
             fault: summary.warnings.iter().find(is_fault).cloned(),
             is_interrupted: summary.warnings.iter().any(|warning| warning.kind == WarningKind::Interrupted),
@@ -43,7 +59,7 @@ impl Runs {
 }
 
 /// The complete runs of one side. If it has none, as when a program never closes its trace, the others must do.
-fn usable(side: &str, candidates: Vec<Candidate>, warnings: &mut Vec<String>) -> Result<Vec<Run>> {
+fn usable(side: &str, candidates: Vec<Candidate>, warnings: &mut Vec<String>) -> Result<Vec<Timed>> {
     let has_complete = candidates.iter().any(|candidate| candidate.fault.is_none());
     // A server is always stopped by a signal. One run alone cannot show that.
     let is_alone = candidates.len() == 1;
@@ -73,24 +89,70 @@ pub fn compare(before: &[PathBuf], after: &[PathBuf], judging: &Judging) -> Resu
     let twice = sides[0].iter().find(|base| later.contains(&analysis::identity(base)));
     runs.warnings.extend(twice.map(|base| format!("{} is on both sides", base.display())));
     for (side, bases) in sides.iter().enumerate() {
-        bases.iter().try_for_each(|base| runs.add(side, base).map(|()| bar.inc(1)))?;
+        bases.iter().try_for_each(|base| runs.add(side, base, judging).map(|()| bar.inc(1)))?;
     }
     drop(bar);
     judge(runs, judging)
 }
 
+/// The runs by their CPU times, and the phases that are left out because some run lacks theirs.
+fn by_cpu(sides: &[Vec<Timed>; 2]) -> Option<([Vec<Run>; 2], BTreeSet<&Name>)> {
+    let mut unknown = BTreeSet::new();
+    for Timed { wall, cpu } in sides.iter().flatten() {
+        let known = &cpu.as_ref()?.phases;
+        unknown.extend(wall.phases.keys().filter(|name| !known.contains_key(name)));
+    }
+    let mut runs = sides.each_ref().map(|side| Vec::from_iter(side.iter().filter_map(|run| run.cpu.clone())));
+    runs.iter_mut().flatten().for_each(|run| run.phases.retain(|name, _| !unknown.contains(name)));
+    Some((runs, unknown))
+}
+
+/// Such as `"a" and 2 more`.
+fn some_of<'a>(mut names: impl Iterator<Item = &'a Name>) -> Option<String> {
+    let first = names.next()?.quoted();
+    Some(match names.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    })
+}
+
+/// Names the unclear phases whose CPU times vary much less.
+fn suggest_cpu(wall: &Comparison, cpu: &Comparison) -> Option<String> {
+    let width = |change: &Change| Some((change.high? / change.low?).ln());
+    let widths = HashMap::<_, _>::from_iter(cpu.phases.iter().map(|change| (&change.name, width(change))));
+    let is_spoilt = |change: &&Change| {
+        let both = width(change).zip(widths.get(&change.name).copied().flatten());
+        change.verdict == Verdict::Unclear && both.is_some_and(|(wall, cpu)| cpu < 0.75 * wall)
+    };
+    let names = some_of(wall.phases.iter().filter(is_spoilt).map(|change| &change.name))?;
+    Some(format!("waiting made {names} unclear; `--metric cpu` leaves it out, and compares only the work"))
+}
+
 pub fn judge(Runs { sides: [before, after], mut warnings }: Runs, judging: &Judging) -> Result<u8> {
-    let (before, after) = (usable("earlier", before, &mut warnings)?, usable("later", after, &mut warnings)?);
+    let sides = [usable("earlier", before, &mut warnings)?, usable("later", after, &mut warnings)?];
+    let ([before, after], other_metric) = match (judging.metric, by_cpu(&sides)) {
+        (Metric::Cpu, None) => return Err("some runs ended too soon to have CPU times".into()),
+        (Metric::Cpu, Some((runs, unknown))) => {
+            let cause = "tasks, spans and recorded calls have none; --metric wall compares them";
+            warnings.extend(some_of(unknown.into_iter()).map(|it| format!("no CPU time is known for {it}: {cause}")));
+            (runs, None)
+        }
+        (_, cpu) => (sides.each_ref().map(|side| side.iter().map(|run| run.wall.clone()).collect()), cpu),
+    };
     // A change that fails the gate must not be called the same.
     let default = judging.fail_above.map_or(DEFAULT_TOLERANCE_PERCENT, |limit| limit.min(DEFAULT_TOLERANCE_PERCENT));
-    let comparison = Comparison::of(&before, &after, judging.tolerance.unwrap_or(default) / 100.0);
+    let tolerance = judging.tolerance.unwrap_or(default) / 100.0;
+    let mut comparison = Comparison::of(&before, &after, tolerance);
+    (comparison.metric, comparison.net) = (judging.metric, judging.net);
+    let by_cpu = other_metric.map(|([before, after], _)| Comparison::of(&before, &after, tolerance));
+    warnings.extend(by_cpu.and_then(|by_cpu| suggest_cpu(&comparison, &by_cpu)));
     if judging.fail_above.is_some() && before.len().min(after.len()) < MIN_RUNS {
         warnings.push(format!("--fail-above can find nothing with fewer than {MIN_RUNS} runs a side"));
     }
-    for (side, runs, wall) in [("earlier", &before, &comparison.wall.before), ("later", &after, &comparison.wall.after)]
-    {
+    let both = [("earlier", &before, &comparison.wall.before), ("later", &after, &comparison.wall.after)];
+    for ((side, runs, wall), timed) in both.into_iter().zip(&sides) {
         let typical_ns = wall.as_ref().map_or(0, |wall| wall.total_ns);
-        let empty = runs.iter().filter(|run| run.phases.is_empty()).count();
+        let empty = timed.iter().filter(|run| run.wall.phases.is_empty()).count();
         let slow = runs.iter().filter(|run| run.wall_ns / 2 > typical_ns).count();
         for (count, fault) in [(empty, "had no calls"), (slow, "took over twice the typical time")] {
             warnings.extend((count > 0).then(|| format!("{count} of the {} {side} runs {fault}", runs.len())));

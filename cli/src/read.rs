@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use ppamltracer_analysis::{self as analysis, Detail, Format, Summary, Trace, Warning};
+use ppamltracer_analysis::{self as analysis, Detail, Format, Selection, Summary, Trace, Warning};
 
 use crate::arguments::{Export, FORMATS, Part, SourceView, View};
 use crate::error::{Result, usage};
@@ -13,10 +13,10 @@ use crate::{destination, output, progress, render};
 /// About 5 MB of timeline.
 const REPORT_BLOCKS: usize = 150_000;
 
-fn open(trace: &Path, part: &Part) -> Result<Trace> {
-    let selection = part.selection()?;
+fn open(trace: &Path, selection: Selection, is_net: bool) -> Result<Trace> {
     let mut trace = Trace::open(trace)?;
     trace.narrow(selection)?;
+    is_net.then(|| trace.use_net_times());
     Ok(trace)
 }
 
@@ -25,7 +25,8 @@ fn warn(warnings: &[Warning]) {
 }
 
 fn summary_of(trace: &Path, view: &View) -> Result<(Summary, Trace)> {
-    let trace = open(trace, &view.part)?;
+    // JSON has the net times beside the measured ones.
+    let trace = open(trace, view.selection()?, view.part.net && !view.json)?;
     Ok((progress::reading(&trace, || Summary::of(&trace, &view.detail()))?, trace))
 }
 
@@ -58,7 +59,7 @@ pub fn save_summary(trace: &Path, view: &View, file: &Path) -> Result<()> {
 
 pub fn report(trace: &Path, part: &Part, file: Option<&Path>) -> Result<()> {
     file.filter(|file| !destination::is_stdout(file)).map(destination::check_page).transpose()?;
-    let trace = open(trace, part)?;
+    let trace = open(trace, part.selection()?, part.net)?;
     let mut beside = trace.base().as_os_str().to_owned();
     beside.push(".html");
     if file.is_none() {
@@ -86,7 +87,10 @@ pub fn export(Export { trace, format, output: file, part }: &Export) -> Result<(
     if format == Format::Parquet && destination::is_stdout(file) && io::stdout().is_terminal() {
         return Err(usage("Parquet is not text; give a file with -o"));
     }
-    let trace = open(trace, part)?;
+    if part.net && format != Format::Folded {
+        return Err(usage("single calls have no net times, so --net needs --format folded"));
+    }
+    let trace = open(trace, part.selection()?, part.net)?;
     destination::write(file, |out| {
         warn(&progress::reading(&trace, || analysis::export(&trace, format, out, file))?);
         Ok(())

@@ -18,7 +18,7 @@ pub const NO_TRACE_REMEDY: &str = "open its tracer without a base (in C, with pp
 
 pub fn run(run: &Run) -> Result<Exit> {
     // A mistake there should not cost a run.
-    run.view.part.selection()?;
+    run.view.selection()?;
     if let Some(file) = run.summary.as_deref().filter(|file| !destination::is_stream(file)) {
         destination::check(file)?;
         destination::check_apart(file, destination::inputs_of(&run.command))?;

@@ -39,13 +39,13 @@ mod time;
 
 pub use api::{Counter, Phase, Scope, Span, Task, Tracer};
 #[doc(hidden)]
-pub use api::{Event, NamedValues};
+pub use api::{Event, NamedValues, Rehearsal};
 #[doc(hidden)]
 pub use base::catch_panic;
 pub use base::{Error, ErrorKind, Handle, Key, MAX_DEPTH, MAX_TEXT_LEN, MAX_VALUES, Result, Value};
 pub use ppamltracer_format::definitions::MAX_NAME_LEN;
 #[doc(hidden)]
-pub use ppamltracer_format::path_of;
+pub use ppamltracer_format::{journal::CallCost, path_of};
 #[doc(hidden)]
 pub use settings::Given;
 pub use settings::{Options, Size, variable};

@@ -1,5 +1,6 @@
 //! Reads one line of an events file, in either spelling.
 
+use crate::delay::{Cause, Comment, Delay};
 use crate::encode::Mark;
 use crate::hex::value_of;
 use crate::scanner::{Scanner, whole_lines};
@@ -7,8 +8,9 @@ use crate::scanner::{Scanner, whole_lines};
 /// What a line says. Key-values come before the record that they belong to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Line<'a> {
-    /// Nothing, or a comment.
+    /// Nothing, or another program's comment.
     Blank,
+    Comment(Comment),
     Time(u64),
     Lane(u32),
     Value(u32, Content<'a>),
@@ -49,7 +51,7 @@ pub fn line(text: &[u8]) -> Option<Line<'_>> {
     }
     let mut line = Scanner::new(text);
     if line.is_done() || line.skip(b'#') {
-        return Some(Line::Blank);
+        return Some(Comment::parse(text).map_or(Line::Blank, Line::Comment));
     }
     let phase = |line: &mut Scanner<'_>| {
         let id = line.id();
@@ -115,13 +117,14 @@ pub fn count_events(text: &[u8]) -> usize {
     lines(text).flatten().filter(is_event).count()
 }
 
-/// Whether `text` has nothing but what [`ending`](crate::encode::ending) writes.
+/// Whether `text` has nothing but what [`ending`](crate::encode::ending) and [`unwatched`](crate::delay::unwatched) write.
 pub fn is_ending(text: &[u8]) -> bool {
     let mark = Some(Line::Value(Mark::Unfinished as u32, Content::Int(1)));
     let mut previous = None;
     lines(text).all(|line| {
         let is_marked = std::mem::replace(&mut previous, line) == mark;
         line == mark
+            || matches!(line, Some(Line::Comment(Comment::Delay(Delay { cause: Cause::Unknown, .. }))))
             || matches!((line, is_marked), (Some(Line::Time(_) | Line::Lane(_)), _) | (Some(Line::Leave(_)), true))
     })
 }

@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 
 use crate::definitions::{self, Kind};
+use crate::delay::Usage;
 use crate::fold::{OWN_TIME_KEY, OWN_TIME_KEY_ID};
 use crate::note::Note;
 use crate::sys::path_of;
@@ -74,6 +75,39 @@ impl Ending {
     }
 }
 
+/// What recording adds to a call, as measured in its process.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CallCost {
+    /// If each event is in the tick of the one before, and if none is.
+    pub same_tick_ns: f64,
+    pub new_tick_ns: f64,
+    /// The fraction that falls between the call's own start and stop. The rest is its caller's.
+    pub inside: f64,
+}
+
+impl CallCost {
+    pub fn even(ns: f64) -> Self {
+        Self { same_tick_ns: ns, new_tick_ns: ns, inside: 0.5 }
+    }
+
+    /// The sum of some costs, each times its weight.
+    pub fn mixed(parts: &[(Self, f64)]) -> Self {
+        let sum = |of: fn(&Self) -> f64| parts.iter().map(|(cost, weight)| of(cost) * weight).sum::<f64>();
+        let new_tick_ns = sum(|it| it.new_tick_ns);
+        let inside = sum(|it| it.new_tick_ns * it.inside) / new_tick_ns.max(f64::MIN_POSITIVE);
+        Self { same_tick_ns: sum(|it| it.same_tick_ns), new_tick_ns, inside }
+    }
+
+    /// A writer's last such note counts.
+    pub fn note(self, writer: u32) -> Note {
+        Note::new("cost")
+            .number("writer", writer)
+            .number("same_tick_ps", (self.same_tick_ns * 1e3) as u32)
+            .number("new_tick_ps", (self.new_tick_ns * 1e3) as u32)
+            .number("inside_percent", (self.inside * 100.0).round() as u8)
+    }
+}
+
 /// One opened tracer in one process.
 #[derive(Clone, Debug, Default)]
 pub struct WriterEntry {
@@ -89,6 +123,10 @@ pub struct WriterEntry {
     pub inherited: bool,
     /// What one call costs it, estimated at open.
     pub call_ns: u64,
+    /// The same, measured.
+    pub cost: Option<CallCost>,
+    /// What its process had used when it closed.
+    pub usage: Option<Usage>,
     /// What its launcher calls the launch.
     pub launch: Option<String>,
     /// Its rank there.
@@ -128,10 +166,27 @@ impl WriterEntry {
             .optional("side", self.side_dir.as_ref().map(|folder| folder.as_os_str().as_encoded_bytes()))
     }
 
+    pub fn usage_note(id: u32, usage: Usage) -> Note {
+        let peak = usage.peak_bytes.map(|bytes| bytes.to_string());
+        Note::new("usage").number("writer", id).number("cpu_ns", usage.cpu_ns).optional("peak_bytes", peak)
+    }
+
     /// The note that gives a writer's total of lost events.
     pub fn lost_note(id: u32, events: u64) -> Note {
         Note::new("lost").number("writer", id).number("events", events)
     }
+}
+
+/// How a stream's calls were timed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Timing {
+    /// By the wall clock alone.
+    #[default]
+    Wall,
+    /// By their thread's CPU clock too, so its text says when they waited.
+    Cpu,
+    /// By the program, which recorded them afterwards.
+    Given,
 }
 
 /// One events file.
@@ -147,12 +202,19 @@ pub struct StreamEntry {
     pub sealed: Option<u64>,
     /// It has a figures file, and its events file has only some of its calls.
     pub folded: bool,
+    pub timing: Timing,
 }
 
 impl StreamEntry {
     /// The note that introduces a stream.
     pub fn note(id: u32, writer: u32, volatile: bool) -> Note {
         Note::new("stream").number("id", id).number("writer", writer).flag("volatile", volatile)
+    }
+
+    /// The same from this entry.
+    pub fn introduction(&self, id: u32) -> Note {
+        let note = Self::note(id, self.writer, self.volatile);
+        note.flag("cpu", self.timing == Timing::Cpu).flag("given", self.timing == Timing::Given)
     }
 
     /// The note that puts a lane in a stream.
@@ -195,6 +257,8 @@ pub enum Entry {
     Lane { id: u32, stream: u32 },
     Sealed { stream: u32, bytes: u64 },
     Lost { writer: u32, events: u64 },
+    Cost { writer: u32, cost: CallCost },
+    Usage { writer: u32, usage: Usage },
     End { writer: u32, ending: Ending },
     Folded { stream: u32 },
     Spent(u64),
@@ -237,11 +301,26 @@ impl Entry {
             }
             "stream" => {
                 let (writer, volatile) = (note.get("writer")?, note.has("volatile"));
-                Self::Stream(note.get("id")?, StreamEntry { writer, volatile, ..StreamEntry::default() })
+                let timings = [("cpu", Timing::Cpu), ("given", Timing::Given)];
+                let timing = timings.into_iter().find(|it| note.has(it.0)).map_or(Timing::Wall, |it| it.1);
+                Self::Stream(note.get("id")?, StreamEntry { writer, volatile, timing, ..StreamEntry::default() })
             }
             "lane" => Self::Lane { id: note.get("id")?, stream: note.get("stream")? },
             "sealed" => Self::Sealed { stream: note.get("stream")?, bytes: note.get("bytes")? },
             "lost" => Self::Lost { writer: note.get("writer")?, events: note.get("events")? },
+            "cost" => {
+                let number = |field| note.get::<u32>(field).map(f64::from);
+                let cost = CallCost {
+                    same_tick_ns: number("same_tick_ps")? / 1e3,
+                    new_tick_ns: number("new_tick_ps")? / 1e3,
+                    inside: number("inside_percent")?.min(100.0) / 100.0,
+                };
+                Self::Cost { writer: note.get("writer")?, cost }
+            }
+            "usage" => {
+                let usage = Usage { cpu_ns: note.get("cpu_ns")?, peak_bytes: note.get("peak_bytes") };
+                Self::Usage { writer: note.get("writer")?, usage }
+            }
             "end" => {
                 let ending = if note.has("recovered") { Ending::Recovered } else { Ending::Closed };
                 Self::End { writer: note.get("writer")?, ending }

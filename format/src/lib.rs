@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `BASE.otf` | [`master`] |
 //! | `BASE.0.def` | [`definitions`] and their [`ids`]; the [`journal`] and its [`index`], made of [`note`]s |
-//! | `BASE.N.events` | [`encode`] writes and [`decode`] reads; [`tokens`] reads quickly; [`replay`] finds what is open |
+//! | `BASE.N.events` | [`encode`] writes and [`decode`] reads; [`tokens`] reads quickly; [`replay`] finds what is open; its comments are [`delay`]s |
 //! | `BASE.N.side` | [`side`], which may hold a [`batch`] |
 //! | `BASE.N.figures` | [`fold`] |
 //! | Callgrind's dumps | [`label`] |
@@ -16,6 +16,7 @@
 pub mod batch;
 pub mod decode;
 pub mod definitions;
+pub mod delay;
 pub mod encode;
 pub mod fold;
 mod hex;

@@ -13,7 +13,7 @@ use ppamltracer_core::{Counter, Event, Given, Handle, Interval, NamedValues, Opt
 
 use error::{Result, guard};
 
-/// What two calls through Node-API add, roughly. It informs the overhead warning.
+/// What two calls through Node-API add, roughly. Nothing is compiled yet when a tracer opens, so it is not measured.
 const CALL_COST: Duration = Duration::from_nanos(30);
 
 /// Keys with their values. A `bigint` is an integer. `None` if `index.js` has refused them, and is about to throw.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _thread
 import os
 
-from . import _native
+from . import _cost, _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +28,11 @@ class Link:
     def __init__(self, connection: _native.Connection, is_inherited: bool) -> None:
         import weakref
 
+        try:
+            _cost.measure(connection)
+        except BaseException:
+            connection.close()
+            raise
         self.opener = None if is_inherited else os.getpid()
         self.connection = connection
         self.trace = connection.trace()

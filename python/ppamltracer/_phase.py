@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     Value = Union[SupportsFloat, str, bytes]
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+# Ways of marking a call, after start and stop. Each has a cost of its own.
+_WITH_BLOCK, _DECORATOR = 1, 2
 
 
 def restore(cls: type[T]) -> T:
@@ -223,6 +225,7 @@ class Running(_native.Defined, metaclass=_RunningType):
 
     def __init__(self, phase: Phase) -> None:
         self.phase = phase
+        self._set_style(_WITH_BLOCK)
         self.__enter__, self.__exit__ = self._enter, self._exit  # type: ignore[attr-defined, method-assign]
 
     if TYPE_CHECKING:
@@ -242,6 +245,7 @@ class Running(_native.Defined, metaclass=_RunningType):
     def __call__(self, function: F) -> F:
         from ._decorate import decorate
 
+        self._set_style(_DECORATOR)
         return decorate(self, function)
 
     def __reduce__(self) -> tuple[Any, ...]:

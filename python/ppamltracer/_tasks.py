@@ -12,11 +12,17 @@ _ids = itertools.count(1)
 _without_attributes: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
+def _runs_notebook_cells(task: Any) -> bool:
+    """Such a task counts as its thread, and so has CPU times. A cell that awaits gets a task of its own."""
+    frame = getattr(task.get_coro(), "cr_frame", None) if hasattr(task, "get_coro") else None
+    return frame is not None and str(frame.f_globals.get("__name__")).startswith("ipykernel.")
+
+
 def identify(task: Any) -> int:
     """The native module looks for the attribute first."""
     if task in _without_attributes:
         return _without_attributes[task]
-    number = next(_ids)
+    number = 0 if _runs_notebook_cells(task) else next(_ids)
     try:
         task._ppamltracer_id = number
     except AttributeError:
@@ -32,7 +38,7 @@ def trio_task_id() -> int:
 def when_done(action: Callable[[], None]) -> None:
     """Runs `action` once the running task has ended, or at the latest when it is collected."""
     with contextlib.suppress(KeyError, RuntimeError):
-        if (task := sys.modules["asyncio"].current_task()) is not None:
+        if (task := sys.modules["asyncio"].current_task()) is not None and not _runs_notebook_cells(task):
             task.add_done_callback(lambda _: action())
             return
     try:

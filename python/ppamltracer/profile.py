@@ -43,6 +43,14 @@ class PhaseFigures:
     file: str | None
     line: int | None
     kept_calls: int = 0
+    #: The parts of the total and the self time in which the thread ran, or None if that cannot be known.
+    cpu_ns: int | None = None
+    self_cpu_ns: int | None = None
+    #: The part of the total in which it had no core.
+    queued_ns: int | None = None
+    #: The two times, less what recording cost.
+    net_total_ns: int = 0
+    net_self_ns: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +62,22 @@ class LaneFigures:
     unfinished: int
     total_ns: int
     self_ns: int
+    cpu_ns: int | None = None
+    self_cpu_ns: int | None = None
+    queued_ns: int | None = None
+    net_total_ns: int = 0
+    net_self_ns: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class ProcessFigures:
+    """What one process has used, in phases or not."""
+
+    name: str
+    pid: int
+    host: str
+    cpu_ns: int | None
+    peak_memory_bytes: int | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,6 +147,7 @@ class Profile:
         self.lanes = {lane["name"]: _by_name(LaneFigures, lane["phases"]) for lane in self.json["lanes"]}
         counters = [{k: math.nan if v is None else v for k, v in row.items()} for row in self.json["counters"]]
         self.counters = _by_name(CounterFigures, counters)
+        self.processes = [_build(ProcessFigures, process) for process in self.json["processes"]]
         self.warnings = [_build(TraceWarning, warning) for warning in self.json["warnings"]]
 
     def __getitem__(self, phase: str) -> PhaseFigures:

@@ -1,6 +1,7 @@
 //! A call from Python to one of the methods of `events`: its usual cases at once, and all others in full.
 
 use std::ptr;
+use std::sync::atomic::Ordering;
 
 use ppamltracer_core::{Counter, Error, ErrorKind, Event, Handle, Key, Phase, Value, catch_panic};
 use pyo3::exceptions::PyTypeError;
@@ -12,7 +13,7 @@ use crate::attach::with_pyo3;
 use crate::defined::Defined;
 use crate::error::{OrRaise, Side, unless_closed};
 use crate::keys::MAX_KEYS;
-use crate::{task, values};
+use crate::{cost, task, values};
 
 #[derive(Clone, Copy)]
 pub struct Call {
@@ -116,6 +117,9 @@ impl Call {
             phase => phase.stopping(task),
         };
         let (side, bits) = (if STARTS { Side::Entry } else { Side::Exit }, self.this().get().bits());
+        if STARTS {
+            cost::count(self.this().get().style.load(Ordering::Relaxed), Handle::from_bits(bits[0]));
+        }
         let usual = || match task::running(self.py()) {
             None if self.is_bare() => event(bits, None).record().map(|_| Some(())),
             task => self.with_numbers(

@@ -1,6 +1,7 @@
 //! The native base of phases and counters.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ppamltracer_core::{ErrorKind, Interval, Phase};
 use pyo3::prelude::*;
@@ -19,6 +20,8 @@ use crate::values::record;
 pub struct Defined {
     bits: Bits,
     pub keys: Keys,
+    /// The way in which its calls are marked, as `cost` numbers them.
+    pub style: AtomicUsize,
     /// What `running()` returns. It refers back to us, and the collector breaks the cycle there.
     pub running: OnceLock<Py<PyAny>>,
 }
@@ -60,8 +63,12 @@ impl Defined {
         Self::default()
     }
 
-    fn _bind(&self, bits: (u64, u64)) {
+    pub fn _bind(&self, bits: (u64, u64)) {
         self.bits.set(bits.into());
+    }
+
+    fn _set_style(&self, style: usize) {
+        self.style.store(style, Ordering::Relaxed);
     }
 
     fn _set_running(&self, running: Py<PyAny>) {

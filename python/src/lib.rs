@@ -3,6 +3,7 @@
 
 mod attach;
 mod call;
+mod cost;
 mod defined;
 mod error;
 mod events;

@@ -18,6 +18,9 @@ static ASYNCIO: OnceLock<Asyncio> = OnceLock::new();
 static GREENLET: OnceLock<Greenlet> = OnceLock::new();
 static TRIO: OnceLock<Trio> = OnceLock::new();
 
+/// The id of a task that has its thread to itself whenever the user's code runs.
+const ALONE: u64 = 0;
+
 /// The id of the running task. The main greenlet of a thread is the thread itself.
 #[inline(always)]
 pub fn running(py: Python<'_>) -> Option<u64> {
@@ -25,7 +28,7 @@ pub fn running(py: Python<'_>) -> Option<u64> {
         with_pyo3(py, look_for_schedulers);
     }
     let task = ASYNCIO.get().filter(|asyncio| asyncio.may_have_task(py)).and_then(|asyncio| asyncio.task(py));
-    let task = task.or_else(|| TRIO.get()?.task(py));
+    let task = task.filter(|&id| id != ALONE).or_else(|| TRIO.get()?.task(py));
     GREENLET.get().map_or(task, |greenlet| greenlet.refine(py, task))
 }
 

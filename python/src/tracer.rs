@@ -4,12 +4,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ppamltracer_core::store::{DefinitionsFile, Paths};
-use ppamltracer_core::{Given, Handle, Options, Size};
+use ppamltracer_core::{Given, Handle, Options, Phase, Size};
 use pyo3::prelude::*;
 
+use crate::cost::{self, Loops, STYLES};
+use crate::defined::Defined;
 use crate::error::OrRaise;
+use crate::task;
 
-/// What the interpreter adds to `with phase.running():`, roughly. It informs the overhead warning.
+/// What the interpreter adds to `with phase.running():`, roughly, for where that is not measured.
 const CALL_COST: Duration = Duration::from_nanos(100);
 
 /// What the files' names start with, for a base as the user gives it.
@@ -54,6 +57,18 @@ impl Connection {
         Ok(Self(opened.or_raise(py)?.into_handle()))
     }
 
+    /// `users` are the phase and the context manager of the marked loops.
+    fn measure_costs(
+        &self,
+        py: Python<'_>,
+        users: [Bound<'_, Defined>; 2],
+        loops: [Loops<'_>; STYLES],
+    ) -> PyResult<()> {
+        let bind = |phase: Phase| users.iter().for_each(|user| user.get()._bind(phase.to_bits().into()));
+        // A task's calls would go to a real stream.
+        if task::running(py).is_some() { Ok(()) } else { cost::measure(self.0, &bind, loops) }
+    }
+
     /// The absolute base and the trace's id; `None` if tracing is disabled.
     fn trace(&self) -> Option<(std::ffi::OsString, u64)> {
         Some((self.0.base()?.into(), self.0.trace_id()?))
@@ -81,6 +96,7 @@ impl Connection {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
+        cost::forget(self.0);
         py.detach(|| self.0.close()).or_raise(py)
     }
 }

@@ -258,6 +258,7 @@ def test_a_notebook_survives_an_interrupt_and_a_second_opening():
         cell("with tracer: across.stop()")
         result = summary()
         assert result.calls == {"step": 1, "across": 1} and not result.warnings("unfinished")
+        assert result.phase("step")["cpu_ns"] is not None
 
         assert cell(opening)["status"] == "ok"
         stale = cell("step.start()")

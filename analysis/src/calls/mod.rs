@@ -1,5 +1,6 @@
 //! From a stream's records to calls.
 
+mod delay;
 mod narrow;
 mod observer;
 mod stream;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::delay::CallDelays;
 
 use super::observer::{Entry, Exit, Observer, Piece};
 use crate::datum::Datum;
@@ -24,6 +25,7 @@ pub struct Open<S> {
     call_own: u64,
     in_children: u64,
     nested: u64,
+    children: u64,
     /// Its number among the lane's cut calls, if the end of the stretch has cut it.
     cut: Option<usize>,
     state: S,
@@ -32,6 +34,7 @@ pub struct Open<S> {
 /// A call that the observer is yet to hear the end of.
 struct Cut<S> {
     piece: Piece<'static>,
+    delays: Option<CallDelays>,
     /// Those of its stop, which may come several pieces after the stretch.
     values: Option<Vec<(usize, Datum)>>,
     state: S,
@@ -107,7 +110,7 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
             self.reveal(entry.lane, self.ticks.start, tables);
         }
         let new = || Open { phase: entry.phase, depth: entry.depth, values: entry.values.to_vec(), ..Open::default() };
-        let call = suspended.take().map_or_else(new, |call| Open { in_children: 0, nested: 0, ..*call });
+        let call = suspended.take().map_or_else(new, |call| Open { in_children: 0, nested: 0, children: 0, ..*call });
         self.lanes[entry.lane].calls.push(call);
         if is_inside {
             self.reveal(entry.lane, entry.tick, tables);
@@ -131,17 +134,19 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
             if let Some(parent) = lane.calls.last_mut() {
                 parent.in_children += end - start;
                 parent.nested += call.nested + 1;
+                parent.children += 1;
             }
             if is_chosen {
                 let is_cut = piece.end > to || (piece.end == to && piece.exit == Exit::Continued);
                 let (call_start, exit) = (piece.call_start.max(from), if is_cut { Exit::Stopped } else { piece.exit });
                 let is_uncut = call_start == piece.call_start && !is_cut;
                 let (call_own, nested) = (if is_uncut { piece.call_own } else { call.call_own }, call.nested);
-                let cut = Piece { start, end, call_start, own, call_own, nested, exit, ..*piece };
+                let cut =
+                    Piece { start, end, call_start, own, call_own, nested, children: call.children, exit, ..*piece };
                 if is_cut || !lane.cut.is_empty() {
                     call.cut = Some(lane.told + lane.cut.len());
-                    let piece = Piece { values: &[], ..cut };
-                    lane.cut.push_back(Cut { piece, values: None, state: std::mem::take(&mut call.state) });
+                    let (piece, delays) = (Piece { values: &[], delays: None, ..cut }, cut.delays.copied());
+                    lane.cut.push_back(Cut { piece, delays, values: None, state: std::mem::take(&mut call.state) });
                 } else {
                     self.observer.leave(&cut, &mut call.state, tables);
                 }
@@ -153,8 +158,8 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
             *suspended = Some(Box::new(call));
         } else if let Some(number) = call.cut {
             lane.cut[number - lane.told].values = Some(piece.values.to_vec());
-            while let Some(Cut { piece, values: Some(values), state }) = lane.cut.front_mut() {
-                self.observer.leave(&Piece { values, ..*piece }, state, tables);
+            while let Some(Cut { piece, delays, values: Some(values), state }) = lane.cut.front_mut() {
+                self.observer.leave(&Piece { values, delays: delays.as_ref(), ..*piece }, state, tables);
                 lane.cut.pop_front();
                 lane.told += 1;
             }

@@ -1,5 +1,7 @@
 //! What those who read calls are told.
 
+use ppamltracer_format::delay::{CallDelays, Comment};
+
 use crate::datum::Datum;
 use crate::error::Result;
 use crate::table::Tables;
@@ -51,8 +53,11 @@ pub struct Piece<'a> {
     pub call_own: u64,
     /// If its last piece states its self time: the time of the calls directly inside it that a size budget has folded.
     pub folded: Option<u64>,
-    /// Calls within this piece, at any depth.
+    /// Calls within this piece, at any depth, and directly.
     pub nested: u64,
+    pub children: u64,
+    /// Those that fall in the selection's stretch, if there are any.
+    pub delays: Option<&'a CallDelays>,
     /// No call of the same phase encloses it.
     pub is_outermost: bool,
     pub exit: Exit,
@@ -71,6 +76,7 @@ pub trait Observer {
     fn leave(&mut self, piece: &Piece<'_>, state: &mut Self::State, tables: &Tables<'_>);
     fn sample(&mut self, _lane: usize, _counter: usize, _tick: u64, _value: f64, _tables: &Tables<'_>) {}
     fn unmatched(&mut self, _lane: usize, _phase: Option<usize>, _tick: u64, _tables: &Tables<'_>) {}
+    fn comment(&mut self, _lane: usize, _tick: u64, _comment: Comment, _tables: &Tables<'_>) {}
     /// Comes after each chunk of the file, and at its end: the place to write output, and to fail.
     fn pause(&mut self) -> Result<()> {
         Ok(())

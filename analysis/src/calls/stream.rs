@@ -5,6 +5,7 @@ use std::mem;
 use std::path::PathBuf;
 
 use ppamltracer_core::store::OnFile;
+use ppamltracer_format::delay::StreamLoad;
 
 use super::narrow::Narrowed;
 use super::observer::{Observer, Piece};
@@ -30,6 +31,7 @@ pub struct Walked<'a> {
     pub skipped: u64,
     /// The self time of phases that the selection leaves out.
     pub left_out: u64,
+    pub load: StreamLoad,
     /// The length of its whole lines.
     pub len: u64,
     pub end_fault: Option<EndFault>,
@@ -145,7 +147,9 @@ struct Reading<'a, 'o, O: Observer> {
 
 impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
     fn new(trace: &'a Trace, stream: &'a Stream, observer: &'o mut O) -> Self {
-        let walker = Walker::new(Tables::new(trace, stream), stream.lanes.first().copied().unwrap_or(1), observer);
+        let stretch = trace.narrowing.as_ref().map_or(0..u64::MAX, |narrowing| narrowing.ticks.clone());
+        let walker =
+            Walker::new(Tables::new(trace, stream), stream.lanes.first().copied().unwrap_or(1), stretch, observer);
         Self { path: trace.paths.events(stream.id), parser: Parser::default(), walker }
     }
 
@@ -194,6 +198,7 @@ impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
             span,
             left_out: 0,
             skipped: walker.skipped,
+            load: walker.load,
             len: end.whole_len,
             end_fault,
             lacks_last_newline,

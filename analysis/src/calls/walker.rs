@@ -1,14 +1,18 @@
 //! Pairs enters with leaves, and joins the pieces of crossed calls.
 
+use std::ops::Range;
 use std::{io, mem};
 
 use foldhash::HashMap;
 use ppamltracer_core::MAX_DEPTH;
 use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::delay::{CallDelays, Cause, Comment, Delay, OpenDelays, StreamLoad};
 use ppamltracer_format::encode::Mark;
 use ppamltracer_format::fold::OWN_TIME_KEY_ID;
+use ppamltracer_format::journal::Timing;
 use ppamltracer_format::tokens::{Token, What};
 
+use super::delay::within;
 use super::observer::{Entry, Exit, Observer, Piece};
 use crate::datum::Datum;
 use crate::otf::events::Events;
@@ -41,6 +45,8 @@ impl Default for Site {
 struct Ended {
     own: u64,
     pieces: u64,
+    /// Those that were directly within the innermost open call.
+    children: u64,
 }
 
 struct Frame<S> {
@@ -61,6 +67,7 @@ struct Lane<S> {
     /// By id. A gap holds the default, whose id is no index here.
     sites: Vec<Site>,
     ended: Ended,
+    delays: OpenDelays,
 }
 
 pub struct Walker<'a, 'o, O: Observer> {
@@ -85,11 +92,14 @@ pub struct Walker<'a, 'o, O: Observer> {
     pub backward_times: u64,
     /// Records of kinds that say nothing about time spent.
     pub skipped: u64,
+    /// Delays count only within this.
+    stretch: Range<u64>,
+    pub load: StreamLoad,
 }
 
 impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
     /// Records before the first lane line belong to `lane_id`.
-    pub fn new(tables: Tables<'a>, lane_id: u32, observer: &'o mut O) -> Self {
+    pub fn new(tables: Tables<'a>, lane_id: u32, stretch: Range<u64>, observer: &'o mut O) -> Self {
         Self {
             observer,
             tables,
@@ -107,6 +117,8 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
             marks: HashMap::default(),
             backward_times: 0,
             skipped: 0,
+            stretch,
+            load: StreamLoad::default(),
         }
     }
 
@@ -165,11 +177,11 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
     }
 
     #[inline(always)]
-    fn tell_end(&mut self, frame: &mut Frame<O::State>, exit: Exit) {
+    fn tell_end(&mut self, frame: &mut Frame<O::State>, exit: Exit, children: u64, delays: Option<&CallDelays>) {
         let (ended, before) = (self.current.ended, frame.ended_before);
         let own = self.tick - frame.start - (ended.own - before.own);
         frame.call_own += own;
-        self.current.ended = Ended { own: ended.own + own, pieces: ended.pieces + 1 };
+        self.current.ended = Ended { own: ended.own + own, pieces: ended.pieces + 1, children: before.children + 1 };
         let stated_own = frame.stated_own.filter(|_| exit != Exit::Continued);
         let folded = stated_own.map(|stated| frame.call_own.saturating_sub(stated));
         let piece = Piece {
@@ -183,6 +195,8 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
             call_own: stated_own.unwrap_or(frame.call_own),
             folded,
             nested: ended.pieces - before.pieces,
+            children,
+            delays,
             is_outermost: self.open[frame.site.cell as usize] == 0,
             exit,
             values: &self.values,
@@ -194,6 +208,7 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
     fn push(&mut self, mut frame: Frame<O::State>, is_resumed: bool) {
         self.tell_start(&mut frame, is_resumed);
         self.open[frame.site.cell as usize] += 1;
+        self.current.ended.children = 0;
         self.current.frames.push(frame);
     }
 
@@ -201,7 +216,8 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
     fn pop(&mut self, exit: Exit) {
         let Some(mut frame) = self.current.frames.pop() else { return };
         self.open[frame.site.cell as usize] -= 1;
-        self.tell_end(&mut frame, exit);
+        let delays = (self.current.delays.depth() > self.current.frames.len()).then(|| self.current.delays.pop());
+        self.tell_end(&mut frame, exit, self.current.ended.children, delays.as_ref());
         if exit == Exit::Continued {
             self.current.suspended.push(frame);
         }
@@ -231,7 +247,7 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
         if token.what == What::Leaf && frames.len() < MAX_DEPTH {
             self.tell_start(&mut frame, false);
             self.advance(token.end());
-            self.tell_end(&mut frame, Exit::Stopped);
+            self.tell_end(&mut frame, Exit::Stopped, 0, None);
         } else if token.what == What::Enter && frames.len() != frames.capacity() && frames.len() < MAX_DEPTH {
             self.push(frame, false);
         } else {
@@ -254,6 +270,19 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
         Ok(())
     }
 
+    fn take_comment(&mut self, comment: Comment) {
+        self.observer.comment(self.lane, self.tick, comment, &self.tables);
+        match comment {
+            Comment::Usage(_) => self.load.take_in(comment),
+            Comment::Delay(delay) => {
+                let from = self.tick.saturating_sub(delay.span);
+                let delays = within(delay, from..self.tick, &self.stretch);
+                self.load.absorb(StreamLoad { usage: None, scattered: delays.scattered });
+                self.current.delays.add(self.current.frames.partition_point(|frame| frame.start <= from), delays);
+            }
+        }
+    }
+
     fn end_record(&mut self) {
         (self.is_annotated, self.mark, self.stated_own) = (false, None, None);
         self.values.clear();
@@ -262,6 +291,7 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
     /// Ends the open calls, at `end` if that is after the stream's last time.
     pub fn finish(&mut self, end: u64) {
         self.end_record();
+        let unwatched = Delay::whole(Cause::Unknown, end.saturating_sub(self.tick));
         self.tick = self.tick.max(end);
         for lane in 0..self.lanes.len() {
             self.turn_to(lane);
@@ -269,6 +299,9 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
             while !self.current.suspended.is_empty() {
                 self.resume();
                 self.pop(Exit::Unfinished);
+            }
+            if unwatched.span > 0 && !self.current.frames.is_empty() && self.tables.stream.timing == Timing::Cpu {
+                self.take_comment(Comment::Delay(unwatched));
             }
             (0..self.current.frames.len()).for_each(|_| self.pop(Exit::Abandoned));
         }
@@ -385,6 +418,11 @@ impl<O: Observer> Events for Walker<'_, '_, O> {
             self.observer.unmatched(lane, phase, self.tick, &self.tables);
         }
         self.end_record();
+    }
+
+    fn comment(&mut self, comment: Comment) {
+        self.current_lane();
+        self.take_comment(comment);
     }
 
     fn other(&mut self) {

@@ -55,6 +55,27 @@ impl From<&Summary> for Run {
     }
 }
 
+impl Run {
+    /// With CPU times: the processes' for the whole, and the phases' where they are known. `None` if the first is not.
+    pub fn of_cpu_times(summary: &Summary) -> Option<Self> {
+        let processes = summary.processes.iter().filter_map(|process| process.cpu_ns);
+        let phases = summary.phases.iter().filter_map(|it| Some((it.name.clone(), (it.calls, it.parts.cpu_ns?))));
+        Some(Self { wall_ns: processes.reduce(u64::saturating_add)?, phases: phases.collect(), ..Self::from(summary) })
+    }
+}
+
+/// Which time is compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Metric {
+    /// The time that passed.
+    #[default]
+    Wall,
+    /// The time that threads ran.
+    Cpu,
+}
+
 /// What the runs show about a phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -121,6 +142,10 @@ pub struct Comparison {
     pub confidence: f64,
     /// A ratio within this fraction of 1 counts as the same.
     pub tolerance: f64,
+    /// What the runs' times are. Whoever made the runs sets this and the next.
+    pub metric: Metric,
+    /// The phases' times leave out what recording cost.
+    pub net: bool,
     /// The phases, the largest first.
     pub phases: Vec<Change>,
     /// The same from each trace's first time to its last.
@@ -151,6 +176,8 @@ impl Comparison {
             after_runs: after.len(),
             confidence: CONFIDENCE,
             tolerance,
+            metric: Metric::Wall,
+            net: false,
             phases,
             wall: change(&Name::new("whole trace"), &|run| Some((1, run.wall_ns))),
         }

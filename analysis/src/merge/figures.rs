@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::delay::{CallDelays, StreamLoad};
 use ppamltracer_format::fold::{
     CounterFigures, Figures, Group, Grouping, Node, PhaseFigures, Slice, Spread, Times, bucket_of, middle_of,
 };
@@ -18,6 +19,10 @@ impl Scale {
 
     fn times(self, times: Times) -> Times {
         Times { total: self.ticks(times.total), own: self.ticks(times.own), ..times }
+    }
+
+    fn delays(self, CallDelays { total, own }: &CallDelays) -> CallDelays {
+        CallDelays { total: total.map(|it| self.ticks(it)), own: own.map(|it| self.ticks(it)) }
     }
 
     /// A duration is rounded to its bucket a second time, by under 0.4% each.
@@ -52,7 +57,6 @@ pub fn translate(old: &Figures, factor: u64, offset: u64, mut id: impl FnMut(Kin
             let figures = PhaseFigures {
                 calls: scale.group(&figures.calls),
                 first: figures.first.map(|(start, duration)| (tick(start), scale.ticks(duration))),
-                events_inside: figures.events_inside,
                 series: mapped(&figures.series, |(&slice, &calls)| (slice, scale.calls(calls))),
                 keys: mapped(&figures.keys, |(&key, it)| (id(Kind::Key, key), Grouping(it.0.as_ref().map(grouping)))),
             };
@@ -64,6 +68,11 @@ pub fn translate(old: &Figures, factor: u64, offset: u64, mut id: impl FnMut(Kin
         nodes: mapped(&old.nodes, |(&number, node)| {
             (number, Node { parent: node.parent, phase: id(Kind::Phase, node.phase), times: scale.times(node.times) })
         }),
+        cell_delays: mapped(&old.cell_delays, |(&(lane, phase), it)| {
+            ((id(Kind::Lane, lane), id(Kind::Phase, phase)), scale.delays(it))
+        }),
+        node_delays: mapped(&old.node_delays, |(&number, it)| (number, scale.delays(it))),
+        load: StreamLoad { scattered: scale.ticks(old.load.scattered), ..old.load },
         is_pruned: old.is_pruned,
         counters: mapped(&old.counters, |(&counter, figures)| {
             let series = mapped(&figures.series, |(&lane, series)| (id(Kind::Lane, lane), series.clone()));

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::{DefinitionsFile, Journal, OnFile, Paths, check_replaceable, random_id};
 use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::delay::{Comment, Delay};
 use ppamltracer_format::encode::{self, Data, Mark, Position, Tag};
 use ppamltracer_format::fold::{Checkpoint, Figures, OWN_TIME_KEY_ID, Prefix};
 use ppamltracer_format::ids::{Exhausted, Ids};
-use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, FORMAT, StreamEntry, TraceEntry, WriterEntry};
+use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, FORMAT, StreamEntry, Timing, TraceEntry, WriterEntry};
 use ppamltracer_format::master;
 
 use crate::calls::{Entry, Exit, Observer, Piece, Values, walk};
@@ -183,7 +184,9 @@ impl<'a> Output<'a> {
         let copy = WriterEntry { run: None, launch: None, side_dir: None, ..entry.clone() };
         let lost = (entry.lost > 0).then(|| WriterEntry::lost_note(self.writers, entry.lost));
         let notes = [copy.note(self.writers), ending.note(self.writers)];
-        notes.into_iter().chain(lost).for_each(|note| note.write(&mut self.definitions));
+        let cost = entry.cost.map(|cost| cost.note(self.writers));
+        let usage = entry.usage.map(|usage| WriterEntry::usage_note(self.writers, usage));
+        notes.into_iter().chain(lost).chain(cost).chain(usage).for_each(|note| note.write(&mut self.definitions));
         self.writers
     }
 
@@ -231,8 +234,11 @@ impl<'a> Output<'a> {
         self.lanes.push(Vec::new());
         let id = self.lanes.len() as u32;
         let path = self.paths.events(id);
-        let is_volatile = stream.writer.is_some_and(|writer| trace.writers[&writer].volatile);
-        StreamEntry::note(id, writer, is_volatile).write(&mut self.definitions);
+        let volatile = stream.writer.is_some_and(|writer| trace.writers[&writer].volatile);
+        let timing = if stream.lost_figures(&trace.paths).is_some() { Timing::Wall } else { stream.timing };
+        StreamEntry { writer, volatile, timing, ..StreamEntry::default() }
+            .introduction(id)
+            .write(&mut self.definitions);
         let lead_ns = trace.zero_epoch_ns().map_or(0, |zero| zero.abs_diff(self.header.zero_epoch_ns));
         let mut copier = Copier {
             trace,
@@ -385,6 +391,18 @@ impl Observer for Copier<'_, '_> {
     fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'_>) {
         self.begin_record(tick, lane, &[], tables);
         encode::sample(self.tag(Kind::Counter, counter, tables), value, &mut self.text);
+    }
+
+    fn comment(&mut self, lane: usize, tick: u64, comment: Comment, tables: &Tables<'_>) {
+        self.begin_record(tick, lane, &[], tables);
+        match comment {
+            Comment::Usage(usage) => usage.put(&mut self.text),
+            Comment::Delay(Delay { cause, span, ticks, queued }) => {
+                let scaled = |ticks: u64| ticks.saturating_mul(self.factor());
+                Delay { cause, span: scaled(span), ticks: scaled(ticks), queued: queued.map(scaled) }
+                    .put(&mut self.text);
+            }
+        }
     }
 
     fn unmatched(&mut self, lane: usize, phase: Option<usize>, tick: u64, tables: &Tables<'_>) {

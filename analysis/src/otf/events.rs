@@ -3,6 +3,7 @@
 use std::io;
 
 use ppamltracer_format::decode::{self, Content, Line};
+use ppamltracer_format::delay::Comment;
 use ppamltracer_format::tokens::{Token, What};
 
 use super::chunk::Chunk;
@@ -26,6 +27,7 @@ pub trait Events {
     fn leave(&mut self, phase: u32) -> io::Result<()>;
     fn sample(&mut self, counter: u32, bits: u64);
     fn no_op(&mut self);
+    fn comment(&mut self, comment: Comment);
     /// A record that says nothing about time spent, such as a message.
     fn other(&mut self);
 }
@@ -70,6 +72,7 @@ impl Parser {
     fn parse_line(&mut self, chunk: &Chunk, at: usize, events: &mut impl Events) -> io::Result<()> {
         match decode::line(chunk.line_at(at)) {
             Some(Line::Blank) => {}
+            Some(Line::Comment(comment)) => events.comment(comment),
             Some(Line::Time(tick)) => events.time(tick),
             Some(Line::Lane(id)) => events.lane(id),
             Some(Line::Value(key, content)) => self.datum(content).into_iter().for_each(|it| events.value(key, it)),

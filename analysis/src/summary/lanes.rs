@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use ppamltracer_format::fold::Times;
 use serde::Serialize;
 
+use super::parts::{Account, TimeParts};
 use super::tally::Tally;
 use crate::name::Name;
 use crate::trace::Trace;
@@ -19,6 +19,9 @@ pub struct LaneRow {
     pub calls: u64,
     /// Time during which any call was open.
     pub busy_ns: u64,
+    /// What that consists of. A lane's total and its self time are both its busy time.
+    #[serde(flatten)]
+    pub parts: TimeParts,
     /// Its phases, the largest total first.
     pub phases: Vec<LanePhase>,
 }
@@ -33,6 +36,8 @@ pub struct LanePhase {
     pub unfinished: u64,
     pub total_ns: u64,
     pub self_ns: u64,
+    #[serde(flatten)]
+    pub parts: TimeParts,
 }
 
 /// How one phase's self time differs between the lanes that have it. Self time is used because a
@@ -69,19 +74,22 @@ pub struct Slowest {
 }
 
 pub fn rows(tally: &Tally, trace: &Trace) -> Vec<LaneRow> {
-    let phase = |(name, times): (&Name, &Times)| LanePhase {
-        name: name.clone(),
-        calls: times.calls,
-        unfinished: times.unfinished,
-        total_ns: trace.to_ns(times.total),
-        self_ns: trace.to_ns(times.own),
+    let phase = |(name, account): (&Name, &Account)| {
+        let (times, (total_ns, self_ns, parts)) = (account.times, account.figures(trace));
+        LanePhase { name: name.clone(), calls: times.calls, unfinished: times.unfinished, total_ns, self_ns, parts }
     };
     let mut rows = Vec::new();
     for (name, times) in &tally.lanes {
         let mut phases: Vec<LanePhase> = times.iter().map(phase).collect();
         phases.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
-        let busy_ns = trace.to_ns(times.values().fold(0, |sum: u64, times| sum.saturating_add(times.own)));
-        rows.push(LaneRow { name: name.clone(), calls: phases.iter().map(|phase| phase.calls).sum(), busy_ns, phases });
+        let (busy_ns, _, parts) = Account::of_lane(times.values()).figures(trace);
+        rows.push(LaneRow {
+            name: name.clone(),
+            calls: phases.iter().map(|phase| phase.calls).sum(),
+            busy_ns,
+            parts,
+            phases,
+        });
     }
     rows.sort_by(|a, b| b.busy_ns.cmp(&a.busy_ns).then_with(|| a.name.cmp(&b.name)));
     rows

@@ -5,12 +5,15 @@ mod bins;
 mod distribution;
 mod groups;
 mod lanes;
+mod parts;
 mod rows;
 mod stream_tally;
 mod stretch;
 mod tally;
+mod time_warnings;
 mod tree;
 mod warnings;
+mod words;
 
 use ppamltracer_format::fold::Figures;
 use serde::Serialize;
@@ -19,7 +22,8 @@ pub use bins::Number;
 pub use distribution::Distribution;
 pub use groups::{Group, GroupedPhase, Groups};
 pub use lanes::{Imbalance, LanePhase, LaneRow, Slowest};
-pub use rows::{CounterRow, PhaseRow};
+pub use parts::TimeParts;
+pub use rows::{CounterRow, PhaseRow, ProcessRow};
 pub use tree::TreeNode;
 pub use warnings::{Warning, WarningKind};
 
@@ -65,6 +69,8 @@ pub struct Summary {
     pub phases: Vec<PhaseRow>,
     /// Counters that have samples, by name.
     pub counters: Vec<CounterRow>,
+    /// The processes that have written, in the order that they joined.
+    pub processes: Vec<ProcessRow>,
     /// The outermost calls, with [`Detail::tree`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<Vec<TreeNode>>,
@@ -85,6 +91,12 @@ pub struct Summary {
     pub selection: Option<Selection>,
     /// What looks wrong, and what to do about it.
     pub warnings: Vec<Warning>,
+    /// Its total, self and CPU times are net, after [`Trace::use_net_times`].
+    #[serde(skip)]
+    pub is_net: bool,
+    /// What that has taken from the phases' self times.
+    #[serde(skip)]
+    removed_ns: u64,
     /// The whole trace's first tick, and the first and last that the figures cover.
     #[serde(skip)]
     pub(crate) origin: u64,
@@ -132,6 +144,11 @@ impl Summary {
             kept_calls: phases.iter().map(|phase| phase.kept_calls).sum(),
             lane_count: lanes.len(),
             counters: tally.counter_rows(),
+            processes: tally.process_rows(trace),
+            is_net: trace.is_net,
+            removed_ns: phases.iter().fold(0, |sum, phase| {
+                sum.saturating_add(trace.to_ns(tally.phases[&phase.name].account.times.own) - phase.self_ns)
+            }),
             tree: tree_levels.map(|_| tally.tree.roots(trace)),
             imbalance: has_lanes.then(|| lanes::imbalance(&lanes)),
             slowest: has_lanes.then(|| lanes::slowest(&lanes)).flatten(),
@@ -160,6 +177,21 @@ impl Summary {
     /// What shares are measured against: the wall time, or the lanes' busy time where lanes run
     /// side by side and that is more.
     pub fn run_ns(&self) -> u64 {
-        self.phases.iter().fold(self.left_out_ns, |sum, phase| sum.saturating_add(phase.self_ns)).max(self.wall_ns)
+        self.phases
+            .iter()
+            .fold(self.left_out_ns, |sum, phase| sum.saturating_add(phase.self_ns))
+            .max(self.wall_ns.saturating_sub(self.removed_ns))
+    }
+
+    /// Whether some phase's CPU time differs from its total by over 5%.
+    pub fn has_waiting(&self) -> bool {
+        self.phases
+            .iter()
+            .any(|phase| phase.parts.cpu_ns.is_some_and(|ns| phase.total_ns.abs_diff(ns) > phase.total_ns / 20))
+    }
+
+    /// Whether recording is over 5% of some phase's self time.
+    pub fn has_overhead(&self) -> bool {
+        self.phases.iter().any(|phase| time_warnings::is_much_overhead(phase.self_ns, phase.parts.net_self_ns))
     }
 }

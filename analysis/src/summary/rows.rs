@@ -1,8 +1,9 @@
-//! The rows of the two main tables.
+//! The rows of the main tables.
 
 use serde::Serialize;
 
 use super::distribution::Distribution;
+use super::parts::TimeParts;
 use crate::name::Name;
 
 /// One phase over all lanes.
@@ -21,6 +22,9 @@ pub struct PhaseRow {
     pub total_ns: u64,
     /// The same, less the time in nested calls.
     pub self_ns: u64,
+    /// What those two consist of.
+    #[serde(flatten)]
+    pub parts: TimeParts,
     /// The duration of the call that started first.
     pub first_ns: u64,
     /// The durations of its calls.
@@ -30,6 +34,22 @@ pub struct PhaseRow {
     pub file: Option<Name>,
     /// The line at which it was created.
     pub line: Option<u32>,
+}
+
+/// A process that has written to the trace, whatever the selection.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ProcessRow {
+    /// What its first lane is called.
+    pub name: Name,
+    /// Its process id.
+    pub pid: u32,
+    /// Its host's name.
+    pub host: Name,
+    /// What all its threads have used since it opened the tracer, in phases or not.
+    pub cpu_ns: Option<u64>,
+    /// Its most resident memory.
+    pub peak_memory_bytes: Option<u64>,
 }
 
 /// One counter over all lanes. The mean, minimum and maximum leave out NaN.

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 
 use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::delay::CallDelays;
 use ppamltracer_format::fold::{Figures, Times};
 
 use super::distribution::Durations;
+use super::parts::{Account, add_piece};
 use super::tree::StreamTree;
 use crate::calls::{Entry, Exit, Observer, Piece};
 use crate::name::Name;
@@ -13,14 +15,11 @@ use crate::table::{Tables, slot};
 
 #[derive(Default)]
 pub struct PhaseTally {
-    pub times: Times,
+    pub account: Account,
     pub durations: Durations,
     /// How many of its calls the trace has one by one.
     pub kept: u64,
     pub first: First,
-    /// Starts and stops within its total. A call's own pair counts as one, since half of each is inside.
-    pub events_inside: u64,
-    pub overhead_ns: u64,
     pub location: Option<(Name, u32)>,
 }
 
@@ -82,6 +81,8 @@ pub struct StreamTally {
     pub stream: u32,
     pub phases: Vec<PhaseTally>,
     pub cells: Vec<Times>,
+    /// Of the cells that have any.
+    pub delays: HashMap<usize, CallDelays>,
     pub counters: Vec<CounterTally>,
     pub unmatched: HashMap<Option<usize>, u64>,
 }
@@ -102,6 +103,11 @@ impl StreamTally {
         *self = Self { phases: phases.collect(), ..Self::new(self.stream) };
     }
 
+    #[cold]
+    fn add_delays(&mut self, cell: usize, delays: &CallDelays, is_outermost: bool) {
+        self.delays.entry(cell).or_default().absorb(delays, is_outermost);
+    }
+
     /// Returns the self time of the phases that the selection leaves out.
     pub fn add_figures(&mut self, figures: &Figures, tables: &mut Tables<'_>) -> u64 {
         let mut left_out = 0u64;
@@ -110,13 +116,14 @@ impl StreamTally {
                 left_out = left_out.saturating_add(times.own);
                 continue;
             };
-            let lane = tables.index(Kind::Lane, lane);
-            slot(&mut self.cells, tables.cell(lane, phase)).absorb(times);
+            let (delays, lane) = (figures.cell_delays.get(&(lane, id)), tables.index(Kind::Lane, lane));
+            let cell = tables.cell(lane, phase);
+            slot(&mut self.cells, cell).absorb(times);
+            delays.inspect(|delays| self.add_delays(cell, delays, true));
         }
         for (&id, calls) in &figures.phases {
             if let Some(phase) = tables.chosen(id).map(|phase| slot(&mut self.phases, phase)) {
                 phase.durations.folded.absorb(&calls.calls.durations);
-                phase.events_inside = phase.events_inside.saturating_add(calls.events_inside);
                 calls.first.into_iter().for_each(|(start, duration)| phase.first.offer(First { start, duration }));
             }
         }
@@ -140,13 +147,10 @@ impl Observer for StreamTally {
 
     #[inline(always)]
     fn leave(&mut self, piece: &Piece<'_>, (): &mut (), _: &Tables<'_>) {
+        piece.delays.inspect(|delays| self.add_delays(piece.cell, delays, piece.is_outermost));
         let times = slot(&mut self.cells, piece.cell);
         let phase = slot(&mut self.phases, piece.phase);
-        times.own += piece.own;
-        if piece.is_outermost {
-            times.total += piece.end - piece.start;
-            phase.events_inside += 2 * piece.nested + 1;
-        }
+        add_piece(times, piece, piece.is_outermost);
         if piece.exit != Exit::Continued {
             let duration = piece.end - piece.call_start;
             times.calls += 1;

@@ -130,7 +130,14 @@ fn add_calls(phase: &mut PhaseFigures, Slice { count, sum, min, max, own, recurs
     let (sum, min) = (sum as u64, min as u64);
     let range = (min, (max as u64).min(sum).max(min));
     phase.calls.durations.add([(bucket_of(sum / count) as u64, count)], sum, Some(range));
-    Times { calls: count, unfinished: 0, total: sum.saturating_sub(recursive), own }
+    Times {
+        calls: count,
+        unfinished: 0,
+        total: sum.saturating_sub(recursive),
+        own,
+        outermost: count,
+        ..Times::default()
+    }
 }
 
 /// Divides each phase's times among its lanes, or its paths, as its calls are over the whole run.
@@ -155,6 +162,8 @@ fn share_out<K>(
         }
         let total = take(&mut amounts.total, &mut weights.total, whole.total);
         let own = take(&mut amounts.own, &mut weights.own, whole.own);
-        Some((place, Times { calls, unfinished: 0, total, own }))
+        let in_step = |count: u64| (count as f64 * calls as f64 / whole.calls.max(1) as f64) as u64;
+        let [outermost, nested, children] = [whole.outermost, whole.nested, whole.children].map(in_step);
+        Some((place, Times { calls, unfinished: 0, total, own, outermost, nested, children }))
     })
 }

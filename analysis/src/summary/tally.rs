@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::fold::{Figures, Times, hull};
+use ppamltracer_format::delay::{StreamLoad, Usage};
+use ppamltracer_format::fold::{Figures, hull};
 
-use super::rows::{CounterRow, PhaseRow};
+use super::parts::{Account, Rates};
+use super::rows::{CounterRow, PhaseRow, ProcessRow};
 use super::stream_tally::{CounterTally, PhaseTally, StreamTally, WithTree};
 use super::stretch::{Estimate, folded_in_stretch};
 use super::tree::{StreamTree, Tree};
@@ -13,7 +15,7 @@ use crate::calls::walk_in_parallel;
 use crate::error::Result;
 use crate::name::Name;
 use crate::table::Tables;
-use crate::trace::{Stream, Trace};
+use crate::trace::{Stream, Trace, Writer};
 
 /// One stream's part of a tally.
 struct Part<'a> {
@@ -24,6 +26,7 @@ struct Part<'a> {
     left_out: u64,
     damage: Vec<String>,
     estimate: Option<Estimate>,
+    load: StreamLoad,
 }
 
 impl<'a> Part<'a> {
@@ -36,10 +39,12 @@ impl<'a> Part<'a> {
         }?;
         calls.count_kept();
         let (damage, span, left_out) = (walked.damage().collect(), walked.span, walked.left_out);
-        let mut part = Self { calls, tree, tables: walked.tables, span, left_out, damage, estimate: None };
+        let mut part =
+            Self { calls, tree, tables: walked.tables, span, left_out, damage, estimate: None, load: walked.load };
+        part.load.usage = part.load.usage.max(stream.figures.as_ref().and_then(|figures| figures.load.usage));
         if let Some(figures) = whole_figures {
             part.calls.clear();
-            part.left_out = 0;
+            (part.left_out, part.load) = (0, StreamLoad::default());
             part.add_figures(figures);
         } else if let Some((figures, estimate)) = folded_in_stretch(trace, stream)? {
             part.add_figures(&figures);
@@ -52,6 +57,7 @@ impl<'a> Part<'a> {
         self.left_out = self.left_out.saturating_add(self.calls.add_figures(figures, &mut self.tables));
         self.tree.iter_mut().for_each(|tree| tree.add_figures(figures, &mut self.tables));
         self.span = hull(self.span, figures.span);
+        self.load.absorb(figures.load);
     }
 }
 
@@ -59,7 +65,7 @@ impl<'a> Part<'a> {
 #[derive(Default)]
 pub struct Tally {
     pub phases: HashMap<Name, PhaseTally>,
-    pub lanes: HashMap<Name, HashMap<Name, Times>>,
+    pub lanes: HashMap<Name, HashMap<Name, Account>>,
     counters: BTreeMap<Name, CounterTally>,
     pub unmatched: BTreeMap<Option<Name>, u64>,
     pub tree: Tree,
@@ -71,6 +77,10 @@ pub struct Tally {
     pub damage: BTreeSet<String>,
     /// If the selection cuts through calls that are folded.
     pub estimate: Option<Estimate>,
+    /// The latest in each writer's streams.
+    usage: HashMap<u32, Usage>,
+    /// The ticks of waits that could not be placed between two events.
+    pub scattered: u64,
 }
 
 impl Tally {
@@ -86,7 +96,8 @@ impl Tally {
         let mut tally = Self::default();
         for (stream, figures) in streams {
             let (calls, tables) = (StreamTally::new(stream.id), Tables::new(trace, stream));
-            let mut part = Part { calls, tree: None, tables, span: None, left_out: 0, damage: vec![], estimate: None };
+            let (tree, span, left_out, damage, estimate, load) = Default::default();
+            let mut part = Part { calls, tree, tables, span, left_out, damage, estimate, load };
             part.add_figures(figures);
             tally.absorb(trace, stream, part);
         }
@@ -95,22 +106,23 @@ impl Tally {
 
     fn absorb(&mut self, trace: &Trace, stream: &Stream, whole: Part<'_>) {
         let (part, tables) = (whole.calls, &whole.tables);
-        whole.tree.iter().for_each(|tree| self.tree.absorb(tree, tables));
+        let has_delays = whole.estimate.is_none() && stream.lost_figures(&trace.paths).is_none();
+        let rates = Rates::new(trace, stream, has_delays, &part.cells);
+        whole.tree.iter().for_each(|tree| self.tree.absorb(tree, &rates, tables));
         let phase_name = |phase| tables.name(Kind::Phase, phase).clone();
-        let call_ns = stream.writer.map_or(0, |writer| trace.writers[&writer].entry.call_ns);
         for (index, phase) in part.phases.iter().enumerate().filter(|(_, phase)| phase.durations.count() > 0) {
             let sum = self.phases.entry(phase_name(index)).or_default();
             sum.durations.absorb(&phase.durations);
             sum.kept += phase.kept;
             sum.first.offer(phase.first);
-            sum.overhead_ns = sum.overhead_ns.saturating_add(phase.events_inside.saturating_mul(call_ns) / 2);
             sum.location = sum.location.take().max(tables.location(index));
         }
         for (&(lane, phase), &cell) in &tables.cells {
             if let Some(&times) = part.cells.get(cell).filter(|times| times.calls > 0) {
                 let lane = self.lanes.entry(tables.name(Kind::Lane, lane).clone()).or_default();
-                lane.entry(phase_name(phase)).or_default().absorb(times);
-                self.phases.entry(phase_name(phase)).or_default().times.absorb(times);
+                let account = rates.account(times, part.delays.get(&cell));
+                lane.entry(phase_name(phase)).or_default().absorb(&account);
+                self.phases.entry(phase_name(phase)).or_default().account.absorb(&account);
                 self.interrupted.extend(stream.writer.filter(|_| times.unfinished > 0));
             }
         }
@@ -120,6 +132,10 @@ impl Tally {
         for (phase, count) in part.unmatched {
             *self.unmatched.entry(phase.map(phase_name)).or_default() += count;
         }
+        if let Some((writer, usage)) = stream.writer.zip(whole.load.usage) {
+            self.usage.entry(writer).and_modify(|known| *known = usage.max(*known)).or_insert(usage);
+        }
+        self.scattered = self.scattered.saturating_add(whole.load.scattered);
         self.span = hull(self.span, whole.span);
         self.estimate = self.estimate.into_iter().chain(whole.estimate).reduce(Estimate::with);
         self.left_out = self.left_out.saturating_add(whole.left_out);
@@ -131,21 +147,41 @@ impl Tally {
     }
 
     pub fn phase_rows(&self, trace: &Trace) -> Vec<PhaseRow> {
-        let row = |(name, phase): (&Name, &PhaseTally)| PhaseRow {
-            name: name.clone(),
-            calls: phase.times.calls,
-            kept_calls: phase.kept,
-            unfinished: phase.times.unfinished,
-            total_ns: trace.to_ns(phase.times.total),
-            self_ns: trace.to_ns(phase.times.own),
-            first_ns: trace.to_ns(phase.first.duration),
-            durations: phase.durations.distribution(trace),
-            file: phase.location.as_ref().map(|(file, _)| file.clone()),
-            line: phase.location.as_ref().map(|&(_, line)| line),
+        let row = |(name, phase): (&Name, &PhaseTally)| {
+            let (total_ns, self_ns, parts) = phase.account.figures(trace);
+            PhaseRow {
+                name: name.clone(),
+                calls: phase.account.times.calls,
+                kept_calls: phase.kept,
+                unfinished: phase.account.times.unfinished,
+                total_ns,
+                self_ns,
+                parts,
+                first_ns: trace.to_ns(phase.first.duration),
+                durations: phase.durations.distribution(trace),
+                file: phase.location.as_ref().map(|(file, _)| file.clone()),
+                line: phase.location.as_ref().map(|&(_, line)| line),
+            }
         };
         let mut rows: Vec<PhaseRow> = self.phases.iter().map(row).collect();
         rows.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
         rows
+    }
+
+    pub fn process_rows(&self, trace: &Trace) -> Vec<ProcessRow> {
+        // A merge makes up a writer for another program's trace.
+        let writers = trace.writers.iter().filter(|(_, writer)| writer.entry.pid != 0);
+        let rows = writers.map(|(id, Writer { entry, .. })| {
+            let usage = entry.usage.or(self.usage.get(id).copied());
+            ProcessRow {
+                name: Name::new(if entry.label.is_empty() { "main" } else { &entry.label }),
+                pid: entry.pid,
+                host: Name::new(&entry.host),
+                cpu_ns: usage.map(|usage| usage.cpu_ns),
+                peak_memory_bytes: usage.and_then(|usage| usage.peak_bytes),
+            }
+        });
+        rows.collect()
     }
 
     pub fn counter_rows(&self) -> Vec<CounterRow> {

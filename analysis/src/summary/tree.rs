@@ -4,9 +4,11 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::fold::Figures;
+use ppamltracer_format::delay::CallDelays;
+use ppamltracer_format::fold::{Figures, Times};
 use serde::Serialize;
 
+use super::parts::{Account, Rates, TimeParts, add_piece};
 use crate::calls::{Entry, Piece};
 use crate::name::Name;
 use crate::table::{Tables, slot};
@@ -28,45 +30,39 @@ pub struct TreeNode {
     pub total_ns: u64,
     /// The same, less the children's.
     pub self_ns: u64,
+    /// What those times consist of.
+    #[serde(flatten)]
+    pub parts: TimeParts,
     /// What they called, the largest total first.
     pub children: Vec<TreeNode>,
 }
 
 #[derive(Default)]
-struct Node<P> {
+struct Node<P, S> {
     phase: P,
     parent: usize,
     level: usize,
-    calls: u64,
-    total: u64,
-    own: u64,
-}
-
-impl<P> Node<P> {
-    #[inline(always)]
-    fn add(&mut self, total: u64, own: u64) {
-        (self.total, self.own) = (self.total.saturating_add(total), self.own.saturating_add(own));
-    }
+    sum: S,
 }
 
 /// Node 0 is the root, and a parent comes before its children.
-pub struct Nodes<P> {
-    nodes: Vec<Node<P>>,
+pub struct Nodes<P, S> {
+    nodes: Vec<Node<P, S>>,
     children: HashMap<(usize, P), usize>,
     pub is_pruned: bool,
 }
 
-impl<P: Default> Default for Nodes<P> {
+impl<P: Default, S: Default> Default for Nodes<P, S> {
     fn default() -> Self {
         Self { nodes: vec![Node::default()], children: HashMap::default(), is_pruned: false }
     }
 }
 
-impl<P: Clone + Eq + Hash> Nodes<P> {
+impl<P: Clone + Eq + Hash, S: Default> Nodes<P, S> {
     fn child(&mut self, parent: usize, phase: P) -> usize {
         *self.children.entry((parent, phase.clone())).or_insert_with(|| {
             let level = self.nodes[parent].level + 1;
-            self.nodes.push(Node { phase, parent, level, calls: 0, total: 0, own: 0 });
+            self.nodes.push(Node { phase, parent, level, sum: S::default() });
             self.nodes.len() - 1
         })
     }
@@ -74,7 +70,9 @@ impl<P: Clone + Eq + Hash> Nodes<P> {
 
 pub struct StreamTree {
     max_levels: usize,
-    tree: Nodes<usize>,
+    tree: Nodes<usize, Times>,
+    /// Of the nodes that have any.
+    delays: HashMap<usize, CallDelays>,
     /// The node of each open piece, by lane, and whether the piece has the node to itself.
     paths: Vec<Vec<(usize, bool)>>,
     /// The parent and the node of each phase's last call. Most phases keep their caller.
@@ -83,7 +81,13 @@ pub struct StreamTree {
 
 impl StreamTree {
     pub fn new(max_levels: usize) -> Self {
-        Self { max_levels, tree: Nodes::default(), paths: Vec::new(), last_nodes: Vec::new() }
+        Self {
+            max_levels,
+            tree: Nodes::default(),
+            delays: HashMap::default(),
+            paths: Vec::new(),
+            last_nodes: Vec::new(),
+        }
     }
 
     #[inline(always)]
@@ -91,7 +95,7 @@ impl StreamTree {
         let path = slot(&mut self.paths, entry.lane);
         match self.last_nodes.get(entry.phase) {
             Some(&Some((parent, node))) if parent == path.last().map_or(0, |&(node, _)| node) => {
-                self.tree.nodes[node].calls += u64::from(!is_resumed);
+                self.tree.nodes[node].sum.calls += u64::from(!is_resumed);
                 path.push((node, true));
             }
             _ => self.enter_elsewhere(*entry, is_resumed),
@@ -118,7 +122,7 @@ impl StreamTree {
             return parent;
         }
         let node = if is_recursive { parent } else { tree.child(parent, phase) };
-        tree.nodes[node].calls = tree.nodes[node].calls.saturating_add(calls);
+        tree.nodes[node].sum.absorb(Times { calls, ..Times::default() });
         node
     }
 
@@ -129,31 +133,38 @@ impl StreamTree {
             let parent = ours.get(&theirs.parent).copied().unwrap_or(0);
             let index = tables.chosen(theirs.phase).map(|phase| self.count(parent, phase, theirs.times.calls));
             if let Some(index) = index {
-                self.tree.nodes[index].add(if index == parent { 0 } else { theirs.times.total }, theirs.times.own);
+                let Times { own, children, .. } = theirs.times;
+                let times = if index == parent { Times::default() } else { theirs.times };
+                self.tree.nodes[index].sum.absorb(Times { calls: 0, own, children, ..times });
+                figures.node_delays.get(&id).inspect(|delays| self.add_delays(index, delays, index != parent));
             }
             ours.insert(id, index.unwrap_or(parent));
         }
     }
 
+    #[cold]
+    fn add_delays(&mut self, node: usize, delays: &CallDelays, is_its_own: bool) {
+        self.delays.entry(node).or_default().absorb(delays, is_its_own);
+    }
+
     #[inline(always)]
     pub fn leave(&mut self, piece: &Piece<'_>) {
         if let Some((node, is_its_own)) = self.paths[piece.lane].pop() {
-            self.tree.nodes[node].add(if is_its_own { piece.end - piece.start } else { 0 }, piece.own);
+            add_piece(&mut self.tree.nodes[node].sum, piece, is_its_own);
+            piece.delays.inspect(|delays| self.add_delays(node, delays, is_its_own));
         }
     }
 }
 
-pub type Tree = Nodes<Name>;
+pub type Tree = Nodes<Name, Account>;
 
 impl Tree {
-    pub fn absorb(&mut self, part: &StreamTree, tables: &Tables<'_>) {
+    pub fn absorb(&mut self, part: &StreamTree, rates: &Rates, tables: &Tables<'_>) {
         self.is_pruned |= part.tree.is_pruned;
         let mut merged = vec![0];
-        for node in &part.tree.nodes[1..] {
+        for (number, node) in part.tree.nodes.iter().enumerate().skip(1) {
             let index = self.child(merged[node.parent], tables.name(Kind::Phase, node.phase).clone());
-            let sum = &mut self.nodes[index];
-            sum.calls = sum.calls.saturating_add(node.calls);
-            sum.add(node.total, node.own);
+            self.nodes[index].sum.absorb(&rates.account(node.sum, part.delays.get(&number)));
             merged.push(index);
         }
     }
@@ -166,13 +177,14 @@ impl Tree {
             nodes
         };
         for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
-            let done = TreeNode {
-                name: node.phase.clone(),
-                calls: node.calls,
-                total_ns: trace.to_ns(node.total),
-                self_ns: trace.to_ns(node.own),
-                children: take_sorted(&mut children, index),
-            };
+            let (total_ns, self_ns, parts) = node.sum.figures(trace);
+            let (name, calls) = (node.phase.clone(), node.sum.times.calls);
+            let mut done =
+                TreeNode { name, calls, total_ns, self_ns, parts, children: take_sorted(&mut children, index) };
+            // Children whose net times were held at zero must still fit under their parent in a flame graph.
+            let inner = done.children.iter().fold(0, |sum: u64, child| sum.saturating_add(child.parts.net_total_ns));
+            done.parts.net_total_ns = done.parts.net_total_ns.max(inner.min(trace.to_ns(node.sum.times.total)));
+            done.total_ns = done.total_ns.max(done.parts.net_total_ns);
             children[node.parent].push(done);
         }
         take_sorted(&mut children, 0)

@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::groups::Groups;
 use super::rows::PhaseRow;
 use super::tally::Tally;
+use super::time_warnings::{overhead, scattered_waits, short_of_cores};
 use super::tree::MAX_NODES;
+use super::words::{count, list};
 use crate::name::Name;
 use crate::trace::{Fate, Trace, Writer};
 
@@ -16,9 +18,6 @@ use crate::trace::{Fate, Trace, Writer};
 const FEW_TICKS: u64 = 3;
 /// Fewer short calls than this add up to too little to matter.
 const MANY_CALLS: u64 = 10;
-/// Overhead is reported from this share of a phase's total, if it also amounts to this much.
-const OVERHEAD_PERCENT: u128 = 10;
-const NOTICEABLE_NS: u64 = 10_000;
 /// From this size, a trace without a budget is told of them.
 const LARGE_BYTES: u64 = 1_000_000_000;
 const MAX_DAMAGE_WARNINGS: usize = 20;
@@ -44,7 +43,7 @@ pub enum WarningKind {
     UnmatchedStops,
     /// Calls are too short for the resolution.
     ShortCalls,
-    /// Tracing itself is much of a phase's time.
+    /// Tracing itself is much of a phase's self time.
     Overhead,
     /// The call tree is larger than is shown.
     TreePruned,
@@ -60,6 +59,10 @@ pub enum WarningKind {
     OverBudget,
     /// The trace is large, and has no size budget.
     Large,
+    /// Threads often waited for a core.
+    ShortOfCores,
+    /// Many waits were too short to tell which call they were in.
+    ScatteredWaits,
 }
 
 impl WarningKind {
@@ -120,27 +123,14 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
         (KeptCalls, rough_stretch(trace, tally, phases)),
         (OverBudget, over_budget(trace)),
         (Large, large(trace)),
-        (Overhead, overhead(tally, phases)),
+        (ShortOfCores, short_of_cores(trace, tally)),
+        (ScatteredWaits, scattered_waits(trace, tally)),
+        (Overhead, overhead(trace, tally)),
         (TreePruned, tally.tree.is_pruned.then(|| {
             format!("the tree stops at {tree_levels} levels or {MAX_NODES} nodes; calls beyond count as their caller's own time")
         })),
     ]);
     messages.into_iter().filter_map(|(kind, message)| Some(Warning { kind, message: message? })).collect()
-}
-
-fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// "a, b, c, d and 3 more". `None` for nothing.
-fn list(items: impl IntoIterator<Item = String>) -> Option<String> {
-    const SHOWN: usize = 4;
-    let mut items: Vec<String> = items.into_iter().collect();
-    let last = match items.len() {
-        len if len > SHOWN + 1 => format!("{} more", items.drain(SHOWN..).len()),
-        _ => items.pop()?,
-    };
-    Some(if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) })
 }
 
 fn processes(writers: &[(&u32, &Writer)]) -> Option<String> {
@@ -224,15 +214,6 @@ fn short_calls(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<Stri
     let message = format!("most calls of {names} last under {FEW_TICKS} ticks, too short to time one by one");
     let remedy = if trace.writers.is_empty() { "" } else { "; set PPAMLTRACER_RESOLUTION=ns" };
     (trace.ticks_per_second < 1_000_000_000).then(|| message + remedy)
-}
-
-fn overhead(tally: &Tally, phases: &[PhaseRow]) -> Option<String> {
-    let shares = list(phases.iter().filter_map(|phase| {
-        let cost = tally.phases[&phase.name].overhead_ns;
-        let percent = (u128::from(cost) * 100 / u128::from(phase.total_ns.max(1))).min(100);
-        (cost >= NOTICEABLE_NS && percent >= OVERHEAD_PERCENT).then(|| format!("{percent}% of {}", phase.name.quoted()))
-    }))?;
-    Some(format!("tracing overhead is about {shares}; put phases around larger pieces of work"))
 }
 
 fn bytes(size: u64) -> String {

@@ -127,7 +127,7 @@ typedef struct ppaml_options_t {
    */
   uint64_t main_task;
   /**
-   * What a language binding adds to each call. It only informs the overhead warning.
+   * What a language binding adds to each call. Net times leave it out, with the cost that is measured.
    */
   uint64_t binding_cost_ns;
   /**
@@ -334,6 +334,11 @@ PPAML_API int ppaml_tracer_done(struct ppaml_tracer_t *tracer);
  * Puts the calls that this thread starts from now on in a lane of this name. Fails with 1.
  */
 PPAML_API int ppaml_tracer_name_lane(const struct ppaml_tracer_t *tracer, const char *name);
+
+/**
+ * Puts them in a lane without a name of its own again. Fails with 1.
+ */
+PPAML_API int ppaml_tracer_unname_lane(const struct ppaml_tracer_t *tracer);
 
 /**
  * The library's version, such as "1.0.0".

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use ppamltracer_analysis::{Detail, Format, Name, Selection};
+use ppamltracer_analysis::{Detail, Format, Metric, Name, Selection};
 use ppamltracer_core::Size;
 
 use amounts::{interval, nanoseconds, percentage};
@@ -162,6 +162,14 @@ pub struct View {
 }
 
 impl View {
+    /// Fails if its options do not go together.
+    pub fn selection(&self) -> crate::error::Result<Selection> {
+        if self.part.net && self.detail().key.is_some() {
+            return Err(crate::error::usage("groups of calls have no net times; leave out --net or --by"));
+        }
+        self.part.selection()
+    }
+
     pub fn detail(&self) -> Detail {
         let mut detail = Detail::default();
         detail.tree = self.tree;
@@ -184,6 +192,9 @@ pub struct Part {
     /// Keep only this phase; may be repeated
     #[arg(long, value_name = "NAME")]
     phase: Vec<OsString>,
+    /// Leave out what recording cost from the tables and flame graphs
+    #[arg(long)]
+    pub net: bool,
 }
 
 impl Part {
@@ -214,6 +225,12 @@ pub struct Export {
 
 #[derive(Args)]
 pub struct Judging {
+    /// Compare the time that passed, or the time that the threads ran
+    #[arg(long, value_parser = metrics(), default_value = "wall")]
+    pub metric: Metric,
+    /// Leave out what recording cost from the phases' times
+    #[arg(long)]
+    pub net: bool,
     /// Exit with 3 if a phase is surely slower, and by more than this percentage
     #[arg(long, value_name = "PCT", value_parser = percentage)]
     pub fail_above: Option<f64>,
@@ -262,6 +279,10 @@ pub const FORMATS: [(&str, &str, Format); 5] = [
     ("csv", ".csv", Format::Csv),
     ("parquet", ".parquet", Format::Parquet),
 ];
+
+fn metrics() -> impl TypedValueParser<Value = Metric> {
+    PossibleValuesParser::new(["wall", "cpu"]).map(|given| if given == "cpu" { Metric::Cpu } else { Metric::Wall })
+}
 
 fn formats() -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(FORMATS.map(|(name, ..)| name)).try_map(|given| {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
-use ppamltracer_analysis::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Verdict};
+use ppamltracer_analysis::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Metric, Verdict};
 use serde_json::json;
 
 use super::format::{count, counted, duration, harmless, name};
@@ -53,7 +53,17 @@ fn cells(change: &Change, comparison: &Comparison) -> Vec<String> {
 }
 
 fn facts(comparison: &Comparison) -> String {
-    format!("{} before, {} after", counted(comparison.before_runs as u64, "run"), count(comparison.after_runs as u64))
+    let by = match (comparison.net, comparison.metric) {
+        (false, Metric::Cpu) => ", by CPU time",
+        (true, Metric::Cpu) => ", by net CPU time",
+        (true, _) => ", by net time",
+        (false, _) => "",
+    };
+    format!(
+        "{} before, {} after{by}",
+        counted(comparison.before_runs as u64, "run"),
+        count(comparison.after_runs as u64)
+    )
 }
 
 fn notes(comparison: &Comparison) -> Vec<String> {

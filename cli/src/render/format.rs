@@ -17,6 +17,12 @@ pub fn duration(ns: u64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+/// Such as `35.2 MB`.
+pub fn size(bytes: u64) -> String {
+    let (unit, name) = if bytes < 999_950_000 { (1e6, "MB") } else { (1e9, "GB") };
+    format!("{:.1} {name}", bytes as f64 / unit)
+}
+
 /// With commas between thousands.
 pub fn count(number: impl Into<u128>) -> String {
     let number = number.into();

@@ -38,7 +38,7 @@ pub fn report(trace: &Trace, max_blocks: usize) -> Result<(String, Summary)> {
     if least_ns > 0 {
         reductions.push(format!("The flame graph leaves out frames under {}.", duration(least_ns)));
     }
-    if summary.phases.len().max(summary.counters.len()) > MAX_TABLE_ROWS {
+    if summary.phases.len().max(summary.counters.len()).max(summary.processes.len()) > MAX_TABLE_ROWS {
         reductions.push(format!("A table has its first {} rows.", count(MAX_TABLE_ROWS as u64)));
     }
 
@@ -51,6 +51,8 @@ pub fn report(trace: &Trace, max_blocks: usize) -> Result<(String, Summary)> {
         "run_ns": summary.run_ns(),
         "phases": displayable(&Vec::from_iter(summary.phases.iter().take(MAX_TABLE_ROWS))),
         "counters": displayable(&Vec::from_iter(summary.counters.iter().take(MAX_TABLE_ROWS))),
+        "has_overhead": summary.has_overhead(),
+        "processes": displayable(&Vec::from_iter(summary.processes.iter().take(MAX_TABLE_ROWS))),
         "tree": frames(roots, least_ns, &indexes),
         "overview": displayable(&overview),
     });

@@ -3,16 +3,45 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use ppamltracer_analysis::{CounterRow, Distribution, Groups, Imbalance, LaneRow, Name, Slowest, Summary, TreeNode};
+use ppamltracer_analysis::{
+    CounterRow, Distribution, Groups, Imbalance, LaneRow, Name, ProcessRow, Slowest, Summary, TimeParts, TreeNode,
+};
 use unicode_width::UnicodeWidthStr;
 
-use super::format::{count, counted, duration, name, number, shorten};
+use super::format::{count, counted, duration, name, number, shorten, size};
 use super::table::{FAINT, Row, STRONG, Share, WIDTH, section};
 
 /// With more lanes than this, only the busiest are listed.
 const MAX_LANES: usize = 16;
 /// A lane is called the slowest from this ratio to the others.
 const UNEVEN: f64 = 1.05;
+
+/// The columns that follow the total and the self time, where they tell something.
+#[derive(Clone, Copy)]
+struct Extra {
+    net: bool,
+    cpu: bool,
+}
+
+impl Extra {
+    fn headings<'a>(self, first: &'a str, rest: &[&'a str]) -> Vec<&'a str> {
+        let extra = [self.net.then_some("net self"), self.cpu.then_some("cpu")].into_iter().flatten();
+        [first, "calls", "total", "self"].into_iter().chain(extra).chain(rest.iter().copied()).collect()
+    }
+
+    /// A lane has no self time.
+    fn cells(self, calls: u64, total_ns: u64, self_ns: Option<u64>, parts: &TimeParts) -> Vec<String> {
+        let mut cells = cells(calls, [total_ns]);
+        cells.push(self_ns.map(duration).unwrap_or_default());
+        cells.extend(self.net.then(|| self_ns.map(|_| duration(parts.net_self_ns)).unwrap_or_default()));
+        cells.extend(self.cpu.then(|| or_dash(parts.cpu_ns.map(duration))));
+        cells
+    }
+}
+
+fn or_dash(cell: Option<String>) -> String {
+    cell.unwrap_or_else(|| "-".to_owned())
+}
 
 /// The tables that `summary` has data for: the phases, unless it holds a more detailed view.
 pub fn summary(summary: &Summary, base: &Path) -> String {
@@ -25,11 +54,12 @@ pub fn summary(summary: &Summary, base: &Path) -> String {
             "\nNo calls were recorded.\n"
         };
     } else {
+        let extra = Extra { net: summary.has_overhead(), cpu: summary.has_waiting() };
         if let Some(roots) = &summary.tree {
-            tree(roots, summary.run_ns(), &mut out);
+            tree(roots, summary.run_ns(), extra, &mut out);
         }
         if let (Some(rows), Some(uneven)) = (&summary.lanes, &summary.imbalance) {
-            lanes(rows, summary.wall_ns, &mut out);
+            lanes(rows, summary.wall_ns, extra, &mut out);
             imbalance(uneven, &mut out);
             if let (Some(slowest), Some(least_even)) = (&summary.slowest, uneven.first()) {
                 verdict(slowest, least_even, &mut out);
@@ -39,10 +69,13 @@ pub fn summary(summary: &Summary, base: &Path) -> String {
             groups(by, &mut out);
         }
         if summary.tree.is_none() && summary.lanes.is_none() && summary.by.is_none() {
-            phases(summary, &mut out);
+            phases(summary, extra, &mut out);
         }
     }
     counters(&summary.counters, &mut out);
+    if summary.selection.is_none() && !summary.phases.is_empty() {
+        processes(&summary.processes, &mut out);
+    }
     out
 }
 
@@ -55,7 +88,8 @@ pub fn facts(summary: &Summary) -> String {
     let from = summary.selection.as_ref().and_then(|part| part.from_ns).map(|ns| format!(" from {}", duration(ns)));
     let has_some_phases = summary.selection.as_ref().is_some_and(|part| !part.phases.is_empty());
     let part = if has_some_phases { " of the chosen phases" } else { "" };
-    format!("{calls}{part} on {lanes} in {}{}{state}", duration(summary.wall_ns), from.unwrap_or_default())
+    let net = if summary.is_net { ", with net times" } else { "" };
+    format!("{calls}{part} on {lanes} in {}{}{net}{state}", duration(summary.wall_ns), from.unwrap_or_default())
 }
 
 fn headline(summary: &Summary, base: &Path, out: &mut String) {
@@ -74,53 +108,60 @@ fn spread_cells(calls: u64, total_ns: u64, self_ns: u64, durations: &Distributio
     cells(calls, [total_ns, self_ns, durations.mean_ns, durations.p95_ns, durations.max_ns])
 }
 
-fn phases(summary: &Summary, out: &mut String) {
+fn phases(summary: &Summary, extra: Extra, out: &mut String) {
     let run_ns = summary.run_ns();
     let rows = summary.phases.iter().map(|phase| Row {
         name: name(&phase.name),
-        cells: spread_cells(phase.calls, phase.total_ns, phase.self_ns, &phase.durations),
+        cells: (extra.cells(phase.calls, phase.total_ns, Some(phase.self_ns), &phase.parts).into_iter())
+            .chain([phase.durations.mean_ns, phase.durations.p95_ns, phase.durations.max_ns].map(duration))
+            .collect(),
         share: Some(Share::new(phase.total_ns, phase.self_ns, run_ns)),
         ..Row::default()
     });
-    section(&[&["phase"], &SPREAD_HEADINGS[..]].concat(), &rows.collect::<Vec<_>>(), out);
+    section(&extra.headings("phase", &SPREAD_HEADINGS[3..]), &rows.collect::<Vec<_>>(), out);
 }
 
-fn tree(roots: &[TreeNode], run_ns: u64, out: &mut String) {
-    fn add(nodes: &[TreeNode], indent: Option<&str>, run_ns: u64, rows: &mut Vec<Row>) {
+fn tree(roots: &[TreeNode], run_ns: u64, extra: Extra, out: &mut String) {
+    fn add(nodes: &[TreeNode], indent: Option<&str>, run_ns: u64, extra: Extra, rows: &mut Vec<Row>) {
         for (index, node) in nodes.iter().enumerate() {
             let (branch, below) = if index + 1 == nodes.len() { ("└ ", "  ") } else { ("├ ", "│ ") };
             rows.push(Row {
                 lead: indent.map_or(String::new(), |indent| format!("{indent}{branch}")),
                 name: name(&node.name),
-                cells: cells(node.calls, [node.total_ns, node.self_ns]),
+                cells: extra.cells(node.calls, node.total_ns, Some(node.self_ns), &node.parts),
                 share: Some(Share::new(node.total_ns, node.self_ns, run_ns)),
                 ..Row::default()
             });
-            add(&node.children, Some(&indent.map_or(String::new(), |indent| format!("{indent}{below}"))), run_ns, rows);
+            add(
+                &node.children,
+                Some(&indent.map_or(String::new(), |indent| format!("{indent}{below}"))),
+                run_ns,
+                extra,
+                rows,
+            );
         }
     }
     let mut rows = Vec::new();
-    add(roots, None, run_ns, &mut rows);
-    section(&["phase", "calls", "total", "self"], &rows, out);
+    add(roots, None, run_ns, extra, &mut rows);
+    section(&extra.headings("phase", &[]), &rows, out);
 }
 
-fn lanes(lanes: &[LaneRow], wall_ns: u64, out: &mut String) {
+fn lanes(lanes: &[LaneRow], wall_ns: u64, extra: Extra, out: &mut String) {
     let whole = lanes.first().map_or(0, |busiest| busiest.busy_ns).max(wall_ns);
     let mut rows = Vec::new();
     for lane in lanes.iter().take(MAX_LANES) {
-        let mut lane_cells = cells(lane.calls, [lane.busy_ns]);
-        lane_cells.push(String::new());
+        let lane_cells = extra.cells(lane.calls, lane.busy_ns, None, &lane.parts);
         let share = Some(Share::new(lane.busy_ns, lane.busy_ns, whole));
         rows.push(Row { name: name(&lane.name), cells: lane_cells, share, style: STRONG, ..Row::default() });
         rows.extend(lane.phases.iter().map(|phase| Row {
             lead: "  ".into(),
             name: name(&phase.name),
-            cells: cells(phase.calls, [phase.total_ns, phase.self_ns]),
+            cells: extra.cells(phase.calls, phase.total_ns, Some(phase.self_ns), &phase.parts),
             share: Some(Share::new(phase.total_ns, phase.self_ns, whole)),
             ..Row::default()
         }));
     }
-    section(&["lane", "calls", "total", "self"], &rows, out);
+    section(&extra.headings("lane", &[]), &rows, out);
     if lanes.len() > MAX_LANES {
         let more = counted((lanes.len() - MAX_LANES) as u64, "less busy lane");
         let _ = writeln!(out, "{FAINT}and {more}; --json lists them all{FAINT:#}");
@@ -173,6 +214,24 @@ fn groups(by: &Groups, out: &mut String) {
     }
     let heading = format!("by {}", name(&by.key));
     section(&[&[heading.as_str()], &SPREAD_HEADINGS[..]].concat(), &rows, out);
+}
+
+fn processes(all: &[ProcessRow], out: &mut String) {
+    let mut busiest = Vec::from_iter(all.iter().filter(|process| process.cpu_ns.is_some()));
+    busiest.sort_by_key(|process| std::cmp::Reverse(process.cpu_ns));
+    let rows = busiest.iter().take(MAX_LANES).map(|process| Row {
+        name: name(&process.name),
+        cells: [process.cpu_ns.map(duration), process.peak_memory_bytes.map(size)].map(or_dash).into(),
+        ..Row::default()
+    });
+    section(&["process", "CPU time", "peak memory"], &rows.collect::<Vec<_>>(), out);
+    if busiest.len() > MAX_LANES {
+        let _ = writeln!(
+            out,
+            "{FAINT}and {} less busy; --json lists them all{FAINT:#}",
+            count((busiest.len() - MAX_LANES) as u64)
+        );
+    }
 }
 
 pub(super) fn counters(counters: &[CounterRow], out: &mut String) {

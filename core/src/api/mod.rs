@@ -1,11 +1,13 @@
 //! What programs call. Every event passes through `event.rs`.
 
+mod cost;
 mod event;
 mod named;
 mod names;
 mod phase;
 mod tracer;
 
+pub use cost::Rehearsal;
 pub use event::Event;
 pub use named::NamedValues;
 pub use phase::{Counter, Phase, Scope, Span, Task};

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode::Mark;
 use ppamltracer_format::fold::OWN_TIME_KEY;
+use ppamltracer_format::journal::CallCost;
 
+use super::cost::NativeCalls;
 use super::names::check_name;
 use super::phase::{Counter, Phase};
 use crate::base::{Error, ErrorKind, Handle, Id, Key, Result};
@@ -75,14 +77,18 @@ impl Options {
     fn open_as(self, joining: Joining) -> Result<Tracer> {
         let _syscalls = SyscallGuard::enter();
         let Some(settings) = self.resolve()? else { return Ok(Tracer(Handle::DISABLED)) };
-        let is_for_thread = settings.main_task.is_none();
+        let (task, binding_cost) = (settings.main_task, CallCost::even(settings.binding_cost.as_nanos() as f64));
         let tracer = Tracer(thread::guarded(|| {
             hooks::install();
             registry::open(settings, joining)
         })?);
         // The first stream, whose lane is `main`, goes to the thread that opened the tracer.
-        if is_for_thread {
+        if task.is_none() {
             thread::with_recorder(tracer.0, |recorder| recorder.take_stream())?;
+        }
+        if let Some(cost) = tracer.measure_cost(task, &mut NativeCalls { task }) {
+            // Without the note, readers take the estimate in the writer's own.
+            let _ = tracer.set_cost(CallCost::mixed(&[(cost, 1.0), (binding_cost, 1.0)]));
         }
         Ok(tracer)
     }
@@ -143,6 +149,11 @@ impl Handle {
     pub fn name_lane(self, name: impl AsRef<[u8]>) -> Result<()> {
         check_name(Kind::Lane, name.as_ref())?;
         self.unless_disabled(|| thread::with_recorder(self, |it| it.name_lane(name.as_ref())))
+    }
+
+    /// Puts them in a lane without a name of its own again.
+    pub fn unname_lane(self) -> Result<()> {
+        self.unless_disabled(|| thread::with_recorder(self, |it| it.unname_lane()))
     }
 
     /// Puts the calls that a task starts from now on in a lane of this name. The task keeps the

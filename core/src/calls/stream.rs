@@ -6,16 +6,18 @@ use super::event::SpanId;
 use super::lanes::{Caller, Holder, Lanes};
 use super::stack::CallStack;
 use crate::base::{Error, ErrorKind, Id, MAX_DEPTH, Result, Values};
-use crate::sink::{Moment, Record, Sink};
+use crate::sink::{MAX_THREAD_LANES, Moment, Record, Sink};
 
 const MAX_LANELESS_STARTS: usize = 1024;
 
-/// A method that takes `define` calls it if it needs another lane.
+/// A sink and its lanes. A method that takes `define` calls it if it needs another lane.
 pub struct Stream<S> {
     pub sink: S,
     pub lanes: Lanes,
     /// The lane of the thread that owns the stream.
     home: Option<usize>,
+    /// That lane, and then those that the thread has left with calls open.
+    owners_lanes: Vec<usize>,
     /// How many threads have owned it before.
     past_owners: u64,
     /// The latest starts that were lost for want of a lane. Their stops may or may not come.
@@ -116,6 +118,7 @@ impl<S: Sink> Stream<S> {
             sink,
             lanes: Lanes::new(),
             home: None,
+            owners_lanes: Vec::new(),
             past_owners: 0,
             laneless_starts: VecDeque::new(),
             stops_failed_starts,
@@ -278,14 +281,30 @@ impl<S: Sink> Stream<S> {
         if let Some(old) = self.home.replace(lane) {
             self.lanes.leave(old, self.caller(None));
         }
+        self.tell_owners_lanes();
         Ok(lane)
+    }
+
+    fn tell_owners_lanes(&mut self) {
+        self.owners_lanes.retain(|&lane| Some(lane) != self.home && !self.lanes[lane].calls.is_empty());
+        self.owners_lanes.splice(..0, self.home);
+        let mut lanes = Vec::from_iter(self.owners_lanes.iter().map(|&lane| self.lanes[lane].id));
+        self.owners_lanes.truncate(self.home.map_or(0, |_| MAX_THREAD_LANES));
+        let orphans = lanes.split_off(self.owners_lanes.len());
+        self.sink.set_thread_lanes(lanes, &orphans);
+    }
+
+    /// The owner's next call takes another lane.
+    pub fn leave_home(&mut self) {
+        if let Some(home) = self.home.take() {
+            self.lanes.leave(home, self.caller(None));
+        }
     }
 
     /// The owner has ended.
     pub fn vacate(&mut self) {
-        if let Some(home) = self.home.take() {
-            self.lanes.leave(home, self.caller(None));
-        }
+        self.leave_home();
+        self.tell_owners_lanes();
         self.past_owners += 1;
     }
 }

@@ -1,71 +1,24 @@
-//! How a trace's writers share its size budget, and the files of figures.
+//! How a trace's writers share its size budget.
 //!
 //! Whole events get a little over half of it, first come, first served. A quarter is for slices of time and kept calls,
 //! of which each stream has a fixed share. The rest is for names and figures, which are kept whatever they take.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::PathBuf;
 
 use ppamltracer_format::batch::arrange_with_spare_lanes;
 use ppamltracer_format::fold::{Checkpoint, Folder, Prefix};
 use ppamltracer_format::journal::{self, StreamEntry};
-use ppamltracer_format::{definitions, encode, for_each_chunk};
+use ppamltracer_format::{encode, for_each_chunk};
 
 use super::definitions::Locked;
-use super::io::check_opening;
-use super::journal::Journal;
-use super::paths::Paths;
-use super::recognise::{check_replaceable, replace};
+use super::figures::{read_checkpoint, write_checkpoint};
+use super::recognise::replace;
 use crate::base::{FileError, FileResult, OnFile};
 
-/// It bounds a stream's memory, and the pause in which its checkpoint is written.
-const MAX_ALLOWANCE: u64 = 4 << 20;
 /// A last piece of text as short as this would take more room as figures.
 pub const NEGLIGIBLE_LEN: u64 = 256;
-const MAX_FIGURES_LEN: u64 = 1 << 30;
-
-/// The bytes for a stream's slices and kept calls. Nobody knows how many streams will come, so each gets less than the
-/// one before, and the series adds up to a quarter of the budget.
-pub fn allowance(max_size: u64, stream: u32) -> u64 {
-    (max_size / (u64::from(stream) + 3) / (u64::from(stream) + 4)).min(MAX_ALLOWANCE)
-}
-
-/// `None` if it is missing or damaged.
-pub fn read_checkpoint(paths: &Paths, trace_id: u64, stream: u32) -> FileResult<Option<Checkpoint>> {
-    let (path, mut bytes) = (paths.figures(stream), Vec::new());
-    match File::open(&path).and_then(|file| file.take(MAX_FIGURES_LEN).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => read.on("read", &path).map(|_| Checkpoint::decode(&mut &bytes[..], trace_id)),
-    }
-}
-
-pub fn write_checkpoint(paths: &Paths, trace_id: u64, stream: u32, checkpoint: &Checkpoint) -> FileResult<()> {
-    check_replaceable(&paths.figures(stream))?;
-    replace(&paths.figures(stream), &checkpoint.encode(trace_id))
-}
-
-/// Fails if the trace has been replaced or removed.
-pub fn check_standing(paths: &Paths, trace_id: u64) -> FileResult<()> {
-    let (path, opening) = (paths.definitions(), definitions::opening(trace_id));
-    File::open(&path).and_then(|file| check_opening(&file, opening.as_bytes())).on("read", &path)
-}
-
-impl Journal {
-    /// The trace's budget, in bytes.
-    pub fn max_size(&self) -> Option<u64> {
-        self.trace.as_ref()?.max_size
-    }
-
-    /// 0 in a trace from another program.
-    pub fn trace_id(&self) -> u64 {
-        self.trace.as_ref().map_or(0, |trace| trace.id)
-    }
-
-    pub(super) fn allowance(&self, stream: u32) -> u64 {
-        allowance(self.max_size().unwrap_or(0), stream)
-    }
-}
 
 impl Locked<'_> {
     /// Takes the `needed` bytes for whole events, and the `spare` ones too if it can. Returns how many it has got.

@@ -48,6 +48,8 @@ impl Journal {
             Entry::Lane { id, stream } => self.streams.get_mut(&stream)?.lanes.push(id),
             Entry::Sealed { stream, bytes } => self.streams.get_mut(&stream)?.sealed = Some(bytes),
             Entry::Lost { writer, events } => self.writers.get_mut(&writer)?.lost = events,
+            Entry::Cost { writer, cost } => self.writers.get_mut(&writer)?.cost = Some(cost),
+            Entry::Usage { writer, usage } => self.writers.get_mut(&writer)?.usage = Some(usage),
             Entry::End { writer, ending } => {
                 self.writers.get_mut(&writer)?.ending = Some(ending);
                 self.last_ended = Some(writer);

@@ -2,6 +2,7 @@
 
 mod budget;
 mod definitions;
+mod figures;
 mod handover;
 pub mod io;
 mod journal;
@@ -13,8 +14,9 @@ mod removal;
 mod side;
 mod snapshot;
 
-pub use budget::{NEGLIGIBLE_LEN, allowance, check_standing, read_checkpoint, write_checkpoint};
+pub use budget::NEGLIGIBLE_LEN;
 pub use definitions::{DefinitionsFile, Locked};
+pub use figures::{allowance, check_standing, read_checkpoint, write_checkpoint};
 pub use journal::Journal;
 pub use paths::Paths;
 pub use recognise::{check_replaceable, create};

@@ -7,13 +7,13 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 
 use ppamltracer_format::fold::{Checkpoint, Figures, Folder, Prefix};
-use ppamltracer_format::journal::{Ending, StreamEntry, WriterEntry};
+use ppamltracer_format::journal::{Ending, StreamEntry, Timing, WriterEntry};
 use ppamltracer_format::note::Note;
 use ppamltracer_format::replay::Replay;
-use ppamltracer_format::{batch, encode};
+use ppamltracer_format::{batch, delay, encode};
 
-use super::budget::write_checkpoint;
 use super::definitions::Locked;
+use super::figures::write_checkpoint;
 use super::io::{existing, remove, write_at};
 use super::journal::Journal;
 use super::recognise::replace;
@@ -142,9 +142,9 @@ impl Locked<'_> {
             let len = match &stream.batch {
                 Some((log, _)) => self.write_batch(stream.id, log)?,
                 None => {
-                    let first_lane = self.journal().streams[&stream.id].lanes[0];
+                    let entry = &self.journal().streams[&stream.id];
                     let file = existing().create(true).open(&path).on("open", &path)?;
-                    complete_events(&file, stream, first_lane, view.last_tick).on("complete", &path)?
+                    complete_events(&file, stream, entry, view.last_tick).on("complete", &path)?
                 }
             };
             self.remove_figures(stream.id, !self.is_folded(stream.id));
@@ -206,13 +206,15 @@ impl Locked<'_> {
 }
 
 /// Appends the tail and ends the open calls at `end`. Returns the file's new length.
-fn complete_events(file: &File, stream: &StreamView, first_lane: u32, end: u64) -> io::Result<u64> {
+fn complete_events(file: &File, stream: &StreamView, entry: &StreamEntry, end: u64) -> io::Result<u64> {
     let mut text = stream.tail.clone();
     // A folded stream's tail ends it.
     if stream.figures.is_none() {
         let mut replay = Replay::default();
         replay.read(file.take(stream.file_len).chain(&stream.tail[..]))?;
-        text.extend(encode::ending(end.max(replay.last_tick), first_lane, replay.open_calls(), true));
+        let busy = replay.open.iter().filter(|(_, calls)| !calls.is_empty() && entry.timing == Timing::Cpu);
+        text.extend(delay::unwatched(replay.last_tick, end, busy.map(|(&lane, _)| lane)));
+        text.extend(encode::ending(end.max(replay.last_tick), entry.lanes[0], replay.open_calls(), true));
     }
     file.set_len(stream.file_len)?;
     write_at(file, stream.file_len, &text)?;

@@ -33,10 +33,19 @@ impl Side {
                 Self { mapping: Mapping::anonymous(len).on("map", path)?, volatile: true }
             }
         };
-        let header = content.header(trace_id, base);
-        // SAFETY: the header is shorter than the mapping, which nothing else uses yet.
-        unsafe { side.mapping.start().as_ptr().copy_from_nonoverlapping(header.as_ptr(), header.len()) };
-        Ok(side)
+        Ok(side.with_header(&content.header(trace_id, base)))
+    }
+
+    /// One for text that belongs to no trace.
+    pub fn in_memory(capacity: usize) -> io::Result<Self> {
+        let side = Self { mapping: Mapping::anonymous(HEADER_LEN + capacity)?, volatile: true };
+        Ok(side.with_header(&Content::Text.header(0, 0)))
+    }
+
+    fn with_header(self, header: &[u8]) -> Self {
+        // SAFETY: a header is shorter than the mapping, which nothing else uses yet.
+        unsafe { self.mapping.start().as_ptr().copy_from_nonoverlapping(header.as_ptr(), header.len()) };
+        self
     }
 
     fn word(&self, offset: usize) -> &AtomicU64 {

@@ -10,7 +10,7 @@ use ppamltracer_format::journal::WriterEntry;
 use ppamltracer_format::side::Content;
 use ppamltracer_format::{batch, tokens};
 
-use super::budget::read_checkpoint;
+use super::figures::read_checkpoint;
 use super::io::{len_before_nuls, read_tail};
 use super::journal::Journal;
 use super::paths::Paths;

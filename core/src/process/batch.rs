@@ -4,6 +4,7 @@ use std::ptr::NonNull;
 
 use ppamltracer_format::batch::{Entry, FIXED_LEN};
 use ppamltracer_format::encode::Out;
+use ppamltracer_format::journal::Timing;
 use ppamltracer_format::name_table::NameTable;
 use ppamltracer_format::side::Content;
 
@@ -148,7 +149,7 @@ impl Batches {
         }
         let batch = current.get_or_insert_with(|| {
             let _syscalls = SyscallGuard::enter();
-            let files = writer.create_stream(Content::Batch, lane).map_err(failed)?;
+            let files = writer.create_stream(Timing::Given, lane).map_err(failed)?;
             let mut lanes = NameTable::default();
             lanes.insert(call.lane, files.lane);
             Ok(Batch {

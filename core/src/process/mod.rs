@@ -15,4 +15,4 @@ mod writer;
 pub use batch::Finished;
 pub use joining::Joining;
 pub use recorder::{Recorder, Role};
-pub use streams::{Shard, StreamLock, TextStream, enter, with_stream};
+pub use streams::{Shard, StreamLock, TextStream, enter, scratch_stream, with_stream};

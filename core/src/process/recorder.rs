@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::ids::Location;
-use ppamltracer_format::journal::StreamEntry;
-use ppamltracer_format::side::Content;
+use ppamltracer_format::journal::{StreamEntry, Timing};
 
 use super::batch::{Batches, Finished};
 use super::burst::Burst;
@@ -30,6 +29,14 @@ pub enum Role {
     Task,
 }
 
+impl Role {
+    /// That of a stream of such lanes. A thread's clock says nothing of one task among others.
+    fn timing(self, writer: &Writer) -> Timing {
+        if matches!(self, Self::Thread) && writer.usage.is_some() { Timing::Cpu } else { Timing::Wall }
+    }
+}
+
+/// One open tracer.
 pub struct Recorder {
     pub writer: Arc<Writer>,
     closed: AtomicBool,
@@ -57,7 +64,8 @@ struct Streams {
 impl Recorder {
     pub fn open(settings: &Settings, joining: Joining) -> Result<Self> {
         let (writer, files) = Writer::join(settings, joining, |writer, locked| {
-            writer.create_stream_in(locked, Content::Text, writer.main_lane_name().as_bytes())
+            let role = settings.main_task.map_or(Role::Thread, |_| Role::Task);
+            writer.create_stream_in(locked, role.timing(writer), writer.main_lane_name().as_bytes())
         })
         .map_err(|error| error.during(ErrorKind::Open))?;
         let writer = Arc::new(writer);
@@ -161,7 +169,7 @@ impl Recorder {
             return Err(Error::CLOSED);
         }
         let _syscalls = sys::SyscallGuard::enter();
-        let files = self.writer.create_stream(Content::Text, &self.lane_name(role, name));
+        let files = self.writer.create_stream(role.timing(&self.writer), &self.lane_name(role, name));
         let files = files.map_err(|error| error.during(ErrorKind::Record))?;
         let keep_open = streams.all.len() < STREAMS_WITH_OPEN_FILES;
         let (stream, _) = assemble(&self.writer, files, name, keep_open, self.stops_failed_starts);

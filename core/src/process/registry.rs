@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use ppamltracer_format::journal::CallCost;
+
 use super::joining::Joining;
 use super::recorder::Recorder;
 use crate::base::{Error, ErrorKind, Handle, Result};
@@ -30,6 +32,8 @@ struct Entry {
     trace_id: u64,
     /// The opener's count of lost events. Forked children share it, unless it is volatile.
     first_side: Arc<Side>,
+    /// Forked children do not measure it again.
+    cost: Option<CallCost>,
     /// Empty in a forked child until its first event, when it joins the trace as a new writer.
     recorder: Arc<OnceLock<Result<Arc<Recorder>>>>,
 }
@@ -66,7 +70,7 @@ pub fn open(settings: Settings, joining: Joining) -> Result<Handle> {
     let (tracer, trace_id) = (Handle(registry.last_serial + u64::from(place)), recorder.writer.trace_id);
     let first_side = recorder.first_side.clone();
     let recorder = Arc::new(OnceLock::from(Ok(Arc::new(recorder))));
-    registry.open.push(Entry { tracer, settings: Arc::new(settings), trace_id, first_side, recorder });
+    registry.open.push(Entry { tracer, settings: Arc::new(settings), trace_id, first_side, cost: None, recorder });
     Ok(tracer)
 }
 
@@ -81,7 +85,18 @@ pub fn trace_of(tracer: Handle) -> Result<(PathBuf, u64)> {
 
 pub fn find(tracer: Handle) -> Result<Arc<Recorder>> {
     let entry = entry(tracer)?;
-    entry.recorder.get_or_init(|| Recorder::open(&entry.settings, Joining::Trace(entry.trace_id)).map(Arc::new)).clone()
+    let join = || {
+        let recorder = Recorder::open(&entry.settings, Joining::Trace(entry.trace_id))?;
+        // Without the note, readers take the estimate in the writer's own.
+        entry.cost.map(|cost| recorder.writer.note_cost(cost));
+        Ok(Arc::new(recorder))
+    };
+    entry.recorder.get_or_init(join).clone()
+}
+
+pub fn set_cost(tracer: Handle, cost: CallCost) -> Result<()> {
+    registry()?.open.iter_mut().filter(|entry| entry.tracer == tracer).for_each(|entry| entry.cost = Some(cost));
+    find(tracer)?.writer.note_cost(cost).map_err(|error| error.during(ErrorKind::Define))
 }
 
 /// For a forked child that could not join the trace, and so has no count of its own.

@@ -1,12 +1,13 @@
 //! Streams of text behind their locks, and which of them a task or a span uses.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::writer::{StreamFiles, Writer};
 use crate::base::{Error, Result};
 use crate::calls::Stream;
 use crate::files::{Side, allowance};
-use crate::sink::{Budget, Buffer, EventWriter, EventsFile, id_of};
+use crate::sink::{Budget, Buffer, EventWriter, EventsFile, SIDE_LEN, id_of};
 use crate::sync::{Biased, Guard, Patience};
 use crate::time::StreamClock;
 
@@ -46,6 +47,17 @@ pub fn assemble(
     let mut stream = Stream::new(sink, stops_failed_starts);
     stream.lanes.add(lane, name);
     (Arc::new(Biased::new(Some(stream))), side)
+}
+
+/// A stream for calls that are made only to time them. It has no files, and takes a few thousand calls.
+pub fn scratch_stream(clock: StreamClock) -> Option<TextStream> {
+    let (side, lane) = (Side::in_memory(SIDE_LEN).ok()?, id_of(1));
+    let file = EventsFile { path: PathBuf::new(), opening: Vec::new(), kept_open: None };
+    // SAFETY: the side is that long, and nothing else has it.
+    let buffer = unsafe { Buffer::new(Arc::new(side), file, None) };
+    let mut stream = Stream::new(EventWriter::new(0, buffer, clock, 0, lane), false);
+    stream.lanes.add(lane, None);
+    Some(stream)
 }
 
 /// About one stream for each core: more would only cost time and memory.

@@ -7,7 +7,7 @@ use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode::{self, Tag};
 use ppamltracer_format::fold::Checkpoint;
 use ppamltracer_format::ids::{Ids, Location};
-use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, StreamEntry, TraceEntry, WriterEntry};
+use ppamltracer_format::journal::{BUDGET_FORMAT, CallCost, Ending, StreamEntry, Timing, TraceEntry, WriterEntry};
 use ppamltracer_format::note::Note;
 use ppamltracer_format::side::{BUDGETED_LEN, Content};
 
@@ -16,14 +16,17 @@ use crate::base::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
 use crate::files::{self, Death, DefinitionsFile, Journal, Locked, Paths, Side};
 use crate::settings::Settings;
 use crate::sink::{Account, EventsFile, SIDE_LEN};
-use crate::sys::{self, HeldFile, LockMode};
-use crate::time::Timebase;
+use crate::sys::{self, HeldFile, LockMode, ThreadClock};
+use crate::time::{Timebase, UsageMeter};
 
+/// A process's membership of a trace.
 pub struct Writer {
     pub paths: Paths,
     pub timebase: Timebase,
     pub trace_id: u64,
     pub max_size: Option<u64>,
+    /// Unless CPU time is not measured.
+    pub usage: Option<UsageMeter>,
     id: u32,
     entry: WriterEntry,
     /// `None` once the writer has left.
@@ -120,8 +123,10 @@ impl Writer {
             side_dir: settings.side_dir.clone(),
             ..role
         };
+        let measures_cpu = settings.measures_cpu && !timebase.is_manual() && ThreadClock::exists();
         Self {
             paths: settings.paths.clone(),
+            usage: measures_cpu.then(UsageMeter::start).flatten(),
             timebase,
             trace_id: trace.id,
             max_size: trace.max_size,
@@ -205,17 +210,22 @@ impl Writer {
         }
     }
 
-    pub fn create_stream(&self, content: Content, lane: &[u8]) -> FileResult<StreamFiles> {
-        self.with_definitions(|locked| self.create_stream_in(locked, content, lane))
+    pub fn note_cost(&self, cost: CallCost) -> FileResult<()> {
+        self.with_definitions(|locked| locked.note([cost.note(self.id)]))
+    }
+
+    pub fn create_stream(&self, timing: Timing, lane: &[u8]) -> FileResult<StreamFiles> {
+        self.with_definitions(|locked| self.create_stream_in(locked, timing, lane))
     }
 
     /// The files come first and the master file last, so the trace is valid at every moment.
     pub fn create_stream_in(
         &self,
         locked: &mut Locked<'_>,
-        content: Content,
+        timing: Timing,
         lane_name: &[u8],
     ) -> FileResult<StreamFiles> {
+        let content = if timing == Timing::Given { Content::Batch } else { Content::Text };
         let (id, lane, tick) = (locked.next_stream(), locked.next_id(Kind::Lane)?, self.timebase.now());
         let side_path = self.paths.side(self.entry.side_dir.as_deref(), self.trace_id, id);
         let mut opening = Vec::new();
@@ -227,7 +237,8 @@ impl Writer {
             let kept_open = Some(HeldFile::open(&files::io::existing(), &path).on("open", &path)?);
             let base = if content == Content::Text { len } else { 0 };
             let side = Side::create(&side_path, content, self.trace_id, base, self.capacity(content))?;
-            locked.add_lane(id, lane_name, Some(StreamEntry::note(id, self.id, side.volatile)))?;
+            let entry = StreamEntry { writer: self.id, volatile: side.volatile, timing, ..StreamEntry::default() };
+            locked.add_lane(id, lane_name, Some(entry.introduction(id)))?;
             Ok(StreamFiles { id, lane, side, events: EventsFile { path, opening, kept_open }, tick })
         };
         create().inspect_err(|_| locked.remove_unannounced())
@@ -244,7 +255,8 @@ impl Writer {
             Outcome::Finished(seals) => {
                 // If this fails, readers report the master file, and `recover` mends it.
                 let _ = locked.restore_master();
-                locked.end_writer(self.id, Ending::Closed, seals.into_iter().chain(lost))?;
+                let usage = self.usage.and_then(UsageMeter::read).map(|usage| WriterEntry::usage_note(self.id, usage));
+                locked.end_writer(self.id, Ending::Closed, seals.into_iter().chain(lost).chain(usage))?;
             }
             Outcome::Stuck => locked.complete(self.id, Some(Death::now(self.entry.pid)), Ending::Closed)?,
             Outcome::Failed => return locked.note(lost),

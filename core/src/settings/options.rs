@@ -58,6 +58,7 @@ pub struct Settings {
     pub paths: Paths,
     pub resolution: Resolution,
     pub clock: Clock,
+    pub measures_cpu: bool,
     pub side_dir: Option<PathBuf>,
     pub max_size: Option<u64>,
     pub job: Job,
@@ -138,7 +139,7 @@ impl Options {
         self
     }
 
-    /// What a language binding adds to each call. It only informs the overhead warning.
+    /// What a language binding adds to each call. Net times leave it out, with the cost that is measured.
     pub fn binding_cost(mut self, per_call: Duration) -> Self {
         self.binding_cost = per_call;
         self
@@ -181,6 +182,7 @@ impl Options {
             paths: absolute_paths(&base)?,
             resolution: choose(self.given.resolution, variable::RESOLUTION, &resolutions)?,
             clock: choose(self.clock, variable::CLOCK, &clocks)?,
+            measures_cpu: choose(None, variable::CPU, &on_off)?,
             side_dir: side_dir.as_deref().map(existing_folder).transpose()?,
             max_size: max_size(self.given.max_size)?,
             job: Job::from_environment(self.given.run_id),

@@ -10,6 +10,8 @@ pub const RESOLUTION: &str = "PPAMLTRACER_RESOLUTION";
 pub const ENABLED: &str = "PPAMLTRACER_ENABLED";
 /// `auto` or `monotonic`.
 pub const CLOCK: &str = "PPAMLTRACER_CLOCK";
+/// `0` turns off the measuring of CPU time.
+pub const CPU: &str = "PPAMLTRACER_CPU";
 /// The size budget, such as `100MB`.
 pub const MAX_SIZE: &str = "PPAMLTRACER_MAX_SIZE";
 /// The folder for side files.

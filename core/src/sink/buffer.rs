@@ -25,7 +25,7 @@ pub const MAX_VALUES_LEN: usize = MAX_VALUES * (2 * MAX_TEXT_LEN + 64);
 /// Room for any one record, with its time, its values and the widest store beyond its end.
 const RESERVE: u64 = MAX_VALUES_LEN as u64 + 256;
 
-/// Its offsets are those that the text will have in the events file.
+/// The text in a side file. Its offsets are those that the text will have in the events file.
 #[repr(C)]
 pub struct Buffer {
     end: u64,
@@ -94,6 +94,10 @@ impl Buffer {
         self.end < self.full_at
     }
 
+    pub fn keeps_file_open(&self) -> bool {
+        self.rest.file.kept_open.is_some()
+    }
+
     /// Whether the trace has been replaced.
     #[inline(always)]
     pub fn is_superseded(&self) -> bool {
@@ -117,7 +121,7 @@ impl Buffer {
     }
 
     /// Its lifetime is the caller's to keep short of the next draft.
-    fn text<'a>(&self) -> &'a [u8] {
+    pub(super) fn text<'a>(&self) -> &'a [u8] {
         // SAFETY: the range lies within the side's data.
         unsafe { std::slice::from_raw_parts(self.data.as_ptr(), (self.end - self.base) as usize) }
     }

@@ -2,6 +2,9 @@
 
 use crate::base::{Id, Result, Values};
 
+/// A thread's waits are told on at most so many lanes: its own, and those that it has left with calls open.
+pub const MAX_THREAD_LANES: usize = 8;
+
 /// The records of each lane are well nested.
 #[derive(Clone, Copy, Debug)]
 pub enum Record {
@@ -44,4 +47,7 @@ pub trait Sink {
 
     /// The lane of the last record.
     fn lane(&self) -> Id;
+
+    /// The lanes that have calls of the stream's thread are now these, and no longer the `orphans`.
+    fn set_thread_lanes(&mut self, _lanes: Vec<Id>, _orphans: &[Id]) {}
 }

@@ -7,6 +7,7 @@ mod hooks;
 mod mapping;
 mod signals;
 mod system;
+mod usage;
 pub mod valgrind;
 
 mod os;
@@ -25,3 +26,4 @@ pub use signals::{admit_unhandled_signals, has_left, hold_signals, release_signa
 pub use system::{
     epoch_ns, fence_all_threads, has_fence_for_all_threads, host_name, monotonic_ns, nap, process_exists, random,
 };
+pub use usage::{ThreadClock, peak_memory, process_cpu_ns};

@@ -15,7 +15,7 @@ use crate::sink::Sink;
 use crate::sync::Patience;
 use crate::sys;
 
-/// It never moves, and stays on its thread, which is therefore the owner of `stream`.
+/// One thread's way into one tracer. It never moves, and stays on its thread, which is therefore the owner of `stream`.
 pub struct ThreadRecorder {
     pub tracer: Handle,
     context: ThreadContext,
@@ -78,6 +78,9 @@ impl ThreadRecorder {
             guard.adopt(&slot.bias, self.tracer.0, may_drop_fence);
         }
         let stream = guard.as_mut().ok_or(Error::CLOSED)?;
+        if let Some(meter) = self.shared().writer.usage.filter(|_| is_new) {
+            stream.sink.watch_thread(meter);
+        }
         let result = act(stream);
         if let Some((slot, lane)) = self.slot.zip(stream.own_lane()).filter(|_| !self.shared().burst.is_open()) {
             slot.point_at(lane);
@@ -129,6 +132,13 @@ impl ThreadRecorder {
         self.with_stream(None, |stream| stream.note_unmatched(Some(phase), tick))
     }
 
+    pub fn unname_lane(&self) -> Result<()> {
+        self.with_stream(None, |stream| {
+            stream.leave_home();
+            Ok(())
+        })
+    }
+
     pub fn name_lane(&self, name: &[u8]) -> Result<()> {
         let name = Some(name);
         self.with_stream(name, |it| it.home(name, self.shared().lane_maker(it, Role::Thread, name)).map(drop))
@@ -145,6 +155,7 @@ impl Drop for ThreadRecorder {
         }
         let vacate = |stream: &mut TextStream| {
             stream.vacate();
+            stream.sink.forget_thread();
             Ok(())
         };
         if !self.shared().is_closed() && with_stream(&stream, vacate).is_ok() {

@@ -1,5 +1,6 @@
 //! The cycle counter, kept in step with the monotonic clock.
 
+use super::clock::Resolution;
 use super::timebase::{Reading, Timebase, tightest_reading};
 use crate::sys;
 
@@ -64,6 +65,17 @@ impl StreamClock {
         *self = Self::new(self.timebase.clone());
     }
 
+    /// A copy that needs no time to learn the counter's rate.
+    pub fn with_resolution(&self, resolution: Resolution) -> Self {
+        let mut timebase = self.timebase.clone();
+        timebase.resolution = resolution;
+        Self { timebase, tick_len: 0, window: 0, ..*self }
+    }
+
+    pub fn ns_per_tick(&self) -> u64 {
+        self.timebase.resolution.ns_per_tick()
+    }
+
     fn read(timebase: &Timebase) -> Reading {
         tightest_reading(sys::cycles, || timebase.since_zero(sys::monotonic_ns()))
     }
@@ -102,8 +114,12 @@ impl StreamClock {
 
     /// The current tick, for a caller that may not write it down.
     pub fn now(&mut self) -> u64 {
+        self.current().number
+    }
+
+    pub fn current(&mut self) -> Tick {
         self.tick_len = 0;
-        self.tick_at(self.count()).unwrap_or_else(|| self.resynchronise()).number
+        self.tick_at(self.count()).unwrap_or_else(|| self.resynchronise())
     }
 
     /// The current tick, by the monotonic clock.

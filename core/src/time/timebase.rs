@@ -82,6 +82,10 @@ impl Timebase {
         self.counts_cycles || self.manual.is_some()
     }
 
+    pub fn is_manual(&self) -> bool {
+        self.manual.is_some()
+    }
+
     /// The current tick, without the cycle counter.
     pub fn now(&self) -> u64 {
         self.now_ns() / self.resolution.ns_per_tick()

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use super::call::Call;
 use super::figures::Figures;
 use super::wire::{Wire, wire};
+use crate::delay::OpenDelays;
 
 pub const MAGIC: [u8; 8] = *b"PPAMLFIG";
 
@@ -55,8 +56,9 @@ pub struct Lane {
     pub pieces: u64,
     /// Calls that were entered before this place are around one that is kept.
     pub kept_at: u64,
+    pub delays: OpenDelays,
 }
-wire!(Lane: unchanged, frames, suspended, own, pieces, kept_at);
+wire!(Lane: unchanged, frames, suspended, own, pieces, kept_at, delays);
 
 /// How far a folder has come.
 #[derive(Clone, Copy, Debug, Default)]

@@ -5,6 +5,7 @@ use std::mem;
 
 use super::call::Value;
 use super::wire::{Wire, wire};
+use crate::delay::{CallDelays, Delays, OpenDelays, StreamLoad, Usage};
 
 /// Durations below this have a bucket each. Above it, each doubling is cut into half as many.
 pub const EXACT_TICKS: u64 = 256;
@@ -159,13 +160,11 @@ pub struct PhaseFigures {
     pub calls: Group,
     /// The start and the duration of the first. Of several in one tick, that is the longest.
     pub first: Option<(u64, u64)>,
-    /// Starts and stops within its total. A call's own pair counts as one.
-    pub events_inside: u64,
     /// Durations, by when their calls started.
     pub series: Series,
     pub keys: BTreeMap<u32, Grouping>,
 }
-wire!(PhaseFigures: calls, first, events_inside, series, keys);
+wire!(PhaseFigures: calls, first, series, keys);
 
 impl PhaseFigures {
     pub fn offer_first(&mut self, call: Option<(u64, u64)>) {
@@ -186,7 +185,6 @@ impl PhaseFigures {
         }
         self.calls.absorb(&other.calls);
         self.offer_first(other.first);
-        add(&mut self.events_inside, other.events_inside);
         absorb_series(&mut self.series, &other.series, extra_bits);
     }
 }
@@ -198,8 +196,18 @@ pub struct Times {
     pub unfinished: u64,
     pub total: u64,
     pub own: u64,
+    /// The calls that make up the total, and those within them at any depth.
+    pub outermost: u64,
+    pub nested: u64,
+    /// The calls directly within any of its own.
+    pub children: u64,
 }
-wire!(Times: calls, unfinished, total, own);
+wire!(Times: calls, unfinished, total, own, outermost, nested, children);
+wire!(Delays: waited, scattered, queued, maybe_queued, paused, unknown);
+wire!(CallDelays: total, own);
+wire!(OpenDelays: calls);
+wire!(Usage: cpu_ns, peak_bytes);
+wire!(StreamLoad: usage, scattered);
 
 impl Times {
     pub fn absorb(&mut self, other: Self) {
@@ -207,6 +215,9 @@ impl Times {
         add(&mut self.unfinished, other.unfinished);
         add(&mut self.total, other.total);
         add(&mut self.own, other.own);
+        add(&mut self.outermost, other.outermost);
+        add(&mut self.nested, other.nested);
+        add(&mut self.children, other.children);
     }
 }
 
@@ -255,8 +266,13 @@ pub struct Figures {
     pub counters: BTreeMap<u32, CounterFigures>,
     /// Stops that ended nothing, by phase, or under 0.
     pub unmatched: BTreeMap<u32, u64>,
+    /// Of the cells and the nodes that have any.
+    pub cell_delays: BTreeMap<(u32, u32), CallDelays>,
+    pub node_delays: BTreeMap<u32, CallDelays>,
+    pub load: StreamLoad,
 }
-wire!(Figures: span, slice_bits, slice_conversion, phases, cells, nodes, is_pruned, counters, unmatched);
+wire!(Figures: span, slice_bits, slice_conversion, phases, cells, nodes, is_pruned, counters, unmatched, cell_delays,
+    node_delays, load);
 
 impl Figures {
     pub fn all_series(&mut self) -> impl Iterator<Item = &mut Series> {
@@ -299,6 +315,9 @@ impl Figures {
         later.phases.iter().for_each(|(&id, more)| self.phases.entry(id).or_default().absorb(more, extra_bits));
         later.cells.iter().for_each(|(&cell, &more)| self.cells.entry(cell).or_default().absorb(more));
         later.unmatched.iter().for_each(|(&phase, &count)| add(self.unmatched.entry(phase).or_default(), count));
+        later.cell_delays.iter().for_each(|(&cell, more)| self.cell_delays.entry(cell).or_default().absorb(more, true));
+        later.node_delays.iter().for_each(|(&node, more)| self.node_delays.entry(node).or_default().absorb(more, true));
+        self.load.absorb(later.load);
         for (&id, node) in &later.nodes {
             self.nodes.entry(id).and_modify(|sum| sum.times.absorb(node.times)).or_insert(*node);
         }

@@ -11,6 +11,7 @@ use super::keeper::{FIRST_FEW, Keeper};
 use super::sums::{Context, Sums};
 use super::usual::{self, Bounds, Cursor};
 use crate::decode::{self, Content, Line};
+use crate::delay::{Cause, Comment, Delay, Delays};
 use crate::encode::{self, Mark};
 use crate::scanner::for_each_chunk;
 use crate::tokens::{Stamp, first_line};
@@ -215,6 +216,7 @@ impl Folder {
             }
             Some(Line::Lane(lane)) => self.turn_to(lane),
             Some(Line::Value(key, content)) => self.take_value(key, content),
+            Some(Line::Comment(comment)) => self.take_comment(comment),
             Some(Line::Blank) | None => {}
             Some(record) => {
                 let (values, mark) = (mem::take(&mut self.values), self.mark.take());
@@ -239,6 +241,14 @@ impl Folder {
             self.lanes.insert(last, mem::replace(&mut self.lane, next));
             self.changed_lanes.insert(last);
             self.stamp = Stamp::NONE;
+        }
+    }
+
+    fn take_comment(&mut self, comment: Comment) {
+        self.sums.fresh.load.take_in(comment);
+        if let Comment::Delay(delay) = comment {
+            let from = self.progress.tick.saturating_sub(delay.span);
+            self.lane.delays.add(self.lane.frames.partition_point(|frame| frame.start <= from), Delays::of(delay));
         }
     }
 
@@ -289,6 +299,10 @@ impl Folder {
         let Some(Frame { phase, start, entered_at, own_before, pieces_before, call, site }) = lane.frames.pop() else {
             return;
         };
+        if lane.delays.depth() > lane.frames.len() {
+            let is_outermost = self.sums.open[self.sums.sites[site as usize].cell as usize] == 1;
+            self.sums.add_delays(site, &lane.delays.pop(), is_outermost);
+        }
         let (site, duration) = (&mut self.sums.sites[site as usize], tick.saturating_sub(start));
         let own = duration.saturating_sub(lane.own.wrapping_sub(own_before));
         let nested = lane.pieces.wrapping_sub(pieces_before);
@@ -366,6 +380,7 @@ impl Folder {
                     unchanged,
                     frames: lane.frames[unchanged..].to_vec(),
                     suspended: lane.suspended.clone(),
+                    delays: lane.delays.clone(),
                     ..*lane
                 },
             )
@@ -410,9 +425,10 @@ impl Folder {
                 self.progress.read += 1;
             }
         }
-        self.progress.tick = last_tick;
+        let unwatched = Delay::whole(Cause::Unknown, last_tick - mem::replace(&mut self.progress.tick, last_tick));
         for id in Vec::from_iter(self.lanes.keys().copied().chain([self.progress.lane])) {
             self.turn_to(id);
+            self.take_comment(Comment::Delay(unwatched));
             while !self.lane.frames.is_empty() {
                 self.leave(Values::new(), Some(Mark::Unfinished));
                 self.progress.read += 1;

@@ -6,6 +6,7 @@ use std::mem;
 
 use super::call::Call;
 use super::figures::{CounterFigures, Figures, Grouping, MAX_LEVELS, MAX_NODES, Node, Slice, Times, bucket_of, hull};
+use crate::delay::CallDelays;
 use crate::encode::Tag;
 
 /// A phase is grouped under at most this many keys.
@@ -68,22 +69,42 @@ pub struct Site {
     pub inner: Context,
     pub calls: u64,
     pub unfinished: u64,
-    /// The time of all its pieces, and that of those which no call of the phase encloses.
-    pub time: u64,
-    pub total: u64,
-    pub own: u64,
-    pub events_inside: u64,
+    own: u64,
+    /// All its pieces, and those of them that a call of the phase encloses.
+    pieces: Pieces,
+    recursive: Pieces,
     is_pruned: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Pieces {
+    count: u64,
+    time: u64,
+    nested: u64,
+}
+
+impl Pieces {
+    #[inline(always)]
+    fn add(&mut self, count: u64, time: u64, nested: u64) {
+        (self.count, self.time) = (self.count + count, self.time.wrapping_add(time));
+        self.nested = self.nested.wrapping_add(nested);
+    }
+
+    /// As the total of some times, without those pieces that are `within` others.
+    fn in_total(self, within: Self, times: Times) -> Times {
+        let (total, nested) = (self.time.wrapping_sub(within.time), self.nested.wrapping_sub(within.nested));
+        Times { total, outermost: self.count - within.count, nested, ..times }
+    }
 }
 
 impl Site {
     /// `open` counts the open calls of its lane and phase. Returns whether none is left.
     #[inline(always)]
     pub fn end_piece(&mut self, duration: u64, own: u64, nested: u64, open: &mut u32) -> bool {
-        (self.time, self.own, *open) = (self.time.wrapping_add(duration), self.own.wrapping_add(own), *open - 1);
-        if *open == 0 {
-            self.total = self.total.wrapping_add(duration);
-            self.events_inside = self.events_inside.wrapping_add(nested << 1 | 1);
+        (self.own, *open) = (self.own.wrapping_add(own), *open - 1);
+        self.pieces.add(1, duration, nested);
+        if *open > 0 {
+            self.recursive.add(1, duration, nested);
         }
         *open == 0
     }
@@ -272,10 +293,9 @@ impl Sums {
             inner: Context(Context::root(outer.lane()).0 | u64::from(node.unwrap_or(outer.node()))),
             calls: 0,
             unfinished: 0,
-            time: 0,
-            total: 0,
             own: 0,
-            events_inside: 0,
+            pieces: Pieces::default(),
+            recursive: Pieces::default(),
             is_pruned: node.is_none(),
         });
         *self.site_at.entry((outer, line)).or_insert(self.sites.len() as u32 - 1)
@@ -292,10 +312,11 @@ impl Sums {
             let phase = &mut self.phases[site.sums as usize];
             entrance.brief_below = 0;
             for (duration, count) in (0..).zip(mem::take(&mut entrance.briefs).map(u64::from)).filter(|it| it.1 > 0) {
-                for sum in [&mut site.time, &mut site.total, &mut site.own, &mut phase.sum, &mut phase.own] {
+                for sum in [&mut site.own, &mut phase.sum, &mut phase.own] {
                     *sum = sum.wrapping_add(duration * count);
                 }
-                (site.calls, site.events_inside) = (site.calls + count, site.events_inside.wrapping_add(count));
+                site.calls += count;
+                site.pieces.add(count, duration * count, 0);
                 phase.count(duration, count);
             }
         }
@@ -347,6 +368,14 @@ impl Sums {
         is_first
     }
 
+    /// Those of a piece that has ended at this site.
+    pub fn add_delays(&mut self, site: u32, delays: &CallDelays, is_outermost: bool) {
+        let Site { phase, outer, inner, .. } = self.sites[site as usize];
+        let cell = (self.named_lane(outer.lane()), phase);
+        self.fresh.cell_delays.entry(cell).or_default().absorb(delays, is_outermost);
+        self.fresh.node_delays.entry(inner.node()).or_default().absorb(delays, inner != outer);
+    }
+
     pub fn add_sample(&mut self, lane: u32, counter: u32, tick: u64, value: f64) {
         let so_far = || {
             let settled = self.settled.counters.get(&counter);
@@ -376,27 +405,30 @@ impl Sums {
     pub fn move_sites(&mut self) {
         for index in 0..self.sites.len() {
             let (lane, site) = (self.named_lane(self.sites[index].outer.lane()), &mut self.sites[index]);
-            let sums = [
-                &mut site.calls,
-                &mut site.unfinished,
-                &mut site.time,
-                &mut site.total,
-                &mut site.own,
-                &mut site.events_inside,
-            ];
-            let sums @ [calls, unfinished, time, total, own, events_inside] = sums.map(mem::take);
-            if sums == [0; 6] {
+            let [calls, unfinished, own] = [&mut site.calls, &mut site.unfinished, &mut site.own].map(mem::take);
+            let [pieces, recursive] = [&mut site.pieces, &mut site.recursive].map(mem::take);
+            if calls == 0 && pieces.count == 0 {
                 continue;
             }
-            self.fresh.cells.entry((lane, site.phase)).or_default().absorb(Times { calls, unfinished, total, own });
-            let inside = &mut self.fresh.phases.entry(site.phase).or_default().events_inside;
-            *inside = inside.saturating_add(events_inside);
-            let (node, has_own_node) = (site.inner.node(), site.inner != site.outer);
-            let known =
-                || Node { times: Times::default(), ..self.settled.nodes.get(&node).copied().unwrap_or_default() };
-            let (calls, total) = (if site.is_pruned { 0 } else { calls }, if has_own_node { time } else { 0 });
-            self.fresh.nodes.entry(node).or_insert_with(known).times.absorb(Times { calls, unfinished: 0, total, own });
+            let Site { phase, outer, inner, is_pruned, .. } = *site;
+            let times = Times { calls, unfinished, own, ..Times::default() };
+            self.fresh.cells.entry((lane, phase)).or_default().absorb(pieces.in_total(recursive, times));
+            let times = Times { calls: if is_pruned { 0 } else { calls }, unfinished: 0, ..times };
+            self.add_to_node(
+                inner.node(),
+                if inner == outer { times } else { pieces.in_total(Pieces::default(), times) },
+            );
+            if outer.node() != 0 {
+                let children = Times { children: pieces.count, ..Times::default() };
+                self.fresh.cells.entry((lane, self.nodes[outer.node() as usize].0)).or_default().absorb(children);
+                self.add_to_node(outer.node(), children);
+            }
         }
+    }
+
+    fn add_to_node(&mut self, node: u32, times: Times) {
+        let known = || Node { times: Times::default(), ..self.settled.nodes.get(&node).copied().unwrap_or_default() };
+        self.fresh.nodes.entry(node).or_insert_with(known).times.absorb(times);
     }
 
     pub fn is_pruned(&self) -> bool {

@@ -43,7 +43,7 @@ pub fn take(cursor: &mut Cursor<'_>, from: u64, bounds: &Bounds, sums: &mut Sums
     // In a whole tree, a site's place says which calls are open around it.
     let brief_below = if sums.is_pruned() { 0 } else { bounds.short_below.min(BRIEF_TICKS as u64) };
     let Sums { sites, site_at, entrances, last_entered: last, counting, phases, open, .. } = sums;
-    let mut rest = text;
+    let (mut rest, delayed) = (text, lane.delays.depth());
     while let Some(window) = rest.first_chunk::<{ size_of::<Window>() }>() {
         let len = if window[0] == b'E' {
             let Some(mut index) = entrances.get(*last).map(|entrance| entrance.next as usize) else { break };
@@ -77,7 +77,7 @@ pub fn take(cursor: &mut Cursor<'_>, from: u64, bounds: &Bounds, sums: &mut Sums
             let site = &mut sites[index];
             let (phase, len) = (&mut phases[site.sums as usize], site.line_len as usize % 8);
             let is_usual = bounds.has_start(frame.start) && duration < bounds.short_below.min(phase.usual_below);
-            if !is_usual || window[len.wrapping_sub(1) % 8] != b'\n' {
+            if !is_usual || lane.frames.len() <= delayed || window[len.wrapping_sub(1) % 8] != b'\n' {
                 break;
             }
             let own = duration.wrapping_sub(lane.own.wrapping_sub(frame.own_before));

@@ -17,7 +17,8 @@
 --
 -- Each Haskell thread has a lane of its own, whichever system threads run it. A call ends however
 -- its action does, asynchronous exceptions included. Using a handle after its tracer has closed
--- throws, so wait inside 'withTracer' for the threads that record.
+-- throws, so wait inside 'withTracer' for the threads that record. The main thread and those from
+-- @forkOS@ have CPU times; those from @forkIO@ share system threads, and have none.
 module PPAML.Tracer
   ( -- * Tracers
     Tracer,
@@ -66,7 +67,7 @@ import Control.DeepSeq (NFData, force)
 import Control.Exception (bracket_, evaluate, onException)
 import Data.Word (Word64)
 import Foreign (ForeignPtr, Ptr, allocaBytes, callocBytes, fillBytes, mallocForeignPtrBytes, nullPtr, pokeByteOff, withForeignPtr)
-import Foreign.C (CDouble (..), CInt, CString)
+import Foreign.C (CDouble (..), CInt, CSize, CString)
 import GHC.Stack (HasCallStack, SrcLoc (..), callStack, getCallStack)
 import PPAML.Tracer.Bracket (timed)
 import PPAML.Tracer.Exceptions
@@ -119,7 +120,7 @@ withBudgetedTracer :: Word64 -> Options -> (TracerHandle -> IO a) -> IO a
 withBudgetedTracer maxSize options use = do
   -- Never freed, so that a handle that outlives this gives an error.
   tracer <- callocBytes C.tracerSize
-  task <- currentTask
+  task <- claimSystemThread >> currentTask
   let open = withOptions options maxSize task (C.tracerInitWith tracer) >>= raise
       raise 0 = pure ()
       raise 3 = failWith OTFTraceResolutionFailure
@@ -144,8 +145,8 @@ withOptions options maxSize mainTask use =
           pokeByteOff struct C.optionsMaxSizeOffset maxSize
           use struct
   where
-    -- What a task's lock and the exception handler add to a thread's call, roughly.
-    callCost = 25 :: Word64
+    -- What the exception handler and the foreign calls add, roughly.
+    callCost = 10 :: Word64
     resolution Microseconds = C.resolutionUs
     resolution Nanoseconds = C.resolutionNs
     enabled isOn = if isOn then C.enabled else C.disabled
@@ -162,7 +163,11 @@ flushTracer = onOneThread . check OTFWriterCloseFailure . C.tracerFlush
 withLane :: TracerHandle -> String -> IO a -> IO a
 withLane tracer name action = do
   task <- currentTask
-  let rename = onOneThread . check OTFPhaseDefinitionFailure . C.tracerNameTask tracer task
+  let setName bytes
+        | task /= 0 = C.tracerNameTask tracer task bytes
+        | bytes == nullPtr = C.tracerUnnameLane tracer
+        | otherwise = C.tracerNameLane tracer bytes
+      rename = onOneThread . check OTFPhaseDefinitionFailure . setName
   bracket_ (withName name rename) (rename nullPtr) action
 
 -- | Supplies the phase of this name, located at the caller. This does not time anything.
@@ -195,14 +200,19 @@ withPhaseValues phase values action = bracket_ (startPhase phase values) (stopPh
 startPhase :: PhaseHandle -> [Value] -> IO ()
 startPhase phase values = do
   task <- currentTask
+  let start = if task == 0 then C.phaseStartWith phase else C.taskStartWith phase task
   withValues values $ \array count ->
-    check OTFPhaseEntryFailure (C.taskStartWith phase task array count) `onException` C.taskStop phase task
+    check OTFPhaseEntryFailure (start array count) `onException` stopWith phase task nullPtr 0
 
 -- | Stops this thread's latest open call of the phase, or else the latest in the process.
 stopPhase :: PhaseHandle -> [Value] -> IO ()
 stopPhase phase values = do
   task <- currentTask
-  withValues values $ \array -> check OTFPhaseExitFailure . C.taskStopWith phase task array
+  withValues values $ \array -> check OTFPhaseExitFailure . stopWith phase task array
+
+stopWith :: PhaseHandle -> Word64 -> Ptr C.Value -> CSize -> IO CInt
+stopWith phase 0 = C.phaseStopWith phase
+stopWith phase task = C.taskStopWith phase task
 
 -- | A running call that may overlap others, and may end on any thread.
 newtype Span = Span (ForeignPtr C.Span)

@@ -13,7 +13,7 @@ use ppamltracer_core::{
 
 use boundary::{Side, guard, with_bytes};
 
-/// What two JNI calls add, roughly. It informs the overhead warning.
+/// What two JNI calls add, roughly. Nothing is compiled yet when a tracer opens, so it is not measured.
 const CALL_COST: Duration = Duration::from_nanos(20);
 /// In place of a task id: the calling thread.
 const NO_TASK: i64 = -1;

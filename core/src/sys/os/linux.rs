@@ -1,6 +1,6 @@
 //! Linux.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, CString, c_int};
 use std::fs::{self, File};
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -77,6 +77,47 @@ pub fn thread_stack() -> Option<Range<usize>> {
 pub fn keep_from_children(page: *mut u8) -> bool {
     // SAFETY: the advice changes nothing in this process.
     unsafe { libc::madvise(page.cast(), 1, libc::MADV_DONTFORK) == 0 }
+}
+
+/// The CPU clock of this thread, which the process's other threads may read too.
+pub fn thread_clock() -> Option<libc::clockid_t> {
+    let mut clock = 0;
+    // SAFETY: the thread is this one, and `clock` is valid for the write.
+    (unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) } == 0).then_some(clock)
+}
+
+/// Where this thread's time on a core, and then its time in the run queue, stand as nanoseconds.
+pub fn schedule_file() -> Option<CString> {
+    // The link has the thread's number as that mount of /proc knows it, which a container's may not be.
+    let thread = fs::read_link("/proc/thread-self").ok()?;
+    CString::new(format!("/proc/{}/schedstat", thread.display())).ok()
+}
+
+/// The start of a file. The C library's functions would act on a pending `pthread_cancel`.
+pub fn read_start(descriptor: c_int, room: &mut [u8]) -> Option<&[u8]> {
+    // SAFETY: `room` is valid for the write.
+    let len = unsafe { libc::syscall(libc::SYS_pread64, descriptor, room.as_mut_ptr(), room.len(), 0usize) };
+    room.get(..usize::try_from(len).ok()?)
+}
+
+/// The same by its path.
+pub fn read_start_of<'a>(path: &CStr, room: &'a mut [u8]) -> Option<&'a [u8]> {
+    // SAFETY: the path is a C string, and the descriptor is closed only once it is ours.
+    unsafe {
+        let opened = libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
+        let descriptor = c_int::try_from(opened).ok().filter(|&descriptor| descriptor >= 0)?;
+        let text = read_start(descriptor, room);
+        libc::syscall(libc::SYS_close, descriptor);
+        text
+    }
+}
+
+/// `getrusage` would also count the memory of the program that this process was before `exec`.
+pub fn peak_memory() -> Option<u64> {
+    let mut room = [0; 2048];
+    let mut lines = read_start_of(c"/proc/self/status", &mut room)?.split(|&byte| byte == b'\n');
+    let kib = lines.find_map(|line| line.strip_prefix(b"VmHWM:")?.strip_suffix(b" kB"))?;
+    str::from_utf8(kib.trim_ascii()).ok()?.parse::<u64>().ok()?.checked_mul(1024)
 }
 
 /// Declares a static through which the loader runs a function, before `main` or within `dlopen`.

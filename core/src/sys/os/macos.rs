@@ -1,6 +1,6 @@
 //! macOS. This compiles, but has not been run.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, CString, c_int};
 use std::fs::File;
 
 pub use libc::__error as errno;
@@ -46,6 +46,27 @@ pub fn thread_stack() -> Option<std::ops::Range<usize>> {
 
 pub fn keep_from_children(_: *mut u8) -> bool {
     false
+}
+
+/// Its thread clock cannot be read by other threads.
+pub fn thread_clock() -> Option<libc::clockid_t> {
+    None
+}
+
+pub fn schedule_file() -> Option<CString> {
+    None
+}
+
+pub fn read_start(_: c_int, _: &mut [u8]) -> Option<&[u8]> {
+    None
+}
+
+pub fn read_start_of<'a>(_: &CStr, _: &'a mut [u8]) -> Option<&'a [u8]> {
+    None
+}
+
+pub fn peak_memory() -> Option<u64> {
+    None
 }
 
 macro_rules! at_load {

@@ -180,6 +180,9 @@ foreign import ccall safe "ppaml_tracer_done"
 foreign import ccall safe "ppaml_tracer_name_lane"
   tracerNameLane :: Ptr Tracer -> CString -> IO CInt
 
+foreign import ccall safe "ppaml_tracer_unname_lane"
+  tracerUnnameLane :: Ptr Tracer -> IO CInt
+
 foreign import ccall unsafe "ppaml_version"
   version :: IO CString
 

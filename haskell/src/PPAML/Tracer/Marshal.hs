@@ -5,6 +5,7 @@
 module PPAML.Tracer.Marshal
   ( Key (..),
     Value (..),
+    claimSystemThread,
     currentTask,
     check,
     failWith,
@@ -16,7 +17,7 @@ module PPAML.Tracer.Marshal
   )
 where
 
-import Control.Concurrent (myThreadId, rtsSupportsBoundThreads, runInBoundThread)
+import Control.Concurrent (isCurrentThreadBound, myThreadId, rtsSupportsBoundThreads, runInBoundThread)
 import Control.Exception (Exception, throwIO)
 import Control.Monad (unless)
 import Data.IORef (IORef, atomicModifyIORef', newIORef, readIORef)
@@ -45,12 +46,29 @@ data Value
 
 foreign import ccall unsafe "rts_getThreadId" threadNumber :: ThreadId# -> CLong
 
--- | Haskell threads move between system threads, so each records as a task. Never zero.
+-- | Haskell threads move between system threads, so each records as a task. One that has a system
+-- thread to itself gets 0, records on that, and so has CPU times.
 currentTask :: IO Word64
-currentTask = do
-  ThreadId thread <- myThreadId
-  pure $! fromIntegral (threadNumber thread) + 1
+currentTask = isCurrentThreadBound >>= \isBound -> if isBound then pure 0 else unboundTask
 {-# INLINE currentTask #-}
+
+unboundTask :: IO Word64
+unboundTask = do
+  ThreadId thread <- myThreadId
+  owner <- readIORef systemThreadOwner
+  let task = fromIntegral (threadNumber thread) + 1
+  pure $! if task == owner then 0 else task
+{-# INLINE unboundTask #-}
+
+-- | Without @-threaded@ there is one system thread. It goes to the first thread to open a tracer.
+systemThreadOwner :: IORef Word64
+systemThreadOwner = unsafePerformIO (newIORef 0)
+{-# NOINLINE systemThreadOwner #-}
+
+claimSystemThread :: IO ()
+claimSystemThread = unless rtsSupportsBoundThreads $ do
+  task <- unboundTask
+  atomicModifyIORef' systemThreadOwner (\owner -> (if owner == 0 then task else owner, ()))
 
 -- | Throws the library's message unless the call gives 0.
 check :: (Exception e) => (String -> e) -> IO CInt -> IO ()

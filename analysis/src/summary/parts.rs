@@ -1,0 +1,160 @@
+//! Divides a phase's time into work, waiting and the tracer's own cost.
+
+use ppamltracer_format::delay::{CallDelays, Delays};
+use ppamltracer_format::fold::Times;
+use ppamltracer_format::journal::{CallCost, Timing};
+use serde::Serialize;
+
+use crate::calls::Piece;
+use crate::trace::{Stream, Trace};
+
+/// A figure is given while no more than this part of its time is in doubt.
+const DOUBT_DIVISOR: u64 = 50;
+
+/// What the measured times of a phase or a path consist of. What is neither CPU time nor queued is blocked.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TimeParts {
+    /// The part of the total in which its thread ran. `None` where that cannot be known, like the next two.
+    pub cpu_ns: Option<u64>,
+    /// The same for the self time.
+    pub self_cpu_ns: Option<u64>,
+    /// The part of the total in which its thread could have run, but had no core.
+    pub queued_ns: Option<u64>,
+    /// The total, less what recording cost.
+    pub net_total_ns: u64,
+    /// The same for the self time.
+    pub net_self_ns: u64,
+}
+
+impl TimeParts {
+    /// Puts the net times in place of the measured ones. Recording is work, so CPU times fall by as much.
+    fn make_net(&mut self, total_ns: &mut u64, self_ns: &mut u64) {
+        for (cpu_ns, measured, net) in
+            [(&mut self.cpu_ns, total_ns, self.net_total_ns), (&mut self.self_cpu_ns, self_ns, self.net_self_ns)]
+        {
+            *cpu_ns = cpu_ns.map(|ns| ns.saturating_sub(*measured - net));
+            *measured = net;
+        }
+    }
+}
+
+/// Adds a piece's times. `is_outermost` unless its total is in another's.
+#[inline(always)]
+pub fn add_piece(times: &mut Times, piece: &Piece<'_>, is_outermost: bool) {
+    (times.own, times.children) = (times.own.saturating_add(piece.own), times.children + piece.children);
+    if is_outermost {
+        times.total = times.total.saturating_add(piece.end - piece.start);
+        (times.outermost, times.nested) = (times.outermost + 1, times.nested + piece.nested);
+    }
+}
+
+/// Some calls, from any streams.
+#[derive(Clone, Copy, Default)]
+pub struct Account {
+    pub times: Times,
+    pub delays: CallDelays,
+    /// What their events cost, within their total and within their self time.
+    total_cost_ns: f64,
+    own_cost_ns: f64,
+}
+
+impl Account {
+    pub fn absorb(&mut self, other: &Self) {
+        self.times.absorb(other.times);
+        self.delays.absorb(&other.delays, true);
+        self.total_cost_ns += other.total_cost_ns;
+        self.own_cost_ns += other.own_cost_ns;
+    }
+
+    /// A lane's, from those of its phases: all its time is some phase's self time.
+    pub fn of_lane<'a>(phases: impl Iterator<Item = &'a Self>) -> Self {
+        let mut sum = Self::default();
+        phases.for_each(|phase| sum.absorb(phase));
+        (sum.times.total, sum.delays.total, sum.total_cost_ns) = (sum.times.own, sum.delays.own, sum.own_cost_ns);
+        sum.delays.own.waited = sum.delays.own.waited.saturating_add(sum.delays.own.scattered);
+        sum
+    }
+
+    /// The total and the self time, which are net if the trace is read so, and their parts.
+    pub fn figures(&self, trace: &Trace) -> (u64, u64, TimeParts) {
+        let (mut total_ns, mut self_ns) = (trace.to_ns(self.times.total), trace.to_ns(self.times.own));
+        let mut parts = self.parts(trace);
+        if trace.is_net {
+            parts.make_net(&mut total_ns, &mut self_ns);
+        }
+        (total_ns, self_ns, parts)
+    }
+
+    /// Those of the measured times.
+    pub fn parts(&self, trace: &Trace) -> TimeParts {
+        let (Times { total, own, .. }, delays) = (self.times, self.delays);
+        let known = |ticks: u64, doubt: u64, whole: u64| {
+            (doubt <= whole / DOUBT_DIVISOR && delays.total.unknown < u64::MAX).then(|| trace.to_ns(ticks))
+        };
+        let waited = delays.total.waited.saturating_add(delays.total.scattered).min(total);
+        let queue_doubt = delays.total.unknown.saturating_add(delays.total.maybe_queued);
+        let net = |ticks: u64, of: Delays, cost_ns: f64| {
+            trace.to_ns(ticks.saturating_sub(of.paused)).saturating_sub(cost_ns.round() as u64)
+        };
+        let (cpu_ns, net_self_ns) =
+            (known(total - waited, delays.total.unknown, total), net(own, delays.own, self.own_cost_ns));
+        let self_cpu_ns = known(own.saturating_sub(delays.own.waited), delays.own.unknown, own);
+        TimeParts {
+            cpu_ns,
+            self_cpu_ns: self_cpu_ns.map(|ns| ns.min(cpu_ns.unwrap_or(ns))),
+            queued_ns: known(delays.total.queued.min(waited), queue_doubt, total),
+            net_total_ns: net(total, delays.total, self.total_cost_ns).max(net_self_ns).min(trace.to_ns(total)),
+            net_self_ns,
+        }
+    }
+}
+
+/// What is known of one stream's calls beyond their times.
+pub struct Rates {
+    cost: CallCost,
+    has_cpu: bool,
+    /// No more of its events than this began a new tick.
+    new_ticks: f64,
+}
+
+/// A call has a gap between events before each of its children, and one before its stop.
+fn own_gaps(times: &Times) -> f64 {
+    times.calls as f64 + times.children as f64
+}
+
+impl Rates {
+    /// `cells` are all its phases on all its lanes. Without `has_delays`, its waits are not all known.
+    pub fn new(trace: &Trace, stream: &Stream, has_delays: bool, cells: &[Times]) -> Self {
+        let writer = stream.writer.filter(|_| stream.timing != Timing::Given).map(|id| &trace.writers[&id].entry);
+        Self {
+            cost: writer.map(|it| it.cost.unwrap_or(CallCost::even(it.call_ns as f64))).unwrap_or_default(),
+            has_cpu: stream.timing == Timing::Cpu && has_delays,
+            new_ticks: cells.iter().map(|times| own_gaps(times).min(times.own as f64)).sum(),
+        }
+    }
+
+    /// What a call costs, if its events lie among so many gaps with so many new ticks.
+    fn call_ns(&self, gaps: f64, new_ticks: f64) -> f64 {
+        let CallCost { same_tick_ns, new_tick_ns, .. } = self.cost;
+        same_tick_ns + (new_tick_ns - same_tick_ns) * (new_ticks / gaps.max(1.0)).min(1.0)
+    }
+
+    pub fn account(&self, times: Times, delays: Option<&CallDelays>) -> Account {
+        let (mut delays, inside) = (delays.copied().unwrap_or_default(), self.cost.inside);
+        let [calls, children, outermost, nested] =
+            [times.calls, times.children, times.outermost, times.nested].map(|count| count as f64);
+        let running = |ticks: u64, of: Delays| ticks.saturating_sub(of.waited.max(of.paused)) as f64;
+        let own_new_ticks = running(times.own, delays.own).min(own_gaps(&times));
+        let inner_new_ticks = running(times.total, delays.total) - running(times.own, delays.own);
+        let (gaps, inner_gaps) = (outermost + 2.0 * nested, outermost + 2.0 * nested - own_gaps(&times));
+        let new_ticks =
+            (own_new_ticks + inner_new_ticks.min(inner_gaps).max(0.0)).min(self.new_ticks.max(own_new_ticks));
+        let own_cost_ns = self.call_ns(own_gaps(&times), own_new_ticks) * (calls * inside + children * (1.0 - inside));
+        let total_cost_ns = self.call_ns(gaps, new_ticks) * (outermost * inside + nested);
+        if !self.has_cpu {
+            delays.absorb(&CallDelays { total: Delays::UNKNOWN, own: Delays::UNKNOWN }, true);
+        }
+        Account { times, delays, total_cost_ns, own_cost_ns }
+    }
+}

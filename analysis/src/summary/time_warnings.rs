@@ -1,0 +1,74 @@
+//! Warnings that wall times are not the program's own work.
+
+use std::cmp::Reverse;
+
+use super::parts::Account;
+use super::tally::Tally;
+use super::words::list;
+use crate::trace::Trace;
+
+/// Less overhead, or less waiting, than this is not worth a word.
+const NOTICEABLE_OVERHEAD_NS: u64 = 10_000;
+const NOTICEABLE_WAIT_NS: u64 = 50_000_000;
+
+pub fn is_much_overhead(self_ns: u64, net_self_ns: u64) -> bool {
+    self_ns - net_self_ns > (self_ns / 20).max(NOTICEABLE_OVERHEAD_NS)
+}
+
+fn percent(part: u64, whole: u64) -> u64 {
+    (100.0 * part as f64 / whole.max(1) as f64).round() as u64
+}
+
+fn seconds(ns: u64) -> String {
+    format!("{:.2} s", ns as f64 / 1e9)
+}
+
+/// The CPU time and the time queued, of the lanes that have both.
+fn ran_and_queued(trace: &Trace, tally: &Tally) -> (u64, u64) {
+    let lanes = tally.lanes.values().map(|phases| Account::of_lane(phases.values()).parts(trace));
+    let known = lanes.filter_map(|lane| lane.cpu_ns.zip(lane.queued_ns));
+    known.fold((0, 0), |sum: (u64, u64), lane| (sum.0.saturating_add(lane.0), sum.1.saturating_add(lane.1)))
+}
+
+pub fn short_of_cores(trace: &Trace, tally: &Tally) -> Option<String> {
+    let (ran, queued) = ran_and_queued(trace, tally);
+    (queued > (ran / 5).max(NOTICEABLE_WAIT_NS)).then(|| {
+        format!(
+            "the run was short of cores: its threads ran for {} and waited {} for a core, so their work took {:.1}× as \
+             long; read the CPU times, or run fewer threads and programs at once",
+            seconds(ran),
+            seconds(queued),
+            1.0 + queued as f64 / ran.max(1) as f64
+        )
+    })
+}
+
+pub fn scattered_waits(trace: &Trace, tally: &Tally) -> Option<String> {
+    let (ran, scattered) = (ran_and_queued(trace, tally).0, trace.to_ns(tally.scattered));
+    (ran > 0 && scattered > (ran / 20).max(NOTICEABLE_WAIT_NS / 10)).then(|| {
+        format!(
+            "{:.1} ms of waiting came in pieces too short to place, so the CPU times of inner phases may be too high by \
+             that much in all",
+            scattered as f64 / 1e6
+        )
+    })
+}
+
+pub fn overhead(trace: &Trace, tally: &Tally) -> Option<String> {
+    let costly = tally.phases.iter().filter_map(|(name, phase)| {
+        let (self_ns, net_ns) = (trace.to_ns(phase.account.times.own), phase.account.parts(trace).net_self_ns);
+        is_much_overhead(self_ns, net_ns).then(|| (Reverse((percent(self_ns - net_ns, self_ns), self_ns)), name))
+    });
+    let mut costly = Vec::from_iter(costly);
+    costly.sort();
+    let shares = list(costly.iter().map(|(Reverse((percent, _)), name)| format!("{percent}% of {}", name.quoted())))?;
+    let trust = if trace.writers.values().all(|writer| writer.entry.cost.is_some()) {
+        "as measured when the tracer opened; trust that correction to about a quarter of its size, for calls without values"
+    } else {
+        "by an estimate; that correction may be half or twice the truth"
+    };
+    Some(format!(
+        "tracing overhead is about {shares}, by self time. Net times leave it out, {trust}, or put phases around larger \
+         pieces of work"
+    ))
+}

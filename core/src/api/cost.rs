@@ -1,0 +1,127 @@
+//! Measures what a call costs this process, by making calls on a scratch stream in place of the real one.
+
+use std::hint::black_box;
+use std::mem;
+
+use ppamltracer_format::journal::CallCost;
+use ppamltracer_format::tokens::{Tokens, What};
+
+use super::phase::Phase;
+use crate::base::{Handle, Result, SinkKind};
+use crate::process::{TextStream, registry, scratch_stream};
+use crate::sink::id_of;
+use crate::time::Resolution;
+use crate::{sys, thread};
+
+/// A round lasts microseconds, so that most are undisturbed. The median counts.
+const ROUNDS: usize = 7;
+const CALLS: u32 = 40;
+
+/// Two loops that differ only in the marks that one has. They must record nothing else.
+pub trait Rehearsal {
+    /// Whether the unmarked loop spends its time where the other has its calls, and not between them.
+    const WORKS_INSIDE: bool;
+
+    /// Makes so many calls of the phase.
+    fn marked(&mut self, phase: Phase, calls: u32);
+    /// Does the same work without them.
+    fn unmarked(&mut self, calls: u32);
+}
+
+fn median_ns(mut round: impl FnMut()) -> f64 {
+    round();
+    let mut times = [(); ROUNDS].map(|()| {
+        let start = sys::monotonic_ns();
+        round();
+        sys::monotonic_ns().saturating_sub(start)
+    });
+    times.sort_unstable();
+    times[ROUNDS / 2] as f64 / f64::from(CALLS)
+}
+
+/// In ticks, without the longest fifth. Some counters move in steps of 10 ns, which a median would not see past.
+fn usual_duration(text: &[u8]) -> f64 {
+    let mut tokens = Tokens::default();
+    let calls = tokens.read(text).iter().filter(|token| token.what == What::Leaf);
+    let mut durations = Vec::from_iter(calls.map(|call| call.end() - call.tick));
+    durations.sort_unstable();
+    durations.truncate(durations.len() * 4 / 5);
+    durations.iter().sum::<u64>() as f64 / durations.len().max(1) as f64
+}
+
+impl Handle {
+    /// For a tracer that has just been opened, and that nothing else uses yet. `None` if its calls are not timed.
+    #[doc(hidden)]
+    pub fn measure_cost<R: Rehearsal>(self, task: Option<u64>, loops: &mut R) -> Option<CallCost> {
+        let timebase = (!self.is_disabled() && self.sink() == SinkKind::Text)
+            .then(|| thread::with_recorder(self, |it| Ok(it.shared().writer.timebase.clone())).ok())?
+            .filter(|timebase| !timebase.is_manual())?;
+        let work_ns = median_ns(|| loops.unmarked(CALLS));
+        let (new_tick_ns, duration_ns) = self.rehearse(task, Resolution::Nanoseconds, loops)?;
+        let same_tick_ns = match timebase.resolution {
+            Resolution::Nanoseconds => new_tick_ns,
+            coarser => self.rehearse(task, coarser, loops)?.0,
+        };
+        let [same_tick_ns, new_tick_ns] = [same_tick_ns, new_tick_ns].map(|ns| (ns - work_ns).max(0.0));
+        let inside_ns = duration_ns - if R::WORKS_INSIDE { work_ns } else { 0.0 };
+        Some(CallCost { same_tick_ns, new_tick_ns, inside: (inside_ns / new_tick_ns.max(1.0)).clamp(0.0, 1.0) })
+    }
+
+    /// The time for each call of the marked loop, and the call's own duration.
+    fn rehearse(self, task: Option<u64>, resolution: Resolution, loops: &mut impl Rehearsal) -> Option<(f64, f64)> {
+        let with_stream = |act: &mut dyn FnMut(&mut TextStream)| {
+            let act = |stream: &mut TextStream| {
+                act(stream);
+                Ok(())
+            };
+            thread::with_recorder(self, |it| it.with_stream_of(task, act)).ok()
+        };
+        let mut real = None;
+        with_stream(&mut |stream| {
+            real = scratch_stream(stream.sink.clock.with_resolution(resolution)).map(|it| mem::replace(stream, it));
+        })?;
+        real.as_ref()?;
+        let (each_ns, mut duration) = (median_ns(|| loops.marked(Phase { tracer: self, id: id_of(1) }, CALLS)), 0.0);
+        with_stream(&mut |stream| {
+            duration = usual_duration(stream.sink.undrained());
+            real.take().map(|real| mem::replace(stream, real));
+        })?;
+        Some((each_ns, duration))
+    }
+
+    /// Net times leave out this cost.
+    #[doc(hidden)]
+    pub fn set_cost(self, cost: CallCost) -> Result<()> {
+        thread::guarded(|| registry::set_cost(self, cost))
+    }
+}
+
+/// Calls from compiled code, around about 20 ns of work. Empty ones would overlap each other more than real ones do.
+pub struct NativeCalls {
+    pub task: Option<u64>,
+}
+
+#[inline(never)]
+fn work(state: u64) -> u64 {
+    (0..12).fold(state, |state, _| black_box(state).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ 1)
+}
+
+impl Rehearsal for NativeCalls {
+    const WORKS_INSIDE: bool = true;
+
+    fn marked(&mut self, phase: Phase, calls: u32) {
+        let start: fn(Phase, Option<u64>) = |phase, task| _ = phase.starting(task).record();
+        let stop: fn(Phase, Option<u64>) = |phase, task| _ = phase.stopping(task).record();
+        let [start, stop] = black_box([start, stop]);
+        black_box((0..calls).fold(1, |state, _| {
+            start(phase, self.task);
+            let state = work(state);
+            stop(phase, self.task);
+            state
+        }));
+    }
+
+    fn unmarked(&mut self, calls: u32) {
+        black_box((0..calls).fold(1, |state, _| work(state)));
+    }
+}

@@ -1,0 +1,94 @@
+//! When a stream's text gets comments on waits, on the tracer's pauses and on the process's usage, and what they say.
+
+use ppamltracer_format::delay::{Cause, Delay, Usage};
+
+use crate::base::Id;
+use crate::sys::ThreadClock;
+use crate::time::{StreamClock, Tick, UsageMeter, WaitClock};
+
+/// A process's usage is noted now and then in case it is killed: first after this long, and then ever more seldom.
+const USAGE_PERIODS_NS: (u64, u64) = (20_000_000, 1_000_000_000);
+
+/// What a stream has noticed, and has yet to write.
+#[derive(Default)]
+pub struct DelayWatch {
+    /// While a thread owns the stream, and its waits are measured.
+    waits: Option<WaitClock>,
+    usage: Option<UsageSchedule>,
+    /// The lanes that have calls of that thread.
+    pub lanes: Vec<Id>,
+    /// The ticks that the tracer has paused for, and the last of them.
+    paused: (u64, u64),
+}
+
+struct UsageSchedule {
+    meter: UsageMeter,
+    due_ns: u64,
+    period_ns: u64,
+}
+
+/// What is to be said of the time up to a tick.
+pub struct Noticed {
+    pub tick: u64,
+    pub delays: [Option<Delay>; 3],
+    pub usage: Option<Usage>,
+}
+
+impl DelayWatch {
+    pub fn watch_thread(&mut self, thread: ThreadClock, meter: UsageMeter, clock: &mut StreamClock) {
+        let mut now_ns = || clock.now().saturating_mul(clock.ns_per_tick());
+        let (period_ns, _) = USAGE_PERIODS_NS;
+        self.usage.get_or_insert(UsageSchedule { meter, due_ns: now_ns().saturating_add(period_ns), period_ns });
+        self.waits = Some(WaitClock::new(thread, now_ns));
+    }
+
+    pub fn is_watching(&self) -> bool {
+        self.waits.is_some()
+    }
+
+    pub fn forget_thread(&mut self) {
+        self.waits = None;
+    }
+
+    pub fn add_pause(&mut self, start: u64, end: u64) {
+        self.paused = (self.paused.0.saturating_add(end.saturating_sub(start)), end);
+    }
+
+    /// A gap between events of so many ticks or more needs [`DelayWatch::notice`].
+    pub fn least_gap(&self, clock: &StreamClock) -> u64 {
+        let of_waits = self.waits.as_ref().and_then(|waits| waits.least_gap_ns().checked_div(clock.ns_per_tick()));
+        if self.paused.0 > 0 { 0 } else { of_waits.unwrap_or(u64::MAX) }
+    }
+
+    /// For an event at `tick`, after one at `last`. Readings take time, so it calls `postpone` with the tick after
+    /// them, and that gives the event's.
+    pub fn notice(
+        &mut self,
+        clock: &mut StreamClock,
+        (last, mut tick): (u64, u64),
+        postpone: impl FnOnce(Tick) -> u64,
+    ) -> Noticed {
+        let ns_per_tick = clock.ns_per_tick();
+        let [gap_ns, now_ns] = [tick.saturating_sub(last), tick].map(|ticks| ticks.saturating_mul(ns_per_tick));
+        let (mut waits, mut usage) = ([None; 2], None);
+        if let Some(thread) = self.waits.as_mut().filter(|it| gap_ns >= it.least_gap_ns() || it.is_overdue(now_ns)) {
+            if let Some(schedule) = self.usage.as_mut().filter(|schedule| now_ns >= schedule.due_ns) {
+                let (start, reading, end) = (clock.now(), schedule.meter.read(), clock.now());
+                (usage, self.paused) = (reading, (self.paused.0.saturating_add(end.saturating_sub(start)), end));
+                schedule.period_ns = (schedule.period_ns + schedule.period_ns / 16).min(USAGE_PERIODS_NS.1);
+                schedule.due_ns = now_ns.saturating_add(schedule.period_ns);
+            }
+            let mut latest = None;
+            let missing = thread.read(|| latest.insert(clock.current()).number.saturating_mul(ns_per_tick));
+            tick = latest.map_or(tick, postpone);
+            waits = thread.place(missing, last, tick, ns_per_tick);
+        }
+        let (paused, pause_end) = self.paused;
+        let pause = (paused > 0 && tick >= pause_end).then(|| {
+            self.paused.0 = 0;
+            let gap = tick.saturating_sub(last);
+            Delay { ticks: paused.min(gap), ..Delay::whole(Cause::Pause, gap) }
+        });
+        Noticed { tick, delays: [waits[0], waits[1], pause], usage }
+    }
+}

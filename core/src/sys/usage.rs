@@ -1,0 +1,80 @@
+//! The CPU time and the memory that threads and the process have used. Reading them neither allocates nor panics.
+
+use std::ffi::CString;
+use std::fs::OpenOptions;
+use std::os::fd::AsRawFd;
+
+use ppamltracer_format::path_of;
+
+use super::file::HeldFile;
+use super::guard::SyscallGuard;
+use super::os;
+
+fn keeping_errno<T>(act: impl FnOnce() -> T) -> T {
+    // SAFETY: the pointer refers to this thread's own memory.
+    let errno = unsafe { *os::errno() };
+    let result = act();
+    // SAFETY: as above.
+    unsafe { *os::errno() = errno };
+    result
+}
+
+fn read_clock(clock: libc::clockid_t) -> Option<u64> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    let status = keeping_errno(|| unsafe { libc::clock_gettime(clock, &mut time) });
+    (status == 0).then(|| (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64))
+}
+
+/// Of all its threads together.
+pub fn process_cpu_ns() -> Option<u64> {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// In bytes.
+pub fn peak_memory() -> Option<u64> {
+    keeping_errno(os::peak_memory)
+}
+
+/// The kernel's account of one thread, which any thread may read.
+pub struct ThreadClock {
+    clock: libc::clockid_t,
+    schedule_path: Option<CString>,
+    schedule: Option<HeldFile>,
+}
+
+impl ThreadClock {
+    pub fn exists() -> bool {
+        os::thread_clock().is_some()
+    }
+
+    /// Unless it may `keep_open` a file, it opens that for each reading.
+    pub fn of_this_thread(keep_open: bool) -> Option<Self> {
+        let _syscalls = SyscallGuard::enter();
+        let schedule_path = os::schedule_file();
+        let open = |path: &CString| HeldFile::open(OpenOptions::new().read(true), path_of(path.to_bytes())).ok();
+        let schedule = schedule_path.as_ref().filter(|_| keep_open).and_then(open);
+        Some(Self { clock: os::thread_clock()?, schedule_path, schedule })
+    }
+
+    /// `None` once the thread has ended.
+    pub fn cpu_ns(&self) -> Option<u64> {
+        read_clock(self.clock)
+    }
+
+    /// How long it has stood in the run queue. `cpu_ns` is a reading that has just been made.
+    pub fn queued_ns(&self, cpu_ns: u64) -> Option<u64> {
+        const MOST_AHEAD_NS: u64 = 100_000_000;
+        let parse = |text: &[u8]| {
+            let mut numbers = str::from_utf8(text).ok()?.split(' ').map(|word| word.parse::<u64>().ok());
+            let (ran_ns, queued_ns) = (numbers.next()??, numbers.next()??);
+            // The host may have put another file at our descriptor, and a kernel that keeps no account gives zeros.
+            (ran_ns.checked_sub(cpu_ns)? < MOST_AHEAD_NS).then_some(queued_ns)
+        };
+        let mut room = [0; 64];
+        keeping_errno(|| {
+            let kept = self.schedule.as_ref().and_then(|file| parse(os::read_start(file.as_raw_fd(), &mut room)?));
+            kept.or_else(|| parse(os::read_start_of(self.schedule_path.as_ref()?, &mut room)?))
+        })
+    }
+}

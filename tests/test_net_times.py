@@ -1,0 +1,92 @@
+"""Net times: the arithmetic, and where it shows. `ci/bench` measures how true they are."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import ppamltracer
+import pytest
+from browser import column, opened
+from support import run, summary, whole, write_trace
+
+NET_FIELDS = ["net_total_ns", "net_self_ns"]
+
+
+def write_costly(base, same_tick_ns=2000, pause=0):
+    """Call "a" has 1,000 calls of "b", 3 µs long and 2 µs apart. Recording one costs 2 µs, a quarter of it inside."""
+    calls = "".join(f"{5 * call + 2:x}\n*1\nE2\n{5 * call + 5:x}\n*1\nL2\n" for call in range(1000))
+    ending = f'{5002 + pause:x}\n*1\n#"ppaml pause {2 + pause:x} {pause:x}"\nL1\n'
+    notes = [
+        "trace format=1 id=1 hz=1000000",
+        "writer id=1 pid=1 host=h label= call_ns=0",
+        f"cost writer=1 same_tick_ps={same_tick_ns}000 new_tick_ps=2000000 inside_percent=25",
+        "stream id=1 writer=1",
+        "lane id=1 stream=1",
+        "end writer=1",
+    ]
+    write_trace(base, f"0\n*1\nE1\n{calls}{ending}", more="".join(f'DCMT"ppamltracer {note}"\n' for note in notes))
+
+
+def net(row):
+    return [row[field] for field in NET_FIELDS]
+
+
+@pytest.mark.parametrize("pause", [0, 700])
+def test_a_call_pays_its_inner_cost_and_its_parent_the_rest_and_any_pause(pause):
+    write_costly("t", same_tick_ns=1, pause=pause)
+    result = summary("t", "--tree", "--by", "lane")
+    outer, inner = result.phase("a"), result.phase("b")
+    assert (outer["total_ns"], outer["self_ns"]) == (5_002_000 + 1000 * pause, 2_002_000 + 1000 * pause)
+    assert (net(outer), net(inner)) == ([3_001_500, 501_500], [2_500_000, 2_500_000])
+    assert (net(result["tree"][0]), net(result["tree"][0]["children"][0])) == (net(outer), net(inner))
+    assert result["lanes"][0]["net_total_ns"] == outer["net_total_ns"]
+    assert net(summary("t", "--phase", "a").phase("a")) == net(outer)
+    assert re.search(
+        r'about (75|81)% of "a" and 17% of "b", by self time.*about a quarter', result.warnings("overhead")
+    )
+
+
+def test_the_table_shows_net_self_time_and_the_option_puts_net_times_everywhere():
+    write_costly("t")
+    assert re.search(r"^a +1 +5.00 ms +2.00 ms +502 µs ", run("ppamltracer", "summary", "t").stdout, re.M)
+    shown = run("ppamltracer", "summary", "t", "--net").stdout
+    assert "with net times" in shown and re.search(r"^a +1 +3.00 ms +502 µs +5.00 ms .* 100.0%", shown, re.M)
+    assert summary("t", "--net") == summary("t")
+    assert run("ppamltracer", "export", "t", "--format", "folded", "--net").stdout == "a 501500\na;b 2500000\n"
+    run("ppamltracer", "report", "t", "--net")
+    with opened(Path("t.html")) as page:
+        assert column(page, "phases", 3) == ["502 µs", "2.50 ms"]
+        widths = [frame.bounding_box()["width"] for frame in page.locator(".flame button").all()]
+        assert widths[-1] / widths[0] == pytest.approx(2500 / 3001.5, abs=0.01)
+    compared = json.loads(run("ppamltracer", "compare", "--before", "t", "--after", "t", "--net", "--json").stdout)
+    assert compared["net"] and [it["after"]["runs_ns"] for it in compared["phases"]] == [[3_001_500], [2_500_000]]
+    assert "--format folded" in run("ppamltracer", "export", "t", "--format", "csv", "--net", code=2).stderr
+    assert "no net times" in run("ppamltracer", "summary", "t", "--by", "n", "--net", code=2).stderr
+
+
+def test_a_budget_gives_the_net_times_of_the_whole_trace(driver):
+    driver("long_run", 300_000, max_size="300kB")
+    result = whole("t", "--tree")
+    [note] = re.findall(r"same_tick_ps=(\d+) new_tick_ps=(\d+) inside_percent=(\d+)", Path("t.0.def").read_text())
+    least, most = sorted(int(ps) / 1000 * 300_000 * (1 - int(note[2]) / 100) for ps in note[:2])
+    rounds = result.phase("b")
+    assert min(0.99 * least, rounds["self_ns"]) <= rounds["self_ns"] - rounds["net_self_ns"] and most > 0
+    assert net(result["tree"][0]["children"][0])[1] == rounds["net_self_ns"]
+    assert all(0 <= it["net_self_ns"] <= it["net_total_ns"] <= it["total_ns"] for it in result["phases"])
+
+
+def noted_costs():
+    return [int(ps) for ps in re.findall(r"new_tick_ps=(\d+)", Path("t.0.def").read_text())]
+
+
+def test_measuring_the_cost_leaves_no_calls_and_a_forked_child_keeps_it():
+    with ppamltracer.Tracer() as tracer:
+        phase = tracer.create_phase("a")
+        if os.fork() == 0:
+            with phase.running():
+                pass
+            os._exit(0)
+        os.wait()
+    *_, parents, childs = noted_costs()
+    assert summary().calls == {"a": 1} and parents == childs > 0
