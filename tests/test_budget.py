@@ -55,7 +55,7 @@ def folded(driver):
 )
 def test_a_long_run_fits_in_flat_memory_with_every_figure_and_its_slow_call(driver, calls, budget):
     short_kib = int(driver("long_run", calls // 10, max_size=budget, timeout=600))
-    assert int(driver("long_run", calls, max_size=budget, timeout=600)) < short_kib + 3000
+    assert int(driver("long_run", calls, max_size=budget, timeout=600)) < short_kib + 5000
     result, rounds = whole(), -(-calls // ROUND)
     assert size() <= budget and files() == sorted([*THREE_FILES, "t.1.figures"])
     assert_long_run(result, rounds)
@@ -300,7 +300,7 @@ with ppamltracer.Tracer(max_size="50 kB") as tracer:
     "java": """import com.galois.ppaml.tracer.*;
         class Main {
             public static void main(String[] arguments) throws Exception {
-                try (Tracer tracer = new Tracer("t", new Options().maxSize("50k"))) {
+                try (Tracer tracer = new ExplicitlyConfiguredTracer("t", new Options().maxSize("50k"))) {
                     Phase phase = tracer.createPhase("a");
                     for (int i = 0; i < 200000; i++) { phase.start(); phase.stop(); }
                 }

@@ -164,7 +164,7 @@ def test_names_stay_text_and_stay_distinct(driver):
         done = run("ppamltracer", "summary", "t", *view)
         assert not {"\x1b", "\r", "\u202e"} & set(done.stdout + done.stderr)
         assert max(map(columns, done.stdout.splitlines())) <= 100
-    rows = run("ppamltracer", "summary", "t").stdout.splitlines()[3:]
+    rows = run("ppamltracer", "summary", "t").stdout.split("\n\n")[1].splitlines()[1:]
     assert len({row.split("  ")[0] for row in rows}) == len(rows) == len(expected)
 
     run("ppamltracer", "merge", "t", "-o", "merged")

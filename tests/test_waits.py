@@ -237,7 +237,7 @@ with ppamltracer.Tracer() as tracer, tracer.create_phase("a").running():
     "java": """import com.galois.ppaml.tracer.*;
         class Main {
             public static void main(String[] arguments) throws Exception {
-                try (Tracer tracer = new Tracer("t", new Options()); Span call = tracer.createPhase("a").running()) {
+                try (Tracer tracer = new ExplicitlyConfiguredTracer("t", new Options()); Span call = tracer.createPhase("a").running()) {
                     Thread.sleep(200);
                 }
             }

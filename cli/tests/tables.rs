@@ -47,6 +47,8 @@ fn reports_match_their_snapshot() {
         assert!(output.status.success());
         let warnings = if options.is_empty() { &output.stderr[..] } else { &[] };
         let text = String::from_utf8([&output.stdout, warnings].concat()).unwrap();
+        let is_lasting = |line: &&str| !line.contains("\"pid\":") && !line.contains("\"host\":");
+        let text = String::from_iter(text.split_inclusive('\n').filter(is_lasting));
         transcript += &format!("$ ppamltracer summary run{options}\n{text}\n");
     }
     let snapshot = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tables.txt");

@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use crate::process::registry;
 use crate::sync::Patience;
 use crate::sys::{self, HeldFiles};
-use crate::thread::{self, Paused};
+use crate::thread::{self, ForkPause};
 
 // A fork that has begun does not run handlers that are registered meanwhile, so ours cannot wait for the first tracer.
 sys::at_load!(AT_LOAD = install_once);
@@ -37,14 +37,14 @@ extern "C" fn close_all() {
 }
 
 /// The two locks that a child needs. It abandons everything behind the others.
-struct Frozen {
-    registry: registry::Frozen,
+struct ForkLocks {
+    registry: registry::FrozenRegistry,
     files: HeldFiles,
-    thread: Paused,
+    thread: ForkPause,
 }
 
 thread_local! {
-    static FROZEN: Cell<Option<ManuallyDrop<Frozen>>> = const { Cell::new(None) };
+    static FROZEN: Cell<Option<ManuallyDrop<ForkLocks>>> = const { Cell::new(None) };
 }
 
 extern "C" fn before_fork() {
@@ -56,9 +56,9 @@ extern "C" fn before_fork() {
         let mut bursting = registry::recorders()?.into_iter().filter(|recorder| recorder.burst.is_open());
         bursting.try_for_each(|recorder| recorder.burst.close(&recorder.writer, &mut { Patience::FULL }))
     });
-    match Paused::new() {
+    match ForkPause::new() {
         Some(thread) => {
-            let frozen = Frozen { registry: registry::Frozen::new(), files: HeldFiles::freeze(), thread };
+            let frozen = ForkLocks { registry: registry::FrozenRegistry::new(), files: HeldFiles::freeze(), thread };
             FROZEN.set(Some(ManuallyDrop::new(frozen)));
         }
         None => sys::release_signals(),
@@ -66,7 +66,7 @@ extern "C" fn before_fork() {
 }
 
 extern "C" fn after_fork_in_parent() {
-    if let Some(Frozen { registry, files, thread }) = FROZEN.take().map(ManuallyDrop::into_inner) {
+    if let Some(ForkLocks { registry, files, thread }) = FROZEN.take().map(ManuallyDrop::into_inner) {
         drop((registry, files));
         thread.resume_in_parent();
         sys::release_signals();
@@ -75,7 +75,7 @@ extern "C" fn after_fork_in_parent() {
 
 extern "C" fn after_fork_in_child() {
     thread::release_all_slots();
-    let Some(Frozen { mut registry, files, thread }) = FROZEN.take().map(ManuallyDrop::into_inner) else {
+    let Some(ForkLocks { mut registry, files, thread }) = FROZEN.take().map(ManuallyDrop::into_inner) else {
         return registry::make_unusable();
     };
     registry.abandon_recorders();

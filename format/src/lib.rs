@@ -35,5 +35,5 @@ pub mod side;
 mod sys;
 pub mod tokens;
 
-pub use scanner::{for_each_chunk, whole_lines};
+pub use scanner::{decimal, for_each_chunk, whole_lines};
 pub use sys::path_of;

@@ -82,3 +82,10 @@ pub fn for_each_chunk(mut source: impl Read, mut take: impl FnMut(&[u8])) -> io:
         }
     }
 }
+
+/// The standard library's parsing has paths that panic, which the quick path must not link.
+#[inline]
+pub fn decimal(digits: &[u8]) -> Option<u64> {
+    let add = |number: u64, digit: &u8| number.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into());
+    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
+}

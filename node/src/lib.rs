@@ -112,15 +112,15 @@ impl NativePhase {
         record(self.0.stopping(task_of(lane)), values).map(drop)
     }
 
-    /// Returns a ticket, unless the call has been stopped already.
+    /// Returns a reservation, unless the call has been stopped already.
     #[napi]
     pub fn reserve(&self, lane: u32) -> Result<Option<BigInt>> {
         guard(|| Ok(self.0.reserve(task_of(lane))?.map(BigInt::from)))
     }
 
     #[napi]
-    pub fn stop_reserved(&self, lane: u32, ticket: BigInt) -> Result<()> {
-        guard(|| self.0.stop_reserved(task_of(lane), ticket.get_u64().1))
+    pub fn stop_reserved(&self, lane: u32, reservation: BigInt) -> Result<()> {
+        guard(|| self.0.stop_reserved(task_of(lane), reservation.get_u64().1))
     }
 
     #[napi]

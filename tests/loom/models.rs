@@ -89,7 +89,7 @@ struct Files {
     events_len: AtomicU64,
 }
 
-impl handover::Source for Files {
+impl handover::RawSideFile for Files {
     type Error = ();
 
     fn base(&self) -> Result<u64, ()> {

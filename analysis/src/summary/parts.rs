@@ -114,44 +114,33 @@ impl Account {
 pub struct Rates {
     cost: CallCost,
     has_cpu: bool,
-    /// No more of its events than this began a new tick.
-    new_ticks: f64,
-}
-
-/// A call has a gap between events before each of its children, and one before its stop.
-fn own_gaps(times: &Times) -> f64 {
-    times.calls as f64 + times.children as f64
 }
 
 impl Rates {
-    /// `cells` are all its phases on all its lanes. Without `has_delays`, its waits are not all known.
-    pub fn new(trace: &Trace, stream: &Stream, has_delays: bool, cells: &[Times]) -> Self {
+    /// Without `has_delays`, its waits are not all known.
+    pub fn new(trace: &Trace, stream: &Stream, has_delays: bool) -> Self {
         let writer = stream.writer.filter(|_| stream.timing != Timing::Given).map(|id| &trace.writers[&id].entry);
         Self {
             cost: writer.map(|it| it.cost.unwrap_or(CallCost::even(it.call_ns as f64))).unwrap_or_default(),
             has_cpu: stream.timing == Timing::Cpu && has_delays,
-            new_ticks: cells.iter().map(|times| own_gaps(times).min(times.own as f64)).sum(),
         }
     }
 
-    /// What a call costs, if its events lie among so many gaps with so many new ticks.
-    fn call_ns(&self, gaps: f64, new_ticks: f64) -> f64 {
+    /// What a call costs among so many events in so many ticks, if they are spread evenly.
+    fn call_ns(&self, events: f64, ticks: u64, delays: Delays) -> f64 {
         let CallCost { same_tick_ns, new_tick_ns, .. } = self.cost;
-        same_tick_ns + (new_tick_ns - same_tick_ns) * (new_ticks / gaps.max(1.0)).min(1.0)
+        let new_ticks = ticks.saturating_sub(delays.waited.max(delays.paused)) as f64;
+        same_tick_ns + (new_tick_ns - same_tick_ns) * (new_ticks / events.max(1.0)).min(1.0)
     }
 
     pub fn account(&self, times: Times, delays: Option<&CallDelays>) -> Account {
         let (mut delays, inside) = (delays.copied().unwrap_or_default(), self.cost.inside);
         let [calls, children, outermost, nested] =
             [times.calls, times.children, times.outermost, times.nested].map(|count| count as f64);
-        let running = |ticks: u64, of: Delays| ticks.saturating_sub(of.waited.max(of.paused)) as f64;
-        let own_new_ticks = running(times.own, delays.own).min(own_gaps(&times));
-        let inner_new_ticks = running(times.total, delays.total) - running(times.own, delays.own);
-        let (gaps, inner_gaps) = (outermost + 2.0 * nested, outermost + 2.0 * nested - own_gaps(&times));
-        let new_ticks =
-            (own_new_ticks + inner_new_ticks.min(inner_gaps).max(0.0)).min(self.new_ticks.max(own_new_ticks));
-        let own_cost_ns = self.call_ns(own_gaps(&times), own_new_ticks) * (calls * inside + children * (1.0 - inside));
-        let total_cost_ns = self.call_ns(gaps, new_ticks) * (outermost * inside + nested);
+        let own_cost_ns =
+            self.call_ns(calls + children, times.own, delays.own) * (calls * inside + children * (1.0 - inside));
+        let total_cost_ns =
+            self.call_ns(outermost + 2.0 * nested, times.total, delays.total) * (outermost * inside + nested);
         if !self.has_cpu {
             delays.absorb(&CallDelays { total: Delays::UNKNOWN, own: Delays::UNKNOWN }, true);
         }

@@ -107,7 +107,7 @@ impl Tally {
     fn absorb(&mut self, trace: &Trace, stream: &Stream, whole: Part<'_>) {
         let (part, tables) = (whole.calls, &whole.tables);
         let has_delays = whole.estimate.is_none() && stream.lost_figures(&trace.paths).is_none();
-        let rates = Rates::new(trace, stream, has_delays, &part.cells);
+        let rates = Rates::new(trace, stream, has_delays);
         whole.tree.iter().for_each(|tree| self.tree.absorb(tree, &rates, tables));
         let phase_name = |phase| tables.name(Kind::Phase, phase).clone();
         for (index, phase) in part.phases.iter().enumerate().filter(|(_, phase)| phase.durations.count() > 0) {

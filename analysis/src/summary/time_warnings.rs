@@ -23,10 +23,10 @@ fn seconds(ns: u64) -> String {
     format!("{:.2} s", ns as f64 / 1e9)
 }
 
-/// The CPU time and the time queued, of the lanes that have both.
+/// The CPU time and the time queued, of the lanes that have CPU times.
 fn ran_and_queued(trace: &Trace, tally: &Tally) -> (u64, u64) {
     let lanes = tally.lanes.values().map(|phases| Account::of_lane(phases.values()).parts(trace));
-    let known = lanes.filter_map(|lane| lane.cpu_ns.zip(lane.queued_ns));
+    let known = lanes.filter_map(|lane| Some((lane.cpu_ns?, lane.queued_ns.unwrap_or(0))));
     known.fold((0, 0), |sum: (u64, u64), lane| (sum.0.saturating_add(lane.0), sum.1.saturating_add(lane.1)))
 }
 

@@ -95,7 +95,7 @@ impl<'a> Event<'a> {
             Some(span) => span,
             None if self.tracer.is_disabled() => SpanId::default(),
             None => {
-                if let calls::Event::Begin { lane: Some(lane), .. } | calls::Event::Finished { lane, .. } = self.what {
+                if let calls::Event::Begin { lane: Some(lane), .. } | calls::Event::PastCall { lane, .. } = self.what {
                     check_name(Kind::Lane, lane)?;
                 }
                 thread::record(self.tracer, self.what.rebuilt(), values.checked())?

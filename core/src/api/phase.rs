@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 
 use super::event::Event;
 use crate::base::{ErrorKind, Handle, Id, Key, Result, Value};
-use crate::calls::{self, SpanId, Ticket};
+use crate::calls::{self, Reservation, SpanId};
 use crate::thread;
 use crate::time::Interval;
 
@@ -94,14 +94,16 @@ impl Phase {
             return Ok(None);
         }
         thread::with_recorder(self.tracer, |recorder| {
-            recorder.with_stream_of(task, |stream| Ok(stream.reserve(task, self.id).map(|ticket| ticket.0)))
+            recorder.with_stream_of(task, |stream| Ok(stream.reserve(task, self.id).map(|reservation| reservation.0)))
         })
     }
 
-    /// Stops the call that [`Phase::reserve`] gave this ticket for, on the same task or thread.
+    /// Stops the call that [`Phase::reserve`] gave this reservation for, on the same task or thread.
     #[doc(hidden)]
-    pub fn stop_reserved(self, task: Option<u64>, ticket: u64) -> Result<()> {
-        thread::record_with(self.tracer, |it| it.with_stream_of(task, |stream| stream.stop_reserved(Ticket(ticket))))
+    pub fn stop_reserved(self, task: Option<u64>, reservation: u64) -> Result<()> {
+        thread::record_with(self.tracer, |it| {
+            it.with_stream_of(task, |stream| stream.stop_reserved(Reservation(reservation)))
+        })
     }
 
     /// Starts a call that may overlap others, and may end on any thread.
@@ -152,7 +154,7 @@ impl Phase {
 
     #[inline(always)]
     pub fn finished(self, lane: &[u8], interval: Interval) -> Event<'_> {
-        Event::new(self.tracer, calls::Event::Finished { phase: self.id, lane, interval })
+        Event::new(self.tracer, calls::Event::PastCall { phase: self.id, lane, interval })
     }
 }
 

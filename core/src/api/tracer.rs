@@ -13,7 +13,7 @@ use super::cost::NativeCalls;
 use super::names::check_name;
 use super::phase::{Counter, Phase};
 use crate::base::{Error, ErrorKind, Handle, Id, Key, Result};
-use crate::process::{Joining, registry};
+use crate::process::{JoinPolicy, registry};
 use crate::settings::Options;
 use crate::sink::id_of;
 use crate::sys::{self, SyscallGuard};
@@ -65,16 +65,16 @@ impl Drop for Tracer {
 impl Options {
     /// Opens a tracer: joins the trace at the base if it is in use, and otherwise replaces it.
     pub fn open(self) -> Result<Tracer> {
-        self.open_as(Joining::OrReplace)
+        self.open_as(JoinPolicy::OrReplace)
     }
 
     /// Opens a tracer for a worker, which never replaces a trace and is not expected to close.
     /// It joins the trace with this [`Handle::trace_id`], or without one, the trace that [`Options::open`] would join.
     pub fn inherit(self, trace_id: Option<u64>) -> Result<Tracer> {
-        self.open_as(trace_id.map_or(Joining::Only, Joining::Trace))
+        self.open_as(trace_id.map_or(JoinPolicy::Only, JoinPolicy::Trace))
     }
 
-    fn open_as(self, joining: Joining) -> Result<Tracer> {
+    fn open_as(self, joining: JoinPolicy) -> Result<Tracer> {
         let _syscalls = SyscallGuard::enter();
         let Some(settings) = self.resolve()? else { return Ok(Tracer(Handle::DISABLED)) };
         let (task, binding_cost) = (settings.main_task, CallCost::even(settings.binding_cost.as_nanos() as f64));

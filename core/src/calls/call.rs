@@ -12,7 +12,7 @@ const RESERVED: u64 = 2;
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
     phase: Id,
-    /// The tick, or for a reserved call its ticket.
+    /// The tick, or for a reserved call its reservation.
     start: u64,
 }
 
@@ -42,8 +42,8 @@ impl Call {
         self.phase.0 & INDEXED != 0
     }
 
-    pub fn has_ticket(&self, ticket: u64) -> bool {
-        self.is_reserved() && self.start == ticket
+    pub fn has_reservation(&self, reservation: u64) -> bool {
+        self.is_reserved() && self.start == reservation
     }
 
     fn is_reserved(&self) -> bool {
@@ -58,14 +58,14 @@ impl Call {
 /// The calls of a stream that have been open during a search. Each is entered once, so a program that keeps stopping
 /// what it has not started does not pay each time for all that it has left open.
 #[derive(Default)]
-pub struct Index {
+pub struct OpenCallIndex {
     /// The depth and start of each call, by phase and lane.
     calls: HashMap<(Id, usize), Vec<(usize, u64)>>,
     /// The phase, start and lane of the last of each of those.
     latest: BTreeSet<(u64, u64, usize)>,
 }
 
-impl Index {
+impl OpenCallIndex {
     /// Enters those of a lane's calls that are new. They are always the innermost.
     pub fn add(&mut self, lane: usize, calls: &mut [Call]) {
         let known = calls.iter().rposition(Call::is_indexed).map_or(0, |depth| depth + 1);
@@ -84,10 +84,10 @@ impl Index {
         }
     }
 
-    /// Makes a call answer only to a ticket. It must be its lane's latest of its phase.
-    pub fn reserve(&mut self, lane: usize, call: &mut Call, ticket: u64) {
+    /// Makes a call answer only to a reservation. It must be its lane's latest of its phase.
+    pub fn reserve(&mut self, lane: usize, call: &mut Call, reservation: u64) {
         self.remove(lane, call);
-        *call = Call { phase: Id(call.phase.0 | RESERVED), start: ticket };
+        *call = Call { phase: Id(call.phase.0 | RESERVED), start: reservation };
     }
 
     fn change(&mut self, phase: Id, lane: usize, change: impl FnOnce(&mut Vec<(usize, u64)>)) {

@@ -24,7 +24,7 @@ pub enum Event<'a> {
         counter: Id,
         value: f64,
     },
-    Finished {
+    PastCall {
         phase: Id,
         lane: &'a [u8],
         interval: Interval,
@@ -41,7 +41,7 @@ impl Event<'_> {
             Self::Begin { phase, lane } => Self::Begin { phase, lane },
             Self::End(span) => Self::End(span),
             Self::Sample { counter, value } => Self::Sample { counter, value },
-            Self::Finished { phase, lane, interval } => Self::Finished { phase, lane, interval },
+            Self::PastCall { phase, lane, interval } => Self::PastCall { phase, lane, interval },
         }
     }
 }

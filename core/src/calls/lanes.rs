@@ -68,7 +68,7 @@ pub struct Lanes {
     newest_named: Option<(u64, usize)>,
     tasks: TaskTable,
     left: BTreeSet<(Caller, usize)>,
-    index: call::Index,
+    index: call::OpenCallIndex,
     /// Lanes that may have calls that the index lacks. It has room for all.
     changed: Vec<usize>,
 }
@@ -84,7 +84,7 @@ impl Lanes {
             newest_named: None,
             tasks: TaskTable::with_room_for(1),
             left: BTreeSet::new(),
-            index: call::Index::default(),
+            index: call::OpenCallIndex::default(),
             changed: Vec::new(),
         }
     }
@@ -370,10 +370,10 @@ impl Lanes {
         left.filter_map(|&(_, lane)| Some((self.index.latest_on(lane, phase)?.1, lane))).max().map(|(_, lane)| lane)
     }
 
-    /// Makes a lane's latest call of a phase answer only to a ticket. `false` if there is none.
-    pub fn reserve(&mut self, lane: usize, phase: Id, ticket: u64) -> bool {
+    /// Makes a lane's latest call of a phase answer only to a reservation. `false` if there is none.
+    pub fn reserve(&mut self, lane: usize, phase: Id, reservation: u64) -> bool {
         let depth = self.depth_of(lane, phase);
-        depth.inspect(|&depth| self.index.reserve(lane, &mut self.all[lane].calls[depth], ticket)).is_some()
+        depth.inspect(|&depth| self.index.reserve(lane, &mut self.all[lane].calls[depth], reservation)).is_some()
     }
 
     pub fn pop(&mut self, lane: usize) -> Option<Call> {

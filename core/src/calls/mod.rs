@@ -9,4 +9,4 @@ mod task_table;
 
 pub use event::{Event, SpanId};
 pub use stack::CallStack;
-pub use stream::{Stream, Ticket};
+pub use stream::{Reservation, Stream};

@@ -24,14 +24,14 @@ pub struct Stream<S> {
     laneless_starts: VecDeque<(Caller, Id)>,
     /// The callers stop a call even if its start has failed, as in C. With exceptions, they do not.
     stops_failed_starts: bool,
-    last_ticket: u64,
+    last_reservation: u64,
 }
 
 /// A call that only this ends, on the stream of the caller that reserved it.
 #[derive(Clone, Copy, Debug)]
-pub struct Ticket(pub u64);
+pub struct Reservation(pub u64);
 
-impl Ticket {
+impl Reservation {
     const LANE_BITS: u32 = 20;
 
     fn lane(self) -> usize {
@@ -122,7 +122,7 @@ impl<S: Sink> Stream<S> {
             past_owners: 0,
             laneless_starts: VecDeque::new(),
             stops_failed_starts,
-            last_ticket: 0,
+            last_reservation: 0,
         }
     }
 
@@ -210,19 +210,19 @@ impl<S: Sink> Stream<S> {
     }
 
     /// Reserves the caller's latest open call of a phase.
-    pub fn reserve(&mut self, task: Option<u64>, phase: Id) -> Option<Ticket> {
+    pub fn reserve(&mut self, task: Option<u64>, phase: Id) -> Option<Reservation> {
         let own = self.lane_of(task).filter(|&lane| self.lanes.depth_of(lane, phase).is_some());
         let lane = own.or_else(|| self.lanes.latest_left_by(self.caller(task), phase))?;
-        self.last_ticket += 1;
-        let ticket = self.last_ticket << Ticket::LANE_BITS | lane as u64;
-        self.lanes.reserve(lane, phase, ticket).then_some(Ticket(ticket))
+        self.last_reservation += 1;
+        let reservation = self.last_reservation << Reservation::LANE_BITS | lane as u64;
+        self.lanes.reserve(lane, phase, reservation).then_some(Reservation(reservation))
     }
 
-    pub fn stop_reserved(&mut self, ticket: Ticket) -> Result<()> {
+    pub fn stop_reserved(&mut self, reservation: Reservation) -> Result<()> {
         let tick = self.sink.now();
-        let calls = self.lanes.get_mut(ticket.lane()).map(|lane| &lane.calls);
-        match calls.and_then(|calls| calls.iter().rposition(|call| call.has_ticket(ticket.0))) {
-            Some(depth) => self.stop_at(ticket.lane(), depth, tick, ()),
+        let calls = self.lanes.get_mut(reservation.lane()).map(|lane| &lane.calls);
+        match calls.and_then(|calls| calls.iter().rposition(|call| call.has_reservation(reservation.0))) {
+            Some(depth) => self.stop_at(reservation.lane(), depth, tick, ()),
             None => self.note_unmatched(None, tick),
         }
     }

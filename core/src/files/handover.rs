@@ -20,7 +20,7 @@ pub fn rebase(base_word: &AtomicU64, base: u64) {
 }
 
 /// A side file, read with no ordering.
-pub trait Source {
+pub trait RawSideFile {
     type Error;
 
     fn base(&self) -> Result<u64, Self::Error>;
@@ -30,7 +30,7 @@ pub trait Source {
 }
 
 /// An offset up to which the events file is written, and the data that follows it. `None` if the file is damaged.
-pub fn read<S: Source>(source: &S) -> Result<Option<(u64, Vec<u8>)>, S::Error> {
+pub fn read<S: RawSideFile>(source: &S) -> Result<Option<(u64, Vec<u8>)>, S::Error> {
     let base = source.base()?;
     fence(Acquire);
     let end = source.end()?;

@@ -167,7 +167,7 @@ fn read_word(file: &File, offset: usize) -> io::Result<u64> {
     sys::read_exact_at(file, &mut bytes, offset as u64).map(|()| u64::from_le_bytes(bytes))
 }
 
-impl handover::Source for File {
+impl handover::RawSideFile for File {
     type Error = io::Error;
 
     fn base(&self) -> io::Result<u64> {

@@ -163,7 +163,7 @@ impl Journal {
             // The side file comes first: the events file only grows, so it then has all before `base`.
             let saved = Saved::read(&side, trace_id)?;
             view.lost = view.lost.max(saved.as_ref().map_or(0, |saved| saved.lost));
-            let file = EventsFile::open(&events).on("read", &events)?;
+            let file = WholeRecords::open(&events).on("read", &events)?;
             let is_folded = self.streams[&id].folded;
             match (saved, is_folded.then(|| read_checkpoint(paths, trace_id, id)).transpose()?) {
                 (saved, Some(Some(checkpoint))) => {
@@ -199,13 +199,13 @@ impl Journal {
 
 /// An events file up to its last whole record.
 #[derive(Default)]
-struct EventsFile {
+struct WholeRecords {
     file: Option<File>,
     len: u64,
     ends_in_nuls: bool,
 }
 
-impl EventsFile {
+impl WholeRecords {
     fn open(path: &Path) -> io::Result<Self> {
         let file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
@@ -269,7 +269,7 @@ impl StreamView {
         self.figures = Some((finished.figures, finished.prefix));
     }
 
-    fn take_batch(&mut self, file: EventsFile, log: Vec<u8>, base: u64, side: PathBuf) {
+    fn take_batch(&mut self, file: WholeRecords, log: Vec<u8>, base: u64, side: PathBuf) {
         /// A time and a lane, with which the file is created.
         const MAX_OPENING_LEN: usize = 24;
         let ((text, twins), end) = (batch::arrange_with_spare_lanes(&log), base + log.len() as u64);
@@ -282,7 +282,7 @@ impl StreamView {
     }
 
     /// Lines up the events file with what its side file holds. Returns the last time.
-    fn join(&mut self, file: EventsFile, saved: Option<Saved>, side: PathBuf) -> io::Result<u64> {
+    fn join(&mut self, file: WholeRecords, saved: Option<Saved>, side: PathBuf) -> io::Result<u64> {
         self.file_len = file.len;
         self.fault = match saved {
             None => Some(Fault::MissingSide(side)),

@@ -20,7 +20,7 @@ use crate::time::Interval;
 const RESERVE: usize = FIXED_LEN + MAX_VALUES_LEN + 16;
 
 #[derive(Clone, Copy)]
-pub struct Finished<'a> {
+pub struct PastCall<'a> {
     pub phase: Id,
     pub lane: &'a [u8],
     pub interval: Interval,
@@ -67,7 +67,7 @@ impl Batch {
 
     /// `None` if it is full, or lacks the lane.
     #[inline(always)]
-    fn try_add(&mut self, call: Finished<'_>, values: impl Values, (start, end): (u64, u64)) -> Option<()> {
+    fn try_add(&mut self, call: PastCall<'_>, values: impl Values, (start, end): (u64, u64)) -> Option<()> {
         let (lane, data, at) = (self.lanes.get(call.lane).filter(|_| self.has_room())?, self.side.data(), self.len());
         let mut out = Cursor { data, len: at + FIXED_LEN, capacity: self.capacity };
         put_values(values, &mut out);
@@ -117,7 +117,7 @@ impl Batches {
 
     /// The usual case. `None` if it has recorded nothing.
     #[inline(always)]
-    pub fn try_add(&self, writer: &Writer, call: Finished<'_>, values: impl Values) -> Option<()> {
+    pub fn try_add(&self, writer: &Writer, call: PastCall<'_>, values: impl Values) -> Option<()> {
         let ticks = writer.timebase.try_ticks(call.interval).ok()?;
         // SAFETY: the lock has no owner.
         unsafe { self.0.try_unowned(|batch| batch.as_mut()?.as_mut().ok()?.try_add(call, values, ticks)) }
@@ -127,7 +127,7 @@ impl Batches {
     pub fn add(
         &self,
         writer: &Writer,
-        call: Finished<'_>,
+        call: PastCall<'_>,
         lane: &[u8],
         values: Checked<'_>,
         is_closed: impl Fn() -> bool,

@@ -32,7 +32,7 @@ pub struct Burst {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Phase {
+struct PendingPhase {
     id: u32,
     /// Its file's id, and its line.
     location: Option<(u32, u32)>,
@@ -41,7 +41,7 @@ struct Phase {
 #[derive(Default)]
 struct State {
     /// All of the trace's. Those from `written` on are not in its file yet, and have the first of the `ids`.
-    phases: NameTable<Phase>,
+    phases: NameTable<PendingPhase>,
     written: usize,
     ids: Range<u32>,
     files: NameTable<u32>,
@@ -119,12 +119,12 @@ impl State {
             None => None,
         };
         let id = self.ids.clone().nth(self.phases.len().wrapping_sub(self.written))?;
-        self.phases.try_insert(name, Phase { id, location }).map(|()| id)
+        self.phases.try_insert(name, PendingPhase { id, location }).map(|()| id)
     }
 
     fn write(&mut self, locked: &mut Locked<'_>) -> FileResult<()> {
         let mut lines = Vec::new();
-        for (name, Phase { id, location }) in self.phases.iter_from(self.written) {
+        for (name, PendingPhase { id, location }) in self.phases.iter_from(self.written) {
             match location {
                 Some((file, line)) => definitions::located_phase(id, name, file, line, &mut lines),
                 None => definitions::named(Kind::Phase, id, name, &mut lines),
@@ -156,7 +156,9 @@ impl State {
         }
         if opens {
             let [phases, files] = [Kind::Phase, Kind::File].map(|kind| locked.ids().names(kind));
-            phases.iter_from(self.copied).for_each(|(name, id)| self.phases.insert(name, Phase { id, location: None }));
+            phases
+                .iter_from(self.copied)
+                .for_each(|(name, id)| self.phases.insert(name, PendingPhase { id, location: None }));
             files.iter_from(self.files.len()).for_each(|(name, id)| self.files.insert(name, id));
             (self.copied, self.written) = (phases.len(), self.phases.len());
             self.phases.reserve(self.ids.len(), self.ids.len() * USUAL_NAME_LEN);

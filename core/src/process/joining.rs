@@ -11,7 +11,7 @@ use crate::sys;
 
 /// Which trace a tracer may join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Joining {
+pub enum JoinPolicy {
     /// One that is in use or of the same run. Any other is replaced.
     OrReplace,
     /// The same, but nothing is replaced.
@@ -30,10 +30,10 @@ pub enum Choice {
     },
 }
 
-pub fn choose(locked: &mut Locked<'_>, settings: &Settings, joining: Joining) -> FileResult<Choice> {
+pub fn choose(locked: &mut Locked<'_>, settings: &Settings, joining: JoinPolicy) -> FileResult<Choice> {
     let choice = match (locked.journal().trace.clone(), joining) {
-        (Some(trace), Joining::Trace(id)) if trace.id == id => Choice::Join(trace),
-        (None, _) | (_, Joining::Trace(_)) => Choice::Replace { ranks: None },
+        (Some(trace), JoinPolicy::Trace(id)) if trace.id == id => Choice::Join(trace),
+        (None, _) | (_, JoinPolicy::Trace(_)) => Choice::Replace { ranks: None },
         (Some(trace), _) if surely_belongs(locked, settings, joining) => Choice::Join(trace),
         (Some(trace), _) => {
             locked.read_all()?;
@@ -41,9 +41,9 @@ pub fn choose(locked: &mut Locked<'_>, settings: &Settings, joining: Joining) ->
         }
     };
     let why = match (&choice, joining) {
-        (Choice::Replace { .. }, Joining::OrReplace) => return Ok(choice),
-        (Choice::Replace { .. }, Joining::Only) => "no process has the trace open",
-        (Choice::Replace { .. }, Joining::Trace(_)) => "another run has replaced the trace",
+        (Choice::Replace { .. }, JoinPolicy::OrReplace) => return Ok(choice),
+        (Choice::Replace { .. }, JoinPolicy::Only) => "no process has the trace open",
+        (Choice::Replace { .. }, JoinPolicy::Trace(_)) => "another run has replaced the trace",
         _ if locked.is_exclusive() => return locked.check_format().map(|()| choice),
         _ => {
             "its filesystem has no file locks; give each process its own base, and merge them afterwards. \
@@ -54,8 +54,8 @@ pub fn choose(locked: &mut Locked<'_>, settings: &Settings, joining: Joining) ->
 }
 
 /// The usual cases, which need only the index.
-fn surely_belongs(locked: &Locked<'_>, Settings { job, .. }: &Settings, joining: Joining) -> bool {
-    let (index, is_worker) = (locked.index(), joining == Joining::Only);
+fn surely_belongs(locked: &Locked<'_>, Settings { job, .. }: &Settings, joining: JoinPolicy) -> bool {
+    let (index, is_worker) = (locked.index(), joining == JoinPolicy::Only);
     let is_new_rank = !index.ranks.contains(job.rank.unwrap_or(0));
     let is_same_launch = job.launch.is_some() && job.launch == index.launch;
     let may_be_rerun = job.launch.is_some() && !is_worker && !is_new_rank && index.ranks.count() > 1;
@@ -64,7 +64,7 @@ fn surely_belongs(locked: &Locked<'_>, Settings { job, .. }: &Settings, joining:
         || (!may_be_rerun && index.openers.iter().any(|writer| locked.is_alive(writer)))
 }
 
-fn by_the_whole_journal(locked: &Locked<'_>, settings: &Settings, joining: Joining, trace: TraceEntry) -> Choice {
+fn by_the_whole_journal(locked: &Locked<'_>, settings: &Settings, joining: JoinPolicy, trace: TraceEntry) -> Choice {
     let (journal, job, host) = (locked.journal(), &settings.job, sys::host_name());
     let of_launch = || journal.writers.values().filter(|writer| job.launch.is_some() && writer.launch == job.launch);
     let is_my_rank = |writer: &WriterEntry| writer.rank.unwrap_or(0) == job.rank.unwrap_or(0);
@@ -84,7 +84,7 @@ fn by_the_whole_journal(locked: &Locked<'_>, settings: &Settings, joining: Joini
     };
     if live.is_empty() {
         replace()
-    } else if joining == Joining::Only {
+    } else if joining == JoinPolicy::Only {
         Choice::Join(trace)
     } else if live.iter().all(|writer| writer.inherited) && journal.writers.values().any(was_mine) {
         // Only the workers of this process's last run are left.

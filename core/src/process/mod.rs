@@ -12,7 +12,7 @@ mod streams;
 mod tasks;
 mod writer;
 
-pub use batch::Finished;
-pub use joining::Joining;
-pub use recorder::{Recorder, Role};
+pub use batch::PastCall;
+pub use joining::JoinPolicy;
+pub use recorder::{LaneKind, Recorder};
 pub use streams::{Shard, StreamLock, TextStream, enter, scratch_stream, with_stream};

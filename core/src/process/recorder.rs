@@ -7,9 +7,9 @@ use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::ids::Location;
 use ppamltracer_format::journal::{StreamEntry, Timing};
 
-use super::batch::{Batches, Finished};
+use super::batch::{Batches, PastCall};
 use super::burst::Burst;
-use super::joining::Joining;
+use super::joining::JoinPolicy;
 use super::streams::{Shard, StreamLock, TaskStreams, TextStream, assemble, enter, with_stream};
 use super::writer::{Outcome, Writer};
 use crate::base::{Checked, Error, ErrorKind, FileResult, Id, Result, Values};
@@ -24,12 +24,12 @@ const STREAMS_WITH_OPEN_FILES: usize = 16;
 
 /// What a lane is for, which gives it its default name.
 #[derive(Clone, Copy)]
-pub enum Role {
+pub enum LaneKind {
     Thread,
     Task,
 }
 
-impl Role {
+impl LaneKind {
     /// That of a stream of such lanes. A thread's clock says nothing of one task among others.
     fn timing(self, writer: &Writer) -> Timing {
         if matches!(self, Self::Thread) && writer.usage.is_some() { Timing::Cpu } else { Timing::Wall }
@@ -46,7 +46,7 @@ pub struct Recorder {
     pub burst: Burst,
     /// One stop at a time searches other lanes, or two could each miss the call meant for them.
     stray_stops: Mutex<()>,
-    lanes_by_role: [AtomicU32; 2],
+    lanes_by_kind: [AtomicU32; 2],
     is_rank: bool,
     stops_failed_starts: bool,
     /// Holds the count of lost events, where a crash cannot erase it.
@@ -62,10 +62,10 @@ struct Streams {
 }
 
 impl Recorder {
-    pub fn open(settings: &Settings, joining: Joining) -> Result<Self> {
+    pub fn open(settings: &Settings, joining: JoinPolicy) -> Result<Self> {
         let (writer, files) = Writer::join(settings, joining, |writer, locked| {
-            let role = settings.main_task.map_or(Role::Thread, |_| Role::Task);
-            writer.create_stream_in(locked, role.timing(writer), writer.main_lane_name().as_bytes())
+            let kind = settings.main_task.map_or(LaneKind::Thread, |_| LaneKind::Task);
+            writer.create_stream_in(locked, kind.timing(writer), writer.main_lane_name().as_bytes())
         })
         .map_err(|error| error.during(ErrorKind::Open))?;
         let writer = Arc::new(writer);
@@ -84,7 +84,7 @@ impl Recorder {
             batches: Batches::new(),
             burst: Burst::new(settings.job.rank.is_none()),
             stray_stops: Mutex::default(),
-            lanes_by_role: [AtomicU32::new(1), AtomicU32::new(0)],
+            lanes_by_kind: [AtomicU32::new(1), AtomicU32::new(0)],
             is_rank: settings.job.rank.is_some(),
             stops_failed_starts: !settings.raises,
             first_side,
@@ -104,13 +104,13 @@ impl Recorder {
     }
 
     /// Ranks run the same code, so the names they give need the rank to tell them apart.
-    fn lane_name(&self, role: Role, given: Option<&[u8]>) -> Vec<u8> {
+    fn lane_name(&self, kind: LaneKind, given: Option<&[u8]>) -> Vec<u8> {
         match given {
             Some(name) if !self.is_rank => name.to_vec(),
             Some(name) => self.writer.labelled(name),
             None => {
-                let number = self.lanes_by_role[role as usize].fetch_add(1, Ordering::Relaxed) + 1;
-                self.writer.labelled(format!("{} {number}", ["thread", "task"][role as usize]).as_bytes())
+                let number = self.lanes_by_kind[kind as usize].fetch_add(1, Ordering::Relaxed) + 1;
+                self.writer.labelled(format!("{} {number}", ["thread", "task"][kind as usize]).as_bytes())
             }
         }
     }
@@ -119,12 +119,12 @@ impl Recorder {
     pub fn lane_maker<'a>(
         &'a self,
         stream: &TextStream,
-        role: Role,
+        kind: LaneKind,
         name: Option<&'a [u8]>,
     ) -> impl Fn() -> Result<Id> + use<'a> {
         let stream = stream.sink.stream;
         move || {
-            let added = self.writer.with_definitions(|it| it.add_lane(stream, &self.lane_name(role, name), None));
+            let added = self.writer.with_definitions(|it| it.add_lane(stream, &self.lane_name(kind, name), None));
             added.map(id_of).map_err(|error| error.during(ErrorKind::Record))
         }
     }
@@ -142,12 +142,12 @@ impl Recorder {
 
     /// The usual case. `None` if it has recorded nothing.
     #[inline(always)]
-    pub fn try_record(&self, call: Finished<'_>, values: impl Values) -> Option<()> {
+    pub fn try_record(&self, call: PastCall<'_>, values: impl Values) -> Option<()> {
         if self.is_closed() { None } else { self.batches.try_add(&self.writer, call, values) }
     }
 
-    pub fn record(&self, call: Finished<'_>, values: Checked<'_>) -> Result<()> {
-        let lane = self.lane_name(Role::Task, Some(call.lane));
+    pub fn record(&self, call: PastCall<'_>, values: Checked<'_>) -> Result<()> {
+        let lane = self.lane_name(LaneKind::Task, Some(call.lane));
         self.batches.add(&self.writer, call, &lane, values, || self.is_closed())
     }
 
@@ -164,12 +164,12 @@ impl Recorder {
         }
     }
 
-    fn new_stream(&self, streams: &mut Streams, role: Role, name: Option<&[u8]>) -> Result<Arc<StreamLock>> {
+    fn new_stream(&self, streams: &mut Streams, kind: LaneKind, name: Option<&[u8]>) -> Result<Arc<StreamLock>> {
         if self.is_closed() {
             return Err(Error::CLOSED);
         }
         let _syscalls = sys::SyscallGuard::enter();
-        let files = self.writer.create_stream(role.timing(&self.writer), &self.lane_name(role, name));
+        let files = self.writer.create_stream(kind.timing(&self.writer), &self.lane_name(kind, name));
         let files = files.map_err(|error| error.during(ErrorKind::Record))?;
         let keep_open = streams.all.len() < STREAMS_WITH_OPEN_FILES;
         let (stream, _) = assemble(&self.writer, files, name, keep_open, self.stops_failed_starts);
@@ -180,11 +180,11 @@ impl Recorder {
     /// A stream that no other thread owns. `name` is that of the first lane of a new one.
     pub fn lend_stream(&self, name: Option<&[u8]>) -> Result<Arc<StreamLock>> {
         let mut streams = sys::lock(&self.streams);
-        streams.vacant.pop().map_or_else(|| self.new_stream(&mut streams, Role::Thread, name), Ok)
+        streams.vacant.pop().map_or_else(|| self.new_stream(&mut streams, LaneKind::Thread, name), Ok)
     }
 
     pub(super) fn new_task_stream(&self) -> Result<Arc<StreamLock>> {
-        self.new_stream(&mut sys::lock(&self.streams), Role::Task, None)
+        self.new_stream(&mut sys::lock(&self.streams), LaneKind::Task, None)
     }
 
     pub fn take_back(&self, stream: Arc<StreamLock>) {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use ppamltracer_format::journal::CallCost;
 
-use super::joining::Joining;
+use super::joining::JoinPolicy;
 use super::recorder::Recorder;
 use crate::base::{Error, ErrorKind, Handle, Result};
 use crate::files::Side;
@@ -51,7 +51,7 @@ fn registry() -> Result<MutexGuard<'static, Registry>> {
     if is_unusable() { Err(Error::CLOSED) } else { Ok(sys::lock(&REGISTRY)) }
 }
 
-pub fn open(settings: Settings, joining: Joining) -> Result<Handle> {
+pub fn open(settings: Settings, joining: JoinPolicy) -> Result<Handle> {
     let recorder = Recorder::open(&settings, joining)?;
     let mut registry = registry()?;
     if registry.last_serial == 0 {
@@ -86,7 +86,7 @@ pub fn trace_of(tracer: Handle) -> Result<(PathBuf, u64)> {
 pub fn find(tracer: Handle) -> Result<Arc<Recorder>> {
     let entry = entry(tracer)?;
     let join = || {
-        let recorder = Recorder::open(&entry.settings, Joining::Trace(entry.trace_id))?;
+        let recorder = Recorder::open(&entry.settings, JoinPolicy::Trace(entry.trace_id))?;
         // Without the note, readers take the estimate in the writer's own.
         entry.cost.map(|cost| recorder.writer.note_cost(cost));
         Ok(Arc::new(recorder))
@@ -148,9 +148,9 @@ pub fn make_unusable() {
 }
 
 /// Keeps the registry as it is, across a fork.
-pub struct Frozen(MutexGuard<'static, Registry>);
+pub struct FrozenRegistry(MutexGuard<'static, Registry>);
 
-impl Frozen {
+impl FrozenRegistry {
     pub fn new() -> Self {
         Self(sys::lock(&REGISTRY))
     }

@@ -1,6 +1,6 @@
 //! Every case of the calls that are not tied to a thread. They share a few streams.
 
-use super::recorder::{Recorder, Role};
+use super::recorder::{LaneKind, Recorder};
 use super::streams::{Shard, TextStream, with_stream};
 use crate::base::{Checked, Error, Id, Result};
 use crate::calls::SpanId;
@@ -14,7 +14,7 @@ impl Recorder {
 
     pub fn start_task(&self, task: u64, phase: Id, values: Checked<'_>) -> Result<()> {
         self.with_task_stream(Shard::of(task), |stream| {
-            stream.start(Some(task), phase, values, self.lane_maker(stream, Role::Task, None))
+            stream.start(Some(task), phase, values, self.lane_maker(stream, LaneKind::Task, None))
         })
     }
 
@@ -31,14 +31,14 @@ impl Recorder {
 
     pub fn name_task(&self, task: u64, name: Option<&[u8]>) -> Result<()> {
         self.with_task_stream(Shard::of(task), |stream| {
-            let define = self.lane_maker(stream, Role::Task, name);
+            let define = self.lane_maker(stream, LaneKind::Task, name);
             stream.lanes.name_task(task, name, define)
         })
     }
 
     pub fn begin(&self, shard: Shard, phase: Id, name: Option<&[u8]>, values: Checked<'_>) -> Result<SpanId> {
         self.with_task_stream(shard, |stream| {
-            stream.begin(shard.0, phase, name, values, self.lane_maker(stream, Role::Task, name))
+            stream.begin(shard.0, phase, name, values, self.lane_maker(stream, LaneKind::Task, name))
         })
     }
 

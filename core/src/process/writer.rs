@@ -11,11 +11,11 @@ use ppamltracer_format::journal::{BUDGET_FORMAT, CallCost, Ending, StreamEntry, 
 use ppamltracer_format::note::Note;
 use ppamltracer_format::side::{BUDGETED_LEN, Content};
 
-use super::joining::{self, Choice, Joining};
+use super::joining::{self, Choice, JoinPolicy};
 use crate::base::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
 use crate::files::{self, Death, DefinitionsFile, Journal, Locked, Paths, Side};
 use crate::settings::Settings;
-use crate::sink::{Account, EventsFile, SIDE_LEN};
+use crate::sink::{BudgetOwner, EventsFile, SIDE_LEN};
 use crate::sys::{self, HeldFile, LockMode, ThreadClock};
 use crate::time::{Timebase, UsageMeter};
 
@@ -30,10 +30,10 @@ pub struct Writer {
     id: u32,
     entry: WriterEntry,
     /// `None` once the writer has left.
-    presence: Mutex<Option<Presence>>,
+    membership: Mutex<Option<Membership>>,
 }
 
-struct Presence {
+struct Membership {
     definitions: DefinitionsFile,
     _sign_of_life: HeldFile,
 }
@@ -62,12 +62,12 @@ impl Writer {
     /// Joins the trace at the base, or replaces it. `first` runs under the same lock.
     pub fn join<T>(
         settings: &Settings,
-        joining: Joining,
+        joining: JoinPolicy,
         first: impl FnOnce(&Writer, &mut Locked<'_>) -> FileResult<T>,
     ) -> FileResult<(Self, T)> {
         let _syscalls = sys::SyscallGuard::enter();
         settings.paths.check_replaceable()?;
-        let (inherited, mut ranks) = (joining != Joining::OrReplace, None);
+        let (inherited, mut ranks) = (joining != JoinPolicy::OrReplace, None);
         loop {
             let mut definitions = DefinitionsFile::for_writer(settings.paths.clone());
             let mut locked = if inherited { definitions.lock()? } else { definitions.lock_or_create()? };
@@ -96,7 +96,7 @@ impl Writer {
                 }
             };
             drop(locked);
-            *sys::lock(&writer.presence) = Some(Presence { definitions, _sign_of_life: sign_of_life });
+            *sys::lock(&writer.membership) = Some(Membership { definitions, _sign_of_life: sign_of_life });
             return Ok((writer, first));
         }
     }
@@ -132,7 +132,7 @@ impl Writer {
             max_size: trace.max_size,
             id,
             entry,
-            presence: Mutex::new(None),
+            membership: Mutex::new(None),
         }
     }
 
@@ -178,9 +178,9 @@ impl Writer {
     /// Runs `act` while holding the trace's lock.
     pub fn with_definitions<T>(&self, act: impl FnOnce(&mut Locked<'_>) -> FileResult<T>) -> FileResult<T> {
         let _syscalls = sys::SyscallGuard::enter();
-        match &mut *sys::lock(&self.presence) {
-            Some(presence) => {
-                let mut locked = presence.definitions.lock()?;
+        match &mut *sys::lock(&self.membership) {
+            Some(membership) => {
+                let mut locked = membership.definitions.lock()?;
                 locked.keep_indexed();
                 act(&mut locked)
             }
@@ -190,7 +190,7 @@ impl Writer {
 
     /// Looks at the names that are known so far.
     pub fn with_ids<T>(&self, act: impl FnOnce(&Ids) -> T) -> Result<T> {
-        sys::lock(&self.presence).as_ref().map(|presence| act(presence.definitions.ids())).ok_or(Error::CLOSED)
+        sys::lock(&self.membership).as_ref().map(|membership| act(membership.definitions.ids())).ok_or(Error::CLOSED)
     }
 
     pub fn define(&self, kind: Kind, name: &[u8], location: Option<Location<'_>>) -> Result<u32> {
@@ -247,8 +247,8 @@ impl Writer {
     /// Ends the writer. The last to leave also completes what dead writers left.
     pub fn leave(&self, outcome: Outcome, lost: u64) -> FileResult<()> {
         let _syscalls = sys::SyscallGuard::enter();
-        let Some(mut presence) = sys::lock(&self.presence).take() else { return Ok(()) };
-        let mut locked = presence.definitions.lock()?;
+        let Some(mut membership) = sys::lock(&self.membership).take() else { return Ok(()) };
+        let mut locked = membership.definitions.lock()?;
         locked.keep_indexed();
         let lost = (lost > 0).then(|| WriterEntry::lost_note(self.id, lost));
         match outcome {
@@ -266,11 +266,11 @@ impl Writer {
 
     /// Lets go of a trace that has been replaced.
     pub fn forget(&self) {
-        sys::lock(&self.presence).take();
+        sys::lock(&self.membership).take();
     }
 }
 
-impl Account for Writer {
+impl BudgetOwner for Writer {
     fn spend(&self, needed: u64, spare: u64) -> FileResult<Option<u64>> {
         self.with_definitions(|locked| locked.spend(needed, spare))
     }

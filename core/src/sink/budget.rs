@@ -9,7 +9,7 @@ use crate::base::FileResult;
 use crate::files::{NEGLIGIBLE_LEN, Side};
 
 /// What a stream needs of the writer that it belongs to.
-pub trait Account: Send + Sync {
+pub trait BudgetOwner: Send + Sync {
     /// Takes the `needed` bytes for whole events, and the `spare` ones too if it can. Returns how many it has got.
     fn spend(&self, needed: u64, spare: u64) -> FileResult<Option<u64>>;
     /// Replaces the stream's figures file.
@@ -28,7 +28,7 @@ enum Stage {
 }
 
 pub struct Budget {
-    account: Arc<dyn Account>,
+    account: Arc<dyn BudgetOwner>,
     stream: u32,
     /// It reads all the text from the start, so that turning to figures needs no pause to catch up.
     folder: Folder,
@@ -36,7 +36,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn new(account: Arc<dyn Account>, stream: u32, allowance: u64, opening: &[u8]) -> Self {
+    pub fn new(account: Arc<dyn BudgetOwner>, stream: u32, allowance: u64, opening: &[u8]) -> Self {
         let mut folder = Folder::new(allowance);
         folder.follow(opening);
         Self { account, stream, folder, stage: Stage::Whole(0) }

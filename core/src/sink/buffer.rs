@@ -36,11 +36,11 @@ pub struct Buffer {
     /// Where its text starts.
     base: u64,
     side: Arc<Side>,
-    rest: Box<Rest>,
+    rest: Box<DrainState>,
 }
 
 /// What only a drain needs.
-struct Rest {
+struct DrainState {
     file: EventsFile,
     budget: Option<Budget>,
     capacity: u64,
@@ -78,7 +78,7 @@ impl Buffer {
     pub unsafe fn new(side: Arc<Side>, file: EventsFile, budget: Option<Budget>) -> Self {
         let (data, len) = (side.data(), file.opening.len() as u64);
         let capacity = if budget.is_some() { LOG_AT } else { SIDE_LEN } as u64;
-        let rest = Box::new(Rest { file, budget, capacity, replay: Replay::default() });
+        let rest = Box::new(DrainState { file, budget, capacity, replay: Replay::default() });
         let mut buffer = Self { end: 0, full_at: 0, origin: data.as_ptr(), data, base: 0, side, rest };
         buffer.start_at(len);
         buffer
@@ -134,7 +134,7 @@ impl Buffer {
     fn drain_as(&mut self, is_last: bool) -> FileResult<()> {
         let _syscalls = SyscallGuard::enter();
         self.publish();
-        let (base, text, Rest { file, budget, .. }) = (self.base, self.text(), &mut *self.rest);
+        let (base, text, DrainState { file, budget, .. }) = (self.base, self.text(), &mut *self.rest);
         if budget.as_mut().map_or(Ok(true), |budget| budget.admits(base, self.end, is_last))? {
             file.with("write", |file| write_at(file, base, text))?;
             budget.iter_mut().for_each(|budget| budget.follow(text));
@@ -150,7 +150,7 @@ impl Buffer {
     /// The last drain. It ends the `open` calls at `tick`, and returns the file's length.
     pub fn finish(&mut self, tick: u64, first_lane: u32, open: impl Iterator<Item = (u32, u32)>) -> FileResult<u64> {
         self.drain_as(true)?;
-        let Rest { file, budget, .. } = &mut *self.rest;
+        let DrainState { file, budget, .. } = &mut *self.rest;
         let mut end_at = |offset: u64, text: &[u8]| {
             file.with("write", |file| {
                 let len = write_at(file, offset, text).map(|()| offset + text.len() as u64)?;
@@ -168,7 +168,7 @@ impl Buffer {
     pub fn replay(&mut self) -> FileResult<BTreeMap<u32, Vec<u32>>> {
         self.end = self.side.end().clamp(self.base, self.base + self.rest.capacity);
         self.drain()?;
-        let Rest { file, budget, replay, .. } = &mut *self.rest;
+        let DrainState { file, budget, replay, .. } = &mut *self.rest;
         if let Some(budget) = budget {
             return Ok(budget.open_calls());
         }

@@ -7,7 +7,7 @@ mod delays;
 mod interface;
 mod text;
 
-pub use budget::{Account, Budget};
+pub use budget::{Budget, BudgetOwner};
 pub use buffer::{Buffer, EventsFile, MAX_VALUES_LEN, SIDE_LEN};
 pub use interface::{MAX_THREAD_LANES, Moment, Record, Sink};
 pub use text::{EventWriter, id_of, number_of, put_values};

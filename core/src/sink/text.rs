@@ -26,7 +26,7 @@ pub fn number_of(id: Id) -> u32 {
 /// Writes one stream's records. What each event touches comes first, here and in its parts, where instructions are shortest.
 #[repr(C)]
 pub struct EventWriter {
-    position: Position,
+    position: TextCursor,
     buffer: Buffer,
     /// As [`DelayWatch::least_gap`] last gave it.
     least_gap: u64,
@@ -40,13 +40,13 @@ pub struct EventWriter {
 }
 
 /// The time and the lane that the text has reached.
-struct Position {
+struct TextCursor {
     tick: u64,
     lane: Id,
     format: TimeFormat,
 }
 
-impl Position {
+impl TextCursor {
     #[inline(always)]
     fn turn_to(&mut self, lane: Option<Id>, out: &mut impl Out) {
         if let Some(lane) = lane.filter(|&lane| lane != self.lane) {
@@ -231,7 +231,7 @@ impl EventWriter {
 impl EventWriter {
     /// The events file has reached this tick and lane.
     pub fn new(stream: u32, buffer: Buffer, clock: StreamClock, tick: u64, lane: Id) -> Self {
-        let position = Position { tick, lane, format: TimeFormat::default() };
+        let position = TextCursor { tick, lane, format: TimeFormat::default() };
         let (delays, least_gap) = (DelayWatch::default(), u64::MAX);
         Self { buffer, least_gap, clock, delays, position, failure: None, first_lane: lane, stream }
     }

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::fs::OpenOptions;
 use std::os::fd::AsRawFd;
 
-use ppamltracer_format::path_of;
+use ppamltracer_format::{decimal, path_of};
 
 use super::file::HeldFile;
 use super::guard::SyscallGuard;
@@ -66,7 +66,7 @@ impl ThreadClock {
     pub fn queued_ns(&self, cpu_ns: u64) -> Option<u64> {
         const MOST_AHEAD_NS: u64 = 100_000_000;
         let parse = |text: &[u8]| {
-            let mut numbers = str::from_utf8(text).ok()?.split(' ').map(|word| word.parse::<u64>().ok());
+            let mut numbers = text.split(|&byte| byte == b' ').map(decimal);
             let (ran_ns, queued_ns) = (numbers.next()??, numbers.next()??);
             // The host may have put another file at our descriptor, and a kernel that keeps no account gives zeros.
             (ran_ns.checked_sub(cpu_ns)? < MOST_AHEAD_NS).then_some(queued_ns)

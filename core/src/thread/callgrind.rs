@@ -30,10 +30,10 @@ static STRAY_COUNT: AtomicU64 = AtomicU64::new(0);
 pub struct ThreadProfiler {
     /// `None` while it is as Callgrind started the thread.
     is_collecting: Cell<Option<bool>>,
-    calls: RefCell<Option<Box<Calls>>>,
+    calls: RefCell<Option<Box<ProfilerState>>>,
 }
 
-struct Calls {
+struct ProfilerState {
     stream: Stream<CallgrindSink>,
     /// The sink's id for each tracer's phase.
     ids: BTreeMap<(u64, Id), Id>,
@@ -56,11 +56,11 @@ impl ThreadProfiler {
 
     /// Our own work is not counted. `None` unless Callgrind is in use.
     #[inline(always)]
-    fn uncounted<T>(&self, act: impl FnOnce(&mut Calls) -> T) -> Option<T> {
+    fn uncounted<T>(&self, act: impl FnOnce(&mut ProfilerState) -> T) -> Option<T> {
         let method = METHOD.get()?;
         self.collect(method, false);
         let mut calls = self.calls.borrow_mut();
-        let calls = calls.get_or_insert_with(|| Calls::new(method));
+        let calls = calls.get_or_insert_with(|| ProfilerState::new(method));
         let result = act(calls);
         self.collect(method, calls.stream.sink.settle());
         Some(result)
@@ -86,7 +86,7 @@ impl ThreadProfiler {
     /// Ends this thread's calls in a tracer, or all of them.
     pub fn end_calls(&self, tracer: Option<Handle>) {
         if self.calls.borrow().is_some() {
-            self.uncounted(|Calls { stream, ids, .. }| {
+            self.uncounted(|ProfilerState { stream, ids, .. }| {
                 let gone = ids.iter().filter(|(key, _)| tracer.is_none_or(|tracer| tracer.0 == key.0));
                 let gone = std::collections::BTreeSet::from_iter(gone.map(|(_, &id)| id));
                 stream.sink.forget(|phase| gone.contains(&phase));
@@ -96,7 +96,7 @@ impl ThreadProfiler {
     }
 }
 
-impl Calls {
+impl ProfilerState {
     #[cold]
     fn new(method: &'static Method) -> Box<Self> {
         let stream = Stream::new(CallgrindSink::new(method), true);
@@ -117,7 +117,7 @@ impl Calls {
             }
             Event::Stop { phase, task } => Event::Stop { phase, task },
             Event::End(span) => Event::End(span),
-            Event::Sample { .. } | Event::Finished { .. } => return Ok(SpanId::default()),
+            Event::Sample { .. } | Event::PastCall { .. } => return Ok(SpanId::default()),
         };
         if !self.stop(tracer, stop)? {
             pass_on(tracer, stop);

@@ -11,4 +11,4 @@ mod state;
 pub use quick::{at_once, try_define, try_record};
 pub use slots::release_all as release_all_slots;
 pub use slow::{close, guarded, record, record_with, with_recorder};
-pub use state::{Paused, give_up_events, thread_ended};
+pub use state::{ForkPause, give_up_events, thread_ended};

@@ -8,7 +8,7 @@ use super::context::ThreadContext;
 use super::slots::{self, Slot};
 use crate::base::{Handle, Values};
 use crate::calls::{Event, SpanId};
-use crate::process::{Finished, Shard};
+use crate::process::{PastCall, Shard};
 use crate::sink::{Moment, Record, Sink};
 use crate::sys;
 
@@ -26,7 +26,7 @@ pub fn try_record(tracer: Handle, event: Event<'_>, values: impl Values) -> Opti
         }
         Event::Start { task: Some(task), .. } | Event::Stop { task: Some(task), .. } => Some(Shard::of(task)),
         Event::End(span) => Some(Shard(span.stream())),
-        Event::Begin { .. } | Event::Finished { .. } => None,
+        Event::Begin { .. } | Event::PastCall { .. } => None,
     };
     with_context(
         tracer,
@@ -37,12 +37,12 @@ pub fn try_record(tracer: Handle, event: Event<'_>, values: impl Values) -> Opti
 
 /// An event with its values, as a closure. Each kind of event then gets functions of its own, whose arguments fit in
 /// registers.
-pub trait Parts<V>: Fn() -> (Event<'static>, V) + Copy {}
+pub trait EventFn<V>: Fn() -> (Event<'static>, V) + Copy {}
 
-impl<V, F: Fn() -> (Event<'static>, V) + Copy> Parts<V> for F {}
+impl<V, F: Fn() -> (Event<'static>, V) + Copy> EventFn<V> for F {}
 
 #[inline(always)]
-fn for_thread<V: Values>(tracer: Handle, parts: impl Parts<V>) -> Option<SpanId> {
+fn for_thread<V: Values>(tracer: Handle, parts: impl EventFn<V>) -> Option<SpanId> {
     at_once(tracer, parts, true, move || with_a_fence(tracer, parts)).then(SpanId::default)
 }
 
@@ -51,7 +51,7 @@ fn for_thread<V: Values>(tracer: Handle, parts: impl Parts<V>) -> Option<SpanId>
 ///
 /// Each way out is a jump, so that an event in the same tick as the last needs no stack frame.
 #[inline(always)]
-pub fn at_once<R, V: Values>(tracer: Handle, parts: impl Parts<V>, done: R, otherwise: impl FnOnce() -> R) -> R {
+pub fn at_once<R, V: Values>(tracer: Handle, parts: impl EventFn<V>, done: R, otherwise: impl FnOnce() -> R) -> R {
     let Some(slot) = slots::find_first(tracer).filter(|slot| slot.bias.try_raise()) else { return otherwise() };
     if !slot.bias.admits(tracer.0) {
         slot.bias.lower();
@@ -70,7 +70,7 @@ pub fn at_once<R, V: Values>(tracer: Handle, parts: impl Parts<V>, done: R, othe
 fn on_new_tick<R, V: Values>(
     slot: Admitted,
     count: u64,
-    parts: impl Parts<V>,
+    parts: impl EventFn<V>,
     done: R,
     otherwise: impl FnOnce() -> R,
 ) -> R {
@@ -87,7 +87,7 @@ fn on_new_tick<R, V: Values>(
 fn thoroughly<R, V: Values>(
     slot: Admitted,
     count: u64,
-    parts: impl Parts<V>,
+    parts: impl EventFn<V>,
     done: R,
     otherwise: impl FnOnce() -> R,
 ) -> R {
@@ -96,7 +96,7 @@ fn thoroughly<R, V: Values>(
 
 #[cold]
 #[inline(never)]
-fn with_a_fence<V: Values>(tracer: Handle, parts: impl Parts<V>) -> bool {
+fn with_a_fence<V: Values>(tracer: Handle, parts: impl EventFn<V>) -> bool {
     let Some(slot) = slots::find(tracer).filter(|slot| slot.bias.try_raise()) else { return false };
     if !slot.bias.admits(tracer.0) && !slot.bias.admits_after_fence(tracer.0) {
         slot.bias.lower();
@@ -121,7 +121,7 @@ impl Admitted {
 }
 
 #[inline(always)]
-fn on_own_lane<V: Values>(slot: Admitted, moment: Moment, parts: impl Parts<V>) -> Option<()> {
+fn on_own_lane<V: Values>(slot: Admitted, moment: Moment, parts: impl EventFn<V>) -> Option<()> {
     let (event, values) = parts();
     // SAFETY: as the type says.
     let (sink, calls) = unsafe { slot.0.own_lane() };
@@ -129,7 +129,7 @@ fn on_own_lane<V: Values>(slot: Admitted, moment: Moment, parts: impl Parts<V>) 
         Event::Start { phase, .. } => calls.try_start(sink, None, moment, phase, values),
         Event::Stop { phase, .. } => calls.try_stop(sink, None, moment, phase, values),
         Event::Sample { counter, value } => sink.try_put(None, moment, Record::Sample(counter, value), ()).map(drop),
-        Event::Begin { .. } | Event::End(_) | Event::Finished { .. } => None,
+        Event::Begin { .. } | Event::End(_) | Event::PastCall { .. } => None,
     }
 }
 
@@ -139,8 +139,8 @@ fn on_shared_lane(context: &ThreadContext, shard: Shard, event: Event<'_>, value
     if recorder.burst.is_open() {
         return None;
     }
-    if let Event::Finished { phase, lane, interval } = event {
-        return recorder.try_record(Finished { phase, lane, interval }, values).map(no_span);
+    if let Event::PastCall { phase, lane, interval } = event {
+        return recorder.try_record(PastCall { phase, lane, interval }, values).map(no_span);
     }
     // This early, the long chain of loads below overlaps with the read.
     let moment = Moment { count: if context.counts_cycles { sys::cycles() } else { 0 }, is_thorough: true };
@@ -154,7 +154,7 @@ fn on_shared_lane(context: &ThreadContext, shard: Shard, event: Event<'_>, value
                 (it, Event::Stop { phase, task }) => it.try_stop_task(moment, task?, phase, values).map(no_span),
                 (it, Event::Begin { phase, lane }) => it.try_begin(moment, shard.0, phase, lane, values),
                 (it, Event::End(span)) => it.try_end(moment, span, values).map(no_span),
-                (_, Event::Sample { .. } | Event::Finished { .. }) => None,
+                (_, Event::Sample { .. } | Event::PastCall { .. }) => None,
             },
         )
     }

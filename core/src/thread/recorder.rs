@@ -10,7 +10,7 @@ use super::context::ThreadContext;
 use super::slots::Slot;
 use crate::base::{Checked, Error, Handle, Id, Result};
 use crate::calls::{Event, SpanId};
-use crate::process::{Finished, Recorder, Role, Shard, StreamLock, TextStream, enter, with_stream};
+use crate::process::{LaneKind, PastCall, Recorder, Shard, StreamLock, TextStream, enter, with_stream};
 use crate::sink::Sink;
 use crate::sync::Patience;
 use crate::sys;
@@ -103,7 +103,7 @@ impl ThreadRecorder {
             // Closing the tracer reports a failure that lasts.
             let _ = shared.burst.close(&shared.writer, &mut { Patience::FULL });
         }
-        let define = |stream: &TextStream| shared.lane_maker(stream, Role::Thread, None);
+        let define = |stream: &TextStream| shared.lane_maker(stream, LaneKind::Thread, None);
         match event {
             Event::Start { phase, task: None } => {
                 self.with_stream(None, |it| it.start(None, phase, values, define(it)))
@@ -114,7 +114,7 @@ impl ThreadRecorder {
             Event::Begin { phase, lane } => return shared.begin(self.context.shard, phase, lane, values),
             Event::End(span) => shared.end(span, values),
             Event::Sample { counter, value } => self.with_stream(None, |it| it.sample(counter, value, define(it))),
-            Event::Finished { phase, lane, interval } => shared.record(Finished { phase, lane, interval }, values),
+            Event::PastCall { phase, lane, interval } => shared.record(PastCall { phase, lane, interval }, values),
         }
         .map(|()| SpanId::default())
     }
@@ -141,7 +141,7 @@ impl ThreadRecorder {
 
     pub fn name_lane(&self, name: &[u8]) -> Result<()> {
         let name = Some(name);
-        self.with_stream(name, |it| it.home(name, self.shared().lane_maker(it, Role::Thread, name)).map(drop))
+        self.with_stream(name, |it| it.home(name, self.shared().lane_maker(it, LaneKind::Thread, name)).map(drop))
     }
 }
 

@@ -122,11 +122,11 @@ pub extern "C" fn thread_ended(_: *mut c_void) {
 
 /// Refuses this thread's events while it forks. Fork handlers that are older than ours run when our
 /// locks are held, or when the child still has its parent's buffers.
-pub struct Paused {
+pub struct ForkPause {
     _guard: ReentryGuard,
 }
 
-impl Paused {
+impl ForkPause {
     pub fn new() -> Option<Self> {
         let (_guard, state) = (ReentryGuard::enter().ok()?, ThreadState::current());
         state.recorders.borrow().iter().for_each(|recorder| recorder.shut_slot());

@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::OnceLock;
 
+use ppamltracer_format::decimal;
+
 pub use libc::__errno_location as errno;
 
 pub const MONOTONIC: libc::clockid_t = libc::CLOCK_MONOTONIC;
@@ -117,7 +119,7 @@ pub fn peak_memory() -> Option<u64> {
     let mut room = [0; 2048];
     let mut lines = read_start_of(c"/proc/self/status", &mut room)?.split(|&byte| byte == b'\n');
     let kib = lines.find_map(|line| line.strip_prefix(b"VmHWM:")?.strip_suffix(b" kB"))?;
-    str::from_utf8(kib.trim_ascii()).ok()?.parse::<u64>().ok()?.checked_mul(1024)
+    decimal(kib.trim_ascii())?.checked_mul(1024)
 }
 
 /// Declares a static through which the loader runs a function, before `main` or within `dlopen`.
