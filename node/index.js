@@ -333,12 +333,14 @@ class Phase {
    */
   #stopWhenSettled(lane, pending) {
     /** @type {bigint | null} No other stop ends the call, and this ends no other. */
-    let ticket = null;
-    unlessClosed(() => (ticket = guarded(() => this.#native.reserve(lane))));
+    let reservation = null;
+    unlessClosed(() => (reservation = guarded(() => this.#native.reserve(lane))));
     this.#lanes.hold(lane);
     return Promise.resolve(pending).finally(() => {
       this.#lanes.release(lane);
-      unlessClosed(() => (ticket === null ? this.#stopOn(lane) : guarded(() => this.#native.stopReserved(lane, ticket))));
+      unlessClosed(() =>
+        reservation === null ? this.#stopOn(lane) : guarded(() => this.#native.stopReserved(lane, reservation)),
+      );
     });
   }
 
