@@ -7,6 +7,7 @@ import random
 import re
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import ppamltracer
@@ -161,6 +162,23 @@ def test_a_key_with_few_values_is_exact_and_one_with_many_warns(driver, folded):
     driver("numbered_calls", 500_000, max_size="100kB")
     result = summary("t", "--by", "n")
     assert f'only {result["kept_calls"]} of the 500000 calls of "a"' in result.warnings("kept_calls")
+
+
+def test_a_key_that_no_kept_call_has_is_not_denied():
+    with ppamltracer.Tracer(max_size="20kB") as tracer:
+        phase = tracer.create_phase("a")
+        for call in range(400_000):
+            with phase.running(**({"n": call} if 350_000 <= call < 350_100 else {})):
+                if call % 1000 == 500:
+                    time.sleep(0.0005)
+    assert 'of the 400000 calls of "a"' in summary("t", "--by", "n").warnings("kept_calls")
+
+
+def test_kept_calls_give_way_to_figures_that_nearly_fill_the_budget(driver):
+    driver("long_run", 1000 * ROUND, max_size="1kB")
+    budget = int(1.15 * size())
+    driver("long_run", 1000 * ROUND, max_size=budget)
+    assert size() <= budget and not whole().warnings("over_budget")
 
 
 def test_a_stretch_says_what_it_saw(folded):

@@ -1,5 +1,6 @@
 """Net times: the arithmetic, and where it shows. `ci/bench` measures how true they are."""
 
+import asyncio
 import json
 import os
 import re
@@ -61,8 +62,29 @@ def test_the_table_shows_net_self_time_and_the_option_puts_net_times_everywhere(
         assert widths[-1] / widths[0] == pytest.approx(2500 / 3001.5, abs=0.01)
     compared = json.loads(run("ppamltracer", "compare", "--before", "t", "--after", "t", "--net", "--json").stdout)
     assert compared["net"] and [it["after"]["runs_ns"] for it in compared["phases"]] == [[3_001_500], [2_500_000]]
+    assert "about a quarter" in compared["warnings"][-1]
     assert "--format folded" in run("ppamltracer", "export", "t", "--format", "csv", "--net", code=2).stderr
     assert "no net times" in run("ppamltracer", "summary", "t", "--by", "n", "--net", code=2).stderr
+
+
+def test_a_merge_with_a_finer_trace_keeps_the_net_times(driver):
+    driver("many_calls", 100_000)
+    driver("many_calls", 0, trace_base="fine", resolution="ns")
+    run("ppamltracer", "merge", "t", "fine", "-o", "merged")
+    run("ppamltracer", "merge", "merged", "-o", "again")
+    assert net(summary("again").phase("a")) == net(summary("merged").phase("a")) == net(summary().phase("a"))
+
+
+def test_a_cost_that_python_could_not_measure_is_called_an_estimate():
+    async def main():
+        with ppamltracer.Tracer() as tracer:
+            phase = tracer.create_phase("a")
+            for _ in range(10_000):
+                with phase.running():
+                    pass
+
+    asyncio.run(main())
+    assert "by an estimate" in summary().warnings("overhead")
 
 
 def test_a_budget_gives_the_net_times_of_the_whole_trace(driver):

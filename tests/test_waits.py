@@ -86,6 +86,18 @@ def test_waits_of_30_microseconds_go_to_their_own_phase(driver):
     assert sleep["cpu_ns"] < ran_asleep_ns + 0.05 * sleep["total_ns"] and work["cpu_ns"] > 0.95 * 5000 * 40_000
 
 
+@pytest.mark.parametrize("calls_before", [20, 100])
+def test_a_short_wait_among_many_calls_is_not_charged_to_a_later_phase(driver, calls_before):
+    driver("hidden_waits", calls_before)
+    assert whole().phase("a")["cpu_ns"] > 0.93 * 1000 * 150_000
+
+
+def test_workers_that_never_note_their_usage_have_the_cpu_time_of_their_calls(driver):
+    driver("brief_workers")
+    _, *workers = summary()["processes"]
+    assert [worker["cpu_ns"] for worker in workers] == pytest.approx([10 * MS] * 10, rel=0.3)
+
+
 def test_two_python_threads_are_blocked_by_the_gil():
     worked_ns = []
 
@@ -158,7 +170,7 @@ def test_without_measurements_the_figures_are_null(driver):
     assert "PPAMLTRACER_CPU" in run(driver.path, "many_calls", 1, cpu="maybe", code=None).stderr
 
 
-def write_measured(base, events):
+def write_measured(base, events, *more):
     """As `write_trace`, for a thread whose CPU clock was read."""
     notes = [
         "trace format=1 id=1 hz=1000000",
@@ -167,6 +179,7 @@ def write_measured(base, events):
         "lane id=1 stream=1",
         "usage writer=1 cpu_ns=1000000",
         "end writer=1",
+        *more,
     ]
     write_trace(base, events, more="".join(f'DCMT"ppamltracer {note}"\n' for note in notes))
 
@@ -191,6 +204,32 @@ def test_waits_that_cannot_be_placed_count_in_the_call_around_them_and_warn():
     assert [result.phase("a")[it] for it in ["cpu_ns", "queued_ns"]] == [30 * MS, None]
     assert result.phase("b")["cpu_ns"] == result.phase("b")["total_ns"]
     assert "10.0 ms of waiting" in result.warnings("scattered_waits")
+    compare = ["ppamltracer", "compare", "--before", "t", "--after", "t", "--metric"]
+    assert run(*compare, "cpu").stderr.count("10.0 ms of waiting") == 1
+    assert "of waiting" not in run(*compare, "wall").stderr
+
+
+def test_compare_says_when_some_process_has_no_cpu_time():
+    write_measured("t", "0\n*1\nE1\n3e8\n*1\nL1\n", "writer id=2 pid=2 host=h label=two call_ns=0", "end writer=2")
+    assert (
+        "1 of its 2 processes"
+        in run("ppamltracer", "compare", "--before", "t", "--after", "t", "--metric", "cpu").stderr
+    )
+    assert re.search(r"^two +\S +\S$", run("ppamltracer", "summary", "t").stdout, re.M)
+
+
+def test_a_wait_within_a_drain_leaves_the_net_cpu_time_only_once():
+    """Of 10 ms, the tracer paused for 4, and waited for 3 of those."""
+    comments = ["wait fa0 bb8 bb8", "pause fa0 fa0", "stall fa0 bb8"]
+    write_measured("t", "0\n*1\nE1\n2710\n*1\n" + "".join(f'#"ppaml {it}"\n' for it in comments) + "L1\n")
+    assert [summary().phase("a")[it] for it in ["cpu_ns", "net_total_ns"]] == [7 * MS, 6 * MS]
+    done = run("ppamltracer", "compare", "--before", "t", "--after", "t", "--metric", "cpu", "--net", "--json")
+    assert json.loads(done.stdout)["phases"][0]["after"]["runs_ns"] == [6 * MS]
+
+
+def test_drains_on_a_crowded_core_note_their_waits(driver):
+    driver("crowded", 10, 100_000, max_size="1GB")
+    assert any('#"ppaml stall ' in path.read_text() for path in Path().glob("t.*.events"))
 
 
 def test_compare_suggests_cpu_time_when_waiting_hides_a_change():
@@ -237,7 +276,8 @@ with ppamltracer.Tracer() as tracer, tracer.create_phase("a").running():
     "java": """import com.galois.ppaml.tracer.*;
         class Main {
             public static void main(String[] arguments) throws Exception {
-                try (Tracer tracer = new ExplicitlyConfiguredTracer("t", new Options()); Span call = tracer.createPhase("a").running()) {
+                try (Tracer tracer = new ExplicitlyConfiguredTracer("t", new Options());
+                     Span call = tracer.createPhase("a").running()) {
                     Thread.sleep(200);
                 }
             }

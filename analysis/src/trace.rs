@@ -222,6 +222,11 @@ impl Trace {
         self.is_net = true;
     }
 
+    /// Whether its net times rest on measured costs, and not on estimates.
+    pub fn has_measured_costs(&self) -> bool {
+        self.writers.values().all(|writer| writer.entry.cost.is_some())
+    }
+
     /// What every file's name starts with.
     pub fn base(&self) -> &Path {
         self.paths.base()

@@ -1,6 +1,6 @@
 //! `ppamltracer compare`.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use ppamltracer_analysis::{
@@ -19,6 +19,34 @@ const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
 pub struct Runs {
     sides: [Vec<Candidate>; 2],
     warnings: Vec<String>,
+    /// What qualifies the chosen times, from the first run that gave each cause.
+    doubts: BTreeMap<Doubt, String>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Doubt {
+    UnmeasuredProcesses,
+    ScatteredWaits,
+    /// By whether the cost was measured.
+    Correction(bool),
+}
+
+fn doubts(summary: &Summary, trace: &Trace, judging: &Judging) -> Vec<(Doubt, String)> {
+    let is_cpu = judging.metric == Metric::Cpu;
+    let mut doubts = Vec::from_iter(summary.warnings.iter().filter_map(|warning| match warning.kind {
+        WarningKind::ScatteredWaits if is_cpu => Some((Doubt::ScatteredWaits, warning.message.clone())),
+        WarningKind::Overhead if judging.net => {
+            Some((Doubt::Correction(trace.has_measured_costs()), warning.message.clone()))
+        }
+        _ => None,
+    }));
+    let (all, unmeasured) =
+        (summary.processes.len(), summary.processes.iter().filter(|it| it.cpu_ns.is_none()).count());
+    if is_cpu && unmeasured > 0 {
+        let message = format!("the whole trace's CPU time lacks {unmeasured} of its {all} processes");
+        doubts.push((Doubt::UnmeasuredProcesses, message));
+    }
+    doubts
 }
 
 /// A run by both metrics.
@@ -45,6 +73,9 @@ impl Runs {
         if judging.metric == Metric::Cpu && run.cpu.is_none() && summary.complete {
             let causes = "it is from an earlier release or another program, or PPAMLTRACER_CPU was 0";
             return Err(format!("{} has no CPU times: {causes}", base.display()).into());
+        }
+        for (doubt, message) in doubts(&summary, &trace, judging) {
+            self.doubts.entry(doubt).or_insert_with(|| format!("in {}, {message}", base.display()));
         }
         let is_fault = |warning: &&Warning| warning.kind.means_incomplete() || warning.kind == WarningKind::UnclearRun;
         self.sides[side].push(Candidate {
@@ -128,7 +159,7 @@ fn suggest_cpu(wall: &Comparison, cpu: &Comparison) -> Option<String> {
     Some(format!("waiting made {names} unclear; `--metric cpu` leaves it out, and compares only the work"))
 }
 
-pub fn judge(Runs { sides: [before, after], mut warnings }: Runs, judging: &Judging) -> Result<u8> {
+pub fn judge(Runs { sides: [before, after], mut warnings, doubts }: Runs, judging: &Judging) -> Result<u8> {
     let sides = [usable("earlier", before, &mut warnings)?, usable("later", after, &mut warnings)?];
     let ([before, after], other_metric) = match (judging.metric, by_cpu(&sides)) {
         (Metric::Cpu, None) => return Err("some runs ended too soon to have CPU times".into()),
@@ -139,6 +170,7 @@ pub fn judge(Runs { sides: [before, after], mut warnings }: Runs, judging: &Judg
         }
         (_, cpu) => (sides.each_ref().map(|side| side.iter().map(|run| run.wall.clone()).collect()), cpu),
     };
+    warnings.extend(doubts.into_values());
     // A change that fails the gate must not be called the same.
     let default = judging.fail_above.map_or(DEFAULT_TOLERANCE_PERCENT, |limit| limit.min(DEFAULT_TOLERANCE_PERCENT));
     let tolerance = judging.tolerance.unwrap_or(default) / 100.0;

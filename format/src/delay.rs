@@ -15,6 +15,8 @@ pub enum Cause {
     Scattered,
     /// The tracer was busy, as with a drain.
     Pause,
+    /// The part of a pause that was also a wait.
+    Stall,
     /// Nothing says whether the thread ran.
     Unknown,
     /// The open calls have lost their thread, so nothing more will be known of them.
@@ -22,13 +24,14 @@ pub enum Cause {
 }
 
 impl Cause {
-    const ALL: [Self; 5] = [Self::Wait, Self::Scattered, Self::Pause, Self::Unknown, Self::Orphaned];
+    const ALL: [Self; 6] = [Self::Wait, Self::Scattered, Self::Pause, Self::Stall, Self::Unknown, Self::Orphaned];
 
     fn word(self) -> &'static [u8] {
         match self {
             Self::Wait => b"wait",
             Self::Scattered => b"scattered",
             Self::Pause => b"pause",
+            Self::Stall => b"stall",
             Self::Unknown => b"unknown",
             Self::Orphaned => b"orphaned",
         }
@@ -124,13 +127,15 @@ pub struct Delays {
     pub queued: u64,
     pub maybe_queued: u64,
     pub paused: u64,
+    /// Of that: the time that is also in `waited`.
+    pub stalled: u64,
     /// [`u64::MAX`] if there is no bound on it.
     pub unknown: u64,
 }
 
 impl Delays {
     pub const UNKNOWN: Self =
-        Self { waited: 0, scattered: 0, queued: 0, maybe_queued: 0, paused: 0, unknown: u64::MAX };
+        Self { waited: 0, scattered: 0, queued: 0, maybe_queued: 0, paused: 0, stalled: 0, unknown: u64::MAX };
 
     pub fn of(Delay { cause, ticks, queued, .. }: Delay) -> Self {
         let wait = Self { queued: queued.unwrap_or(0), maybe_queued: queued.map_or(ticks, |_| 0), ..Self::default() };
@@ -138,14 +143,15 @@ impl Delays {
             Cause::Wait => Self { waited: ticks, ..wait },
             Cause::Scattered => Self { scattered: ticks, ..wait },
             Cause::Pause => Self { paused: ticks, ..Self::default() },
+            Cause::Stall => Self { stalled: ticks, ..Self::default() },
             Cause::Unknown => Self { unknown: ticks, ..Self::default() },
             Cause::Orphaned => Self::UNKNOWN,
         }
     }
 
-    fn parts(&mut self) -> [&mut u64; 6] {
-        let Self { waited, scattered, queued, maybe_queued, paused, unknown } = self;
-        [waited, scattered, queued, maybe_queued, paused, unknown]
+    fn parts(&mut self) -> [&mut u64; 7] {
+        let Self { waited, scattered, queued, maybe_queued, paused, stalled, unknown } = self;
+        [waited, scattered, queued, maybe_queued, paused, stalled, unknown]
     }
 
     pub fn absorb(&mut self, mut other: Self) {

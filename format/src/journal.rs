@@ -83,11 +83,13 @@ pub struct CallCost {
     pub new_tick_ns: f64,
     /// The fraction that falls between the call's own start and stop. The rest is its caller's.
     pub inside: f64,
+    /// After a merge with a finer trace, how many ticks each of its own has become.
+    pub merged_ticks: Option<u64>,
 }
 
 impl CallCost {
     pub fn even(ns: f64) -> Self {
-        Self { same_tick_ns: ns, new_tick_ns: ns, inside: 0.5 }
+        Self { same_tick_ns: ns, new_tick_ns: ns, inside: 0.5, merged_ticks: None }
     }
 
     /// The sum of some costs, each times its weight.
@@ -95,16 +97,17 @@ impl CallCost {
         let sum = |of: fn(&Self) -> f64| parts.iter().map(|(cost, weight)| of(cost) * weight).sum::<f64>();
         let new_tick_ns = sum(|it| it.new_tick_ns);
         let inside = sum(|it| it.new_tick_ns * it.inside) / new_tick_ns.max(f64::MIN_POSITIVE);
-        Self { same_tick_ns: sum(|it| it.same_tick_ns), new_tick_ns, inside }
+        Self { same_tick_ns: sum(|it| it.same_tick_ns), new_tick_ns, inside, merged_ticks: None }
     }
 
     /// A writer's last such note counts.
     pub fn note(self, writer: u32) -> Note {
-        Note::new("cost")
+        let note = Note::new("cost")
             .number("writer", writer)
             .number("same_tick_ps", (self.same_tick_ns * 1e3) as u32)
             .number("new_tick_ps", (self.new_tick_ns * 1e3) as u32)
-            .number("inside_percent", (self.inside * 100.0).round() as u8)
+            .number("inside_percent", (self.inside * 100.0).round() as u8);
+        self.merged_ticks.into_iter().fold(note, |note, ticks| note.number("merged_ticks", ticks))
     }
 }
 
@@ -314,6 +317,7 @@ impl Entry {
                     same_tick_ns: number("same_tick_ps")? / 1e3,
                     new_tick_ns: number("new_tick_ps")? / 1e3,
                     inside: number("inside_percent")?.min(100.0) / 100.0,
+                    merged_ticks: note.get("merged_ticks"),
                 };
                 Self::Cost { writer: note.get("writer")?, cost }
             }

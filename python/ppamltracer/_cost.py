@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from . import _native
 from ._phase import Phase, restore
 
@@ -41,4 +43,7 @@ def measure(connection: _native.Connection) -> None:
         for _ in range(calls):
             wrapper()
 
-    connection.measure_costs((phase, running), [(start_and_stop, empty), (with_block, empty), (decorated, undecorated)])
+    has_gil = sys.version_info < (3, 13) or sys._is_gil_enabled()
+    connection.measure_costs(
+        (phase, running), [(start_and_stop, empty), (with_block, empty), (decorated, undecorated)], has_gil
+    )

@@ -2,18 +2,20 @@
 //! one cost for a process, so that follows the mix of ways which the program turns out to use.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ppamltracer_core::{CallCost, Handle, Phase, Rehearsal};
 use pyo3::prelude::*;
 
 pub const STYLES: usize = 3;
-/// The mix is worked out at each power of two between these counts. Counting then stops, so threads share no writes.
-const FIRST_COUNT: u32 = 1 << 8;
-const LAST_COUNT: u32 = 1 << 20;
+/// The mix is worked out at each power of two from this count.
+const FIRST_COUNT: u64 = 1 << 8;
+/// Without a GIL, counting stops here, so that threads share no writes.
+const LAST_PARALLEL_COUNT: u64 = 1 << 20;
+static LAST_COUNT: AtomicU64 = AtomicU64::new(LAST_PARALLEL_COUNT);
 
 /// Calls since a tracer was last opened. A count that is lost between threads does not matter.
-static COUNTS: [AtomicU32; STYLES] = [const { AtomicU32::new(0) }; STYLES];
+static COUNTS: [AtomicU64; STYLES] = [const { AtomicU64::new(0) }; STYLES];
 /// It is only ever tried, since a fork may leave it locked.
 static MEASURED: Mutex<Vec<Measured>> = Mutex::new(Vec::new());
 
@@ -27,7 +29,7 @@ struct Measured {
 pub fn count(style: usize, tracer: Handle) {
     let Some(count) = COUNTS.get(style) else { return };
     let calls = count.load(Relaxed) + 1;
-    if calls <= LAST_COUNT {
+    if calls <= LAST_COUNT.load(Relaxed) {
         count.store(calls, Relaxed);
         if calls >= FIRST_COUNT && calls.is_power_of_two() {
             follow_the_mix(tracer);
@@ -40,7 +42,7 @@ pub fn count(style: usize, tracer: Handle) {
 fn follow_the_mix(tracer: Handle) {
     let Ok(mut all) = MEASURED.try_lock() else { return };
     let Some(measured) = all.iter_mut().find(|measured| measured.tracer == tracer) else { return };
-    let counts = COUNTS.each_ref().map(|count| f64::from(count.load(Relaxed)));
+    let counts = COUNTS.each_ref().map(|count| count.load(Relaxed) as f64);
     let calls = counts.iter().sum::<f64>().max(1.0);
     let mix = CallCost::mixed(&[0, 1, 2].map(|style| (measured.by_style[style], counts[style] / calls)));
     if (mix.new_tick_ns - measured.noted.new_tick_ns).abs() > 0.05 * mix.new_tick_ns {
@@ -78,7 +80,8 @@ impl Rehearsal for Style<'_, '_> {
 }
 
 /// `bind` makes the marked loops use a phase.
-pub fn measure(tracer: Handle, bind: &dyn Fn(Phase), loops: [Loops<'_>; STYLES]) -> PyResult<()> {
+pub fn measure(tracer: Handle, bind: &dyn Fn(Phase), loops: [Loops<'_>; STYLES], has_gil: bool) -> PyResult<()> {
+    LAST_COUNT.store(if has_gil { u64::MAX } else { LAST_PARALLEL_COUNT }, Relaxed);
     let mut by_style = [CallCost::default(); STYLES];
     for (cost, loops) in by_style.iter_mut().zip(loops) {
         let mut style = Style { loops, bind, outcome: Ok(()) };

@@ -51,6 +51,7 @@ impl Connection {
         let max_size = Size::bytes_in(max_size).or_raise(py)?;
         let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size })
             .binding_cost(CALL_COST)
+            .binding_measures()
             .raising()
             .workers_follow();
         let opened = py.detach(|| if inherit { options.inherit(trace_id) } else { options.open() });
@@ -63,10 +64,11 @@ impl Connection {
         py: Python<'_>,
         users: [Bound<'_, Defined>; 2],
         loops: [Loops<'_>; STYLES],
+        has_gil: bool,
     ) -> PyResult<()> {
         let bind = |phase: Phase| users.iter().for_each(|user| user.get()._bind(phase.to_bits().into()));
         // A task's calls would go to a real stream.
-        if task::running(py).is_some() { Ok(()) } else { cost::measure(self.0, &bind, loops) }
+        if task::running(py).is_some() { Ok(()) } else { cost::measure(self.0, &bind, loops, has_gil) }
     }
 
     /// The absolute base and the trace's id; `None` if tracing is disabled.

@@ -69,6 +69,42 @@ SCENARIO(short_waits) {
     close_tracer();
 }
 
+/* A short wait in "b", after more calls than the readings that its round earns, and before a gap that gets one. */
+SCENARIO(hidden_waits) {
+    open_tracer();
+    OK(prctl(PR_SET_TIMERSLACK, 1));
+    for (int round = 0; round < 1000; round++) {
+        for (long call = 0; call < arguments[0]; call++) {
+            OK(ppaml_phase_start(&c));
+            work_us(8);
+            OK(ppaml_phase_stop(&c));
+        }
+        OK(ppaml_phase_start(&b));
+        sleep_ms(0.05);
+        OK(ppaml_phase_stop(&b));
+        OK(ppaml_phase_start(&a));
+        work_us(150);
+        OK(ppaml_phase_stop(&a));
+    }
+    close_tracer();
+}
+
+/* Ten children work for 10 ms each in "a", and leave without closing. */
+SCENARIO(brief_workers) {
+    open_tracer();
+    for (int worker = 0; worker < 10; worker++) {
+        pid_t child = fork();
+        if (child == 0) {
+            OK(ppaml_phase_start(&a));
+            work_us(10000);
+            OK(ppaml_phase_stop(&a));
+            _exit(0);
+        }
+        wait_for(child);
+    }
+    close_tracer();
+}
+
 static void *work_unmarked(void *unused) {
     enum { SIZE = 80 << 20 };
     volatile char *memory = malloc(SIZE);

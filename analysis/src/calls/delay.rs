@@ -11,7 +11,7 @@ pub fn within(delay: Delay, span: Range<u64>, stretch: &Range<u64>) -> Delays {
     let bounds = |ticks: u64| (ticks.saturating_sub(outside).min(inside), ticks.min(inside));
     let (least, most) = bounds(delay.ticks);
     let mut delays = Delays::of(Delay { ticks: least, queued: delay.queued.map(|it| bounds(it).0), ..delay });
-    if delay.cause != Cause::Pause {
+    if !matches!(delay.cause, Cause::Pause | Cause::Stall) {
         let (least_queued, most_queued) = bounds(delay.queued.unwrap_or(0));
         delays.absorb(Delays { unknown: most - least, maybe_queued: most_queued - least_queued, ..Delays::default() });
     }

@@ -13,7 +13,9 @@ use ppamltracer_format::delay::{Comment, Delay};
 use ppamltracer_format::encode::{self, Data, Mark, Position, Tag};
 use ppamltracer_format::fold::{Checkpoint, Figures, OWN_TIME_KEY_ID, Prefix};
 use ppamltracer_format::ids::{Exhausted, Ids};
-use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, FORMAT, StreamEntry, Timing, TraceEntry, WriterEntry};
+use ppamltracer_format::journal::{
+    BUDGET_FORMAT, CallCost, Ending, FORMAT, StreamEntry, Timing, TraceEntry, WriterEntry,
+};
 use ppamltracer_format::master;
 
 use crate::calls::{Entry, Exit, Observer, Piece, Values, walk};
@@ -170,6 +172,11 @@ impl<'a> Output<'a> {
         id.inspect_err(|&why| self.exhausted = Some(why)).unwrap_or(0)
     }
 
+    /// For our own traces, whose ticks are a whole number of the output's.
+    fn factor(&self, trace: &Trace) -> u64 {
+        (self.header.ticks_per_second / trace.ticks_per_second).max(1)
+    }
+
     fn add_lane(&mut self, name: &[u8]) -> u32 {
         let (id, stream) = (self.id_of(Kind::Lane, name, None), self.lanes.len());
         StreamEntry::lane_note(stream as u32, id).write(&mut self.definitions);
@@ -177,14 +184,17 @@ impl<'a> Output<'a> {
         id
     }
 
-    /// Returns the writer's new id.
-    fn add_writer(&mut self, entry: &WriterEntry, ending: Ending) -> u32 {
+    /// Returns the writer's new id. Each of its ticks becomes `factor` of them.
+    fn add_writer(&mut self, entry: &WriterEntry, ending: Ending, factor: u64) -> u32 {
         self.writers += 1;
         // Without its run id, no late process of that run mistakes this trace for its own.
         let copy = WriterEntry { run: None, launch: None, side_dir: None, ..entry.clone() };
         let lost = (entry.lost > 0).then(|| WriterEntry::lost_note(self.writers, entry.lost));
         let notes = [copy.note(self.writers), ending.note(self.writers)];
-        let cost = entry.cost.map(|cost| cost.note(self.writers));
+        let cost = entry.cost.map(|cost| {
+            let merged_ticks = Some(cost.merged_ticks.unwrap_or(1).saturating_mul(factor)).filter(|&it| it > 1);
+            CallCost { merged_ticks, ..cost }.note(self.writers)
+        });
         let usage = entry.usage.map(|usage| WriterEntry::usage_note(self.writers, usage));
         notes.into_iter().chain(lost).chain(cost).chain(usage).for_each(|note| note.write(&mut self.definitions));
         self.writers
@@ -195,7 +205,7 @@ impl<'a> Output<'a> {
         let mut writers = HashMap::new();
         for (&id, writer) in &trace.writers {
             let ending = if writer.fate == Fate::Closed { Ending::Closed } else { Ending::Recovered };
-            writers.insert(Some(id), self.add_writer(&writer.entry, ending));
+            writers.insert(Some(id), self.add_writer(&writer.entry, ending, self.factor(trace)));
         }
         if trace.writers.values().any(|writer| writer.fate == Fate::Running) {
             self.warnings.push(format!("{base} is still being written; its events so far were merged"));
@@ -210,7 +220,7 @@ impl<'a> Output<'a> {
         for stream in &trace.streams {
             let writer = *writers
                 .entry(stream.writer)
-                .or_insert_with(|| self.add_writer(&WriterEntry::default(), Ending::Closed));
+                .or_insert_with(|| self.add_writer(&WriterEntry::default(), Ending::Closed, 1));
             let (more_damage, more_skipped) = self.add_stream(trace, stream, writer, prefixes)?;
             damage.extend(more_damage);
             skipped += more_skipped;
@@ -308,9 +318,8 @@ impl Copier<'_, '_> {
         })
     }
 
-    /// Only our own traces have figures, so their ticks are a whole number of the output's.
     fn factor(&self) -> u64 {
-        (self.output.header.ticks_per_second / self.trace.ticks_per_second).max(1)
+        self.output.factor(self.trace)
     }
 
     fn translate(&mut self, figures: &Figures, tables: &mut Tables<'_>) -> Figures {

@@ -114,8 +114,8 @@ fn by_phase<T: Default + Send>(
             take(slot(&mut phases, piece.phase), tables.name(Kind::Phase, piece.phase), Calls::One(piece), datum);
         };
         let mut tables = walk(trace, stream, &mut ByKey { key, take: take_one })?.tables;
+        let is_key = |id: u32| trace.definition(stream, Kind::Key, id).is_some_and(|it| it.name == *key);
         for (&id, figures) in trace.whole_figures(stream).iter().flat_map(|figures| &figures.phases) {
-            let is_key = |id: u32| trace.definition(stream, Kind::Key, id).is_some_and(|it| it.name == *key);
             let grouping = figures.keys.iter().find(|(id, _)| is_key(**id)).map(|(_, grouping)| grouping.clone());
             // With too many values, the kept calls must do.
             let groups = grouping.unwrap_or_else(|| Grouping::absent_from(&figures.calls)).0;
@@ -123,6 +123,12 @@ fn by_phase<T: Default + Send>(
             let (sum, name) = (slot(&mut phases, phase), tables.name(Kind::Phase, phase));
             *sum = None;
             groups.iter().for_each(|(value, group)| take(sum, name, Calls::Folded(group), datum_of(value).as_ref()));
+        }
+        // A phase has the key even if only folded calls have it.
+        for (&id, figures) in stream.figures.iter().flat_map(|figures| &figures.phases) {
+            if let Some(phase) = tables.chosen(id).filter(|_| figures.keys.keys().any(|&id| is_key(id))) {
+                slot(&mut phases, phase).get_or_insert_default();
+            }
         }
         Ok((phases, tables))
     };

@@ -28,13 +28,15 @@ pub struct TimeParts {
 }
 
 impl TimeParts {
-    /// Puts the net times in place of the measured ones. Recording is work, so CPU times fall by as much.
-    fn make_net(&mut self, total_ns: &mut u64, self_ns: &mut u64) {
-        for (cpu_ns, measured, net) in
-            [(&mut self.cpu_ns, total_ns, self.net_total_ns), (&mut self.self_cpu_ns, self_ns, self.net_self_ns)]
-        {
-            *cpu_ns = cpu_ns.map(|ns| ns.saturating_sub(*measured - net));
-            *measured = net;
+    /// Recording is work, so CPU times fall as net times do, but for the time that the tracer itself `stalled`.
+    fn with_net_cpu(self, measured: [u64; 2], stalled: [u64; 2]) -> Self {
+        let less = |cpu_ns: Option<u64>, which: usize, net_ns: u64| {
+            cpu_ns.map(|ns| ns.saturating_sub((measured[which] - net_ns).saturating_sub(stalled[which])))
+        };
+        Self {
+            cpu_ns: less(self.cpu_ns, 0, self.net_total_ns),
+            self_cpu_ns: less(self.self_cpu_ns, 1, self.net_self_ns),
+            ..self
         }
     }
 }
@@ -78,12 +80,12 @@ impl Account {
 
     /// The total and the self time, which are net if the trace is read so, and their parts.
     pub fn figures(&self, trace: &Trace) -> (u64, u64, TimeParts) {
-        let (mut total_ns, mut self_ns) = (trace.to_ns(self.times.total), trace.to_ns(self.times.own));
-        let mut parts = self.parts(trace);
-        if trace.is_net {
-            parts.make_net(&mut total_ns, &mut self_ns);
+        let (measured, parts) = ([self.times.total, self.times.own].map(|it| trace.to_ns(it)), self.parts(trace));
+        if !trace.is_net {
+            return (measured[0], measured[1], parts);
         }
-        (total_ns, self_ns, parts)
+        let stalled = [self.delays.total, self.delays.own].map(|it| trace.to_ns(it.stalled));
+        (parts.net_total_ns, parts.net_self_ns, parts.with_net_cpu(measured, stalled))
     }
 
     /// Those of the measured times.
@@ -128,8 +130,9 @@ impl Rates {
 
     /// What a call costs among so many events in so many ticks, if they are spread evenly.
     fn call_ns(&self, events: f64, ticks: u64, delays: Delays) -> f64 {
-        let CallCost { same_tick_ns, new_tick_ns, .. } = self.cost;
-        let new_ticks = ticks.saturating_sub(delays.waited.max(delays.paused)) as f64;
+        let CallCost { same_tick_ns, new_tick_ns, merged_ticks, .. } = self.cost;
+        let busy = ticks.saturating_sub(delays.waited).saturating_sub(delays.paused.saturating_sub(delays.stalled));
+        let new_ticks = busy as f64 / merged_ticks.unwrap_or(1).max(1) as f64;
         same_tick_ns + (new_tick_ns - same_tick_ns) * (new_ticks / events.max(1.0)).min(1.0)
     }
 

@@ -79,6 +79,8 @@ pub struct Tally {
     pub estimate: Option<Estimate>,
     /// The latest in each writer's streams.
     usage: HashMap<u32, Usage>,
+    /// The least that each writer's threads ran, going by their calls.
+    ran_ns: HashMap<u32, u64>,
     /// The ticks of waits that could not be placed between two events.
     pub scattered: u64,
 }
@@ -117,14 +119,21 @@ impl Tally {
             sum.first.offer(phase.first);
             sum.location = sum.location.take().max(tables.location(index));
         }
+        let mut lanes = HashMap::<usize, Account>::new();
         for (&(lane, phase), &cell) in &tables.cells {
             if let Some(&times) = part.cells.get(cell).filter(|times| times.calls > 0) {
-                let lane = self.lanes.entry(tables.name(Kind::Lane, lane).clone()).or_default();
                 let account = rates.account(times, part.delays.get(&cell));
+                lanes.entry(lane).or_default().absorb(&account);
+                let lane = self.lanes.entry(tables.name(Kind::Lane, lane).clone()).or_default();
                 lane.entry(phase_name(phase)).or_default().absorb(&account);
                 self.phases.entry(phase_name(phase)).or_default().account.absorb(&account);
                 self.interrupted.extend(stream.writer.filter(|_| times.unfinished > 0));
             }
+        }
+        // A thread's lanes may overlap in time.
+        let ran_ns = lanes.values().filter_map(|lane| Account::of_lane([lane].into_iter()).parts(trace).cpu_ns).max();
+        if let Some((writer, ns)) = stream.writer.zip(ran_ns) {
+            self.ran_ns.entry(writer).and_modify(|sum| *sum = sum.saturating_add(ns)).or_insert(ns);
         }
         for (index, &counter) in part.counters.iter().enumerate().filter(|(_, counter)| counter.samples > 0) {
             self.counters.entry(tables.name(Kind::Counter, index).clone()).or_default().absorb(counter);
@@ -173,11 +182,13 @@ impl Tally {
         let writers = trace.writers.iter().filter(|(_, writer)| writer.entry.pid != 0);
         let rows = writers.map(|(id, Writer { entry, .. })| {
             let usage = entry.usage.or(self.usage.get(id).copied());
+            // A process that did not close may have run on since its last note.
+            let ran_ns = self.ran_ns.get(id).copied().filter(|_| entry.usage.is_none());
             ProcessRow {
                 name: Name::new(if entry.label.is_empty() { "main" } else { &entry.label }),
                 pid: entry.pid,
                 host: Name::new(&entry.host),
-                cpu_ns: usage.map(|usage| usage.cpu_ns),
+                cpu_ns: usage.map(|usage| usage.cpu_ns).max(ran_ns),
                 peak_memory_bytes: usage.and_then(|usage| usage.peak_bytes),
             }
         });

@@ -62,7 +62,7 @@ pub fn overhead(trace: &Trace, tally: &Tally) -> Option<String> {
     let mut costly = Vec::from_iter(costly);
     costly.sort();
     let shares = list(costly.iter().map(|(Reverse((percent, _)), name)| format!("{percent}% of {}", name.quoted())))?;
-    let trust = if trace.writers.values().all(|writer| writer.entry.cost.is_some()) {
+    let trust = if trace.has_measured_costs() {
         "as measured when the tracer opened; trust that correction to about a quarter of its size, for calls without values"
     } else {
         "by an estimate; that correction may be half or twice the truth"

@@ -252,8 +252,8 @@ fn rough_stretch(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<St
     let folded = phases.iter().fold(0u64, |sum, phase| sum.saturating_add(phase.calls)).saturating_sub(kept);
     Some(format!(
         "the size budget has folded this part's calls into slices of {} s. The figures cover {} and {folded} in whole \
-         slices, but none of {} in the slices that its ends cut. Self times, quantiles, lanes and the tree are rough; \
-         without --from and --to, all are exact",
+         slices, but none of {} in the slices that its ends cut. Self times, quantiles, lanes and the tree are rough, \
+         and net times are too high; without --from and --to, all are exact",
         trace.to_ns(estimate.slice_len) as f64 / 1e9,
         count(kept, "kept call"),
         estimate.uncounted,

@@ -217,7 +217,8 @@ fn groups(by: &Groups, out: &mut String) {
 }
 
 fn processes(all: &[ProcessRow], out: &mut String) {
-    let mut busiest = Vec::from_iter(all.iter().filter(|process| process.cpu_ns.is_some()));
+    let is_measured = all.iter().any(|process| process.cpu_ns.is_some());
+    let mut busiest = Vec::from_iter(all.iter().filter(|_| is_measured));
     busiest.sort_by_key(|process| std::cmp::Reverse(process.cpu_ns));
     let rows = busiest.iter().take(MAX_LANES).map(|process| Row {
         name: name(&process.name),

@@ -64,7 +64,12 @@ impl Handle {
         };
         let [same_tick_ns, new_tick_ns] = [same_tick_ns, new_tick_ns].map(|ns| (ns - work_ns).max(0.0));
         let inside_ns = duration_ns - if R::WORKS_INSIDE { work_ns } else { 0.0 };
-        Some(CallCost { same_tick_ns, new_tick_ns, inside: (inside_ns / new_tick_ns.max(1.0)).clamp(0.0, 1.0) })
+        Some(CallCost {
+            same_tick_ns,
+            new_tick_ns,
+            inside: (inside_ns / new_tick_ns.max(1.0)).clamp(0.0, 1.0),
+            merged_ticks: None,
+        })
     }
 
     /// The time for each call of the marked loop, and the call's own duration.

@@ -78,6 +78,7 @@ impl Options {
         let _syscalls = SyscallGuard::enter();
         let Some(settings) = self.resolve()? else { return Ok(Tracer(Handle::DISABLED)) };
         let (task, binding_cost) = (settings.main_task, CallCost::even(settings.binding_cost.as_nanos() as f64));
+        let measures = !settings.binding_measures;
         let tracer = Tracer(thread::guarded(|| {
             hooks::install();
             registry::open(settings, joining)
@@ -86,7 +87,7 @@ impl Options {
         if task.is_none() {
             thread::with_recorder(tracer.0, |recorder| recorder.take_stream())?;
         }
-        if let Some(cost) = tracer.measure_cost(task, &mut NativeCalls { task }) {
+        if measures && let Some(cost) = tracer.measure_cost(task, &mut NativeCalls { task }) {
             // Without the note, readers take the estimate in the writer's own.
             let _ = tracer.set_cost(CallCost::mixed(&[(cost, 1.0), (binding_cost, 1.0)]));
         }

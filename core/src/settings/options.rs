@@ -48,6 +48,7 @@ pub struct Options {
     clock: Option<Clock>,
     main_task: Option<u64>,
     binding_cost: Duration,
+    binding_measures: bool,
     raises: bool,
     workers_follow: bool,
 }
@@ -64,6 +65,7 @@ pub struct Settings {
     pub job: Job,
     pub main_task: Option<u64>,
     pub binding_cost: Duration,
+    pub binding_measures: bool,
     pub raises: bool,
     pub workers_follow: bool,
     /// How `ppamltracer cache --run` wants phases told to Callgrind.
@@ -145,6 +147,13 @@ impl Options {
         self
     }
 
+    /// For bindings that measure a call's cost themselves. Until they do, the trace has only an estimate.
+    #[doc(hidden)]
+    pub fn binding_measures(mut self) -> Self {
+        self.binding_measures = true;
+        self
+    }
+
     /// For bindings whose failed starts throw, so that no stop follows them.
     #[doc(hidden)]
     pub fn raising(mut self) -> Self {
@@ -188,6 +197,7 @@ impl Options {
             job: Job::from_environment(self.given.run_id),
             main_task: self.main_task,
             binding_cost: self.binding_cost,
+            binding_measures: self.binding_measures,
             raises: self.raises,
             workers_follow: self.workers_follow,
             callgrind: (read(METHOD_VARIABLE).filter(|_| valgrind::is_running()))

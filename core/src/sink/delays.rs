@@ -30,7 +30,7 @@ struct UsageSchedule {
 /// What is to be said of the time up to a tick.
 pub struct Noticed {
     pub tick: u64,
-    pub delays: [Option<Delay>; 3],
+    pub delays: [Option<Delay>; 4],
     pub usage: Option<Usage>,
 }
 
@@ -89,6 +89,11 @@ impl DelayWatch {
             let gap = tick.saturating_sub(last);
             Delay { ticks: paused.min(gap), ..Delay::whole(Cause::Pause, gap) }
         });
-        Noticed { tick, delays: [waits[0], waits[1], pause], usage }
+        // As much of the wait as the rest of the gap cannot hold.
+        let stall = pause.zip(waits[0]).and_then(|(pause, wait)| {
+            let ticks = wait.ticks.saturating_sub(pause.span - pause.ticks).min(pause.ticks);
+            (ticks > 0 && wait.cause == Cause::Wait).then_some(Delay { cause: Cause::Stall, ticks, ..pause })
+        });
+        Noticed { tick, delays: [waits[0], waits[1], pause, stall], usage }
     }
 }

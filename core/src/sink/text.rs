@@ -163,7 +163,7 @@ impl Sink for EventWriter {
     fn set_thread_lanes(&mut self, lanes: Vec<Id>, orphans: &[Id]) {
         if self.delays.is_watching() && !orphans.is_empty() && self.make_room().is_ok() {
             self.delays.lanes = orphans.to_vec();
-            let delays = [Some(Delay::ORPHANED), None, None];
+            let delays = [Some(Delay::ORPHANED), None, None, None];
             self.put_noticed(Noticed { tick: self.position.tick, delays, usage: None });
         }
         self.delays.lanes = lanes;
@@ -214,7 +214,7 @@ impl EventWriter {
     fn put_noticed(&mut self, Noticed { tick, delays, usage }: Noticed) {
         self.least_gap = self.delays.least_gap(&self.clock);
         let has_news = usage.is_some() || delays.iter().any(Option::is_some);
-        // SAFETY: three delays on each of a thread's lanes take less room than one record's values may.
+        // SAFETY: four delays on each of a thread's lanes take less room than one record's values may.
         let Some(mut out) = (unsafe { self.buffer.try_draft() }).filter(|_| has_news) else { return };
         let last_lane = [self.position.lane];
         self.position.move_to(tick, None, &mut out);

@@ -17,8 +17,8 @@ const LEAST_WAIT_NS: u64 = 3_000;
 const PERIOD_NS: u64 = 1_000_000;
 /// Time earns credit, and this much pays for the reading of a short gap.
 const READING_PRICE_NS: u64 = 400_000;
-/// A short wait suggests more of them, so it earns some readings.
-const WAIT_REWARD_NS: u64 = 8 * READING_PRICE_NS;
+/// A short wait suggests more of them, so it earns a reading for each microsecond, and at least this many.
+const LEAST_REWARD: u64 = 8;
 const MAX_CREDIT_NS: u64 = 64 * READING_PRICE_NS;
 
 /// Its times count from tick 0.
@@ -29,6 +29,8 @@ pub struct WaitClock {
     cpu_ns: u64,
     queued_ns: Option<u64>,
     credit_ns: u64,
+    /// Credit is saved up and then spent at once, so that readings reach every gap of a loop and not only its first.
+    is_spending: bool,
 }
 
 /// What the CPU clock has lacked since the reading before.
@@ -44,12 +46,12 @@ impl WaitClock {
     pub fn new(thread: ThreadClock, mut now_ns: impl FnMut() -> u64) -> Self {
         let cpu_ns = thread.cpu_ns().unwrap_or(0);
         let (read_at_ns, queued_ns) = (now_ns(), thread.queued_ns(cpu_ns));
-        Self { thread, read_at_ns, cpu_ns, queued_ns, credit_ns: WAIT_REWARD_NS }
+        Self { thread, read_at_ns, cpu_ns, queued_ns, credit_ns: MAX_CREDIT_NS, is_spending: true }
     }
 
     /// The least gap that needs a reading.
     pub fn least_gap_ns(&self) -> u64 {
-        if self.credit_ns >= READING_PRICE_NS { SHORT_GAP_NS } else { LONG_GAP_NS }
+        if self.is_spending { SHORT_GAP_NS } else { LONG_GAP_NS }
     }
 
     pub fn is_overdue(&self, now_ns: u64) -> bool {
@@ -85,13 +87,20 @@ impl WaitClock {
         let (gap_ns, span_ns) = (gap.saturating_mul(ns_per_tick), span.saturating_mul(ns_per_tick));
         let is_for_gap = gap_ns >= self.least_gap_ns() || span_ns < gap_ns.saturating_add(SHORT_GAP_NS);
         let Some(ns) = missing.ns else { return [Some(Delay::whole(Cause::Unknown, gap)), None] };
-        let in_gap_ns = if is_for_gap { ns.min(gap_ns) } else { 0 };
+        // A short wait may have been in an earlier gap that got no reading, unless it accounts for this one.
+        let is_in_doubt =
+            !self.is_spending && ns < LONG_GAP_NS.min(span_ns.saturating_sub(gap_ns)) && ns < gap_ns / 5 * 4;
+        let in_gap_ns = if is_for_gap && !is_in_doubt { ns.min(gap_ns) } else { 0 };
         let rest_ns = ns - in_gap_ns;
 
         let price = if (self.least_gap_ns()..LONG_GAP_NS).contains(&gap_ns) { READING_PRICE_NS } else { 0 };
         let has_short_wait = (LEAST_WAIT_NS..LONG_GAP_NS).contains(&ns) || rest_ns >= LEAST_WAIT_NS;
-        let earned = span_ns.saturating_add(if has_short_wait { WAIT_REWARD_NS } else { 0 });
+        let short_ns = if ns < LONG_GAP_NS { ns } else { rest_ns };
+        let reward = if has_short_wait { (short_ns / 1000).max(LEAST_REWARD) } else { 0 };
+        let earned = span_ns.saturating_add(reward.saturating_mul(READING_PRICE_NS));
         self.credit_ns = self.credit_ns.saturating_sub(price).saturating_add(earned).min(MAX_CREDIT_NS);
+        self.is_spending =
+            self.credit_ns >= if self.is_spending || has_short_wait { READING_PRICE_NS } else { MAX_CREDIT_NS };
 
         let delay = |cause, span, ns: u64, queued_ns: Option<u64>| {
             let queued = queued_ns.map(|it| ticks(it.min(ns)));

@@ -203,7 +203,7 @@ pub struct Times {
     pub children: u64,
 }
 wire!(Times: calls, unfinished, total, own, outermost, nested, children);
-wire!(Delays: waited, scattered, queued, maybe_queued, paused, unknown);
+wire!(Delays: waited, scattered, queued, maybe_queued, paused, stalled, unknown);
 wire!(CallDelays: total, own);
 wire!(OpenDelays: calls);
 wire!(Usage: cpu_ns, peak_bytes);
