@@ -174,13 +174,6 @@ def test_a_key_that_no_kept_call_has_is_not_denied():
     assert 'of the 400000 calls of "a"' in summary("t", "--by", "n").warnings("kept_calls")
 
 
-def test_kept_calls_give_way_to_figures_that_nearly_fill_the_budget(driver):
-    driver("long_run", 1000 * ROUND, max_size="1kB")
-    budget = int(1.15 * size())
-    driver("long_run", 1000 * ROUND, max_size=budget)
-    assert size() <= budget and not whole().warnings("over_budget")
-
-
 def test_a_stretch_says_what_it_saw(folded):
     wall = folded["wall_ns"]
     parts = [summary("t", option, f"{wall // 2}ns") for option in ["--from", "--to"]]

@@ -68,11 +68,12 @@ def test_the_table_shows_net_self_time_and_the_option_puts_net_times_everywhere(
 
 
 def test_a_merge_with_a_finer_trace_keeps_the_net_times(driver):
-    driver("many_calls", 100_000)
+    write_costly("t", same_tick_ns=1)
+    Path("t.1.events").write_text("0\n*1\nE1\n" + "E2\nL2\n" * 1000 + "3e8\n*1\nL1\n")
     driver("many_calls", 0, trace_base="fine", resolution="ns")
     run("ppamltracer", "merge", "t", "fine", "-o", "merged")
     run("ppamltracer", "merge", "merged", "-o", "again")
-    assert net(summary("again").phase("a")) == net(summary("merged").phase("a")) == net(summary().phase("a"))
+    assert net(summary("again").phase("a")) == net(summary("merged").phase("a")) == net(summary().phase("a")) > [0, 0]
 
 
 def test_a_cost_that_python_could_not_measure_is_called_an_estimate():
@@ -100,6 +101,12 @@ def test_a_budget_gives_the_net_times_of_the_whole_trace(driver):
 
 def noted_costs():
     return [int(ps) for ps in re.findall(r"new_tick_ps=(\d+)", Path("t.0.def").read_text())]
+
+
+@pytest.mark.parametrize("resolution", ["us", "ns"])
+def test_a_part_of_the_measured_cost_is_inside_the_call(resolution):
+    ppamltracer.Tracer(resolution=resolution).open().close()
+    assert 0 < int(re.findall(r"inside_percent=(\d+)", Path("t.0.def").read_text())[-1]) < 100
 
 
 def test_measuring_the_cost_leaves_no_calls_and_a_forked_child_keeps_it():

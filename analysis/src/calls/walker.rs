@@ -295,15 +295,15 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
         self.tick = self.tick.max(end);
         for lane in 0..self.lanes.len() {
             self.turn_to(lane);
+            if unwatched.span > 0 && !self.current.frames.is_empty() && self.tables.stream.timing == Timing::Cpu {
+                self.take_comment(Comment::Delay(unwatched));
+            }
+            (0..self.current.frames.len()).for_each(|_| self.pop(Exit::Abandoned));
             // The stream has left these already, and ends before entering them again.
             while !self.current.suspended.is_empty() {
                 self.resume();
                 self.pop(Exit::Unfinished);
             }
-            if unwatched.span > 0 && !self.current.frames.is_empty() && self.tables.stream.timing == Timing::Cpu {
-                self.take_comment(Comment::Delay(unwatched));
-            }
-            (0..self.current.frames.len()).for_each(|_| self.pop(Exit::Abandoned));
         }
     }
 }

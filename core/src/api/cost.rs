@@ -108,7 +108,7 @@ pub struct NativeCalls {
 
 #[inline(never)]
 fn work(state: u64) -> u64 {
-    (0..12).fold(state, |state, _| black_box(state).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ 1)
+    (0..12).fold(black_box(state), |state, _| state.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ 1)
 }
 
 impl Rehearsal for NativeCalls {

@@ -81,21 +81,17 @@ impl Locked<'_> {
     /// Where names and figures have outgrown their part of the budget, whole events give way: the longest finished
     /// streams are cut down to the calls that matter most. A stream that cannot be read stays as it is.
     pub(crate) fn trim_to_budget(&mut self) -> FileResult<()> {
-        let has_figures = self.journal().streams.values().any(|entry| entry.folded);
-        let is_at_risk = |max_size: &u64| has_figures || self.index().spent + self.len() > max_size / 4;
+        let is_at_risk = |max_size: &u64| self.index().spent + self.len() > max_size / 4;
         let Some(max_size) = self.journal().max_size().filter(is_at_risk) else { return Ok(()) };
         self.read_all()?;
         let (paths, streams) = (self.paths().clone(), Vec::from_iter(self.journal().streams.keys().copied()));
         let len_of = |file: PathBuf| file.metadata().map_or(0, |file| file.len());
         let stream_len = |stream| len_of(paths.events(stream)) + len_of(paths.figures(stream));
-        let figures_len = streams.iter().map(|&stream| len_of(paths.figures(stream))).sum::<u64>();
-        let has_room_for_calls = figures_len + self.len() <= max_size / 4 * 3;
         let mut lens = Vec::from_iter(streams.into_iter().map(|stream| (stream_len(stream), stream)));
         let mut total = lens.iter().map(|it| it.0).sum::<u64>() + len_of(paths.master());
         lens.sort_unstable();
         while let Some((len, stream)) = lens.pop().filter(|_| total + self.len() > max_size) {
-            let allowance = if has_room_for_calls { self.journal().allowance(stream) } else { 0 };
-            if self.trim(stream, len, allowance).is_ok() {
+            if self.trim(stream, len).is_ok() {
                 total = total - len + stream_len(stream);
             }
         }
@@ -103,7 +99,7 @@ impl Locked<'_> {
     }
 
     /// Does nothing unless its files, which have `len` bytes, would shrink.
-    fn trim(&mut self, stream: u32, len: u64, allowance: u64) -> FileResult<()> {
+    fn trim(&mut self, stream: u32, len: u64) -> FileResult<()> {
         let (path, entry, trace_id) =
             (self.paths().events(stream), &self.journal().streams[&stream], self.journal().trace_id());
         let is_whole = entry.sealed.is_some_and(|sealed| path.metadata().is_ok_and(|file| file.len() == sealed));
@@ -112,7 +108,7 @@ impl Locked<'_> {
         if old.as_ref().is_some_and(|old| old.prefix.end == 0) {
             return Ok(());
         }
-        let mut folder = Folder::new(allowance);
+        let mut folder = Folder::new(self.journal().allowance(stream));
         File::open(&path).and_then(|file| for_each_chunk(file, |lines| folder.fold(lines))).on("read", &path)?;
         let finished = folder.finish(0);
         let (first_tick, _) = finished.figures.span.unwrap_or_default();

@@ -24,6 +24,7 @@ pub const SIDE_LEN: usize = 256 << 10;
 pub const MAX_VALUES_LEN: usize = MAX_VALUES * (2 * MAX_TEXT_LEN + 64);
 /// Room for any one record, with its time, its values and the widest store beyond its end.
 const RESERVE: u64 = MAX_VALUES_LEN as u64 + 256;
+const PAGE_LEN: u64 = 4096;
 
 /// The text in a side file. Its offsets are those that the text will have in the events file.
 #[repr(C)]
@@ -44,6 +45,8 @@ struct DrainState {
     file: EventsFile,
     budget: Option<Budget>,
     capacity: u64,
+    /// How much of that is in use. It grows by [`Buffer::grow`].
+    touched: u64,
     /// The text as far as the last repair has read it.
     replay: Replay,
 }
@@ -78,15 +81,27 @@ impl Buffer {
     pub unsafe fn new(side: Arc<Side>, file: EventsFile, budget: Option<Budget>) -> Self {
         let (data, len) = (side.data(), file.opening.len() as u64);
         let capacity = if budget.is_some() { LOG_AT } else { SIDE_LEN } as u64;
-        let rest = Box::new(DrainState { file, budget, capacity, replay: Replay::default() });
+        let rest = Box::new(DrainState { file, budget, capacity, touched: PAGE_LEN, replay: Replay::default() });
         let mut buffer = Self { end: 0, full_at: 0, origin: data.as_ptr(), data, base: 0, side, rest };
         buffer.start_at(len);
         buffer
     }
 
     fn start_at(&mut self, base: u64) {
-        (self.base, self.end, self.full_at) = (base, base, base + self.rest.capacity - RESERVE);
+        (self.base, self.end, self.full_at) = (base, base, base + self.rest.touched);
         self.origin = self.data.as_ptr().wrapping_sub(base as usize);
+    }
+
+    /// Takes more pages into use, if it has any. Their first faults then fall in a pause, and not in the user's calls.
+    pub fn grow(&mut self) -> bool {
+        let len = self.end - self.base;
+        self.rest.touched = (2 * len).min(self.rest.capacity - RESERVE).max(self.rest.touched);
+        for at in (len..self.rest.touched).step_by(PAGE_LEN as usize) {
+            // SAFETY: the byte lies within the side's data, and beyond the text.
+            unsafe { self.data.add(at as usize).write_volatile(0) };
+        }
+        self.full_at = self.base + self.rest.touched;
+        self.has_room()
     }
 
     #[inline(always)]

@@ -126,7 +126,9 @@ impl Sink for EventWriter {
         }
         if !self.buffer.has_room() && self.failure.is_none() {
             let start = self.clock.now();
-            self.failure = self.buffer.drain().err().map(|error| error.during(ErrorKind::Record));
+            if !self.buffer.grow() {
+                self.failure = self.buffer.drain().err().map(|error| error.during(ErrorKind::Record));
+            }
             self.delays.add_pause(start, self.clock.now());
             self.least_gap = self.delays.least_gap(&self.clock);
         }

@@ -65,11 +65,12 @@ impl StreamClock {
         *self = Self::new(self.timebase.clone());
     }
 
-    /// A copy that needs no time to learn the counter's rate.
+    /// A copy that needs no time to learn the counter's rate, and whose ticks have no more digits than a trace's.
     pub fn with_resolution(&self, resolution: Resolution) -> Self {
-        let mut timebase = self.timebase.clone();
-        timebase.resolution = resolution;
-        Self { timebase, tick_len: 0, window: 0, ..*self }
+        let (timebase, later_ns) = self.timebase.with_resolution(resolution);
+        let moved = |reading: Reading| Reading { ns: reading.ns.saturating_sub(later_ns), ..reading };
+        let (anchor, baselines) = (moved(self.anchor), self.baselines.map(moved));
+        Self { timebase, anchor, baselines, tick_len: 0, window: 0, ..*self }
     }
 
     pub fn ns_per_tick(&self) -> u64 {

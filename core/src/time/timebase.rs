@@ -72,6 +72,13 @@ impl Timebase {
         (monotonic_ns as i64).saturating_sub(self.zero_monotonic_ns).max(0) as u64
     }
 
+    /// Also returns how much later its zero is: nanoseconds since 1970 would be longer numbers than any trace has.
+    pub(super) fn with_resolution(&self, resolution: Resolution) -> (Self, u64) {
+        let later_ns = if resolution == self.resolution { 0 } else { self.now_ns().saturating_sub(1 << 40) };
+        let zero_monotonic_ns = self.zero_monotonic_ns.saturating_add_unsigned(later_ns);
+        (Self { resolution, zero_monotonic_ns, ..self.clone() }, later_ns)
+    }
+
     fn now_ns(&self) -> u64 {
         self.since_zero(self.manual.as_ref().map_or_else(sys::monotonic_ns, |time| time.load(Ordering::Relaxed)))
     }
