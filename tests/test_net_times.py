@@ -14,14 +14,14 @@ from support import run, summary, whole, write_trace
 NET_FIELDS = ["net_total_ns", "net_self_ns"]
 
 
-def write_costly(base, same_tick_ns=2000, pause=0):
+def write_costly(base, same_tick_ns=2000, new_tick_ns=2000, pause=0):
     """Call "a" has 1,000 calls of "b", 3 µs long and 2 µs apart. Recording one costs 2 µs, a quarter of it inside."""
     calls = "".join(f"{5 * call + 2:x}\n*1\nE2\n{5 * call + 5:x}\n*1\nL2\n" for call in range(1000))
     ending = f'{5002 + pause:x}\n*1\n#"ppaml pause {2 + pause:x} {pause:x}"\nL1\n'
     notes = [
         "trace format=1 id=1 hz=1000000",
         "writer id=1 pid=1 host=h label= call_ns=0",
-        f"cost writer=1 same_tick_ps={same_tick_ns}000 new_tick_ps=2000000 inside_percent=25",
+        f"cost writer=1 same_tick_ps={same_tick_ns}000 new_tick_ps={new_tick_ns}000 inside_percent=25",
         "stream id=1 writer=1",
         "lane id=1 stream=1",
         "end writer=1",
@@ -68,7 +68,7 @@ def test_the_table_shows_net_self_time_and_the_option_puts_net_times_everywhere(
 
 
 def test_a_merge_with_a_finer_trace_keeps_the_net_times(driver):
-    write_costly("t", same_tick_ns=1)
+    write_costly("t", same_tick_ns=1, new_tick_ns=500)
     Path("t.1.events").write_text("0\n*1\nE1\n" + "E2\nL2\n" * 1000 + "3e8\n*1\nL1\n")
     driver("many_calls", 0, trace_base="fine", resolution="ns")
     run("ppamltracer", "merge", "t", "fine", "-o", "merged")

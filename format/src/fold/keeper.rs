@@ -53,7 +53,8 @@ impl Keeper {
         let mut choice = Choice::new(calls);
         let written = (0..calls.len()).filter(|&index| calls[index].entered_at < prefix_end);
         written.chain(slowest.iter().copied()).for_each(|index| choice.take_alone(index));
-        choice.take_all(&slowest, self.room);
+        // Even where those alone fill the room, the longest of them get the calls around them.
+        choice.take_all(&slowest, self.room.max(choice.cost + choice.cost / 8));
         let quarter = self.room.saturating_sub(choice.cost) / 4;
         choice.take_all(&by_slice, choice.cost + quarter);
         if let Some(refused) = choice.take_all(&early, choice.cost + quarter) {
