@@ -26,9 +26,8 @@ def traces() -> Iterator[bytes]:
         with tarfile.open(fixture) as archive:
             files = {Path(member.name).name: archive.extractfile(member) for member in archive}
             texts = {name: file.read(3000) for name, file in files.items() if file}
-        samples.append(
-            [texts.get(name, b"") for name in ["t.otf", "t.0.def", "t.1.events", "t.2.events", "", "", "t.1.side"]]
-        )
+        names = ["t.otf", "t.0.def", "t.1.events", "t.2.events", "", "", "t.1.side", "t.2.figures"]
+        samples.append([texts.get(name, b"") for name in names])
     for choice in [*range(8), 0x25, 0x80, 0xC3]:
         yield from (bytes([choice, 2, 200]) + b"~".join(files) for files in samples)
 

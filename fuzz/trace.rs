@@ -8,7 +8,8 @@ use libfuzzer_sys::fuzz_target;
 use ppamltracer_analysis::{Detail, Format, Name, Overview, Selection, Summary, Trace, export, merge, recover};
 
 /// A tilde parts them in the input.
-const FILES: [&str; 7] = ["t.otf", "t.0.def", "t.1.events", "t.2.events", "t.1.def", "t.3.events.z", "t.1.side"];
+const FILES: [&str; 8] =
+    ["t.otf", "t.0.def", "t.1.events", "t.2.events", "t.1.def", "t.3.events.z", "t.1.side", "t.2.figures"];
 
 fuzz_target!(|input: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
