@@ -7,23 +7,27 @@ use ppamltracer_format::delay::{Cause, Delay, Usage};
 
 use crate::sys::{self, ThreadClock};
 
-/// A gap this long always gets a reading, which adds under 1% to it.
-const LONG_GAP_NS: u64 = 100_000;
+/// A reading is taken to cost at least the first, and at most the second. In some virtual machines it takes microseconds.
+const READING_NS: (u64, u64) = (400, 3_000);
+/// A gap as long as this many readings always gets one.
+const LONG_GAP: u64 = 250;
 /// A gap this long gets one while there is credit.
 const SHORT_GAP_NS: u64 = 5_000;
 /// Less than this is within the two clocks' disagreement.
 const LEAST_WAIT_NS: u64 = 3_000;
-/// A reading is due after this long in any case, to find waits that were too short to get their own.
-const PERIOD_NS: u64 = 1_000_000;
-/// Time earns credit, and this much pays for the reading of a short gap.
-const READING_PRICE_NS: u64 = 400_000;
-/// A short wait suggests more of them, so it earns a reading for each microsecond, and at least this many.
-const LEAST_REWARD: u64 = 8;
-const MAX_CREDIT_NS: u64 = 64 * READING_PRICE_NS;
+/// A reading is due after this many times its cost in any case, to find waits that were too short to get their own.
+const PERIOD: u64 = 2_500;
+/// Time earns credit, and a short gap's reading needs this many times its own cost.
+const PRICE: u64 = 1_000;
+/// A short wait suggests more of them, so it earns readings that take half its time. This many are used at once.
+const URGENT_REWARD: u64 = 4;
+/// In readings.
+const MAX_CREDIT: u64 = 64;
 
 /// Its times count from tick 0.
 pub struct WaitClock {
     thread: ThreadClock,
+    reading_ns: u64,
     /// At the last reading.
     read_at_ns: u64,
     cpu_ns: u64,
@@ -44,18 +48,31 @@ pub struct Missing {
 
 impl WaitClock {
     pub fn new(thread: ThreadClock, mut now_ns: impl FnMut() -> u64) -> Self {
-        let cpu_ns = thread.cpu_ns().unwrap_or(0);
+        let timed = |_| {
+            let (start, cpu_ns) = (sys::monotonic_ns(), thread.cpu_ns().unwrap_or(0));
+            (sys::monotonic_ns().saturating_sub(start), cpu_ns)
+        };
+        let [(first_ns, _), (second_ns, cpu_ns)] = [(); 2].map(timed);
+        let reading_ns = first_ns.min(second_ns).clamp(READING_NS.0, READING_NS.1);
         let (read_at_ns, queued_ns) = (now_ns(), thread.queued_ns(cpu_ns));
-        Self { thread, read_at_ns, cpu_ns, queued_ns, credit_ns: MAX_CREDIT_NS, is_spending: true }
+        Self {
+            thread,
+            reading_ns,
+            read_at_ns,
+            cpu_ns,
+            queued_ns,
+            credit_ns: MAX_CREDIT * PRICE * reading_ns,
+            is_spending: true,
+        }
     }
 
     /// The least gap that needs a reading.
     pub fn least_gap_ns(&self) -> u64 {
-        if self.is_spending { SHORT_GAP_NS } else { LONG_GAP_NS }
+        if self.is_spending { SHORT_GAP_NS } else { LONG_GAP * self.reading_ns }
     }
 
     pub fn is_overdue(&self, now_ns: u64) -> bool {
-        now_ns.saturating_sub(self.read_at_ns) >= PERIOD_NS
+        now_ns.saturating_sub(self.read_at_ns) >= PERIOD * self.reading_ns
     }
 
     /// Its last call of `now_ns` comes after all its system calls.
@@ -85,22 +102,22 @@ impl WaitClock {
         let ticks = |ns: u64| ns.saturating_add(ns_per_tick / 2).checked_div(ns_per_tick).unwrap_or(0);
         let (gap, span) = (tick.saturating_sub(last), tick.saturating_sub(ticks(missing.since_ns)));
         let (gap_ns, span_ns) = (gap.saturating_mul(ns_per_tick), span.saturating_mul(ns_per_tick));
+        let (long_gap_ns, price_ns) = (LONG_GAP * self.reading_ns, PRICE * self.reading_ns);
         let is_for_gap = gap_ns >= self.least_gap_ns() || span_ns < gap_ns.saturating_add(SHORT_GAP_NS);
         let Some(ns) = missing.ns else { return [Some(Delay::whole(Cause::Unknown, gap)), None] };
         // A short wait may have been in an earlier gap that got no reading, unless it accounts for this one.
         let is_in_doubt =
-            !self.is_spending && ns < LONG_GAP_NS.min(span_ns.saturating_sub(gap_ns)) && ns < gap_ns / 5 * 4;
+            !self.is_spending && ns < long_gap_ns.min(span_ns.saturating_sub(gap_ns)) && ns < gap_ns / 5 * 4;
         let in_gap_ns = if is_for_gap && !is_in_doubt { ns.min(gap_ns) } else { 0 };
         let rest_ns = ns - in_gap_ns;
 
-        let price = if (self.least_gap_ns()..LONG_GAP_NS).contains(&gap_ns) { READING_PRICE_NS } else { 0 };
-        let has_short_wait = (LEAST_WAIT_NS..LONG_GAP_NS).contains(&ns) || rest_ns >= LEAST_WAIT_NS;
-        let short_ns = if ns < LONG_GAP_NS { ns } else { rest_ns };
-        let reward = if has_short_wait { (short_ns / 1000).max(LEAST_REWARD) } else { 0 };
-        let earned = span_ns.saturating_add(reward.saturating_mul(READING_PRICE_NS));
-        self.credit_ns = self.credit_ns.saturating_sub(price).saturating_add(earned).min(MAX_CREDIT_NS);
-        self.is_spending =
-            self.credit_ns >= if self.is_spending || has_short_wait { READING_PRICE_NS } else { MAX_CREDIT_NS };
+        let price = if (self.least_gap_ns()..long_gap_ns).contains(&gap_ns) { price_ns } else { 0 };
+        let short_ns = if ns < long_gap_ns { ns } else { rest_ns };
+        let reward = short_ns.checked_div(2 * self.reading_ns).filter(|_| short_ns >= LEAST_WAIT_NS).unwrap_or(0);
+        let earned = span_ns.saturating_add(reward.saturating_mul(price_ns));
+        self.credit_ns = self.credit_ns.saturating_sub(price).saturating_add(earned).min(MAX_CREDIT * price_ns);
+        self.is_spending = self.credit_ns
+            >= if self.is_spending || reward >= URGENT_REWARD { price_ns } else { MAX_CREDIT * price_ns };
 
         let delay = |cause, span, ns: u64, queued_ns: Option<u64>| {
             let queued = queued_ns.map(|it| ticks(it.min(ns)));
