@@ -46,8 +46,12 @@ need_python_tools() {
     cp "$root/ci/$list" "$tools/venv/"
 }
 
+# A script that a test runs must not reinstall what other tests are using.
+are_packages_fresh() { [[ ${FRESH_PACKAGES:-} == "$target" ]]; }
+
 # Builds the wheel in target/wheels, and installs it beside the Python tools.
 use_fresh_wheel() {
+    are_packages_fresh && return 0
     need_cargo
     need_python_tools requirements
     rm -f "$target"/wheels/*.whl
@@ -135,6 +139,7 @@ use_fresh_jar() {
 
 # Packs the Node package, sets NPM_TARBALL, and installs it where NODE_PATH leads.
 use_fresh_npm_package() {
+    are_packages_fresh && return 0
     need_cargo
     mkdir -p "$target/npm"
     NPM_TARBALL=$target/npm/$(cd "$root/node" && npm pack --silent --pack-destination "$target/npm")
@@ -179,4 +184,5 @@ use_fresh_packages() {
     use_fresh_jar "$@"
     use_fresh_haskell_package
     use_fresh_install
+    export FRESH_PACKAGES=$target
 }
