@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import auto
 import languages
 import reading
 import truth
@@ -35,6 +36,7 @@ def main() -> int:
         "node": (f"Node {version_of('node', '--version')}", languages.node_rows),
         "haskell": (f"GHC {version_of('ghc', '--version')}", languages.haskell_rows),
         "truth": ("CPU times and net times", truth.rows),
+        "auto": ("`run --auto`", auto.rows),
         "reading": ("The command", reading.rows),
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -102,6 +102,15 @@ use_second_rust() {
     export PATH="$tools/rust/bin:$PATH" CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc
 }
 
+# Sets NEWEST_PYTHON to a Python with the fresh wheel and the newest samplers, and CMDSTAN.
+use_newest_samplers() {
+    from_conda_forge newest-python python=3.13 pip
+    from_conda_forge cmdstan cmdstan=2.39
+    export NEWEST_PYTHON=$tools/newest-python/bin/python CMDSTAN=$tools/cmdstan/bin/cmdstan
+    "$NEWEST_PYTHON" -m pip install --quiet --requirement "$root/ci/requirements-newest.txt"
+    "$NEWEST_PYTHON" -m pip install --quiet --force-reinstall --no-deps "$target"/wheels/*.whl
+}
+
 version() { sed -n 's/^version = "\(.*\)"/\1/p' "$root/Cargo.toml"; }
 
 need_node_tools() {

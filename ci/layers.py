@@ -64,18 +64,30 @@ def rust_imports(modules: dict[Module, str]) -> Imports:
 def python_imports(package: Path) -> Imports:
     """Those for the type checker never run, and are left out."""
 
-    def imported(node: ast.AST) -> Iterator[str]:
+    files = {
+        file.relative_to(package).with_suffix("").parts: file
+        for file in package.rglob("*")
+        if file.suffix in (".py", ".pyi")
+    }
+
+    def resolved(path: Module) -> Module:
+        """A name that is no file is in the module or the package before it."""
+        return next((it for it in [path, (*path, "__init__")] if it in files), None) or resolved(path[:-1])
+
+    def imported(node: ast.AST, folder: Module) -> Iterator[Module]:
         if isinstance(node, ast.ImportFrom) and (node.level or (node.module or "").startswith(package.name)):
-            module = (node.module or "").removeprefix(package.name).lstrip(".")
-            names = [module] if module else [alias.name for alias in node.names]
-            yield from (name if any(package.glob(f"{name}.py*")) else "__init__" for name in names)
+            start = folder[: len(folder) + 1 - node.level] if node.level else ()
+            parts = (node.module or "").removeprefix("" if node.level else package.name).split(".")
+            yield from (resolved((*start, *filter(None, parts), alias.name)) for alias in node.names)
         elif isinstance(node, ast.Import):
-            yield from ([*it.name.split("."), "__init__"][1] for it in node.names if it.name.startswith(package.name))
+            yield from (
+                resolved(tuple(it.name.split(".")[1:])) for it in node.names if it.name.startswith(package.name)
+            )
         is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
         for child in node.orelse if isinstance(node, ast.If) and is_for_types else ast.iter_child_nodes(node):
-            yield from imported(child)
+            yield from imported(child, folder)
 
-    return {(file.stem,): {(it,) for it in imported(ast.parse(file.read_text()))} for file in package.glob("*.py")}
+    return {module: set(imported(ast.parse(file.read_text()), module[:-1])) for module, file in files.items()}
 
 
 def circles(imports: Imports) -> Iterator[str]:

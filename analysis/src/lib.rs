@@ -16,6 +16,7 @@
 
 #![forbid(unsafe_code)]
 
+mod auto;
 pub mod cache;
 mod calls;
 mod compare;
@@ -40,6 +41,7 @@ mod table;
 mod trace;
 mod watch;
 
+pub use auto::add_results;
 pub use compare::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Metric, Run, Verdict, find_runs};
 pub use datum::Datum;
 pub use error::{Error, Result};
@@ -53,8 +55,9 @@ pub use progress::Progress;
 pub use recover::{Recovery, complete_run, has_run, is_running, mark_interrupted, recover};
 pub use selection::Selection;
 pub use summary::{
-    CounterRow, Detail, Distribution, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, Number, PhaseRow,
-    ProcessRow, Slowest, Summary, TimeParts, TreeNode, Warning, WarningKind,
+    CounterRow, Detail, Distribution, Efficiency, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, ModelRow,
+    Number, PhaseRow, ProcessRow, Slowest, Summary, TimeParts, TotalRow, TreeNode, VariableRow, Warning, WarningKind,
+    counter,
 };
 pub use trace::Trace;
 pub use watch::{OpenCall, Recent, Update, Watch};

@@ -17,6 +17,9 @@
  * @typedef {{cpu_ns: number | null, queued_ns: number | null}} Work
  * @typedef {{name: string, cpu_ns: number | null, peak_memory_bytes: number | null}} ProcessRow
  * @typedef {{name: string} & Record<'samples' | 'min' | 'mean' | 'max' | 'last', number>} CounterRow
+ * @typedef {{name: string, file: string | null, line: number | null}} Placed
+ * @typedef {Placed & {lane: string, calls: number, total_ns: number}} TotalRow
+ * @typedef {Placed & {gradient_ns: number}} VariableRow
  *
  * @typedef {object} ReportData
  * @property {string} title
@@ -28,6 +31,10 @@
  * @property {PhaseRow[]} phases
  * @property {ProcessRow[]} processes
  * @property {CounterRow[]} counters
+ * @property {TotalRow[]} totals
+ * @property {{sum_ns: number, variables: VariableRow[]}[]} models
+ * @property {string[]} methods How each model was measured
+ * @property {string[]} efficiency
  * @property {FlameNode[]} tree
  * @property {Overview} overview
  */
@@ -99,11 +106,47 @@ function addWork({ phases, processes }) {
     .append(sortableTable(columns, rows), element('p', ''), sortableTable(processColumns, processes));
 }
 
+/** @param {Placed} row */
+const placeOf = ({ file, line }) => (file ? `${file.split('/').pop()}:${line}` : '');
+
+/**
+ * @template Row
+ * @param {string} title
+ * @param {(row: Row) => string} value
+ * @returns {Column<Row>}
+ */
+const textColumn = (title, value) => ({ title, isText: true, value, show: (row) => [element('bdi', '', value(row))] });
+
+/** @param {ReportData} report */
+function addSamplers({ totals, models, methods, efficiency }) {
+  const parts = efficiency.map((sentence) => /** @type {HTMLElement} */ (element('p', '', sentence)));
+  /** @type {Column<TotalRow>[]} */
+  const totalColumns = [
+    textColumn('as the library reports', (row) => row.name),
+    textColumn('lane', (row) => row.lane),
+    { title: 'calls', value: (row) => row.calls, show: (row) => count(row.calls) },
+    { title: 'total', value: (row) => row.total_ns, show: (row) => duration(row.total_ns) },
+    textColumn('line', placeOf),
+  ];
+  if (totals.length) parts.push(sortableTable(totalColumns, totals));
+  models.forEach(({ sum_ns: sumNs, variables }, index) => {
+    /** @type {Column<VariableRow>[]} */
+    const columns = [
+      textColumn('variable', (row) => row.name),
+      textColumn('line', placeOf),
+      { title: 'gradient', value: (row) => row.gradient_ns, show: (row) => duration(row.gradient_ns) },
+      { title: 'share', value: (row) => row.gradient_ns, show: (row) => percent(row.gradient_ns, sumNs) },
+    ];
+    parts.push(sortableTable(columns, variables), element('p', 'faint', methods[index]));
+  });
+  if (parts.length) section('samplers', 'Samplers', '').append(...parts);
+}
+
 /** @param {ReportData} report */
 function addDurations({ phases, overview }) {
   const cards = overview.phases.map(({ histogram, series }, index) => {
-    const { name, file, line } = phases[index];
-    const place = element('span', 'faint', file ? ` ${file.split('/').pop()}:${line}` : '');
+    const { name, file } = phases[index];
+    const place = element('span', 'faint', ` ${placeOf(phases[index])}`);
     place.title = file ?? '';
     const charts = [histogramChart(histogram, overview.tick_ns, colour(index)), durationChart(series, overview, colour(index))];
     const heading = element('h3', '', swatch(index), element('bdi', '', name), place);
@@ -138,6 +181,7 @@ function showReport(report) {
   if (reductions.length) document.body.append(element('p', 'faint reduced', `Reduced for display. ${reductions.join(' ')}`));
   if (phases.length) {
     addPhaseTable(report);
+    addSamplers(report);
     addTimeline(overview, nameOf);
     addFlameGraph(report.tree, nameOf);
     if ([...phases, ...report.processes].some((row) => row.cpu_ns !== null)) addWork(report);

@@ -66,7 +66,7 @@ fn run_quietly(supervisor: &mut Supervisor, line: &OsStr, base: &Path) -> Result
     supervisor.check()?;
     let fault = match ending.code {
         0 if ending.has_trace() => return ending.complete(),
-        0 => format!("wrote no trace; {}", crate::run::NO_TRACE_REMEDY),
+        0 => format!("wrote no trace; {}", ending.no_trace_remedy()),
         code => format!("failed with exit code {code}"),
     };
     let (len, mut last_words) = (log.metadata()?.len(), Vec::new());

@@ -3,12 +3,14 @@
 #![deny(unsafe_code)]
 
 mod arguments;
+mod auto;
 mod bench;
 mod cache;
 mod callgrind;
 mod compare;
 mod destination;
 mod error;
+mod order;
 mod output;
 mod panel;
 mod progress;
@@ -24,6 +26,9 @@ use std::path::Path;
 
 use clap::{CommandFactory, Parser};
 use ppamltracer_analysis as analysis;
+
+#[doc(hidden)]
+pub use auto::{Auto, lend_python_package};
 
 use arguments::{Arguments, Command};
 use error::{FAILURE, Result};

@@ -7,6 +7,7 @@ use ppamltracer_analysis::{self as analysis, Detail, Format, Selection, Summary,
 
 use crate::arguments::{Export, FORMATS, Part, SourceView, View};
 use crate::error::{Result, usage};
+use crate::render::Layout;
 use crate::render::format::harmless;
 use crate::{destination, output, progress, render};
 
@@ -27,7 +28,11 @@ fn warn(warnings: &[Warning]) {
 fn summary_of(trace: &Path, view: &View) -> Result<(Summary, Trace)> {
     // JSON has the net times beside the measured ones.
     let trace = open(trace, view.selection()?, view.part.net && !view.json)?;
-    Ok((progress::reading(&trace, || Summary::of(&trace, &view.detail()))?, trace))
+    let mut summary = progress::reading(&trace, || Summary::of(&trace, &view.detail()))?;
+    view.sort.inspect(|order| order.apply(&mut summary));
+    // A table still needs the others, for its shares and its last line.
+    view.top.filter(|&top| view.json && top > 0).inspect(|&top| summary.phases.truncate(top));
+    Ok((summary, trace))
 }
 
 pub fn summarise(trace: &Path, view: &View) -> Result<()> {
@@ -35,7 +40,7 @@ pub fn summarise(trace: &Path, view: &View) -> Result<()> {
     if view.json {
         output::json(&summary)?;
     } else {
-        output::result(&render::summary(&summary, trace.base()), false)?;
+        output::result(&render::summary_in(&summary, trace.base(), Layout::of_standard_output(view.top)), false)?;
     }
     warn(&summary.warnings);
     Ok(())
@@ -47,7 +52,9 @@ pub fn save_summary(trace: &Path, view: &View, file: &Path) -> Result<()> {
     let text = if view.json {
         serde_json::to_string_pretty(&summary)? + "\n"
     } else {
-        let table = anstream::adapter::strip_str(&render::summary(&summary, trace.base())).to_string();
+        let table =
+            anstream::adapter::strip_str(&render::summary_in(&summary, trace.base(), Layout::of_file(view.top)))
+                .to_string();
         summary.warnings.iter().fold(table, |text, warning| format!("{text}warning: {}\n", harmless(&warning.message)))
     };
     destination::write_text(file, &text)?;

@@ -13,9 +13,6 @@ use crate::supervise::Supervisor;
 use crate::sys::signals::Exit;
 use crate::{destination, output, read};
 
-pub const NO_TRACE_REMEDY: &str = "open its tracer without a base (in C, with ppaml_tracer_init_from_env), \
-                                   and check that the opening succeeds and that PPAMLTRACER_ENABLED is not 0";
-
 pub fn run(run: &Run) -> Result<Exit> {
     // A mistake there should not cost a run.
     run.view.selection()?;
@@ -37,7 +34,7 @@ pub fn run(run: &Run) -> Result<Exit> {
         output::warning(&format!("{} was ended by signal {signal}", run.command[0].display()));
     }
     if !ending.has_trace() {
-        output::warning(&format!("the program wrote no trace at {}; {NO_TRACE_REMEDY}", base.display()));
+        output::warning(&format!("the program wrote no trace at {}; {}", base.display(), ending.no_trace_remedy()));
         return Ok(ending.exit());
     }
     let failures = Vec::from_iter([ending.complete(), summarise(run, &base)].into_iter().filter_map(Result::err));

@@ -9,11 +9,12 @@ use ppamltracer_analysis as analysis;
 use ppamltracer_core::store::{Death, new_run_id, run_id_from_environment};
 use ppamltracer_core::variable;
 
-use crate::arguments::Recording;
+use crate::arguments::{More, Recording};
+use crate::auto::{self, Auto};
 use crate::error::Result;
 use crate::sys::process::{Parent, Status};
 use crate::sys::signals::{self, Exit, Interrupted};
-use crate::{output, watch};
+use crate::{output, progress, watch};
 
 /// How long descendants that outlive the command get to open the trace. They may be daemons.
 const GRACE: Duration = Duration::from_secs(2);
@@ -38,6 +39,7 @@ pub struct Ending {
     base: PathBuf,
     run_id: String,
     death: Death,
+    auto: Option<Auto>,
 }
 
 impl Ending {
@@ -52,7 +54,18 @@ impl Ending {
     /// Completes what the dead processes have left.
     pub fn complete(&self) -> Result<()> {
         analysis::complete_run(&self.base, self.death)?;
-        if self.is_cut_short { self.mark_interrupted() } else { Ok(()) }
+        if self.is_cut_short {
+            self.mark_interrupted()?;
+        }
+        let add_results = |auto: &Auto| progress::waiting("diagnosing", || auto.add_results(&self.base));
+        self.auto.as_ref().map_or(Ok(()), add_results)
+    }
+
+    /// What to do if it has no trace.
+    pub fn no_trace_remedy(&self) -> String {
+        let remedy = "open its tracer without a base (in C, with ppaml_tracer_init_from_env), and check that the opening \
+                      succeeds and that PPAMLTRACER_ENABLED is not 0; or try --auto";
+        if self.auto.is_some() { auto::no_trace_remedy() } else { remedy.to_owned() }
     }
 
     /// A program may close its trace on its way out, which would then pass for a whole run.
@@ -78,6 +91,10 @@ impl Supervisor {
         }
         let run_id = run_id_from_environment().unwrap_or_else(new_run_id);
         command.env(variable::BASE, &absolute).env(variable::RUN_ID, &run_id);
+        let Recording { auto: more, functions, .. } = &self.recording;
+        let auto = || Auto::new(*more == Some(Some(More::Variables)), functions.as_deref())?.with_preload();
+        let auto = self.recording.is_auto().then(auto).transpose()?;
+        command.envs(auto.iter().flat_map(Auto::variables).cloned());
         command.envs(self.recording.resolution.iter().map(|resolution| (variable::RESOLUTION, resolution)));
         command.envs(self.recording.max_size.map(|size| (variable::MAX_SIZE, size.0.to_string())));
         let status = watch::beside(self.watch_interval, base, &run_id, || self.parent.run(command));
@@ -87,7 +104,7 @@ impl Supervisor {
         // Even with code 0: PyMC, for one, takes Ctrl-C to mean "return the draws so far".
         let is_cut_short =
             self.parent.interruption.is_some() || signal.is_some_and(|signal| signals::ENDING.contains(&signal));
-        Ok(Ending { code, signal, impatience, is_cut_short, base: base.to_owned(), run_id, death })
+        Ok(Ending { code, signal, impatience, is_cut_short, base: base.to_owned(), run_id, death, auto })
     }
 
     /// Returns the signal that ended the wait, if one did.

@@ -79,7 +79,10 @@ pub fn watch(trace: &Path, interval: Duration) -> Result<Exit> {
             update = patiently(|| watch.update())?;
         }
         drop(screen);
-        output::result(&render::summary(&update.summary, watch.base()), false)?;
+        output::result(
+            &render::summary_in(&update.summary, watch.base(), render::Layout::of_standard_output(None)),
+            false,
+        )?;
         update.summary.warnings.iter().for_each(|warning| output::warning(&warning.message));
         Ok(Exit::Code(0))
     })

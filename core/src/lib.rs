@@ -39,7 +39,7 @@ mod time;
 
 pub use api::{Counter, Phase, Scope, Span, Task, Tracer};
 #[doc(hidden)]
-pub use api::{Event, NamedValues, Rehearsal};
+pub use api::{Event, NamedValues, Rehearsal, as_guest};
 #[doc(hidden)]
 pub use base::catch_panic;
 pub use base::{Error, ErrorKind, Handle, Key, MAX_DEPTH, MAX_TEXT_LEN, MAX_VALUES, Result, Value};

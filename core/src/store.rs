@@ -24,6 +24,11 @@ pub fn new_run_id() -> String {
     format!("{}{:016x}", crate::settings::AUTOMATIC_RUN, random_id())
 }
 
+/// A moment on this host's monotonic clock, in nanoseconds from a trace's tick 0.
+pub fn since_zero(trace: &TraceEntry, monotonic_ns: u64) -> u64 {
+    crate::time::Timebase::of(trace, &crate::time::Clock::Monotonic).since_zero(monotonic_ns)
+}
+
 /// An id for a new trace.
 pub fn random_id() -> u64 {
     crate::sys::random()

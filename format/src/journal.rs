@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use crate::definitions::{self, Kind};
 use crate::delay::Usage;
+use crate::finding::Finding;
 use crate::fold::{OWN_TIME_KEY, OWN_TIME_KEY_ID};
 use crate::note::Note;
 use crate::sys::path_of;
@@ -267,6 +268,7 @@ pub enum Entry {
     Spent(u64),
     Damage(String),
     Interrupted,
+    Finding(Finding),
     Index,
     Other,
 }
@@ -334,7 +336,7 @@ impl Entry {
             "damage" => Self::Damage(note.string("what")?),
             "interrupted" => Self::Interrupted,
             "index" => Self::Index,
-            _ => Self::Other,
+            _ => Finding::of(note).map_or(Self::Other, Self::Finding),
         })
     }
 }

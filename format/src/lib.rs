@@ -5,7 +5,7 @@
 //! | File | Modules |
 //! |---|---|
 //! | `BASE.otf` | [`master`] |
-//! | `BASE.0.def` | [`definitions`] and their [`ids`]; the [`journal`] and its [`index`], made of [`note`]s |
+//! | `BASE.0.def` | [`definitions`] and their [`ids`]; the [`journal`], its [`index`] and any [`finding`]s, made of [`note`]s |
 //! | `BASE.N.events` | [`encode`] writes and [`decode`] reads; [`tokens`] reads quickly; [`replay`] finds what is open; its comments are [`delay`]s |
 //! | `BASE.N.side` | [`side`], which may hold a [`batch`] |
 //! | `BASE.N.figures` | [`fold`] |
@@ -18,6 +18,7 @@ pub mod decode;
 pub mod definitions;
 pub mod delay;
 pub mod encode;
+pub mod finding;
 pub mod fold;
 mod hex;
 pub mod ids;

@@ -9,6 +9,8 @@ print(ppamltracer.load("trace"))
 
 from __future__ import annotations
 
+import builtins
+
 from ._errors import (
     ClockAcquisitionError,
     ClosedError,
@@ -38,11 +40,15 @@ from ._tracer import Tracer
 # Importing `typing` would take longer than all of this package.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
     from . import emcee as emcee
     from . import jax as jax
     from . import numpyro as numpyro
     from . import profile as profile
     from . import pymc as pymc
+    from ._auto.block import Auto
     from ._text import Path, Text
 
 __all__ = [
@@ -70,6 +76,7 @@ __all__ = [
     "TracerError",
     "UndefinedTracerBasePathError",
     "UnwrappedCErrorWarning",
+    "auto",
     "load",
 ]
 
@@ -83,6 +90,26 @@ def load(trace: Path, *, by: Text | None = None) -> profile.Profile:
 
     return Profile(trace, by=by)
 
+
+def auto(base: Path | None = None, *, functions: bool | str | Sequence[str] = False, variables: bool = False) -> Auto:
+    """Traces a `with` block as `ppamltracer run --auto` does a program. In a notebook, it then shows the page.
+
+    `functions` is True for your own functions, or patterns as for `--functions`. `variables` is `--auto=variables`.
+    """
+    from ._auto.block import Auto
+
+    return Auto(base, functions, variables)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Adds the cell magic `%%ppamltracer`. Importing this package in a notebook does so too."""
+    from ._auto.block import cell_magic
+
+    shell.register_magic_function(cell_magic, "cell", "ppamltracer")
+
+
+if _shell := getattr(builtins, "get_ipython", lambda: None)():
+    load_ipython_extension(_shell)
 
 if not TYPE_CHECKING:
 

@@ -1,9 +1,10 @@
 """The `ppamltracer` command."""
 
+import os
 import signal
 import sys
 
-from ._native import run_command
+from ._native import lend_package, run_command
 
 
 def main() -> int:
@@ -11,6 +12,7 @@ def main() -> int:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    lend_package(os.path.dirname(__file__))
     return run_command(sys.argv)
 
 

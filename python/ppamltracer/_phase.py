@@ -105,7 +105,7 @@ class Phase(_Named):
 
     def __init__(self, tracer: Tracer, name: Text) -> None:
         super().__init__(tracer, name)
-        self._location = _caller()
+        self._location: tuple[str, int] | None = _caller()
 
     if TYPE_CHECKING:
 
@@ -129,7 +129,8 @@ class Phase(_Named):
 
     def _define_in(self, link: Link) -> None:
         link.users[id(self)] = self
-        bits = link.connection.phase(self._encoded_name, os.fsencode(self._location[0]), self._location[1])
+        location = None if self._location is None else (os.fsencode(self._location[0]), self._location[1])
+        bits = link.connection.phase(self._encoded_name, location)
         self._bind(bits)
         self._native_running._bind(bits)
         self._unbind_if_closed(link)

@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
+import itertools
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any, Callable, NamedTuple
+
+from . import _auto_state
+
+# The statistics that become values on each iteration, where the step method has them.
+_STATISTICS = ("depth", "tree_size", "n_steps", "step_size", "diverging", "accepted")
 
 
 class StepTime(NamedTuple):
@@ -20,6 +28,8 @@ class TimedStatistics(list[dict[str, Any]]):
 
     start: float
     end: float
+    #: When its process last compiled, if that is known.
+    compiled_at: float
     #: Empty unless the step is compound.
     steps: list[StepTime]
 
@@ -55,6 +65,7 @@ class _IterationTimer(_Timer):
         point, statistics, start, end = self.run(point)
         timed = TimedStatistics(statistics)
         timed.start, timed.end, timed.steps = start, end, self.steps[:]
+        timed.compiled_at = _auto_state.compiled_at
         return point, timed
 
 
@@ -77,3 +88,45 @@ def timing(wholes: list[Any]) -> Iterator[None]:
     finally:
         for method, _ in methods:
             del method.step
+
+
+@contextlib.contextmanager
+def replaced(module: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(module, name)
+    setattr(module, name, value)
+    try:
+        yield
+    finally:
+        setattr(module, name, original)
+
+
+@contextlib.contextmanager
+def timing_population(tune: int, callback: Callable[[None, Any], None]) -> Iterator[None]:
+    """Within the block, a population sampler calls back after each iteration, which PyMC's does not."""
+    population: Any = importlib.import_module("pymc.sampling.population")
+    stack = contextlib.ExitStack()
+
+    # Each chain has a copy of the step only once this is made.
+    class Stepper(population.PopulationStepper):  # type: ignore[misc]
+        def __init__(self, steppers: list[Any], *args: Any, **kwargs: Any) -> None:
+            stack.enter_context(timing(steppers))
+            super().__init__(steppers, *args, **kwargs)
+
+        def step(self, *args: Any, **kwargs: Any) -> Any:
+            updates, iteration = super().step(*args, **kwargs), next(iterations)
+            for chain, (_, stats) in enumerate(updates):
+                callback(None, SimpleNamespace(chain=chain, draw_idx=iteration, tuning=iteration < tune, stats=stats))
+            return updates
+
+    iterations = itertools.count()
+    with stack, replaced(population, "PopulationStepper", Stepper):
+        yield
+
+
+def values_of(statistics: list[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        key: step[key]
+        for step in reversed(statistics)
+        for key in _STATISTICS
+        if key in step and getattr(step[key], "ndim", 0) == 0
+    }

@@ -6,7 +6,7 @@ import builtins
 import os
 import sys
 
-from . import _link, _native
+from . import _auto_state, _link, _native
 from ._errors import ClosedError, InvalidArgumentError, OTFWriterInitializationError, TracerError
 from ._link import Link
 from ._phase import Counter, Phase, restore
@@ -85,11 +85,16 @@ class Tracer:
         base = _native.base_for(self._settings["base"] or os.environ.get("PPAMLTRACER_TRACE_BASE", ""))
         for other in list(_open):
             trace = other._link and other._link.trace
-            if trace and not other._is_scoped and os.path.abspath(trace[0]) == os.path.abspath(base):
+            if (
+                trace
+                and trace != _auto_state.trace
+                and not other._is_scoped
+                and os.path.abspath(trace[0]) == os.path.abspath(base)
+            ):
                 Tracer.close(other)
 
-    def _connect(self, *, inherit: bool = False) -> Link:
-        self._link = Link(_native.Connection(**self._settings, inherit=inherit, trace_id=None), inherit)
+    def _connect(self, *, inherit: bool = False, shared: bool = False) -> Link:
+        self._link = Link(_native.Connection(**self._settings, inherit=inherit, trace_id=None, shared=shared), inherit)
         _open.append(self)
         return self._link
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
+from . import _auto_state
 from ._tracer import Tracer
 
 
@@ -15,5 +16,7 @@ class LogProbability:
         self.function = function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if _auto_state.trace and self.phase.name == "log-probability" and _auto_state.covers(self.phase.tracer):
+            return self.function(*args, **kwargs)
         with self.phase.running():
             return self.function(*args, **kwargs)

@@ -10,6 +10,7 @@ from typing import Any, Callable, TypeVar
 import jax
 import jax.monitoring
 
+from . import _auto_state
 from ._phase import Phase
 
 T = TypeVar("T")
@@ -66,7 +67,7 @@ class _Stopwatch:
         lane = "jax" if thread is threading.main_thread() else f"jax {thread.name}"
         end = start
         for first, last in _union(stretches):
-            for began, ended in self._compilations:
+            for began, ended in [] if _auto_state.covers(phase.tracer) else self._compilations:
                 if began < last and ended > first:
                     shifted = (end + (moment - first) for moment in (max(began, first), min(ended, last)))
                     phase.tracer.create_phase("compilation").record(*shifted, lane=lane, clock="epoch")

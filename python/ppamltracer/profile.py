@@ -90,6 +90,8 @@ class CounterFigures:
     mean: float
     max: float
     last: float
+    #: The sum of each process's last.
+    last_sum: float = math.nan
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,6 @@ a few of PyMC's private functions are wrapped. They behave as before in a run th
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import functools
 import importlib
@@ -14,18 +13,13 @@ import sys
 import time
 import warnings
 import weakref
-from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import Any, Callable
 
-from . import _nutpie
-from ._pymc_steps import TimedStatistics, timing
+from . import _auto_state, _nutpie
+from ._pymc_steps import TimedStatistics, replaced, timing, timing_population, values_of
 from ._tracer import Tracer
 
 Function = Callable[..., Any]
-
-# The statistics that become values on each iteration, where the step method has them.
-_STATISTICS = ("depth", "tree_size", "n_steps", "step_size", "diverging", "accepted")
 
 _callbacks: weakref.WeakSet[Callback] = weakref.WeakSet()
 # That of the `sample` below, while it runs.
@@ -36,7 +30,7 @@ def sample(tracer: Tracer, /, *args: Any, **kwargs: Any) -> Any:
     """Runs `pymc.sample` with the sampler that it would have chosen, and records "tuning" and "drawing"."""
     import pymc
 
-    token = _current.set(Callback(tracer))
+    token = _current.set(None if _auto_state.covers(tracer) else Callback(tracer))
     try:
         return pymc.sample(*args, **kwargs)
     finally:
@@ -58,17 +52,13 @@ class Callback:
             _wrap_pymc()
 
     def __call__(self, trace: Any, draw: Any) -> None:
+        if _auto_state.covers(self._tuning.tracer):
+            return
         lane, (start, end) = f"chain {draw.chain}", self._times(draw)
         for step in getattr(draw.stats, "steps", ()):
             self._phase(step.method).record(step.start, step.end, lane=lane, variables=step.variables)
-        values = {
-            key: step[key]
-            for step in reversed(draw.stats)
-            for key in _STATISTICS
-            if key in step and getattr(step[key], "ndim", 0) == 0
-        }
         phase = self._tuning if draw.tuning else self._drawing
-        phase.record(start, end, lane=lane, iteration=draw.draw_idx, **values)
+        phase.record(start, end, lane=lane, iteration=draw.draw_idx, **values_of(draw.stats))
 
     def _times(self, draw: Any) -> tuple[float, float]:
         now, statistics = time.perf_counter(), draw.stats
@@ -95,16 +85,6 @@ def _wrap_pymc() -> None:
             setattr(mcmc, name, functools.partial(wrapper, getattr(mcmc, name)))
         else:
             warnings.warn(f"this PyMC has no {name}, so ppamltracer may miss some of its work", stacklevel=3)
-
-
-@contextlib.contextmanager
-def _replaced(module: Any, name: str, value: Any) -> Iterator[None]:
-    original = getattr(module, name)
-    setattr(module, name, value)
-    try:
-        yield
-    finally:
-        setattr(module, name, original)
 
 
 def _sample_chains(original: Function, /, *args: Any, **options: Any) -> Any:
@@ -148,26 +128,7 @@ def _sample_population(original: Function, /, *args: Any, **options: Any) -> Any
             message = "PyMC calls no callback from a population sampler; use ppamltracer.pymc.sample(tracer, ...)"
             warnings.warn(message, stacklevel=3)
         return original(*args, **options)
-    record: Callback = ours
-    population: Any = importlib.import_module("pymc.sampling.population")
-    stack = contextlib.ExitStack()
-
-    # Each chain has a copy of the step only once this is made.
-    class Stepper(population.PopulationStepper):  # type: ignore[misc]
-        iteration = 0
-
-        def __init__(self, steppers: list[Any], *args: Any, **kwargs: Any) -> None:
-            stack.enter_context(timing(steppers))
-            super().__init__(steppers, *args, **kwargs)
-
-        def step(self, *args: Any, **kwargs: Any) -> Any:
-            updates, is_tuning = super().step(*args, **kwargs), self.iteration < options["tune"]
-            for chain, (_, stats) in enumerate(updates):
-                record(None, SimpleNamespace(chain=chain, draw_idx=self.iteration, tuning=is_tuning, stats=stats))
-            self.iteration += 1
-            return updates
-
-    with stack, _replaced(population, "PopulationStepper", Stepper):
+    with timing_population(options["tune"], ours):
         return original(*args, **options)
 
 
@@ -184,5 +145,5 @@ def _sample_externally(original: Function, /, *args: Any, **options: Any) -> Any
     nutpie: Any = importlib.import_module("nutpie")
     compiling = ours._phase("compilation")(nutpie.compile_pymc_model)
     sampling = functools.partial(_nutpie.sample, nutpie.sample, ours._tuning, ours._drawing)
-    with _replaced(nutpie, "compile_pymc_model", compiling), _replaced(nutpie, "sample", sampling):
+    with replaced(nutpie, "compile_pymc_model", compiling), replaced(nutpie, "sample", sampling):
         return original(*args, **options)

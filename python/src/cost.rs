@@ -97,6 +97,16 @@ pub fn measure(tracer: Handle, bind: &dyn Fn(Phase), loops: [Loops<'_>; STYLES],
     Ok(())
 }
 
+/// For a way that will outnumber all others, and is not counted.
+pub fn measure_alone(tracer: Handle, bind: &dyn Fn(Phase), loops: Loops<'_>) -> PyResult<()> {
+    let mut style = Style { loops, bind, outcome: Ok(()) };
+    let cost = tracer.measure_cost(None, &mut style);
+    style.outcome?;
+    forget(tracer);
+    cost.map(|cost| tracer.set_cost(cost));
+    Ok(())
+}
+
 pub fn forget(tracer: Handle) {
     MEASURED.try_lock().into_iter().for_each(|mut all| all.retain(|measured| measured.tracer != tracer));
 }

@@ -16,7 +16,7 @@ use crate::defined::Defined;
 use crate::running::RunningWith;
 
 /// Part of the stable ABI from Python 3.10, and the same in 3.9.
-const METH_FASTCALL: c_int = 0x80;
+pub const METH_FASTCALL: c_int = 0x80;
 
 type Method = unsafe extern "C" fn(*mut PyObject, *const *mut PyObject, Py_ssize_t, *mut PyObject) -> *mut PyObject;
 

@@ -2,11 +2,13 @@
 //! written in Python, on top of this.
 
 mod attach;
+mod auto;
 mod call;
 mod cost;
 mod defined;
 mod error;
 mod events;
+mod functions;
 mod keys;
 mod reading;
 mod running;
@@ -18,9 +20,13 @@ mod values;
 #[pyo3::pymodule(gil_used = false)]
 mod _native {
     #[pymodule_export]
+    use super::auto::{AutoRun, lend_package};
+    #[pymodule_export]
     use super::defined::Defined;
     #[pymodule_export]
     use super::events::add_event_methods;
+    #[pymodule_export]
+    use super::functions::{FunctionFilter, FunctionHooks};
     #[pymodule_export]
     use super::reading::{Snapshot, format_duration, run_command};
     #[pymodule_export]

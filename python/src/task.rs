@@ -24,12 +24,24 @@ const ALONE: u64 = 0;
 /// The id of the running task. The main greenlet of a thread is the thread itself.
 #[inline(always)]
 pub fn running(py: Python<'_>) -> Option<u64> {
-    if MODULES.get().is_none_or(|modules| modules.bind(py).len() as isize != MODULE_COUNT.load(Ordering::Relaxed)) {
-        with_pyo3(py, look_for_schedulers);
-    }
+    notice_imports(py);
     let task = ASYNCIO.get().filter(|asyncio| asyncio.may_have_task(py)).and_then(|asyncio| asyncio.task(py));
     let task = task.filter(|&id| id != ALONE).or_else(|| TRIO.get()?.task(py));
     GREENLET.get().map_or(task, |greenlet| greenlet.refine(py, task))
+}
+
+/// The id of the running greenlet, unless it is its thread's main one.
+#[inline(always)]
+pub fn greenlet(py: Python<'_>) -> Option<u64> {
+    notice_imports(py);
+    GREENLET.get()?.refine(py, None)
+}
+
+#[inline(always)]
+fn notice_imports(py: Python<'_>) {
+    if MODULES.get().is_none_or(|modules| modules.bind(py).len() as isize != MODULE_COUNT.load(Ordering::Relaxed)) {
+        with_pyo3(py, look_for_schedulers);
+    }
 }
 
 #[cold]

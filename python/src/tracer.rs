@@ -28,13 +28,13 @@ pub fn trace_id(py: Python<'_>, base: PathBuf) -> Option<u64> {
 }
 
 #[pyclass(frozen, module = "ppamltracer._native")]
-pub struct Connection(Handle);
+pub struct Connection(pub Handle);
 
 #[pymethods]
 impl Connection {
     /// With `inherit`, joins the trace `trace_id`, or any that is in use, and never replaces one.
     #[new]
-    #[pyo3(signature = (*, base, resolution, enabled, side_dir, run_id, inherit, trace_id, max_size = None))]
+    #[pyo3(signature = (*, base, resolution, enabled, side_dir, run_id, inherit, trace_id, max_size = None, shared = false))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python<'_>,
@@ -46,6 +46,7 @@ impl Connection {
         inherit: bool,
         trace_id: Option<u64>,
         max_size: Option<String>,
+        shared: bool,
     ) -> PyResult<Self> {
         let resolution = resolution.map(|text| text.parse()).transpose().or_raise(py)?;
         let max_size = Size::bytes_in(max_size).or_raise(py)?;
@@ -54,6 +55,7 @@ impl Connection {
             .binding_measures()
             .raising()
             .workers_follow();
+        let options = if shared { options.shared() } else { options };
         let opened = py.detach(|| if inherit { options.inherit(trace_id) } else { options.open() });
         Ok(Self(opened.or_raise(py)?.into_handle()))
     }
@@ -67,8 +69,11 @@ impl Connection {
         has_gil: bool,
     ) -> PyResult<()> {
         let bind = |phase: Phase| users.iter().for_each(|user| user.get()._bind(phase.to_bits().into()));
-        // A task's calls would go to a real stream.
-        if task::running(py).is_some() { Ok(()) } else { cost::measure(self.0, &bind, loops, has_gil) }
+        // A task's calls would go to a real stream, and a shared tracer's first user has measured already.
+        if task::running(py).is_some() || self.0.has_other_users() {
+            return Ok(());
+        }
+        cost::measure(self.0, &bind, loops, has_gil)
     }
 
     /// The absolute base and the trace's id; `None` if tracing is disabled.
@@ -76,8 +81,9 @@ impl Connection {
         Some((self.0.base()?.into(), self.0.trace_id()?))
     }
 
-    fn phase(&self, py: Python<'_>, name: &[u8], file: &[u8], line: u32) -> PyResult<(u64, u64)> {
-        Ok(py.detach(|| self.0.phase_at(name, Some((file, line)))).or_raise(py)?.to_bits().into())
+    fn phase(&self, py: Python<'_>, name: &[u8], location: Option<(Vec<u8>, u32)>) -> PyResult<(u64, u64)> {
+        let location = location.as_ref().map(|(file, line)| (&file[..], *line));
+        Ok(py.detach(|| self.0.phase_at(name, location)).or_raise(py)?.to_bits().into())
     }
 
     fn counter(&self, py: Python<'_>, name: &[u8]) -> PyResult<(u64, u64)> {
@@ -98,7 +104,9 @@ impl Connection {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        cost::forget(self.0);
+        if !self.0.has_other_users() {
+            cost::forget(self.0);
+        }
         py.detach(|| self.0.close()).or_raise(py)
     }
 }

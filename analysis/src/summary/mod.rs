@@ -7,6 +7,7 @@ mod groups;
 mod lanes;
 mod parts;
 mod rows;
+mod samplers;
 mod stream_tally;
 mod stretch;
 mod tally;
@@ -24,6 +25,7 @@ pub use groups::{Group, GroupedPhase, Groups};
 pub use lanes::{Imbalance, LanePhase, LaneRow, Slowest};
 pub use parts::TimeParts;
 pub use rows::{CounterRow, PhaseRow, ProcessRow};
+pub use samplers::{Efficiency, ModelRow, TotalRow, VariableRow, counter};
 pub use tree::TreeNode;
 pub use warnings::{Warning, WarningKind};
 
@@ -71,6 +73,15 @@ pub struct Summary {
     pub counters: Vec<CounterRow>,
     /// The processes that have written, in the order that they joined.
     pub processes: Vec<ProcessRow>,
+    /// Times that libraries have measured themselves, and that are not on the timeline.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub totals: Vec<TotalRow>,
+    /// What `run --auto=variables` has measured.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub models: Vec<ModelRow>,
+    /// If `run --auto` has seen a sampler. This and the two before are only given for a whole trace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub efficiency: Option<Efficiency>,
     /// The outermost calls, with [`Detail::tree`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<Vec<TreeNode>>,
@@ -134,16 +145,22 @@ impl Summary {
         let end = trace.narrowing.as_ref().map_or(u64::MAX, |narrowing| narrowing.ticks.end);
         let clip = |span| trace.narrowing.as_ref().map_or(Some(span), |narrowing| narrowing.clip(span));
         let span = tally.span.and_then(clip).unwrap_or_default();
+        let (counters, wall_ns, is_whole) =
+            (tally.counter_rows(), trace.to_ns(span.1 - span.0), trace.narrowing.is_none());
+        let findings = if is_whole { &trace.definitions.journal.findings[..] } else { &[] };
         Self {
             format: 1,
             ticks_per_second: trace.ticks_per_second,
-            wall_ns: trace.to_ns(span.1 - span.0),
+            wall_ns,
             complete: !warnings.iter().any(|warning| warning.kind.means_incomplete()),
             unmatched_stops: tally.unmatched.values().sum(),
             lost_events: trace.lost_events(),
             kept_calls: phases.iter().map(|phase| phase.kept_calls).sum(),
             lane_count: lanes.len(),
-            counters: tally.counter_rows(),
+            totals: samplers::totals(findings),
+            models: samplers::models(findings),
+            efficiency: Efficiency::of(&counters, wall_ns).filter(|_| is_whole),
+            counters,
             processes: tally.process_rows(trace),
             is_net: trace.is_net,
             removed_ns: phases.iter().fold(0, |sum, phase| {

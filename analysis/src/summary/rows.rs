@@ -68,4 +68,6 @@ pub struct CounterRow {
     pub max: f64,
     /// The latest.
     pub last: f64,
+    /// The sum of each process's latest.
+    pub last_sum: f64,
 }

@@ -61,12 +61,21 @@ impl<'a> Part<'a> {
     }
 }
 
+/// A host and a process id, or a writer that stands for no process.
+type Process = Option<(String, u32, u32)>;
+
+fn process_of(trace: &Trace, stream: &Stream) -> Process {
+    let id = stream.writer?;
+    let entry = &trace.writers.get(&id)?.entry;
+    Some((entry.host.clone(), entry.pid, if entry.pid == 0 { id } else { 0 }))
+}
+
 /// By name, over all streams.
 #[derive(Default)]
 pub struct Tally {
     pub phases: HashMap<Name, PhaseTally>,
     pub lanes: HashMap<Name, HashMap<Name, Account>>,
-    counters: BTreeMap<Name, CounterTally>,
+    counters: BTreeMap<Name, BTreeMap<Process, CounterTally>>,
     pub unmatched: BTreeMap<Option<Name>, u64>,
     pub tree: Tree,
     /// Of the whole trace.
@@ -136,7 +145,8 @@ impl Tally {
             self.ran_ns.entry(writer).and_modify(|sum| *sum = sum.saturating_add(ns)).or_insert(ns);
         }
         for (index, &counter) in part.counters.iter().enumerate().filter(|(_, counter)| counter.samples > 0) {
-            self.counters.entry(tables.name(Kind::Counter, index).clone()).or_default().absorb(counter);
+            let by_process = self.counters.entry(tables.name(Kind::Counter, index).clone()).or_default();
+            by_process.entry(process_of(trace, stream)).or_default().absorb(counter);
         }
         for (phase, count) in part.unmatched {
             *self.unmatched.entry(phase.map(phase_name)).or_default() += count;
@@ -178,7 +188,7 @@ impl Tally {
     }
 
     pub fn process_rows(&self, trace: &Trace) -> Vec<ProcessRow> {
-        // A merge makes up a writer for another program's trace.
+        // A merge makes up a writer for another program's trace, and `run --auto` has one for its results.
         let writers = trace.writers.iter().filter(|(_, writer)| writer.entry.pid != 0);
         let rows = writers.map(|(id, Writer { entry, .. })| {
             let usage = entry.usage.or(self.usage.get(id).copied());
@@ -196,13 +206,18 @@ impl Tally {
     }
 
     pub fn counter_rows(&self) -> Vec<CounterRow> {
-        let row = |(name, counter): (&Name, &CounterTally)| CounterRow {
-            name: name.clone(),
-            samples: counter.samples,
-            min: counter.min,
-            mean: counter.sum / counter.numbers as f64,
-            max: counter.max,
-            last: counter.last.1,
+        let row = |(name, by_process): (&Name, &BTreeMap<_, CounterTally>)| {
+            let mut counter = CounterTally::default();
+            by_process.values().for_each(|&part| counter.absorb(part));
+            CounterRow {
+                name: name.clone(),
+                samples: counter.samples,
+                min: counter.min,
+                mean: counter.sum / counter.numbers as f64,
+                max: counter.max,
+                last: counter.last.1,
+                last_sum: by_process.values().map(|part| part.last.1).sum(),
+            }
         };
         self.counters.iter().map(row).collect()
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use ppamltracer_format::finding::Finding;
 use ppamltracer_format::fold::MAX_VALUES_OF_A_KEY;
 use serde::Serialize;
 
@@ -63,6 +64,8 @@ pub enum WarningKind {
     ShortOfCores,
     /// Many waits were too short to tell which call they were in.
     ScatteredWaits,
+    /// `run --auto` could not get some figure from a library.
+    Auto,
 }
 
 impl WarningKind {
@@ -115,6 +118,11 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
         (LostEvents, lost(trace)),
     ];
     messages.extend(damage(trace, tally).map(|message| (Damaged, Some(message))));
+    let remarks = trace.definitions.journal.findings.iter().filter_map(|finding| match finding {
+        Finding::Remark(text) => Some(text),
+        _ => None,
+    });
+    messages.extend(BTreeSet::from_iter(remarks).into_iter().map(|text| (Auto, Some(text.clone()))));
     messages.extend([
         (Unfinished, unfinished(phases, !running.is_empty())),
         (UnmatchedStops, unmatched(tally)),

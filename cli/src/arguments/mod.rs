@@ -8,10 +8,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use ppamltracer_analysis::{Detail, Format, Metric, Name, Selection};
 use ppamltracer_core::Size;
 
+use crate::order::Order;
 use amounts::{interval, nanoseconds, percentage};
 pub use cache::{Cache, Measuring, SourceView};
 
@@ -144,6 +145,24 @@ pub struct Recording {
     /// Keep a trace within this size, such as 100MB, with figures for every call [default: $PPAMLTRACER_MAX_SIZE]
     #[arg(long, value_name = "SIZE")]
     pub max_size: Option<Size>,
+    /// Trace a program that has no marks: Python's samplers, and code built with -finstrument-functions
+    #[arg(long, value_name = "MORE", num_args = 0..=1, require_equals = true)]
+    pub auto: Option<Option<More>>,
+    /// As --auto, and record each call of your own functions, or of those that match; ! excludes; may be repeated
+    #[arg(long, value_name = "PATTERN", num_args = 0..=1, default_missing_value = "")]
+    pub functions: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum More {
+    /// Afterwards, measure the gradient of each random variable's term
+    Variables,
+}
+
+impl Recording {
+    pub fn is_auto(&self) -> bool {
+        self.auto.is_some() || self.functions.is_some()
+    }
 }
 
 #[derive(Args)]
@@ -154,6 +173,12 @@ pub struct View {
     /// Compare the lanes, or group calls by their value under KEY
     #[arg(long, value_name = "lane|KEY")]
     by: Option<OsString>,
+    /// Order the phases by this figure [default: total]
+    #[arg(long, value_name = "FIGURE")]
+    pub sort: Option<Order>,
+    /// Show only the first N phases, or all for 0 [default: 30 on a terminal, otherwise all]
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
     /// Print JSON, with durations in nanoseconds
     #[arg(long)]
     pub json: bool,

@@ -1,60 +1,99 @@
-//! Each phase's time beside the line that created it.
+//! Each phase's time beside the line that created it, and each variable's cost beside the line that declares it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use ppamltracer_analysis::{Name, PhaseRow, Summary};
+use ppamltracer_analysis::{Name, Summary};
 
 use super::format::{count, counted, duration, name};
+use super::samplers;
 use super::sheet::Sheet;
 use super::source::{Margin, Mark, Sources};
 use super::summary::facts;
 
+/// Something that has figures, and a line.
+struct Placed<'a> {
+    file: &'a Name,
+    line: u32,
+    label: String,
+    cells: Vec<String>,
+    /// Its part of the largest of its kind.
+    weight: f64,
+}
+
+struct Annotations<'a> {
+    headings: Vec<String>,
+    all: Vec<Placed<'a>>,
+}
+
+impl<'a> Annotations<'a> {
+    fn of(summary: &'a Summary) -> Self {
+        let headings = ["calls", "total", "self"].into_iter().chain(summary.models.first().map(|_| "gradient"));
+        let mut annotations = Self { headings: headings.map(str::to_owned).collect(), all: Vec::new() };
+        annotations.add(summary.models.iter().flat_map(|model| &model.variables).map(|it| {
+            let cells = ["", "", "", &duration(it.gradient_ns)].map(str::to_owned).into();
+            (it.file.as_ref(), it.line, name(&it.name), cells, it.gradient_ns)
+        }));
+        annotations.add(summary.totals.iter().map(|it| {
+            let label = format!("{} on {}", name(&it.name), name(&it.lane));
+            (it.file.as_ref(), it.line, label, vec![count(it.calls), duration(it.total_ns)], it.total_ns)
+        }));
+        annotations.add(summary.phases.iter().map(|it| {
+            let cells = vec![count(it.calls), duration(it.total_ns), duration(it.self_ns)];
+            (it.file.as_ref(), it.line, name(&it.name), cells, it.self_ns)
+        }));
+        annotations
+    }
+
+    fn add(&mut self, rows: impl Iterator<Item = (Option<&'a Name>, Option<u32>, String, Vec<String>, u64)> + Clone) {
+        let largest = rows.clone().map(|(.., ns)| ns).max().unwrap_or(0).max(1);
+        self.all.extend(rows.filter_map(|(file, line, label, mut cells, ns)| {
+            cells.resize(self.headings.len(), String::new());
+            Some(Placed { file: file?, line: line.unwrap_or(0), label, cells, weight: ns as f64 / largest as f64 })
+        }));
+    }
+}
+
 pub fn sheet(summary: &Summary, base: &Path, sources: &Sources<'_>) -> Sheet {
     let warnings = summary.warnings.iter().map(|warning| warning.message.clone()).collect();
     let mut sheet = Sheet { title: name(&base.display()), facts: facts(summary), warnings, ..Sheet::default() };
-    let mut files = Vec::new();
-    for file in summary.phases.iter().filter_map(|phase| phase.file.as_ref()) {
-        files.extend((!files.contains(&file)).then_some(file));
-    }
-    sources.add_to(&mut sheet, summary, &files, files.len());
+    let (annotations, mut seen) = (Annotations::of(summary), HashSet::new());
+    let files = Vec::from_iter(annotations.all.iter().map(|it| it.file).filter(|&file| seen.insert(file)));
+    sources.add_to(&mut sheet, &annotations, &files, files.len());
+    summary.models.iter().for_each(|model| sheet.say(samplers::method(model)));
     let unplaced = Vec::from_iter(summary.phases.iter().filter(|phase| phase.file.is_none()));
     if let Some(first) = unplaced.first() {
         let (phases, first) = (counted(unplaced.len() as u64, "phase"), first.name.quoted());
         sheet.say(format!(
-            "The trace gives no line for {phases}, such as {first}. In C, create phases with PPAML_PHASE_INIT."
+            "The trace gives no line for {phases}, such as {first}. In C, create phases with PPAML_PHASE_INIT, or build \
+             with -g for --auto."
         ));
     }
     sheet
 }
 
-impl Margin for Summary {
+impl Margin for Annotations<'_> {
     const ORIGIN: &'static str = "trace";
     const FIGURES: &'static str = "phases";
 
     fn headings(&self) -> Vec<String> {
-        ["calls", "total", "self"].map(str::to_owned).into()
+        self.headings.clone()
     }
 
     fn marks(&self, paths: &[&Name]) -> BTreeMap<u32, Mark> {
-        let mut by_line = BTreeMap::<u32, Vec<&PhaseRow>>::new();
-        for phase in self.phases.iter().filter(|phase| phase.file.as_ref().is_some_and(|file| paths.contains(&file))) {
-            by_line.entry(phase.line.unwrap_or(0)).or_default().push(phase);
+        let mut by_line = BTreeMap::<u32, Vec<&Placed<'_>>>::new();
+        for placed in self.all.iter().filter(|placed| paths.contains(&placed.file)) {
+            by_line.entry(placed.line).or_default().push(placed);
         }
-        let cells = |phase: &PhaseRow| vec![count(phase.calls), duration(phase.total_ns), duration(phase.self_ns)];
-        let hottest = self.phases.iter().map(|phase| phase.self_ns).max().unwrap_or(0).max(1);
-        let mark = |phases: Vec<&PhaseRow>| {
-            let heat = (phases.iter().map(|phase| phase.self_ns as f64).sum::<f64>() / hottest as f64).sqrt().min(1.0);
+        let mark = |all: Vec<&Placed<'_>>| {
+            let heat = all.iter().map(|placed| placed.weight).sum::<f64>().sqrt().min(1.0);
             // Totals of phases that may nest cannot be added.
-            let (cells, below) = match phases[..] {
-                [only] => (cells(only), Vec::new()),
-                _ => (
-                    Vec::new(),
-                    phases.iter().map(|phase| (cells(phase), format!("└ {}", name(&phase.name)))).collect(),
-                ),
+            let (cells, below) = match all[..] {
+                [only] => (only.cells.clone(), Vec::new()),
+                _ => (Vec::new(), all.iter().map(|it| (it.cells.clone(), format!("└ {}", it.label))).collect()),
             };
             Mark { cells, heat, is_hot: true, above: Vec::new(), below }
         };
-        by_line.into_iter().map(|(line, phases)| (line, mark(phases))).collect()
+        by_line.into_iter().map(|(line, all)| (line, mark(all))).collect()
     }
 }

@@ -35,7 +35,7 @@ pub fn update(update: &Update, base: &Path, room: Option<Size>) -> String {
     phases(update, left.saturating_sub(below.lines().count()), width, &mut out);
     out += &below;
     if out.lines().count() + HEAD_ROWS + summary.counters.len() <= rows {
-        counters(&summary.counters, &mut out);
+        counters(&summary.counters, super::Layout::PAGE, &mut out);
     }
     out
 }

@@ -7,6 +7,7 @@ pub mod format;
 pub(crate) mod live;
 pub(crate) mod page;
 mod report;
+mod samplers;
 pub(crate) mod sheet;
 pub(crate) mod source;
 mod summary;
@@ -14,4 +15,6 @@ mod table;
 
 pub use report::report;
 pub use summary::summary;
+pub(crate) use summary::summary_in;
+pub(crate) use table::Layout;
 pub use table::WIDTH;

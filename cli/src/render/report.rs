@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::format::{count, duration};
 use super::page::{asset, displayable, page};
+use super::samplers;
 use super::summary::facts;
 
 const MAX_TABLE_ROWS: usize = 1000;
@@ -38,7 +39,9 @@ pub fn report(trace: &Trace, max_blocks: usize) -> Result<(String, Summary)> {
     if least_ns > 0 {
         reductions.push(format!("The flame graph leaves out frames under {}.", duration(least_ns)));
     }
-    if summary.phases.len().max(summary.counters.len()).max(summary.processes.len()) > MAX_TABLE_ROWS {
+    if summary.phases.len().max(summary.counters.len()).max(summary.processes.len()).max(summary.totals.len())
+        > MAX_TABLE_ROWS
+    {
         reductions.push(format!("A table has its first {} rows.", count(MAX_TABLE_ROWS as u64)));
     }
 
@@ -51,6 +54,10 @@ pub fn report(trace: &Trace, max_blocks: usize) -> Result<(String, Summary)> {
         "run_ns": summary.run_ns(),
         "phases": displayable(&Vec::from_iter(summary.phases.iter().take(MAX_TABLE_ROWS))),
         "counters": displayable(&Vec::from_iter(summary.counters.iter().take(MAX_TABLE_ROWS))),
+        "totals": displayable(&Vec::from_iter(summary.totals.iter().take(MAX_TABLE_ROWS))),
+        "models": displayable(&summary.models),
+        "methods": Vec::from_iter(summary.models.iter().map(samplers::method)),
+        "efficiency": summary.efficiency.as_ref().map(samplers::efficiency).unwrap_or_default(),
         "has_overhead": summary.has_overhead(),
         "processes": displayable(&Vec::from_iter(summary.processes.iter().take(MAX_TABLE_ROWS))),
         "tree": frames(roots, least_ns, &indexes),

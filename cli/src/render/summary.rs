@@ -1,7 +1,10 @@
 //! A summary as text for a terminal.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::Path;
+use std::ptr;
 
 use ppamltracer_analysis::{
     CounterRow, Distribution, Groups, Imbalance, LaneRow, Name, ProcessRow, Slowest, Summary, TimeParts, TreeNode,
@@ -9,7 +12,8 @@ use ppamltracer_analysis::{
 use unicode_width::UnicodeWidthStr;
 
 use super::format::{count, counted, duration, name, number, shorten, size};
-use super::table::{FAINT, Row, STRONG, Share, WIDTH, section};
+use super::samplers;
+use super::table::{FAINT, Layout, Row, STRONG, Share, WIDTH, section};
 
 /// With more lanes than this, only the busiest are listed.
 const MAX_LANES: usize = 16;
@@ -45,6 +49,10 @@ fn or_dash(cell: Option<String>) -> String {
 
 /// The tables that `summary` has data for: the phases, unless it holds a more detailed view.
 pub fn summary(summary: &Summary, base: &Path) -> String {
+    summary_in(summary, base, Layout::PAGE)
+}
+
+pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
     let mut out = String::new();
     headline(summary, base, &mut out);
     if summary.phases.is_empty() {
@@ -56,26 +64,31 @@ pub fn summary(summary: &Summary, base: &Path) -> String {
     } else {
         let extra = Extra { net: summary.has_overhead(), cpu: summary.has_waiting() };
         if let Some(roots) = &summary.tree {
-            tree(roots, summary.run_ns(), extra, &mut out);
+            tree(roots, summary.run_ns(), extra, layout, &mut out);
         }
         if let (Some(rows), Some(uneven)) = (&summary.lanes, &summary.imbalance) {
-            lanes(rows, summary.wall_ns, extra, &mut out);
-            imbalance(uneven, &mut out);
+            lanes(rows, summary.wall_ns, extra, layout, &mut out);
+            imbalance(uneven, layout, &mut out);
             if let (Some(slowest), Some(least_even)) = (&summary.slowest, uneven.first()) {
                 verdict(slowest, least_even, &mut out);
             }
         }
         if let Some(by) = &summary.by {
-            groups(by, &mut out);
+            groups(by, layout, &mut out);
         }
         if summary.tree.is_none() && summary.lanes.is_none() && summary.by.is_none() {
-            phases(summary, extra, &mut out);
+            phases(summary, extra, layout, &mut out);
         }
     }
-    counters(&summary.counters, &mut out);
+    samplers::totals(&summary.totals, layout, &mut out);
+    counters(&summary.counters, layout, &mut out);
     if summary.selection.is_none() && !summary.phases.is_empty() {
         processes(&summary.processes, &mut out);
     }
+    summary.models.iter().for_each(|model| samplers::variables(model, layout, &mut out));
+    out.extend(
+        summary.efficiency.as_ref().map(|efficiency| format!("\n{}\n", samplers::efficiency(efficiency).join("\n"))),
+    );
     out
 }
 
@@ -108,9 +121,18 @@ fn spread_cells(calls: u64, total_ns: u64, self_ns: u64, durations: &Distributio
     cells(calls, [total_ns, self_ns, durations.mean_ns, durations.p95_ns, durations.max_ns])
 }
 
-fn phases(summary: &Summary, extra: Extra, out: &mut String) {
+/// The line for the rows that a table leaves out, from their calls and self times.
+fn rest(noun: &str, rows: impl Iterator<Item = (u64, u64)>, out: &mut String) {
+    let add = |sum: (u64, u64, u64), (calls, ns)| (sum.0 + 1, sum.1.saturating_add(calls), sum.2.saturating_add(ns));
+    if let (rows @ 1.., calls, ns) = rows.fold((0, 0, 0), add) {
+        let (rows, calls, time) = (counted(rows, &format!("more {noun}")), counted(calls, "call"), duration(ns));
+        let _ = writeln!(out, "{FAINT}and {rows}, with {calls} and {time} of self time; --top 0 shows all{FAINT:#}");
+    }
+}
+
+fn phases(summary: &Summary, extra: Extra, layout: Layout, out: &mut String) {
     let run_ns = summary.run_ns();
-    let rows = summary.phases.iter().map(|phase| Row {
+    let rows = summary.phases.iter().take(layout.max_rows).map(|phase| Row {
         name: name(&phase.name),
         cells: (extra.cells(phase.calls, phase.total_ns, Some(phase.self_ns), &phase.parts).into_iter())
             .chain([phase.durations.mean_ns, phase.durations.p95_ns, phase.durations.max_ns].map(duration))
@@ -118,42 +140,54 @@ fn phases(summary: &Summary, extra: Extra, out: &mut String) {
         share: Some(Share::new(phase.total_ns, phase.self_ns, run_ns)),
         ..Row::default()
     });
-    section(&extra.headings("phase", &SPREAD_HEADINGS[3..]), &rows.collect::<Vec<_>>(), out);
+    layout.section(&extra.headings("phase", &SPREAD_HEADINGS[3..]), &rows.collect::<Vec<_>>(), out);
+    rest("phase", summary.phases.iter().skip(layout.max_rows).map(|phase| (phase.calls, phase.self_ns)), out);
 }
 
-fn tree(roots: &[TreeNode], run_ns: u64, extra: Extra, out: &mut String) {
-    fn add(nodes: &[TreeNode], indent: Option<&str>, run_ns: u64, extra: Extra, rows: &mut Vec<Row>) {
-        for (index, node) in nodes.iter().enumerate() {
-            let (branch, below) = if index + 1 == nodes.len() { ("└ ", "  ") } else { ("├ ", "│ ") };
-            rows.push(Row {
-                lead: indent.map_or(String::new(), |indent| format!("{indent}{branch}")),
-                name: name(&node.name),
-                cells: extra.cells(node.calls, node.total_ns, Some(node.self_ns), &node.parts),
-                share: Some(Share::new(node.total_ns, node.self_ns, run_ns)),
-                ..Row::default()
-            });
-            add(
-                &node.children,
-                Some(&indent.map_or(String::new(), |indent| format!("{indent}{below}"))),
-                run_ns,
-                extra,
-                rows,
-            );
+/// So many nodes with the largest totals, each after its caller, and the others.
+fn largest(roots: &[TreeNode], max_rows: usize) -> (HashSet<*const TreeNode>, Vec<&TreeNode>) {
+    let (mut nodes, mut next) = (Vec::from_iter(roots.iter().map(|root| (root.total_ns, root))), 0);
+    while let Some(&(ns, node)) = nodes.get(next) {
+        nodes.extend(node.children.iter().map(|child| (child.total_ns.min(ns), child)));
+        next += 1;
+    }
+    nodes.sort_by_key(|&(ns, _)| Reverse(ns));
+    let mut nodes = nodes.into_iter().map(|(_, node)| node);
+    (nodes.by_ref().take(max_rows).map(ptr::from_ref).collect(), nodes.collect())
+}
+
+fn tree(roots: &[TreeNode], run_ns: u64, extra: Extra, layout: Layout, out: &mut String) {
+    type Shown = HashSet<*const TreeNode>;
+    fn add<'a>(nodes: &'a [TreeNode], indent: Option<&str>, shown: &Shown, rows: &mut Vec<(String, &'a TreeNode)>) {
+        let mut nodes = nodes.iter().filter(|&node| shown.contains(&ptr::from_ref(node))).peekable();
+        while let Some(node) = nodes.next() {
+            let (branch, below) = if nodes.peek().is_none() { ("└ ", "  ") } else { ("├ ", "│ ") };
+            let lead = |end| indent.map_or(String::new(), |indent| format!("{indent}{end}"));
+            rows.push((lead(branch), node));
+            add(&node.children, Some(&lead(below)), shown, rows);
         }
     }
-    let mut rows = Vec::new();
-    add(roots, None, run_ns, extra, &mut rows);
-    section(&extra.headings("phase", &[]), &rows, out);
+    let ((shown, left_out), mut nodes) = (largest(roots, layout.max_rows), Vec::new());
+    add(roots, None, &shown, &mut nodes);
+    let rows = nodes.into_iter().map(|(lead, node)| Row {
+        lead,
+        name: name(&node.name),
+        cells: extra.cells(node.calls, node.total_ns, Some(node.self_ns), &node.parts),
+        share: Some(Share::new(node.total_ns, node.self_ns, run_ns)),
+        ..Row::default()
+    });
+    layout.section(&extra.headings("phase", &[]), &Vec::from_iter(rows), out);
+    rest("row", left_out.into_iter().map(|node| (node.calls, node.self_ns)), out);
 }
 
-fn lanes(lanes: &[LaneRow], wall_ns: u64, extra: Extra, out: &mut String) {
+fn lanes(lanes: &[LaneRow], wall_ns: u64, extra: Extra, layout: Layout, out: &mut String) {
     let whole = lanes.first().map_or(0, |busiest| busiest.busy_ns).max(wall_ns);
     let mut rows = Vec::new();
     for lane in lanes.iter().take(MAX_LANES) {
         let lane_cells = extra.cells(lane.calls, lane.busy_ns, None, &lane.parts);
         let share = Some(Share::new(lane.busy_ns, lane.busy_ns, whole));
         rows.push(Row { name: name(&lane.name), cells: lane_cells, share, style: STRONG, ..Row::default() });
-        rows.extend(lane.phases.iter().map(|phase| Row {
+        rows.extend(lane.phases.iter().take(layout.max_rows).map(|phase| Row {
             lead: "  ".into(),
             name: name(&phase.name),
             cells: extra.cells(phase.calls, phase.total_ns, Some(phase.self_ns), &phase.parts),
@@ -161,16 +195,18 @@ fn lanes(lanes: &[LaneRow], wall_ns: u64, extra: Extra, out: &mut String) {
             ..Row::default()
         }));
     }
-    section(&extra.headings("lane", &[]), &rows, out);
+    layout.section(&extra.headings("lane", &[]), &rows, out);
+    let left_out = lanes.iter().take(MAX_LANES).flat_map(|lane| lane.phases.iter().skip(layout.max_rows));
+    rest("row", left_out.map(|phase| (phase.calls, phase.self_ns)), out);
     if lanes.len() > MAX_LANES {
         let more = counted((lanes.len() - MAX_LANES) as u64, "less busy lane");
         let _ = writeln!(out, "{FAINT}and {more}; --json lists them all{FAINT:#}");
     }
 }
 
-fn imbalance(phases: &[Imbalance], out: &mut String) {
+fn imbalance(phases: &[Imbalance], layout: Layout, out: &mut String) {
     let ratio = |phase: &Imbalance| phase.slowest_ns as f64 / phase.others_ns as f64;
-    let rows = phases.iter().map(|phase| Row {
+    let rows = phases.iter().take(layout.max_rows).map(|phase| Row {
         name: name(&phase.phase),
         cells: vec![
             count(phase.lanes as u64),
@@ -181,7 +217,7 @@ fn imbalance(phases: &[Imbalance], out: &mut String) {
         ],
         ..Row::default()
     });
-    section(&["phase", "lanes", "slowest", "its self", "others", "ratio"], &rows.collect::<Vec<_>>(), out);
+    layout.section(&["phase", "lanes", "slowest", "its self", "others", "ratio"], &rows.collect::<Vec<_>>(), out);
 }
 
 fn verdict(slowest: &Slowest, least_even: &Imbalance, out: &mut String) {
@@ -199,9 +235,9 @@ fn verdict(slowest: &Slowest, least_even: &Imbalance, out: &mut String) {
     };
 }
 
-fn groups(by: &Groups, out: &mut String) {
+fn groups(by: &Groups, layout: Layout, out: &mut String) {
     let mut rows = Vec::new();
-    for phase in &by.phases {
+    for phase in by.phases.iter().take(layout.max_rows) {
         let whole = phase.groups.iter().fold(0, |sum: u64, group| sum.saturating_add(group.total_ns));
         rows.push(Row { name: name(&phase.name), style: STRONG, ..Row::default() });
         rows.extend(phase.groups.iter().map(|group| Row {
@@ -213,13 +249,15 @@ fn groups(by: &Groups, out: &mut String) {
         }));
     }
     let heading = format!("by {}", name(&by.key));
-    section(&[&[heading.as_str()], &SPREAD_HEADINGS[..]].concat(), &rows, out);
+    layout.section(&[&[heading.as_str()], &SPREAD_HEADINGS[..]].concat(), &rows, out);
+    let left_out = by.phases.iter().skip(layout.max_rows).flat_map(|phase| &phase.groups);
+    rest("group", left_out.map(|group| (group.calls, group.self_ns)), out);
 }
 
 fn processes(all: &[ProcessRow], out: &mut String) {
     let is_measured = all.iter().any(|process| process.cpu_ns.is_some());
     let mut busiest = Vec::from_iter(all.iter().filter(|_| is_measured));
-    busiest.sort_by_key(|process| std::cmp::Reverse(process.cpu_ns));
+    busiest.sort_by_key(|process| Reverse(process.cpu_ns));
     let rows = busiest.iter().take(MAX_LANES).map(|process| Row {
         name: name(&process.name),
         cells: [process.cpu_ns.map(duration), process.peak_memory_bytes.map(size)].map(or_dash).into(),
@@ -235,7 +273,7 @@ fn processes(all: &[ProcessRow], out: &mut String) {
     }
 }
 
-pub(super) fn counters(counters: &[CounterRow], out: &mut String) {
+pub(super) fn counters(counters: &[CounterRow], layout: Layout, out: &mut String) {
     let rows = counters.iter().map(|counter| {
         let numbers = [counter.min, counter.mean, counter.max, counter.last].map(number);
         Row {
@@ -244,5 +282,5 @@ pub(super) fn counters(counters: &[CounterRow], out: &mut String) {
             ..Row::default()
         }
     });
-    section(&["counter", "samples", "min", "mean", "max", "last"], &rows.collect::<Vec<_>>(), out);
+    layout.section(&["counter", "samples", "min", "mean", "max", "last"], &rows.collect::<Vec<_>>(), out);
 }

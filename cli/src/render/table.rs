@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::io::{self, IsTerminal};
 
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 use super::format::shorten;
+use crate::sys::terminal::{self, Output};
 
 /// Output fits this many columns.
 pub const WIDTH: usize = 100;
@@ -15,10 +17,43 @@ const BAR_CELLS: usize = 12;
 /// The percentage, a space and the bar.
 const SHARE_WIDTH: usize = 6 + 1 + BAR_CELLS;
 const MIN_NAME_WIDTH: usize = 12;
+const WIDEST_NAME_COLUMN: usize = 60;
 
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 const BAR: Style = AnsiColor::Cyan.on_default();
+
+/// How much of a long table is shown.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    width: usize,
+    /// A name that does not fit moves the rest of its row.
+    has_whole_names: bool,
+    pub max_rows: usize,
+}
+
+impl Layout {
+    pub const PAGE: Self = Self { width: WIDTH, has_whole_names: false, max_rows: usize::MAX };
+
+    /// `top` is as for `--top`.
+    pub fn of_file(top: Option<usize>) -> Self {
+        Self { has_whole_names: true, max_rows: top.filter(|&top| top > 0).unwrap_or(usize::MAX), ..Self::PAGE }
+    }
+
+    pub fn of_standard_output(top: Option<usize>) -> Self {
+        const ROWS_ON_A_TERMINAL: usize = 30;
+        if !io::stdout().is_terminal() {
+            return Self::of_file(top);
+        }
+        let width = terminal::size_of(Output::Standard).map_or(WIDTH, |size| size.columns.max(WIDTH));
+        Self { width, has_whole_names: false, ..Self::of_file(top.or(Some(ROWS_ON_A_TERMINAL))) }
+    }
+
+    /// As [`section`].
+    pub fn section(self, headings: &[&str], rows: &[Row], out: &mut String) {
+        write_section(self, "share", headings, rows, out);
+    }
+}
 
 /// Running text, faint and within the width.
 pub fn paragraph(text: &str) -> String {
@@ -62,11 +97,15 @@ pub struct Row {
 /// A blank line and a table, if there are rows. `headings` starts with that of the names. The share,
 /// if rows have one, comes last.
 pub fn section(headings: &[&str], rows: &[Row], out: &mut String) {
-    section_within(WIDTH, "share", headings, rows, out);
+    Layout::PAGE.section(headings, rows, out);
 }
 
 /// The same in so many columns, with this heading for the share.
-pub fn section_within(page_width: usize, share: &str, headings: &[&str], rows: &[Row], out: &mut String) {
+pub fn section_within(width: usize, share: &str, headings: &[&str], rows: &[Row], out: &mut String) {
+    write_section(Layout { width, ..Layout::PAGE }, share, headings, rows, out);
+}
+
+fn write_section(layout: Layout, share: &str, headings: &[&str], rows: &[Row], out: &mut String) {
     if rows.is_empty() {
         return;
     }
@@ -79,7 +118,8 @@ pub fn section_within(page_width: usize, share: &str, headings: &[&str], rows: &
     let has_share = rows.iter().any(|row| row.share.is_some());
     let taken = widths.iter().map(|width| width + GAP).sum::<usize>() + usize::from(has_share) * (GAP + SHARE_WIDTH);
     let wanted = rows.iter().map(|row| row.lead.width() + row.name.width()).chain([headings[0].width()]).max();
-    let name_width = wanted.unwrap_or(0).min(page_width.saturating_sub(taken).max(MIN_NAME_WIDTH));
+    let room = if layout.has_whole_names { WIDEST_NAME_COLUMN } else { layout.width.saturating_sub(taken) };
+    let name_width = wanted.unwrap_or(0).min(room.max(MIN_NAME_WIDTH));
 
     let line = |first: &str, cells: &mut dyn Iterator<Item = &str>| {
         let mut line = first.to_owned() + &" ".repeat(name_width.saturating_sub(first.width()));
@@ -94,7 +134,9 @@ pub fn section_within(page_width: usize, share: &str, headings: &[&str], rows: &
     let mut shortened = Shortened::default();
     for row in rows {
         let lead = shorten(&row.lead, name_width / 2);
-        let first = format!("{lead}{}", shortened.fit(&row.name, name_width - lead.width()));
+        let name =
+            if layout.has_whole_names { row.name.clone() } else { shortened.fit(&row.name, name_width - lead.width()) };
+        let first = lead + &name;
         let (text, style) = (line(&first, &mut row.cells.iter().map(String::as_str)), row.style);
         let _ = match row.share {
             Some(share) => writeln!(out, "{style}{text}{style:#}  {}", share.render()),

@@ -18,3 +18,8 @@ pub fn usual_permissions() -> Permissions {
 pub fn standard_input() -> io::Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
+
+/// Makes a symbolic link.
+pub fn link(target: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, link)
+}

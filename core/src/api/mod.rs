@@ -2,6 +2,7 @@
 
 mod cost;
 mod event;
+mod hooked;
 mod named;
 mod names;
 mod phase;
@@ -9,6 +10,7 @@ mod tracer;
 
 pub use cost::Rehearsal;
 pub use event::Event;
+pub use hooked::as_guest;
 pub use named::NamedValues;
 pub use phase::{Counter, Phase, Scope, Span, Task};
 pub use tracer::Tracer;

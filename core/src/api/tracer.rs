@@ -77,6 +77,9 @@ impl Options {
     fn open_as(self, joining: JoinPolicy) -> Result<Tracer> {
         let _syscalls = SyscallGuard::enter();
         let Some(settings) = self.resolve()? else { return Ok(Tracer(Handle::DISABLED)) };
+        if let Some(tracer) = thread::guarded(|| registry::share(&settings))? {
+            return Ok(Tracer(tracer));
+        }
         let (task, binding_cost) = (settings.main_task, CallCost::even(settings.binding_cost.as_nanos() as f64));
         let measures = !settings.binding_measures;
         let tracer = Tracer(thread::guarded(|| {

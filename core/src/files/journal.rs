@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ppamltracer_format::finding::Finding;
 use ppamltracer_format::journal::{self, Entry, StreamEntry, TraceEntry, WriterEntry};
 use ppamltracer_format::note::Note;
 
@@ -18,6 +19,8 @@ pub struct Journal {
     pub damage: Vec<String>,
     /// The command that ran the program saw it interrupted, or fail.
     pub interrupted: bool,
+    /// Figures that have no place on the timeline.
+    pub findings: Vec<Finding>,
     pub(crate) last_ended: Option<u32>,
 }
 
@@ -56,6 +59,7 @@ impl Journal {
             }
             Entry::Damage(what) => self.damage.push(what),
             Entry::Interrupted => self.interrupted = true,
+            Entry::Finding(finding) => self.findings.push(finding),
             Entry::Folded { stream } => self.streams.get_mut(&stream)?.folded = true,
             Entry::Spent(_) | Entry::Index | Entry::Other => {}
         }

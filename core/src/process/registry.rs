@@ -1,10 +1,10 @@
 //! The tracers that are open in this process.
 
 use std::ffi::c_void;
-use std::mem;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::{iter, mem};
 
 use ppamltracer_format::journal::CallCost;
 
@@ -30,6 +30,8 @@ struct Entry {
     tracer: Handle,
     settings: Arc<Settings>,
     trace_id: u64,
+    /// How often it has been opened, and not closed. Only a shared one is opened twice.
+    users: usize,
     /// The opener's count of lost events. Forked children share it, unless it is volatile.
     first_side: Arc<Side>,
     /// Forked children do not measure it again.
@@ -51,6 +53,23 @@ fn registry() -> Result<MutexGuard<'static, Registry>> {
     if is_unusable() { Err(Error::CLOSED) } else { Ok(sys::lock(&REGISTRY)) }
 }
 
+/// The open tracer that these settings would share, which then has one more user.
+pub fn share(settings: &Settings) -> Result<Option<Handle>> {
+    let fits = |other: &Settings| {
+        (settings.is_shared || other.is_shared)
+            && settings.paths.base() == other.paths.base()
+            && settings.main_task.or(other.main_task).is_none()
+    };
+    Ok(registry()?.open.iter_mut().find(|entry| fits(&entry.settings)).map(|entry| {
+        entry.users += 1;
+        entry.tracer
+    }))
+}
+
+pub fn users(tracer: Handle) -> Result<usize> {
+    entry(tracer).map(|entry| entry.users)
+}
+
 pub fn open(settings: Settings, joining: JoinPolicy) -> Result<Handle> {
     let recorder = Recorder::open(&settings, joining)?;
     let mut registry = registry()?;
@@ -70,7 +89,8 @@ pub fn open(settings: Settings, joining: JoinPolicy) -> Result<Handle> {
     let (tracer, trace_id) = (Handle(registry.last_serial + u64::from(place)), recorder.writer.trace_id);
     let first_side = recorder.first_side.clone();
     let recorder = Arc::new(OnceLock::from(Ok(Arc::new(recorder))));
-    registry.open.push(Entry { tracer, settings: Arc::new(settings), trace_id, first_side, cost: None, recorder });
+    let settings = Arc::new(settings);
+    registry.open.push(Entry { tracer, settings, trace_id, users: 1, first_side, cost: None, recorder });
     Ok(tracer)
 }
 
@@ -104,11 +124,15 @@ pub fn count_lost_in_parent(tracer: Handle) -> Result<()> {
     entry(tracer).map(|entry| entry.first_side.count_lost(1))
 }
 
-/// `None` in a forked child that never used the tracer.
+/// `None` if the tracer has other users, and in a forked child that never used it.
 pub fn remove(tracer: Handle) -> Result<Option<Arc<Recorder>>> {
     let entry = {
         let mut registry = registry()?;
         let index = registry.open.iter().position(|entry| entry.tracer == tracer).ok_or(Error::CLOSED)?;
+        registry.open[index].users -= 1;
+        if registry.open[index].users > 0 {
+            return Ok(None);
+        }
         let entry = registry.open.swap_remove(index);
         registry.open.shrink_to_fit();
         entry
@@ -125,8 +149,9 @@ pub fn remove(tracer: Handle) -> Result<Option<Arc<Recorder>>> {
     }
 }
 
+/// Each as often as it must be closed.
 pub fn handles() -> Result<Vec<Handle>> {
-    Ok(registry()?.open.iter().map(|entry| entry.tracer).collect())
+    Ok(registry()?.open.iter().flat_map(|entry| iter::repeat_n(entry.tracer, entry.users)).collect())
 }
 
 /// Those that this process has used.

@@ -111,6 +111,7 @@ impl Writer {
             None if id == 1 => String::new(),
             None => format!("pid {pid}"),
         };
+        let (pid, label) = settings.stand_in.clone().map_or((pid, label), |label| (0, label));
         let entry = WriterEntry {
             pid,
             host,

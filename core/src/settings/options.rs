@@ -51,6 +51,8 @@ pub struct Options {
     binding_measures: bool,
     raises: bool,
     workers_follow: bool,
+    is_shared: bool,
+    stand_in: Option<String>,
 }
 
 /// Options with the environment applied and paths made absolute.
@@ -68,6 +70,8 @@ pub struct Settings {
     pub binding_measures: bool,
     pub raises: bool,
     pub workers_follow: bool,
+    pub is_shared: bool,
+    pub stand_in: Option<String>,
     /// How `ppamltracer cache --run` wants phases told to Callgrind.
     pub callgrind: Option<Method>,
 }
@@ -169,6 +173,22 @@ impl Options {
         self
     }
 
+    /// For tracing that the program did not ask for. Its own tracers on this base are then the same tracer, so that all
+    /// calls nest. The last of them to be closed closes it.
+    #[doc(hidden)]
+    pub fn shared(mut self) -> Self {
+        self.is_shared = true;
+        self
+    }
+
+    /// For a process that records on behalf of a program that has ended, under this label. It is not listed among the
+    /// trace's processes.
+    #[doc(hidden)]
+    pub fn standing_in(mut self, label: &str) -> Self {
+        self.stand_in = Some(label.to_owned());
+        self
+    }
+
     /// `None` when tracing is off.
     pub(crate) fn resolve(self) -> Result<Option<Settings>> {
         let on_off = [("1", true), ("0", false), ("true", true), ("false", false)];
@@ -200,6 +220,8 @@ impl Options {
             binding_measures: self.binding_measures,
             raises: self.raises,
             workers_follow: self.workers_follow,
+            is_shared: self.is_shared,
+            stand_in: self.stand_in,
             callgrind: (read(METHOD_VARIABLE).filter(|_| valgrind::is_running()))
                 .and_then(|text| Method::decode(text.as_encoded_bytes())),
         }))

@@ -18,6 +18,15 @@ pub const MAX_SIZE: &str = "PPAMLTRACER_MAX_SIZE";
 pub const SIDE_DIR: &str = "PPAMLTRACER_SIDE_DIR";
 /// Processes with the same run id join one trace, even one after another.
 pub const RUN_ID: &str = "PPAMLTRACER_RUN_ID";
+/// The folder in which the programs of `run --auto` leave their results.
+#[doc(hidden)]
+pub const AUTO: &str = "PPAMLTRACER_AUTO";
+/// Set by `run --auto=variables`.
+#[doc(hidden)]
+pub const AUTO_VARIABLES: &str = "PPAMLTRACER_AUTO_VARIABLES";
+/// The patterns of `run --functions`, each with a newline after it.
+#[doc(hidden)]
+pub const AUTO_FUNCTIONS: &str = "PPAMLTRACER_AUTO_FUNCTIONS";
 
 /// An empty one counts as unset.
 pub(crate) fn read(name: &str) -> Option<OsString> {

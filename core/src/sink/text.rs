@@ -182,6 +182,13 @@ impl EventWriter {
         }
     }
 
+    /// The tracer has paused the program for so long, until now.
+    pub fn note_pause(&mut self, ns: u64) {
+        let end = self.clock.now();
+        self.delays.add_pause(end.saturating_sub(ns / self.clock.ns_per_tick()), end);
+        self.least_gap = self.delays.least_gap(&self.clock);
+    }
+
     pub fn forget_thread(&mut self) {
         self.delays.forget_thread();
         self.least_gap = self.delays.least_gap(&self.clock);

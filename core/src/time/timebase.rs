@@ -68,7 +68,7 @@ impl Timebase {
     }
 
     #[inline(always)]
-    pub(super) fn since_zero(&self, monotonic_ns: u64) -> u64 {
+    pub fn since_zero(&self, monotonic_ns: u64) -> u64 {
         (monotonic_ns as i64).saturating_sub(self.zero_monotonic_ns).max(0) as u64
     }
 

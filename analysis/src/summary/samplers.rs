@@ -1,0 +1,146 @@
+//! What a summary says of samplers: their efficiency, the totals that they report, and the cost of each variable.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use ppamltracer_format::finding::{Finding, Place};
+use serde::Serialize;
+
+use super::rows::CounterRow;
+use crate::name::Name;
+
+/// The counters of `run --auto`. Each is for the whole program so far.
+pub mod counter {
+    /// Evaluations of the gradient, as the library counts them.
+    pub const GRADIENTS: &str = "gradients";
+    /// Divergent transitions after warm-up.
+    pub const DIVERGENCES: &str = "divergences";
+    /// The sum over fits of the least over parameters.
+    pub const ESS_BULK: &str = "ess_bulk";
+    /// The same for the tails.
+    pub const ESS_TAIL: &str = "ess_tail";
+    /// The greatest over fits and parameters.
+    pub const R_HAT: &str = "r_hat";
+    /// Warm-up and sampling, without compiling, summed over chains.
+    pub const SAMPLER_SECONDS: &str = "sampler_seconds";
+    /// The part of that whose gradients are counted.
+    pub const GRADIENT_SECONDS: &str = "gradient_seconds";
+}
+
+/// What the samplers achieved in their time.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Efficiency {
+    /// Warm-up and sampling, without compiling, summed over chains.
+    pub sampler_ns: u64,
+    /// That time for each gradient, with all else that a step does.
+    pub ns_per_gradient: Option<f64>,
+    /// Effective samples for each second of it.
+    pub ess_bulk_per_second: Option<f64>,
+    /// The same for the tails.
+    pub ess_tail_per_second: Option<f64>,
+    /// Effective samples for each second of the whole trace.
+    pub ess_bulk_per_wall_second: Option<f64>,
+}
+
+impl Efficiency {
+    pub(super) fn of(counters: &[CounterRow], wall_ns: u64) -> Option<Self> {
+        let last = |name: &str| Some(counters.iter().find(|it| it.name.as_bytes() == name.as_bytes())?.last_sum);
+        let ratio = |a: Option<f64>, b: Option<f64>| Some(a? / b?).filter(|ratio| ratio.is_finite());
+        let (seconds, ess) = (last(counter::SAMPLER_SECONDS), last(counter::ESS_BULK));
+        Some(Self {
+            sampler_ns: (seconds? * 1e9) as u64,
+            ns_per_gradient: ratio(last(counter::GRADIENT_SECONDS), last(counter::GRADIENTS)).map(|it| it * 1e9),
+            ess_bulk_per_second: ratio(ess, seconds),
+            ess_tail_per_second: ratio(last(counter::ESS_TAIL), seconds),
+            ess_bulk_per_wall_second: ratio(ess, Some(wall_ns as f64 / 1e9)),
+        })
+    }
+}
+
+/// A time that a library has measured itself, without saying when.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TotalRow {
+    /// What was timed.
+    pub name: Name,
+    /// Where it ran.
+    pub lane: Name,
+    /// How often.
+    pub calls: u64,
+    /// For how long in all.
+    pub total_ns: u64,
+    /// Its source file.
+    pub file: Option<Name>,
+    /// Its line there.
+    pub line: Option<u32>,
+}
+
+/// A model's gradient, as measured apart from the run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ModelRow {
+    /// What it is called.
+    pub name: Name,
+    /// One gradient of its whole log density.
+    pub gradient_ns: u64,
+    /// The sum of its variables' gradients.
+    pub sum_ns: u64,
+    /// What calling a compiled function costs. All these figures leave that out.
+    pub call_ns: u64,
+    /// The dearest first.
+    pub variables: Vec<VariableRow>,
+}
+
+/// A random variable's term in the log density.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct VariableRow {
+    /// Its name.
+    pub name: Name,
+    /// One gradient of the term alone.
+    pub gradient_ns: u64,
+    /// The file that declares it.
+    pub file: Option<Name>,
+    /// Its line there.
+    pub line: Option<u32>,
+}
+
+fn file_and_line(place: &Place) -> (Option<Name>, Option<u32>) {
+    place.as_ref().map(|(file, line)| (Name::new(file), *line)).unzip()
+}
+
+/// In the order in which they were reported, with those of one name and lane added up.
+pub(super) fn totals(findings: &[Finding]) -> Vec<TotalRow> {
+    let (mut rows, mut places) = (Vec::new(), HashMap::new());
+    for finding in findings {
+        let Finding::Total { name, lane, calls, ns, place } = finding else { continue };
+        let at = *places.entry((name, lane, place)).or_insert_with(|| {
+            let (file, line) = file_and_line(place);
+            rows.push(TotalRow { name: Name::new(name), lane: Name::new(lane), calls: 0, total_ns: 0, file, line });
+            rows.len() - 1
+        });
+        let row = &mut rows[at];
+        (row.calls, row.total_ns) = (row.calls.saturating_add(*calls), row.total_ns.saturating_add(*ns));
+    }
+    rows
+}
+
+pub(super) fn models(findings: &[Finding]) -> Vec<ModelRow> {
+    let mut models = Vec::new();
+    for finding in findings {
+        match (finding, models.last_mut()) {
+            (&Finding::Model { ref name, gradient_ns, call_ns }, _) => {
+                models.push(ModelRow { name: Name::new(name), gradient_ns, sum_ns: 0, call_ns, variables: Vec::new() });
+            }
+            (&Finding::Term { ref name, gradient_ns, ref place }, Some(model)) => {
+                let (file, line) = file_and_line(place);
+                model.sum_ns = model.sum_ns.saturating_add(gradient_ns);
+                model.variables.push(VariableRow { name: Name::new(name), gradient_ns, file, line });
+            }
+            _ => {}
+        }
+    }
+    models.iter_mut().for_each(|model| model.variables.sort_by_key(|variable| Reverse(variable.gradient_ns)));
+    models
+}

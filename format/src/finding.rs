@@ -1,0 +1,55 @@
+//! Figures that have no place on the timeline, kept as notes. `run --auto` adds them after the program's end.
+
+use crate::note::Note;
+
+/// A file, and a line in it.
+pub type Place = Option<(String, u32)>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Finding {
+    /// A time that a library has measured itself, without saying when.
+    Total { name: String, lane: String, calls: u64, ns: u64, place: Place },
+    /// What the gradient of a model's whole log density costs, and what a call of any compiled function does.
+    Model { name: String, gradient_ns: u64, call_ns: u64 },
+    /// What the gradient of one variable's term costs. It belongs to the last `Model`.
+    Term { name: String, gradient_ns: u64, place: Place },
+    /// Why some figure is missing or partial.
+    Remark(String),
+}
+
+fn placed(note: Note, place: &Place) -> Note {
+    place.iter().fold(note, |note, (file, line)| note.text("file", file).number("line", line))
+}
+
+impl Finding {
+    pub fn note(&self) -> Note {
+        let named = |kind, name: &String, ns: &u64| Note::new(kind).text("name", name).number("ns", ns);
+        match self {
+            Self::Total { name, lane, calls, ns, place } => {
+                placed(named("total", name, ns).text("lane", lane).number("calls", calls), place)
+            }
+            Self::Model { name, gradient_ns, call_ns } => named("model", name, gradient_ns).number("call_ns", call_ns),
+            Self::Term { name, gradient_ns, place } => placed(named("term", name, gradient_ns), place),
+            Self::Remark(text) => Note::new("remark").text("text", text),
+        }
+    }
+
+    /// `None` for any other note.
+    pub fn of(note: &Note) -> Option<Self> {
+        let (name, ns) = (|| note.string("name"), || note.get("ns"));
+        let place = || note.string("file").zip(note.get("line"));
+        Some(match note.kind() {
+            "total" => Self::Total {
+                name: name()?,
+                lane: note.string("lane")?,
+                calls: note.get("calls")?,
+                ns: ns()?,
+                place: place(),
+            },
+            "model" => Self::Model { name: name()?, gradient_ns: ns()?, call_ns: note.get("call_ns")? },
+            "term" => Self::Term { name: name()?, gradient_ns: ns()?, place: place() },
+            "remark" => Self::Remark(note.string("text")?),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! What the tracing of every function needs, in Python and in compiled code. It is not a stable interface.
+
+#![forbid(unsafe_code)]
+
+mod filter;
+mod table;
+
+pub use filter::{Filter, Function};
+pub use table::{Known, Table};

@@ -1,0 +1,24 @@
+//! The library that `ppamltracer run --auto` preloads. It records the calls of code that was built with
+//! `-finstrument-functions`, and does nothing in any other program.
+
+#![allow(non_camel_case_types, non_upper_case_globals, clippy::missing_safety_doc)]
+
+mod calls;
+mod frames;
+mod hooks;
+mod names;
+mod phases;
+mod symbols;
+mod sys;
+
+// The C interface again. It takes the place of libppamltracer's, so that marks made by hand nest with the functions.
+#[path = "../../capi/src/boundary.rs"]
+mod boundary;
+#[path = "../../capi/src/phase.rs"]
+mod phase;
+#[path = "../../capi/src/task.rs"]
+mod task;
+#[path = "../../capi/src/tracer.rs"]
+mod tracer;
+#[path = "../../capi/src/value.rs"]
+mod value;

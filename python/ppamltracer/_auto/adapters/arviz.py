@@ -1,0 +1,5 @@
+"""ArviZ."""
+
+from ..hooks import timed
+
+timed("diagnostics", "arviz", "summary", "ess", "rhat", "loo")

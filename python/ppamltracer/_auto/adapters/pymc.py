@@ -1,0 +1,100 @@
+"""PyMC, and its own samplers. The adapters of nutpie, NumPyro and BlackJAX record theirs, under PyMC's names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ... import _auto_state
+from ..._pymc_steps import timing, timing_population, values_of
+from .. import fits
+from ..fits import PYMC_NAMES, SAMPLING, WARM_UP, Fit, fitting, posterior_of
+from ..hooks import Call, around, guarded, timed
+from . import _pymc_blackjax as _pymc_blackjax
+from ._pymc_variables import measure_model_later
+
+timed("building", "pymc", "Model.__init__", "Distribution.__new__", "Deterministic", "Potential", "Data")
+timed("predictive sampling", "pymc", "sample_prior_predictive", "sample_posterior_predictive", "draw")
+timed("conversion", "pymc", "compute_log_likelihood", "Approximation.sample")
+timed("fit", "pymc", "fit", "find_MAP", "Inference.fit")
+timed("sampling", "pymc", "sample_smc")
+timed("diagnostics", "pymc.stats.convergence", "run_convergence_checks")
+
+
+@around("pymc", "fit", "find_MAP")
+def _fit(call: Call) -> Iterator[None]:
+    yield
+    measure_model_later(call)
+
+
+@around("pymc", "sample")
+@around("pymc.sampling.jax", "sample_jax_nuts")
+def _sample(call: Call) -> Iterator[None]:
+    with fitting(call.session, PYMC_NAMES) as fit:
+        fit.enter("initialisation")
+        yield
+        result = call.result
+        if hasattr(result, "get_values"):
+            names = [name for name in result.varnames if not name.endswith("__")]
+            fit.draws = [result.get_values(name, combine=False, squeeze=False) for name in names]
+        elif hasattr(result, "__getitem__"):
+            fit.draws = posterior_of(result)
+        measure_model_later(call)
+
+
+class _Iterations:
+    """Records each from the end of the one before, so that PyMC's work between the steps counts too."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+        self._phases = [fit.session.phase(name) for name in PYMC_NAMES[:2]]
+        self._ends: dict[int, float] = {}
+
+    def __call__(self, trace: Any, draw: Any) -> None:
+        fit, statistics, lane = self._fit, draw.stats, f"chain {draw.chain}"
+        if fit.stage is not None:
+            fit.enter(None)
+        stage, end = WARM_UP if draw.tuning else SAMPLING, statistics.end
+        start = self._ends.get(draw.chain, statistics.start)
+        # Numba compiles a function at its first call.
+        start = max(start, statistics.compiled_at, _auto_state.compiled_at if _auto_state.compiled_at < end else start)
+        self._ends[draw.chain] = end
+        for step in statistics.steps:
+            phase = fit.session.phase(step.method)
+            phase.record(min(max(step.start, start), step.end), step.end, lane=lane, variables=step.variables)
+        self._phases[stage].record(start, end, lane=lane, iteration=draw.draw_idx, **values_of(statistics))
+        fit.seconds[stage] += end - start
+        for step in statistics:
+            if (gradients := step.get("tree_size", step.get("n_steps"))) is not None:
+                fit.count_gradients(stage, gradients)
+            if stage == SAMPLING and "diverging" in step:
+                fit.count_divergences(step["diverging"])
+
+
+@around("pymc.sampling.mcmc", "_sample_many", "_mp_sample")
+def _sample_chains(call: Call) -> Iterator[None]:
+    """The public callback would turn nutpie off. Here PyMC has chosen its own sampler already."""
+    if (fit := fits.current.get()) is None:
+        return
+    step, theirs = call.kwargs["step"], call.kwargs["callback"]
+    ours = guarded(call.session, "pymc.sample's callback", _Iterations(fit))
+
+    def both(**arguments: Any) -> None:
+        ours(**arguments)
+        if theirs is not None:
+            theirs(**arguments)
+
+    call.kwargs["callback"] = both
+    with timing([step]):
+        yield
+    fit.enter("conversion")
+
+
+@around("pymc.sampling.mcmc", "_sample_population")
+def _sample_population(call: Call) -> Iterator[None]:
+    if (fit := fits.current.get()) is None:
+        return
+    ours = guarded(call.session, "pymc.sampling.population", _Iterations(fit))
+    with timing_population(call.kwargs["tune"], ours):
+        yield
+    fit.enter("conversion")

@@ -1,0 +1,85 @@
+"""`with ppamltracer.auto():` and the cell magic."""
+
+from __future__ import annotations
+
+import argparse
+import builtins
+import os
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from .. import _native
+from ..profile import Profile
+from . import PARENT, session, start
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from .._text import Path
+
+
+class Auto:
+    """What `ppamltracer.auto` returns."""
+
+    #: The figures, once the block has ended. It stays `None` if tracing is turned off.
+    profile: Profile | None = None
+
+    def __init__(self, base: Path | None, functions: bool | str | Sequence[str], variables: bool) -> None:
+        self._given, self._variables = base, variables
+        if isinstance(functions, bool):
+            self._patterns: list[str] | None = [] if functions else None
+        else:
+            self._patterns = [functions] if isinstance(functions, str) else list(functions)
+
+    def __enter__(self) -> Self:
+        self._session = self._run = None
+        # Under `run --auto`, or in another block, all this is being recorded already.
+        if session.current is not None:
+            return self
+        base = os.fsdecode(self._given or os.environ.get("PPAMLTRACER_TRACE_BASE") or "trace")
+        self._run = _native.AutoRun(self._variables, self._patterns)
+        # Workers that the block starts find it all here.
+        variables = {**dict(self._run.variables), "PPAMLTRACER_TRACE_BASE": os.path.abspath(_native.base_for(base))}
+        self._environment = {name: os.environ.pop(name, None) for name in [*variables, PARENT]}
+        os.environ.update(variables)
+        try:
+            self._session = start(until_exit=False)
+        except BaseException:
+            self._restore_environment()
+            raise
+        return self
+
+    def _restore_environment(self) -> None:
+        for name, value in self._environment.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+    def __exit__(self, *exception: object) -> None:
+        recording = self._session or session.current
+        base = recording.link.trace[0] if recording and recording.link.trace else None
+        if self._run is not None:
+            self._restore_environment()
+            if self._session is not None:
+                self._session.stop()
+            self._run.finish(base)
+        if base is not None:
+            self.profile = Profile(base)
+            if hasattr(builtins, "get_ipython"):
+                from IPython.display import display
+
+                display(self.profile)
+
+
+def cell_magic(line: str, cell: str) -> None:
+    """%%ppamltracer [-o BASE] [--auto=variables] [--functions [PATTERN]]: traces the cell, and shows its page."""
+    parser = argparse.ArgumentParser("%%ppamltracer")
+    parser.add_argument("-o", "--output", metavar="BASE")
+    parser.add_argument("--auto", nargs="?", choices=["variables"])
+    parser.add_argument("--functions", nargs="?", action="append", const="", metavar="PATTERN")
+    options = parser.parse_args(shlex.split(line))
+    shell: Any = vars(builtins)["get_ipython"]()
+    source = shell.transform_cell(cell)
+    code = shell.compile(source, shell.compile.cache(source), "exec")
+    with Auto(options.output, options.functions or False, options.auto == "variables"):
+        exec(code, shell.user_global_ns, shell.user_ns)

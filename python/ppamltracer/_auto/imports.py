@@ -1,0 +1,69 @@
+"""Times the imports of libraries, and patches each library that has an adapter as it is loaded."""
+
+from __future__ import annotations
+
+import sys
+
+from . import session
+from .source import is_own
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any, Callable
+
+#: The file in `adapters` for each package.
+ADAPTERS = {
+    "arviz": "arviz",
+    "blackjax": "blackjax",
+    "cmdstanpy": "cmdstanpy",
+    "emcee": "emcee",
+    "jax": "jax",
+    "numba": "pytensor",
+    "numpyro": "numpyro",
+    "nutpie": "nutpie",
+    "pymc": "pymc",
+    "pytensor": "pytensor",
+}
+
+_bootstrap: Any = sys.modules["_frozen_importlib"]
+_load_unlocked = _bootstrap._load_unlocked
+_waiting: dict[str, Callable[[Any], object]] = {}
+
+
+def when_loaded(name: str, action: Callable[[Any], object]) -> None:
+    if name in sys.modules:
+        action(sys.modules[name])
+    else:
+        _waiting[name] = action
+
+
+def _load(spec: ModuleSpec) -> Any:
+    if session.current is None or (spec.has_location and is_own(spec.origin or "")):
+        module = _load_unlocked(spec)
+    else:
+        with session.Timed("imports"):
+            module = _load_unlocked(spec)
+    if spec.name in _waiting:
+        _waiting.pop(spec.name)(module)
+    if session.current is not None and spec.name.partition(".")[0] in ADAPTERS:
+        _patch(spec.name, everywhere=False)
+    return module
+
+
+# Warnings and tracebacks skip the import system's frames, and so must skip this one.
+_load.__code__ = _load.__code__.replace(co_filename=_load_unlocked.__code__.co_filename)
+
+
+def _patch(module: str, *, everywhere: bool) -> None:
+    from . import hooks
+
+    __import__(f"{__package__}.adapters.{ADAPTERS[module.partition('.')[0]]}")
+    hooks.patch(module, everywhere=everywhere)
+
+
+def watch() -> None:
+    """No public hook sees a module both before and after it runs. This one has been the same since Python 3.4."""
+    _bootstrap._load_unlocked = _load
+    for name in [name for name in sys.modules if name.partition(".")[0] in ADAPTERS]:
+        _patch(name, everywhere=True)

@@ -1,0 +1,35 @@
+"""Which code is the user's own."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+_NOT_OWN = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    os.path.dirname(os.__file__) + os.sep,
+    # Where an environment keeps commands, such as pytest.
+    os.path.dirname(sys.executable) + os.sep,
+)
+_PACKAGE_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+
+
+def is_own(file: str, module: object = None) -> bool:
+    """Code that is in no file is the user's only if it was typed, and so runs as the main module."""
+    if file.startswith("<"):
+        return module == "__main__" and not file.startswith("<frozen")
+    return not file.startswith(_NOT_OWN) and not any(folder in file for folder in _PACKAGE_FOLDERS)
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_NOT_OWN[0]) or file == "<ppamltracer>"
+
+
+def own_line() -> tuple[str, int] | None:
+    """The innermost line of the user's that is running."""
+    frame = sys._getframe(1)
+    while not is_own(frame.f_code.co_filename, frame.f_globals.get("__name__")):
+        if frame.f_back is None:
+            return None
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno or 0

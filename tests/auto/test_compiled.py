@@ -1,0 +1,194 @@
+"""`run --auto` on programs that were built with -finstrument-functions."""
+
+import collections
+import gzip
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support import KILLED, MS, TESTS, checked, compile_c, run, summary, whole
+
+PROGRAMS = TESTS / "auto" / "programs"
+
+
+def build(output, *arguments, compiler="cc"):
+    compile_c(output, "-finstrument-functions", *arguments, compiler=compiler, with_library=False)
+
+
+def build_calls(*options, compiler="cc"):
+    shutil.copy(PROGRAMS / "library.c", "other.c")
+    library = ["-shared", "-fPIC", "-DFUNCTION=in_library", PROGRAMS / "library.c"]
+    build("libsums.so", *options, *library, compiler=compiler)
+    linking = ["-L.", "-lsums", "-ldl", "-Wl,-rpath,$ORIGIN"]
+    build("calls", *options, "-DFUNCTION=in_other_file", PROGRAMS / "calls.c", "other.c", *linking, compiler=compiler)
+
+
+def auto(*command, options=(), **settings):
+    return run("ppamltracer", "run", "--auto", "-q", *options, "--", *command, **settings)
+
+
+def paths(nodes, above=()):
+    for node in nodes:
+        yield (*above, node["name"])
+        yield from paths(node["children"], (*above, node["name"]))
+
+
+@pytest.mark.parametrize("options", [["-O0"], ["-O2"], ["-O2", "-no-pie"]], ids=" ".join)
+def test_counts_and_lines_are_those_of_gcov(options):
+    build_calls(*options, "--coverage", "-fprofile-update=atomic")
+    printed = auto("./calls", "count").stdout
+    run("gcov", "--json-format", *Path().glob("*.gcda"))
+    theirs = collections.Counter()
+    for report in Path().glob("*.gcov.json.gz"):
+        for file in json.loads(gzip.decompress(report.read_bytes()))["files"]:
+            for it in file["functions"]:
+                theirs[Path(file["file"]).name, it["start_line"], it["name"]] += it["execution_count"]
+    phases = whole()["phases"]
+    ours = {(Path(it["file"]).name, it["line"], it["name"].split()[0]): it["calls"] for it in phases}
+    assert ours == +theirs and len(ours) == 9
+    assert {"helper (calls.c)", "helper (other.c)", "helper (library.c)"} <= {it["name"] for it in phases}
+    assert printed == run("./calls", "count").stdout
+
+
+@pytest.mark.parametrize(
+    ("patterns", "names"),
+    [
+        (["fib*"], {"fibonacci"}),
+        (["libsums"], {"in_library", "helper"}),
+        (["other.c", "main"], {"in_other_file", "helper (other.c)", "main"}),
+        (["!helper", "!programs/library.c"], {"main", "count", "worker", "fibonacci", "in_other_file"}),
+    ],
+)
+def test_patterns_choose_by_name_library_or_file(patterns, names):
+    build_calls()
+    auto("./calls", "count", options=[f"--functions={pattern}" for pattern in patterns])
+    assert {name.replace("helper (library.c)", "helper") for name in whole().calls} == names
+
+
+@pytest.mark.parametrize(("compiler", "option"), [("cc", "-O0"), ("cc", "-D_FORTIFY_SOURCE=2"), ("clang", "-O2")])
+def test_a_jump_ends_the_calls_that_it_leaves_at_once(compiler, option):
+    build_calls(option, compiler=compiler)
+    auto("./calls", "jump")
+    profile = whole("t", "--tree")
+    assert profile.calls == {"main": 1, "jump": 1, "descend": 20, "recover": 5}
+    assert ("main", "jump", "recover") in paths(profile["tree"])
+    assert profile.phase("jump")["self_ns"] >= 100 * MS > 2 * profile.phase("descend")["total_ns"]
+
+
+@pytest.mark.parametrize(("compiler", "option"), [("c++", "-O0"), ("c++", "-O2"), ("clang++", "-O0")])
+def test_cpp_is_demangled_and_survives_exceptions(compiler, option):
+    build("throws", option, PROGRAMS / "throws.cpp", compiler=compiler)
+    auto("./throws")
+    profile = whole("t", "--tree")
+    assert profile.calls == {
+        "main": 1,
+        "model::Normal::density(double) const": 8,
+        "model::Normal::density(std::vector<double, std::allocator<double> > const&) const": 4,
+        "model::checked<double>(double)": 4,
+        "model::propose(double)": 4,
+        "model::reject()": 4,
+    }
+    assert ("main", "model::reject()") in paths(profile["tree"]) and profile["unmatched_stops"] == 0
+    auto("./throws", options=["--functions", "std::vector*"])
+    assert all(name.startswith("std::vector") for name in whole().calls) and whole().calls
+
+
+def test_fortran_has_its_own_names():
+    run("gfortran", "-g", "-finstrument-functions", "-o", "sums", PROGRAMS / "sums.f90")
+    auto("./sums")
+    profile = whole()
+    assert (profile.calls["sums::square"], profile.calls["add"], profile.phase("add")["line"]) == (10, 10, 8)
+    assert not profile.warnings("unfinished")
+
+
+def test_a_killed_run_has_its_names_without_the_program():
+    build_calls()
+    auto("./calls", "die", code=128 - KILLED)
+    os.remove("calls")
+    assert checked().calls == {"main": 1, "die": 1} and summary().phase("die")["file"].endswith("calls.c")
+
+
+def test_exit_and_fork_leave_no_call_unpaired():
+    build_calls()
+    auto("./calls", "quit", code=7)
+    assert whole().calls == {"main": 1, "quit": 1} and not summary().warnings("unfinished")
+    auto("./calls", "fork")
+    profile = whole()
+    assert profile.calls["fibonacci"] == 177 and profile.calls["forks"] == 1
+    assert profile["unmatched_stops"] == 0 and not profile.warnings("unfinished")
+
+
+def test_a_library_that_takes_the_place_of_another_gets_its_own_names():
+    build_calls()
+    for name in ["first", "other"]:
+        Path(f"{name}.c").write_text(f"static void {name}(void) {{}}\nvoid entry(void) {{ {name}(); }}\n")
+        build(f"{name}.so", "-shared", "-fPIC", f"{name}.c")
+    auto("./calls", "plugins", "./first.so", Path("other.so").absolute())
+    assert {"first": 1, "other": 1, "entry": 1, "entry (other.c)": 1}.items() <= whole().calls.items()
+
+
+def test_without_symbols_a_function_is_named_by_its_place():
+    build_calls("-s")
+    auto("./calls", "count")
+    calls = whole().calls
+    assert calls["in_library"] == 1 and sum(name.startswith("calls+0x") for name in calls) >= 5
+
+
+def test_a_handlers_calls_are_recorded_or_counted_as_lost():
+    build_calls()
+    signals, profile = int(auto("./calls", "signals").stdout), summary()
+    assert profile.calls.get("on_signal", 0) + profile["lost_events"] / 2 == signals and profile["unmatched_stops"] == 0
+
+
+def test_an_instrumented_allocator_is_not_entered_twice():
+    Path("own.c").write_text("""
+        #include <stdlib.h>
+        #include <stdio.h>
+        void *__libc_malloc(size_t);
+        static volatile int busy;
+        static void *take(size_t size) { return __libc_malloc(size); }
+        void *malloc(size_t size) { if (busy++) abort(); void *block = take(size); busy--; return block; }
+        int main(void) { return puts("done") < 0; }
+    """)
+    build("own", "own.c")
+    assert auto("./own").stdout == "done\n" and whole().calls["take"] >= 1
+
+
+def test_marks_made_by_hand_nest_with_the_functions():
+    Path("marks.c").write_text("""
+        #include <ppaml/tracer.h>
+        static void inside(void) {}
+        static void after(void) {}
+        int main(void) {
+            ppaml_tracer_t tracer;
+            ppaml_phase_t step;
+            int failed = ppaml_tracer_init_from_env(&tracer) || ppaml_phase_init(&tracer, &step, "step");
+            ppaml_phase_start(&step);
+            inside();
+            ppaml_phase_stop(&step);
+            failed |= ppaml_tracer_done(&tracer);
+            after();
+            return failed;
+        }
+    """)
+    compile_c("marks", "-finstrument-functions", "marks.c")
+    auto("./marks")
+    profile = whole("t", "--tree")
+    assert set(paths(profile["tree"])) == {("main",), ("main", "step"), ("main", "step", "inside"), ("main", "after")}
+    assert len(profile["processes"]) == 1
+
+
+def test_other_programs_run_as_ever_and_the_warning_says_what_auto_needs():
+    done = run("ppamltracer", "run", "--auto", "--", "bash", "-c", "f() { return 3; }; f; echo $?; ldd $LD_PRELOAD")
+    assert done.stdout.startswith("3\n") and "-finstrument-functions" in done.stderr
+    # It would take the place of a newer one that the program brings.
+    assert "libgcc_s" not in done.stdout and "libc.so" in done.stdout
+
+
+def test_the_default_budget_gives_way_to_the_users():
+    def budget(*options, **variables):
+        return auto("printenv", "PPAMLTRACER_MAX_SIZE", options=options, **variables).stdout.strip()
+
+    assert [budget(), budget("--max-size", "5MB"), budget(max_size="7MB")] == ["100MB", "5000000", "7MB"]

@@ -1,0 +1,185 @@
+"""What `--auto` does around any library, shown with emcee, which is quick, and with stand-ins for other versions."""
+
+import json
+import os
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy
+import ppamltracer
+import pytest
+from browser import opened
+from support import TESTS, run, summary, whole
+
+EMCEE = TESTS / "auto" / "programs" / "with_emcee.py"
+FIT = """
+    import emcee, numpy
+    def fit(steps=200):
+        sampler = emcee.EnsembleSampler(8, 2, lambda x: -x @ x / 2)
+        sampler.run_mcmc(numpy.random.normal(size=(8, 2)), steps)
+"""
+
+
+def write(path, *sources):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("\n".join(map(textwrap.dedent, sources)))
+
+
+def auto(*arguments, **settings):
+    return run("ppamltracer", "run", "--auto", "--", sys.executable, *arguments, **settings)
+
+
+def counters(base="t"):
+    return {counter["name"]: counter for counter in summary(base)["counters"]}
+
+
+@pytest.mark.parametrize("pool", ["none", "fork"])
+def test_emcee_shows_its_steps_and_draws_the_same(pool):
+    run(sys.executable, EMCEE, "none")
+    plain = json.loads(Path("facts.json").read_text())
+    shown, theirs, profile = auto(EMCEE, pool).stdout, json.loads(Path("facts.json").read_text()), whole()
+    assert theirs["draws"] == plain["draws"]
+    assert {"sampling": 2, "step": 1000, "log-probability": 16 * 1001}.items() <= profile.calls.items()
+    assert profile["efficiency"]["sampler_ns"] / 1e9 == pytest.approx(theirs["seconds"], rel=0.05)
+    assert len(profile["processes"]) == (1 if pool == "none" else 3)
+    assert shown.rstrip().split("\n")[-1].startswith("Effective samples per second")
+    assert profile.phase("sampling")["file"] == str(EMCEE)
+
+
+def test_ess_and_r_hat_are_those_that_theory_gives():
+    """Chains of x' = r x + noise have (1 - r) / (1 + r) effective samples for each draw."""
+    source = """
+        import emcee, numpy, scipy.signal, sys
+        noise = numpy.random.default_rng(0).normal(size=(20_000, 8, 2))
+        chain = noise.copy()
+        chain[..., 1] = scipy.signal.lfilter([1], [1, -0.8], noise[..., 1], axis=0)
+        chain[:, 0] += float(sys.argv[1])
+        sampler = emcee.EnsembleSampler(8, 2, lambda x: -x @ x)
+        sampler.run_mcmc(noise[0], 1)
+        sampler.backend.chain, sampler.backend.iteration = chain, len(chain)
+    """
+    write("script.py", source)
+    auto("script.py", 0)
+    assert (
+        counters()["ess_bulk"]["last"] == pytest.approx(160_000 / 9, rel=0.05) and counters()["r_hat"]["last"] < 1.002
+    )
+    auto("script.py", 3)
+    assert counters()["ess_bulk"]["last"] < 100 and counters()["r_hat"]["last"] > 1.2
+
+
+def test_counters_are_for_the_whole_script_so_far_and_survive_a_merge():
+    write("script.py", FIT, "fit()\nfit()\nfit(2)")
+    auto("script.py")
+    ess, profile = counters()["ess_bulk"], whole()
+    assert ess["samples"] == 3 and ess["min"] < ess["last"] == ess["max"]
+    assert "1 of the 3 fits add no effective samples" in profile.warnings("auto")
+    last_call_ns = max(call.start_ns + call.duration_ns for call in ppamltracer.load("t").calls())
+    assert profile["wall_ns"] < last_call_ns - ppamltracer.load("t").calls()[0].start_ns + 300_000_000
+    run("ppamltracer", "run", "--auto", "-o", "u", "--", sys.executable, "script.py")
+    run("ppamltracer", "merge", "t", "u", "-o", "both")
+    assert counters("both")["ess_bulk"]["last_sum"] == pytest.approx(ess["last"] + counters("u")["ess_bulk"]["last"])
+    assert summary("both").warnings("auto") == profile.warnings("auto")
+    run("ppamltracer", "report", "t")
+    with opened(Path("t.html")) as page:
+        assert "Effective samples per second" in page.locator("#samplers").text_content()
+
+
+def test_modules_and_test_runs_are_traced():
+    write("test_it.py", FIT, "def test_fit(): fit()\nif __name__ == '__main__': fit()")
+    for arguments in [["-m", "test_it"], ["-m", "pytest", "-q", "-p", "no:cacheprovider", "test_it.py"]]:
+        auto(*arguments)
+        assert whole().calls["step"] == 200 and "ess_bulk" in counters()
+
+
+def test_the_program_sees_no_change():
+    write("site/sitecustomize.py", "import builtins\nbuiltins.customised = True")
+    write("old.py", "import warnings\nwarnings.warn('old', DeprecationWarning, stacklevel=2)")
+    write("broken.py", "1 / 0")
+    source = """
+        import sys, old, sitecustomize
+        print(customised, sitecustomize.__file__, sys.path, sys.argv)
+        print({"numpy", "emcee", "jax", "pymc"} & set(sys.modules))
+        import broken
+    """
+    write("script.py", source)
+    path = ":".join([str(Path("site").absolute()), *sys.path[1:]])
+    plain = run(sys.executable, "script.py", code=1, PYTHONPATH=path)
+    ours = run("ppamltracer", "run", "--auto", "-q", "--", sys.executable, "script.py", code=1, PYTHONPATH=path)
+    assert (ours.stdout, ours.stderr) == (plain.stdout, plain.stderr) and "script.py:2: Deprecation" in ours.stderr
+
+
+@pytest.mark.parametrize(
+    "library",
+    [
+        "def sample(x): return x + 1",
+        "def compile_pymc_model(): pass\ncompile_stan_model = sample = lambda x, blocking=True: x + 1",
+    ],
+    ids=["a function is gone", "a result has another shape"],
+)
+def test_a_hook_that_does_not_fit_gives_one_warning_and_the_program_runs_on(library):
+    write("site-packages/nutpie/__init__.py", "__version__ = '99.0'", library)
+    source = "import sys; sys.path.insert(0, 'site-packages'); import nutpie; print(nutpie.sample(1), nutpie.sample(2))"
+    done = auto("-W", "error", "-c", source)
+    [warning] = [line for line in done.stderr.split("\n") if "does not fit" in line]
+    assert done.stdout.startswith("2 3\n") and "nutpie 99.0" in warning and "the hook on nutpie." in warning
+
+
+def test_the_programs_own_error_passes_through_the_hooks():
+    write("script.py", FIT.replace("-x @ x / 2", "1 / 0"), "fit()")
+    assert "ZeroDivisionError" in auto("script.py", code=1).stderr
+    assert whole().calls["log-probability"] == 1 and not summary().warnings("unfinished") + summary().warnings("auto")
+
+
+def test_our_own_wrapper_does_not_count_twice():
+    source = """
+        import emcee, numpy, ppamltracer
+        with ppamltracer.Tracer() as tracer:
+            wrapped = ppamltracer.emcee.LogProbability(tracer, lambda x: -x @ x)
+            emcee.EnsembleSampler(8, 2, wrapped).run_mcmc(numpy.random.normal(size=(8, 2)), 10)
+    """
+    write("script.py", source)
+    auto("script.py")
+    assert whole().calls["log-probability"] == 88
+
+
+def test_a_python_without_the_package_says_so_and_runs_on():
+    run(sys.executable, "-m", "venv", "--without-pip", "bare")
+    done = run("ppamltracer", "run", "--auto", "--", "bare/bin/python", "-c", "print(1)", PYTHONPATH="")
+    assert done.stdout == "1\n" and "is not traced: No module named 'ppamltracer'" in done.stderr
+
+
+def test_a_block_traces_libraries_that_are_loaded_already_and_leaves_nothing_behind():
+    import emcee
+
+    def fit():
+        emcee.EnsembleSampler(8, 2, lambda x: -x @ x / 2).run_mcmc(numpy.random.normal(size=(8, 2)), 50)
+
+    environment = dict(os.environ)
+    for functions in [False, True, "nothing"]:
+        with ppamltracer.auto(functions=functions) as block:
+            fit()
+        fit()
+        assert block.profile["step"].calls == 50 and block.profile.counters["ess_bulk"].last > 0
+        assert any(name.endswith(".fit") for name in block.profile) == (functions is True)
+        assert block.profile.complete and block.profile.unmatched_stops == 0
+    assert dict(os.environ) == environment and sys.getprofile() is None
+
+
+def test_a_notebook_shows_the_page():
+    from jupyter_client.manager import start_new_kernel
+
+    manager, client = start_new_kernel()
+    try:
+        cells = ["import ppamltracer", textwrap.dedent(FIT), "%%ppamltracer --functions\nfit()\nx = 1"]
+        shown = []
+        for cell in [*cells, "with ppamltracer.auto():\n    fit(x * 30)"]:
+            reply = client.execute_interactive(cell, timeout=120, output_hook=lambda it: shown.append(it["content"]))
+            assert reply["content"]["status"] == "ok", reply
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+    magic, block = (content["data"] for content in shown if "data" in content)
+    assert "<iframe" in magic["text/html"] and "<iframe" in block["text/html"]
+    assert "__main__.fit" in magic["text/plain"] and "__main__.fit" not in block["text/plain"]
+    assert whole().calls["step"] == 30
