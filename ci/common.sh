@@ -107,6 +107,8 @@ use_newest_samplers() {
     from_conda_forge newest-python python=3.13 pip
     from_conda_forge cmdstan cmdstan=2.39
     export NEWEST_PYTHON=$tools/newest-python/bin/python CMDSTAN=$tools/cmdstan/bin/cmdstan
+    # Its libraries are newer than the system's compiler can link.
+    grep -q ^CXX= "$CMDSTAN/make/local" || echo "CXX=$tools/cmdstan/bin/$(uname -m)-conda-linux-gnu-g++" >>"$CMDSTAN/make/local"
     "$NEWEST_PYTHON" -m pip install --quiet --requirement "$root/ci/requirements-newest.txt"
     "$NEWEST_PYTHON" -m pip install --quiet --force-reinstall --no-deps "$target"/wheels/*.whl
 }

@@ -42,7 +42,10 @@ mod trace;
 mod watch;
 
 pub use auto::add_results;
-pub use compare::{Change, Comparison, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Metric, Run, Verdict, find_runs};
+pub use compare::{
+    Change, Comparison, CounterChange, CounterVerdict, Curve, Dominant, Growth, LOOKS, MAX_SUGGESTED_RUNS, MIN_RUNS,
+    Measured, Metric, Observation, Rules, Run, Variant, Verdict, find_runs, is_time_to_look, mark_variant, variant_of,
+};
 pub use datum::Datum;
 pub use error::{Error, Result};
 pub use export::{Format, export};

@@ -224,7 +224,9 @@ impl Trace {
 
     /// Whether its net times rest on measured costs, and not on estimates.
     pub fn has_measured_costs(&self) -> bool {
-        self.writers.values().all(|writer| writer.entry.cost.is_some())
+        // The writer of `run --auto`'s results has no process, and makes no calls.
+        let makes_calls = |entry: &&WriterEntry| entry.pid != 0 || entry.label.is_empty();
+        self.writers.values().map(|writer| &writer.entry).filter(makes_calls).all(|entry| entry.cost.is_some())
     }
 
     /// What every file's name starts with.

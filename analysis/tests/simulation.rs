@@ -1,7 +1,7 @@
-//! How often a comparison is wrong, in seeded simulations of 10 runs a side with 20 phases.
+//! How often a comparison is wrong, in seeded simulations with 20 phases.
 
 use fastrand::Rng;
-use ppamltracer_analysis::{Comparison, Name, Run, Verdict};
+use ppamltracer_analysis::{Comparison, Growth, LOOKS, Name, Observation, Rules, Run, Verdict, is_time_to_look};
 
 const TRIALS: usize = 2000;
 const PHASES: usize = 20;
@@ -101,4 +101,88 @@ fn the_suggested_number_of_runs_usually_gives_a_verdict() {
     let suggestions: Vec<usize> = (0..200).filter_map(|_| first_phase(&compare(6)).runs_needed).collect();
     let decided = suggestions.iter().filter(|&&runs| first_phase(&compare(runs)).verdict == Verdict::Slower).count();
     assert!(suggestions.len() > 150 && decided * 3 > suggestions.len() * 2, "{decided} of {}", suggestions.len());
+}
+
+const STUDIES: usize = 1000;
+
+/// Variants that take turns in a new order each round, on a machine that grows slower and also wanders.
+struct Machine {
+    random: Rng,
+    slowness: f64,
+    runs: Vec<Vec<Observation>>,
+}
+
+impl Machine {
+    fn new(seed: usize, variants: usize) -> Self {
+        Self { random: Rng::with_seed(seed as u64), slowness: 1.0, runs: vec![Vec::new(); variants] }
+    }
+
+    fn round(&mut self, truth: impl Fn(usize, usize) -> f64) {
+        let mut order = Vec::from_iter(0..self.runs.len());
+        self.random.shuffle(&mut order);
+        for variant in order {
+            self.slowness *= 1.0002 + 0.004 * (self.random.f64() - 0.5);
+            let slowness = self.slowness;
+            self.runs[variant]
+                .push((&run(&mut self.random, Noise::Skewed, |phase| slowness * truth(variant, phase))).into());
+        }
+    }
+
+    fn compare(&self, looks: usize) -> Vec<Comparison> {
+        let mut rules = Rules::new(0.0);
+        (rules.variants, rules.looks) = (self.runs.len() - 1, looks);
+        self.runs[1..].iter().map(|runs| Comparison::between(&self.runs[0], runs, rules)).collect()
+    }
+}
+
+/// The share of studies of five variants in which some interval misses the truth, and their mean number of rounds. With a
+/// `width`, they run until that, or else for 10 rounds.
+fn misses(width: Option<f64>, truth: impl Fn(usize) -> f64) -> (f64, f64) {
+    const MAX_ROUNDS: usize = 50;
+    let (mut missed, mut rounds) = (0, 0);
+    for seed in 0..STUDIES {
+        let mut machine = Machine::new(seed, 5);
+        let comparisons = (1..).find_map(|round| {
+            machine.round(|variant, _| truth(variant));
+            rounds += 1;
+            let Some(width) = width else { return (round == 10).then(|| machine.compare(1)) };
+            let is_narrow =
+                |all: &Vec<Comparison>| all.iter().all(|it| it.widest().is_some_and(|(_, reach)| reach <= width));
+            (is_time_to_look(round) || round == MAX_ROUNDS)
+                .then(|| machine.compare(LOOKS))
+                .filter(|it| round == MAX_ROUNDS || is_narrow(it))
+        });
+        let covers = |(comparison, variant): (&Comparison, usize)| {
+            comparison.changes().all(|it| it.low <= Some(truth(variant)) && Some(truth(variant)) <= it.high)
+        };
+        missed += usize::from(!comparisons.unwrap().iter().zip(1..).all(covers));
+    }
+    (missed as f64 / STUDIES as f64, rounds as f64 / STUDIES as f64)
+}
+
+#[test]
+fn five_equal_variants_seldom_raise_an_alarm_and_intervals_cover_the_truth() {
+    for width in [None, Some(0.1), Some(0.06)] {
+        let ((alarms, rounds), (uncovered, _)) =
+            (misses(width, |_| 1.0), misses(width, |variant| 1.0 + 0.1 * variant as f64));
+        println!("until {width:?}, {rounds} rounds: {alarms} false alarms, {uncovered} with an interval that misses");
+        assert!(alarms <= 0.05 && uncovered <= 0.05);
+    }
+}
+
+#[test]
+fn the_intervals_of_exponents_cover_the_truth_and_a_power_law_is_seldom_denied() {
+    let (values, exponent) = ([1.0, 3.0, 10.0, 100.0], |phase: usize| (phase % 5) as f64 / 2.0);
+    let (mut missed, mut denied) = (0, 0);
+    for seed in 0..STUDIES {
+        let mut machine = Machine::new(seed, values.len());
+        (0..10).for_each(|_| machine.round(|variant, phase| f64::powf(values[variant], exponent(phase))));
+        let growth = Growth::of(&values, &Vec::from_iter(machine.runs.iter().map(Vec::as_slice)), 1, 1);
+        let truth = |name: &Name| Some(exponent(name.to_string().parse().unwrap()));
+        missed += usize::from(growth.phases.iter().any(|it| it.low > truth(&it.name) || it.high < truth(&it.name)));
+        denied += usize::from(growth.phases.iter().any(|it| it.fits != Some(true)));
+        assert_eq!(growth.wall.fits, Some(false));
+    }
+    println!("of {STUDIES} studies, {missed} have an exponent outside its interval, and {denied} deny a power law");
+    assert!(missed * 20 <= STUDIES && denied * 20 <= STUDIES);
 }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use ppamltracer_analysis::cache::{Profile, Reader, is_profile};
+use ppamltracer_analysis::Name;
+use ppamltracer_analysis::cache::{Costs, Profile, Reader, is_profile};
 
 use crate::arguments::Cache;
 use crate::error::{Result, usage};
+use crate::gate::{Failure, Gate};
 use crate::render::cache::{self as render, Columns};
 use crate::sys::signals::Exit;
 use crate::{callgrind, destination, output, progress};
@@ -16,12 +18,14 @@ fn read(files: &[PathBuf]) -> Result<Reader> {
     Ok(reader)
 }
 
-fn difference(files: &[PathBuf]) -> Result<Profile> {
+fn difference(files: &[PathBuf], folds_loader: bool) -> Result<Profile> {
     let [before, after] = files else { return Err(usage("--diff takes two profiles: before, and after")) };
     let [earlier, later] = [before, after].map(|file| -> Result<Profile> {
         let mut reader = read(std::slice::from_ref(file))?;
         reader.skip_access_sizes();
-        Ok(reader.finish()?)
+        let mut profile = reader.finish()?;
+        folds_loader.then(|| profile.fold_loader());
+        Ok(profile)
     });
     let (earlier, later) = (earlier?, later?);
     later.minus(&earlier).ok_or_else(|| {
@@ -68,7 +72,7 @@ pub fn cache(mut cache: Cache) -> Result<Exit> {
     check(&cache)?;
     let (mut exit, mut method, mut recorded) = (Exit::Code(0), None, None);
     let mut profile = if cache.diff {
-        difference(&cache.profiles)?
+        difference(&cache.profiles, !cache.loader)?
     } else {
         let reader = if cache.run {
             let measured = callgrind::measure(&cache.measuring, cache.json)?;
@@ -85,16 +89,35 @@ pub fn cache(mut cache: Cache) -> Result<Exit> {
     let folders = cache.profiles.iter().filter_map(|file| file.parent());
     let sources = cache.source.sources(&cache.sources, folders, recorded);
     let explanation = method.as_ref().map(|method| method.explanation.as_str());
-    let sheet = render::sheet(&profile, &columns, cache.threshold / 100.0, explanation, &sources);
+    let mut sheet = render::sheet(&profile, &columns, cache.threshold / 100.0, explanation, &sources);
+    let gate = cache.fail_above.map(|limit| gate(&profile, &columns, limit, cache.threshold / 100.0));
+    gate.iter().for_each(|gate| sheet.say(gate.sentences().join(" ")));
     if cache.json {
         profile.warnings.clone_from(&sheet.warnings);
         profile.warnings.extend((!columns.has_misses).then(|| render::NO_CACHE_EVENTS.to_owned()));
-        output::json(&Json { profile: &profile, method: method.map(|method| method.name) })?;
+        output::json(&Json { profile: &profile, method: method.map(|method| method.name), gate: gate.as_ref() })?;
     } else {
         output::result(&sheet.text(), false)?;
     }
     destination::finish_sheet(&sheet, cache.source.output.as_deref())?;
-    Ok(exit)
+    Ok(gate.map_or(exit, |gate| Exit::Code(gate.enforce())))
+}
+
+/// The loader's change is no part of the whole's. A change that is under the fraction `threshold` of the whole passes.
+fn gate(difference: &Profile, columns: &Columns, limit: f64, threshold: f64) -> Gate {
+    let (title, measure) = columns.key();
+    let counts =
+        |change: &Costs, before: &Option<Costs>| [change.get(measure), before.as_ref().map_or(0, |it| it.get(measure))];
+    let [change, before] = counts(&difference.totals, &difference.before);
+    let loaders_change = difference.loader().map_or(0, |loader| loader.costs.get(measure));
+    let phases = difference.phases.iter().map(|phase| (Some(phase.name.clone()), counts(&phase.costs, &phase.before)));
+    let failure = |(phase, [change, earlier]): (Option<Name>, [i128; 2])| {
+        let percent = 100.0 * change as f64 / earlier as f64;
+        let counts = earlier > 0 && percent > limit && change as f64 >= threshold * before as f64;
+        counts.then_some(Failure { variant: None, phase, percent })
+    };
+    let rows = [(None, [change - loaders_change, before])].into_iter().chain(phases);
+    Gate::new(limit, Some(title), true, rows.filter_map(failure).collect())
 }
 
 #[derive(serde::Serialize)]
@@ -102,4 +125,6 @@ struct Json<'a> {
     #[serde(flatten)]
     profile: &'a Profile,
     method: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<&'a Gate>,
 }

@@ -59,55 +59,31 @@ pub const SORT_KEYS: [&str; 12] =
 
 /// With `is_stdout_ours`, the program's output goes to stderr.
 pub fn measure(measuring: &Measuring, is_stdout_ours: bool) -> Result<Measured> {
-    Command::new("valgrind").arg("--version").output().map_err(|error| {
-        format!("--run needs Valgrind, which cannot be started ({error}); on Debian and Ubuntu, `apt install valgrind`")
-    })?;
-    let mut runner =
-        Runner { measuring, supervisor: Supervisor::new(&Recording::default())?, input: Input::of_this_process() };
-    let first = match measuring.method.as_str() {
-        "dump" => Method::Dump,
-        "toggle" => Method::ListPhases,
-        _ => Method::DumpWhilePractical,
-    };
-    let stdout = if is_stdout_ours { io::stderr().into() } else { Stdio::inherit() };
-    let run = runner.run(&first, |command| _ = command.stdout(stdout))?;
-    let mut reader = Reader::default();
-    run.profiles.iter().try_for_each(|profile| reader.add(profile))?;
-    if let Some(file) = &measuring.save {
-        destination::write(file, |out| {
-            run.profiles.iter().try_for_each(|profile| Ok(_ = io::copy(&mut File::open(profile)?, out)?))
-        })?;
-    }
-    let (code, exit, unmeasured) = (run.code, run.exit, reader.take_unmeasured_phases());
-    drop(run);
-    if code != 0 {
-        output::warning(&format!("the program ended with exit code {code}"));
-    }
-    let wanted = Vec::from_iter(measuring.phase.iter().map(|name| Name::new(name.as_encoded_bytes())));
-    let known = [reader.phases(), &unmeasured].concat();
-    for name in wanted.iter().filter(|name| !known.contains(name)) {
-        output::warning(&format!("the program had no call of a phase named {}", name.quoted()));
-    }
-    let is_wanted = |name: &Name| wanted.is_empty() || wanted.contains(name);
-    let method = if known.is_empty() {
-        output::note("the program started no phase, so there are no figures by phase");
-        None
-    } else if unmeasured.is_empty() {
-        reader.keep_phases(is_wanted);
-        Some(UsedMethod {
-            name: "dump",
-            explanation: "Method: dumping, at each start and stop, in one run.".to_owned(),
-        })
-    } else {
-        Some(runner.toggle(unmeasured.into_iter().filter(is_wanted).collect(), code, &mut reader)?)
-    };
-    Ok(Measured { reader, exit, method })
+    let connect =
+        |command: &mut Command| _ = command.stdout(if is_stdout_ours { io::stderr().into() } else { Stdio::inherit() });
+    let runner = Runner::new(measuring, &Recording::default(), Input::of_this_process(), MAX_TOGGLED_PHASES, &|_| {})?;
+    runner.measure(Reader::default(), connect)
+}
+
+/// For a gate, which must see every phase, and none of the loader's work. `prepare` sets up each run's command.
+pub fn count(
+    measuring: &Measuring,
+    recording: &Recording,
+    log: File,
+    prepare: &dyn Fn(&mut Command),
+) -> Result<Measured> {
+    let (mut reader, copy) = (Reader::default(), log.try_clone()?);
+    reader.leave_loader_out_of_phases();
+    let runner = Runner::new(measuring, recording, Input::Nothing, usize::MAX, prepare)?;
+    runner.measure(reader, |command| _ = command.stdin(Stdio::null()).stdout(log).stderr(copy))
 }
 
 struct Runner<'a> {
     measuring: &'a Measuring,
     supervisor: Supervisor,
     input: Input,
+    max_toggled: usize,
+    prepare: &'a dyn Fn(&mut Command),
 }
 
 /// What one run left, for as long as this lives.
@@ -118,10 +94,66 @@ struct Run {
     _folder: TempDir,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    fn new(
+        measuring: &'a Measuring,
+        recording: &Recording,
+        input: Input,
+        max_toggled: usize,
+        prepare: &'a dyn Fn(&mut Command),
+    ) -> Result<Self> {
+        Command::new("valgrind").arg("--version").output().map_err(|error| {
+            format!(
+                "this needs Valgrind, which cannot be started ({error}); on Debian and Ubuntu, `apt install valgrind`"
+            )
+        })?;
+        Ok(Self { measuring, supervisor: Supervisor::new(recording)?, input, max_toggled, prepare })
+    }
+
+    /// `connect` sets the streams of the first run.
+    fn measure(mut self, mut reader: Reader, connect: impl FnOnce(&mut Command)) -> Result<Measured> {
+        let measuring = self.measuring;
+        let first = match measuring.method.as_str() {
+            "dump" => Method::Dump,
+            "toggle" => Method::ListPhases,
+            _ => Method::DumpWhilePractical,
+        };
+        let run = self.run(&first, connect)?;
+        run.profiles.iter().try_for_each(|profile| reader.add(profile))?;
+        if let Some(file) = &measuring.save {
+            destination::write(file, |out| {
+                run.profiles.iter().try_for_each(|profile| Ok(_ = io::copy(&mut File::open(profile)?, out)?))
+            })?;
+        }
+        let (code, exit, unmeasured) = (run.code, run.exit, reader.take_unmeasured_phases());
+        drop(run);
+        if code != 0 {
+            output::warning(&format!("the program ended with exit code {code}"));
+        }
+        let wanted = Vec::from_iter(measuring.phase.iter().map(|name| Name::new(name.as_encoded_bytes())));
+        let known = [reader.phases(), &unmeasured].concat();
+        for name in wanted.iter().filter(|name| !known.contains(name)) {
+            output::warning(&format!("the program had no call of a phase named {}", name.quoted()));
+        }
+        let is_wanted = |name: &Name| wanted.is_empty() || wanted.contains(name);
+        let method = if known.is_empty() {
+            output::note("the program started no phase, so there are no figures by phase");
+            None
+        } else if unmeasured.is_empty() {
+            reader.keep_phases(is_wanted);
+            Some(UsedMethod {
+                name: "dump",
+                explanation: "Method: dumping, at each start and stop, in one run.".to_owned(),
+            })
+        } else {
+            Some(self.toggle(unmeasured.into_iter().filter(is_wanted).collect(), code, &mut reader)?)
+        };
+        Ok(Measured { reader, exit, method })
+    }
+
     fn toggle(&mut self, mut phases: Vec<Name>, first_code: u8, reader: &mut Reader) -> Result<UsedMethod> {
-        if self.measuring.phase.is_empty() && phases.len() > MAX_TOGGLED_PHASES {
-            let left_out = Vec::from_iter(phases.drain(MAX_TOGGLED_PHASES..).map(|name| name.quoted()));
+        if self.measuring.phase.is_empty() && phases.len() > self.max_toggled {
+            let left_out = Vec::from_iter(phases.drain(self.max_toggled..).map(|name| name.quoted()));
             let some = left_out[..left_out.len().min(10)].join(", ");
             reader.warn(format!(
                 "{} not measured, such as {some}; choose with --phase",
@@ -167,6 +199,7 @@ impl Runner<'_> {
         command
             .args([file_option("--callgrind-out-file", &folder, "profile"), file_option("--log-file", &folder, "log")]);
         connect(command.arg("--").args(words).env(METHOD_VARIABLE, method.encode()));
+        (self.prepare)(&mut command);
         let ending = self.supervisor.run(&mut command, &folder.path().join("trace"))?;
         let (code, exit) = (ending.code, ending.exit());
         let profiles = written(folder.path(), "profile")?;

@@ -10,6 +10,7 @@ mod callgrind;
 mod compare;
 mod destination;
 mod error;
+mod gate;
 mod order;
 mod output;
 mod panel;
@@ -17,6 +18,7 @@ mod progress;
 mod read;
 pub mod render;
 mod run;
+mod study;
 mod supervise;
 mod sys;
 mod watch;
@@ -56,9 +58,7 @@ fn execute(command: Command) -> Result<Exit> {
         Command::Watch { trace, interval } => return watch::watch(&trace, interval),
         Command::Report { trace, output, part } => read::report(&trace, &part, output.as_deref())?,
         Command::Export(export) => read::export(&export)?,
-        Command::Compare { before, after, judging } => {
-            return compare::compare(&before, &after, &judging).map(Exit::Code);
-        }
+        Command::Compare(arguments) => return compare::compare(&arguments).map(Exit::Code),
         Command::Bench(bench) => return bench::bench(&bench).map(Exit::Code),
         Command::Cache(arguments) => return cache::cache(*arguments),
         Command::Annotate { trace, sources, view } => read::annotate(&trace, &sources, &view)?,

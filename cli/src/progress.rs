@@ -21,6 +21,11 @@ pub fn steps(len: usize, what: &'static str) -> ProgressBar {
     bar(len as u64, "{msg} {bar:30.cyan} {pos}/{len}, {eta} left").with_message(what)
 }
 
+/// The same for steps whose number is not known.
+pub fn open_ended(what: &'static str) -> ProgressBar {
+    bar(0, "{msg} {spinner} {pos} done in {elapsed}").with_message(what)
+}
+
 /// Does `work`, which reads the trace once or more.
 pub fn reading<T>(trace: &Trace, work: impl FnOnce() -> T) -> T {
     let progress = trace.progress();

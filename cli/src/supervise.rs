@@ -24,6 +24,8 @@ const POLL: Duration = Duration::from_millis(20);
 pub struct Supervisor {
     parent: Parent,
     recording: Recording,
+    /// Some descendants are not the program's, so only those that write to the trace are waited for.
+    has_servers: bool,
     /// With this, it shows the trace while the program runs.
     pub watch_interval: Option<Duration>,
 }
@@ -76,12 +78,19 @@ impl Ending {
 
 impl Supervisor {
     pub fn new(recording: &Recording) -> Result<Self> {
-        Ok(Self { parent: Parent::new()?, recording: recording.clone(), watch_interval: None })
+        Ok(Self { parent: Parent::new()?, recording: recording.clone(), has_servers: false, watch_interval: None })
     }
 
     /// Fails if we have been asked to end.
     pub fn check(&self) -> Result<()> {
         self.parent.interruption.map_or(Ok(()), |signal| Err(Interrupted(signal).into()))
+    }
+
+    /// Gives its exit code. What it leaves running, such as a server, is not waited for.
+    pub fn run_untraced(&mut self, command: &mut Command) -> Result<u8> {
+        let status = self.parent.run(command.env(variable::ENABLED, "0"))?;
+        self.has_servers |= self.parent.has_descendants();
+        self.check().map(|()| status.code)
     }
 
     pub fn run(&mut self, command: &mut Command, base: &Path) -> Result<Ending> {
@@ -114,7 +123,7 @@ impl Supervisor {
             if let Some(signal) = self.parent.note_interruption() {
                 return Some(signal);
             }
-            if !self.parent.has_descendants() {
+            if !self.parent.has_descendants() || (self.has_servers && !analysis::is_running(base)) {
                 break;
             }
             thread::sleep(POLL);

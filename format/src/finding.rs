@@ -1,4 +1,4 @@
-//! Figures that have no place on the timeline, kept as notes. `run --auto` adds them after the program's end.
+//! Figures that have no place on the timeline, kept as notes. `run --auto` and `bench` add them after the program's end.
 
 use crate::note::Note;
 
@@ -15,6 +15,19 @@ pub enum Finding {
     Term { name: String, gradient_ns: u64, place: Place },
     /// Why some figure is missing or partial.
     Remark(String),
+    /// What `bench` knew of the run.
+    Variant(Variant),
+}
+
+/// One of the things that are compared.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Variant {
+    pub name: String,
+    pub command: Option<String>,
+    /// The name and the value, as it was typed.
+    pub parameter: Option<(String, String)>,
+    /// How often the results may have been looked at, to decide when to stop.
+    pub looks: usize,
 }
 
 fn placed(note: Note, place: &Place) -> Note {
@@ -31,6 +44,11 @@ impl Finding {
             Self::Model { name, gradient_ns, call_ns } => named("model", name, gradient_ns).number("call_ns", call_ns),
             Self::Term { name, gradient_ns, place } => placed(named("term", name, gradient_ns), place),
             Self::Remark(text) => Note::new("remark").text("text", text),
+            Self::Variant(Variant { name, command, parameter, looks }) => (Note::new("variant").text("name", name))
+                .optional("command", command.as_ref())
+                .number("looks", looks)
+                .optional("parameter", parameter.as_ref().map(|it| &it.0))
+                .optional("value", parameter.as_ref().map(|it| &it.1)),
         }
     }
 
@@ -49,6 +67,12 @@ impl Finding {
             "model" => Self::Model { name: name()?, gradient_ns: ns()?, call_ns: note.get("call_ns")? },
             "term" => Self::Term { name: name()?, gradient_ns: ns()?, place: place() },
             "remark" => Self::Remark(note.string("text")?),
+            "variant" => Self::Variant(Variant {
+                name: name()?,
+                command: note.string("command"),
+                parameter: note.string("parameter").zip(note.string("value")),
+                looks: note.get("looks")?,
+            }),
             _ => return None,
         })
     }

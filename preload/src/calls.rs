@@ -3,10 +3,12 @@
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::c_void;
 use std::mem::{self, ManuallyDrop};
+use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU64, compiler_fence};
+use std::{env, fs, process};
 
-use ppamltracer_core::{Phase, as_guest};
+use ppamltracer_core::{Phase, as_guest, variable};
 
 use crate::frames::{Frames, Site};
 use crate::phases::{self, Frozen};
@@ -78,12 +80,21 @@ impl Thread {
         MISSED.fetch_add(u64::from(self.state.get() == State::Recording), Relaxed);
     }
 
+    /// For calls that ended some time ago, unseen.
+    fn unwind_late(&self, frames: &mut Frames, depth: usize) {
+        static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+        frames.unwind_to(depth);
+        if !HAS_WARNED.swap(true, Relaxed) {
+            self.working(warn_of_late_ends);
+        }
+    }
+
     /// Where anything about a call is new or unusual. `None` if it cannot be followed.
     #[cold]
     #[inline(never)]
     fn prepare(&self, frames: &mut Frames, site: Site) -> Option<Option<Phase>> {
         while frames.has_left_innermost(site) {
-            frames.unwind_to(frames.depth() - 1);
+            self.unwind_late(frames, frames.depth() - 1);
         }
         if let Some(phase) = phases::known(site.function).filter(|_| frames.has_room()) {
             return Some(phase);
@@ -153,9 +164,20 @@ fn stop_slowly(phase: Phase) {
 #[inline(never)]
 fn exit_out_of_turn(frames: &mut Frames, function: usize, caller: usize) {
     match frames.depth_of(function, caller) {
-        Some(depth) => frames.unwind_to(depth),
+        Some(depth) => Thread::current().unwind_late(frames, depth),
         None => phases::known(function).flatten().into_iter().for_each(stop_slowly),
     }
+}
+
+/// In the form of `analysis/src/auto/results.rs`.
+fn warn_of_late_ends() {
+    const MESSAGE: &str = "{\"remark\": \"some calls ended without the compiler's hook, as Clang's do at an exception; until \
+                           that showed, their callers' work counted as theirs. GCC reports such ends\"}";
+    let file = env::var_os(variable::AUTO).map(|folder| Path::new(&folder).join(format!("{}.json", process::id())));
+    // It appears whole or not at all.
+    let _ = file.map(|file| {
+        fs::write(file.with_extension("part"), MESSAGE).and_then(|()| fs::rename(file.with_extension("part"), file))
+    });
 }
 
 pub fn before_setjmp(buffer: usize) {

@@ -91,6 +91,7 @@ def test_cpp_is_demangled_and_survives_exceptions(compiler, option):
         "model::reject()": 4,
     }
     assert ("main", "model::reject()") in paths(profile["tree"]) and profile["unmatched_stops"] == 0
+    assert ("without the compiler's hook" in profile.warnings("auto")) == (compiler == "clang++")
     auto("./throws", options=["--functions", "std::vector*"])
     assert all(name.startswith("std::vector") for name in whole().calls) and whole().calls
 

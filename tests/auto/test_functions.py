@@ -85,6 +85,21 @@ def test_threads_and_workers_have_their_lanes(python, method):
     ]
 
 
+def test_a_threads_first_call_and_one_after_a_restored_profile_function_are_recorded(python):
+    source = """
+        import sys, threading
+        class Worker(threading.Thread):
+            def run(self): pass
+        def work(): pass
+        Worker().start()
+        sys.setprofile(sys.getprofile())
+        work()
+    """
+    traced(python, source=source)
+    profile = whole()
+    assert profile.calls["script.Worker.run"] == profile.calls["script.work"] == 1 and profile["unmatched_stops"] == 0
+
+
 def test_a_forked_child_returns_through_its_parents_calls(python):
     traced(python, source="import os\ndef work(): pass\ndef split(): os.fork() and os.wait()\nsplit()\nwork()")
     profile = whole()

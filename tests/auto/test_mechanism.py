@@ -85,6 +85,73 @@ def test_counters_are_for_the_whole_script_so_far_and_survive_a_merge():
         assert "Effective samples per second" in page.locator("#samplers").text_content()
 
 
+@pytest.mark.parametrize("between", ["", "backend.reset(8, 2)"], ids=["resumed", "cleared"])
+def test_samplers_that_share_a_backend_each_count_their_own_steps(between):
+    source = f"""
+        import emcee, numpy
+        backend, kept = emcee.backends.Backend(), []
+        for steps in [1000, 20]:
+            {between}
+            kept.append(emcee.EnsembleSampler(8, 2, lambda x: -x @ x / 2, backend=backend))
+            kept[-1].run_mcmc(numpy.random.normal(size=(8, 2)), steps)
+    """
+    write("script.py", source)
+    auto("script.py")
+    ess = counters()["ess_bulk"]
+    assert ess["samples"] == 2 and 100 < ess["min"] < ess["last"] < ess["min"] + 50
+
+
+@pytest.mark.parametrize("keeps", [True, False])
+def test_a_pools_fits_are_counted_or_their_loss_is_told(keeps):
+    source = f"""
+        import multiprocessing
+        kept = []
+        def work(_):
+            sampler = emcee.EnsembleSampler(8, 2, lambda x: -x @ x / 2)
+            kept.extend([sampler] * {keeps})
+            sampler.run_mcmc(numpy.random.normal(size=(8, 2)), 100)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(work, range(3))
+    """
+    write("script.py", FIT, source)
+    auto("script.py")
+    assert ("still held a sampler" in summary().warnings("auto")) == keeps
+    assert keeps or counters()["ess_bulk"]["samples"] == 3
+
+
+def test_a_timeout_that_strikes_within_a_hook_reaches_the_program():
+    library = """
+        import time
+        class Result(dict):
+            def __missing__(self, _): time.sleep(60)
+        compile_pymc_model = compile_stan_model = sample = lambda blocking=True, return_raw_trace=False: Result()
+    """
+    write("site-packages/nutpie/__init__.py", library)
+    source = """
+        import signal, sys
+        sys.path.insert(0, "site-packages")
+        import nutpie
+        def expire(*_): raise TimeoutError("the program's own")
+        signal.signal(signal.SIGALRM, expire), signal.setitimer(signal.ITIMER_REAL, 0.5)
+        nutpie.sample()
+    """
+    write("script.py", source)
+    assert "\nTimeoutError: the program's own" in auto("script.py", code=1).stderr
+
+
+def test_a_block_says_that_it_misses_workers_from_before():
+    source = """
+        import concurrent.futures, ppamltracer
+        with concurrent.futures.ProcessPoolExecutor(1) as pool:
+            pool.submit(abs, 1).result()
+            with ppamltracer.auto():
+                pass
+    """
+    write("script.py", source)
+    run(sys.executable, "script.py")
+    assert "started before this block" in summary().warnings("auto")
+
+
 def test_modules_and_test_runs_are_traced():
     write("test_it.py", FIT, "def test_fit(): fit()\nif __name__ == '__main__': fit()")
     for arguments in [["-m", "test_it"], ["-m", "pytest", "-q", "-p", "no:cacheprovider", "test_it.py"]]:
@@ -167,11 +234,15 @@ def test_a_block_traces_libraries_that_are_loaded_already_and_leaves_nothing_beh
 
 
 def test_a_notebook_shows_the_page():
-    from jupyter_client.manager import start_new_kernel
+    from jupyter_client.manager import KernelManager
 
-    manager, client = start_new_kernel()
+    manager = KernelManager(transport="ipc", ip=str(Path("../kernel").absolute()))
+    manager.start_kernel()
+    client = manager.client()
+    client.start_channels()
     try:
-        cells = ["import ppamltracer", textwrap.dedent(FIT), "%%ppamltracer --functions\nfit()\nx = 1"]
+        client.wait_for_ready(timeout=60)
+        cells = ["import ppamltracer", textwrap.dedent(FIT), "%%ppamltracer --functions\nfit()\nx = 1\nx + 41"]
         shown = []
         for cell in [*cells, "with ppamltracer.auto():\n    fit(x * 30)"]:
             reply = client.execute_interactive(cell, timeout=120, output_hook=lambda it: shown.append(it["content"]))
@@ -179,7 +250,7 @@ def test_a_notebook_shows_the_page():
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
-    magic, block = (content["data"] for content in shown if "data" in content)
+    magic, value, block = (content["data"] for content in shown if "data" in content)
     assert "<iframe" in magic["text/html"] and "<iframe" in block["text/html"]
     assert "__main__.fit" in magic["text/plain"] and "__main__.fit" not in block["text/plain"]
-    assert whole().calls["step"] == 30
+    assert whole().calls["step"] == 30 and value["text/plain"] == "42"

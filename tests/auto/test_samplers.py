@@ -82,7 +82,9 @@ def test_pymc(case):
     # PyMC keeps no statistics of NumPyro's warm-up.
     assert counters["gradients"] == theirs["gradients"] or case == "numpyro"
     if case in ("own", "the default"):
-        assert counters["sampler_seconds"] == pytest.approx(theirs["seconds"], rel=0.05)
+        # With nutpie, PyMC's time goes on to the end of its conversion.
+        more = profile.phase("conversion")["total_ns"] / 1e9 if case == "the default" and IS_NEWEST else 0
+        assert counters["sampler_seconds"] + more == pytest.approx(theirs["seconds"], rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +114,7 @@ def test_the_persistent_cache_stays_in_use():
     assert profile.phase("compilation")["total_ns"] > 0 and "warm-up and sampling" in profile.calls
 
 
-@pytest.mark.parametrize("loop", ["scan", "helper", "python", "vmap", "jit"])
+@pytest.mark.parametrize("loop", ["scan", "positions", "helper", "python", "vmap", "jit"])
 def test_blackjax(loop):
     warns = ["only its first run", "gradients"][: loop == "jit"]
     profile, counters, theirs = traced("with_blackjax.py", loop, warns=warns)
@@ -122,6 +124,8 @@ def test_blackjax(loop):
     if loop != "jit":
         assert_agree(counters, theirs, "gradients", "divergences")
     assert ("ess_bulk" in counters) == (loop not in ("python", "jit"))
+    if loop == "positions":
+        assert counters["ess_bulk"] == traced("with_blackjax.py", "scan")[1]["ess_bulk"]
 
 
 @pytest.mark.skipif(not IS_NEWEST, reason="CmdStanPy is installed beside the newest PyMC")

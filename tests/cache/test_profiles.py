@@ -308,3 +308,24 @@ def test_a_difference_ignores_build_folders_and_hashes():
     ]
     assert re.search(r"references +600 +545 +-55 +-9.2%", run("ppamltracer", "cache", "--diff", "old", "new").stdout)
     run("ppamltracer", "cache", "--diff", "old", code=2)
+
+
+@pytest.mark.parametrize(
+    "loader", ["ob=/lib64/ld-linux-x86-64.so.2\nfl=strcmp.S\nfn=strcmp", "fl=elf/dl-lookup.c\nfn=check"]
+)
+def test_a_difference_follows_lines_that_moved_and_folds_the_loader(loader):
+    def write(name, shift, misses, in_loader):
+        own = f"fl=a.c\nfn=f\n3 10 0 0 0\nfn=g\n{10 + shift} 5 0 0 0\n{12 + shift} 900 0 {misses} 0\n"
+        Path(name).write_text(
+            f"events: Dr Dw D1mr D1mw\n{own}{loader}\n7 500 0 {in_loader} 0\nfn=_dl_start\n9 1 0 0 0\n"
+        )
+
+    write("old", 0, 100, 100)
+    write("new", 4, 103, 400)
+    report = cache("--diff", "old", "new")
+    assert [(it["line"], it["before"]["D1mr"], it["costs"]["D1mr"]) for it in report["lines"]] == [(16, 100, 3)]
+    assert [function["name"] for function in report["functions"]] == ["(the dynamic loader)", "g"]
+    assert cache("--diff", "old", "new", "--loader")["functions"][0]["name"] in ["strcmp", "check"]
+    assert "The gate passed" in run("ppamltracer", "cache", "--diff", "old", "new", "--fail-above", "2").stdout
+    failed = run("ppamltracer", "cache", "--diff", "old", "new", "--fail-above", "1", code=3)
+    assert "the whole program has 1.50% more misses" in failed.stderr and re.search(r"a.c:16 +0 +\+3 ", failed.stdout)

@@ -41,9 +41,10 @@ pub fn add_results(folder: &Path, base: &Path) -> Result<()> {
 
 fn accumulate(fits: &[Fit], findings: &mut Vec<Finding>) -> Result<Samples> {
     let (mut so_far, mut samples, mut undiagnosed) = (BTreeMap::new(), Samples::new(), 0);
+    let has_draws = fits.iter().any(Fit::has_draws);
     for fit in fits {
         let diagnostics = fit.diagnose()?;
-        undiagnosed += usize::from(diagnostics.is_none() && fit.has_draws());
+        undiagnosed += usize::from(diagnostics.is_none() && fit.has_sampled && has_draws);
         let parts = [
             (counter::SAMPLER_SECONDS, Some(fit.seconds)),
             (counter::GRADIENTS, fit.gradients.map(|count| count as f64)),
@@ -62,7 +63,7 @@ fn accumulate(fits: &[Fit], findings: &mut Vec<Finding>) -> Result<Samples> {
         samples.push((fit.end_ns, so_far.clone()));
     }
     findings.extend((undiagnosed > 0).then(|| {
-        let cause = "their draws are too few, never move or are not finite";
+        let cause = "their draws were not kept, are too few, never move or are not finite";
         Finding::Remark(format!("{undiagnosed} of the {} fits add no effective samples: {cause}", fits.len()))
     }));
     Ok(samples)

@@ -45,6 +45,8 @@ pub struct Fit {
     /// The part of the time that `gradients` covers.
     pub gradient_seconds: f64,
     pub divergences: Option<u64>,
+    /// It was more than a warm-up.
+    pub has_sampled: bool,
     draws: Option<Draws>,
 }
 

@@ -22,6 +22,7 @@ pub fn profile(sums: &Sums, written: Option<SystemTime>, mut warnings: Vec<Strin
         name: Clone::clone(name),
         costs: total(&zero, &points),
         lines: lines(sums, points, &zero),
+        before: None,
     };
     let table = || sizes::table(sums, &totals, written);
     let (functions, lines, (access_sizes, doubts)) = thread::scope(|scope| {
@@ -85,6 +86,11 @@ fn lines(sums: &Sums, mut points: Points<'_>, zero: &Costs) -> Vec<Line> {
     files.sort_by_key(|points| file_of(points));
     let lines = files.into_iter().flat_map(|points| points.chunk_by(|a, b| a.0.line == b.0.line));
     lines
-        .map(|points| Line { file: file_of(points).clone(), line: points[0].0.line, costs: total(zero, points) })
+        .map(|points| Line {
+            file: file_of(points).clone(),
+            line: points[0].0.line,
+            costs: total(zero, points),
+            before: None,
+        })
         .collect()
 }

@@ -5,6 +5,7 @@ mod assemble;
 mod costs;
 mod difference;
 mod header;
+mod owners;
 mod parse;
 mod profile;
 mod reader;

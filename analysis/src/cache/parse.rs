@@ -4,19 +4,11 @@ use foldhash::HashMap;
 
 use super::costs::add;
 use super::header::{Header, MAX_POSITIONS};
+use super::owners::{is_loader, is_tracer};
 use super::sums::{FunctionKey, Point, Sums, UNKNOWN};
 use super::words::{Fault, counts, number, position, shown};
 use crate::name::Name;
 use crate::source::normalised;
-
-/// Whether a function is on the way into or out of a start or a stop.
-fn is_tracer(name: &[u8]) -> bool {
-    const ENTRIES: [&str; 6] = ["phase_start", "phase_stop", "task_start", "task_stop", "span_begin", "span_end"];
-    let entry = name.strip_prefix(b"ppaml_").map(|name| name.strip_suffix(b"_with").unwrap_or(name));
-    name.starts_with(b"ppamltracer_core::")
-        || name.starts_with(b"ppamltracer::")
-        || ENTRIES.iter().any(|known| entry == Some(known.as_bytes()))
-}
 
 /// The three tables of abbreviations.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -112,7 +104,10 @@ impl<'a> Parser<'a> {
                 }
                 self.function = (self.name(Named::Function, value)?, self.file, None);
                 self.base_file = self.file;
-                self.is_in_tracer = is_tracer(self.sums.names.keys[self.function.0 as usize].as_bytes());
+                let [function, file, object] =
+                    [self.function.0, self.file, self.object].map(|name| &self.sums.names.keys[name as usize]);
+                let is_left_out = self.sums.phases_lack_loader && is_loader(function, file, Some(object));
+                self.is_in_tracer = is_left_out || is_tracer(function, object);
             }
             b"ob" => (self.object, self.function.2) = (self.name(Named::Object, value)?, None),
             // These say nothing of a function's own costs, but may define abbreviations.

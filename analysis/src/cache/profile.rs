@@ -72,6 +72,9 @@ pub struct Line {
     pub file: Name,
     pub line: u32,
     pub costs: Costs,
+    /// In a difference, its earlier costs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Costs>,
 }
 
 /// What a thread did while this phase was its innermost.
@@ -82,6 +85,9 @@ pub struct Phase {
     pub name: Name,
     pub costs: Costs,
     pub lines: Vec<Line>,
+    /// In a difference, its earlier costs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Costs>,
 }
 
 /// The accesses of one size.

@@ -65,6 +65,11 @@ impl Reader {
         self.unwanted_phases.extend(self.sums.phases.keys.iter().filter(|name| !is_wanted(name)).cloned());
     }
 
+    /// From now on, the dynamic loader's costs are no part of a phase. The tracer causes some, and the rest come once.
+    pub fn leave_loader_out_of_phases(&mut self) {
+        self.sums.phases_lack_loader = true;
+    }
+
     /// Adds to the profile's warnings.
     pub fn warn(&mut self, warning: String) {
         self.warnings.push(warning);

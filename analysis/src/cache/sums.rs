@@ -90,6 +90,7 @@ pub struct Sums {
     pub phases: Numbering<Name>,
     /// Phases that dumps have named but not measured.
     pub unmeasured: Numbering<Name>,
+    pub phases_lack_loader: bool,
     pub function_points: Table<Point>,
     pub phase_points: Table<Point>,
     pub accesses: Accesses,

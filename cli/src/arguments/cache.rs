@@ -10,6 +10,9 @@ use ppamltracer_analysis::source::Finder;
 use super::amounts::percentage;
 use crate::render::source::Sources;
 
+const D1: &str = "32768,8,64";
+const LL: &str = "8388608,16,64";
+
 #[derive(Args)]
 pub struct Cache {
     /// Cachegrind or Callgrind files; several are added up
@@ -18,9 +21,15 @@ pub struct Cache {
     /// Run the program after -- under Callgrind, and show each phase's figures too
     #[arg(long, requires = "command")]
     pub run: bool,
-    /// Show the second profile less the first, by function
-    #[arg(long, conflicts_with_all = ["run", "sources", "map", "context"])]
+    /// Show the second profile less the first, by function, phase and line
+    #[arg(long, conflicts_with = "run")]
     pub diff: bool,
+    /// With --diff, exit with 3 if the whole or a phase has more than this percentage more of what is sorted by
+    #[arg(long, value_name = "PCT", value_parser = percentage, requires = "diff")]
+    pub fail_above: Option<f64>,
+    /// With --diff, show the dynamic loader's functions one by one
+    #[arg(long, requires = "diff")]
+    pub loader: bool,
     /// Annotate these files whole [default: the hottest lines of the hottest files]
     #[arg(long = "source", num_args = 1.., value_name = "FILE")]
     pub sources: Vec<PathBuf>,
@@ -55,14 +64,21 @@ pub struct Measuring {
     #[arg(long, value_name = "FILE", requires = "run", conflicts_with = "profiles")]
     pub save: Option<PathBuf>,
     /// The first-level data cache
-    #[arg(long, value_name = "BYTES,WAYS,LINE", default_value = "32768,8,64", conflicts_with = "profiles")]
+    #[arg(long, value_name = "BYTES,WAYS,LINE", default_value = D1, conflicts_with = "profiles")]
     pub d1: String,
     /// The last-level cache
-    #[arg(long, value_name = "BYTES,WAYS,LINE", default_value = "8388608,16,64", conflicts_with = "profiles")]
+    #[arg(long, value_name = "BYTES,WAYS,LINE", default_value = LL, conflicts_with = "profiles")]
     pub ll: String,
     /// The program and its arguments
     #[arg(last = true, value_name = "CMD", conflicts_with = "profiles")]
     pub command: Vec<OsString>,
+}
+
+impl Measuring {
+    /// With the default caches.
+    pub fn new(command: Vec<OsString>, method: &str) -> Self {
+        Self { method: method.to_owned(), phase: Vec::new(), save: None, d1: D1.to_owned(), ll: LL.to_owned(), command }
+    }
 }
 
 #[derive(Args)]

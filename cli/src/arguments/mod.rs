@@ -2,19 +2,22 @@
 
 mod amounts;
 mod cache;
+mod comparing;
+mod recording;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use ppamltracer_analysis::{Detail, Format, Metric, Name, Selection};
-use ppamltracer_core::Size;
+use clap::{Args, Parser, Subcommand};
+use ppamltracer_analysis::{Detail, Format, Name, Selection};
 
 use crate::order::Order;
-use amounts::{interval, nanoseconds, percentage};
+use amounts::{interval, nanoseconds};
 pub use cache::{Cache, Measuring, SourceView};
+pub use comparing::{Bench, Compare, Judging, Parameter};
+pub use recording::{More, Recording};
 
 /// Shows where a traced program's time went.
 #[derive(Parser)]
@@ -56,19 +59,10 @@ pub enum Command {
     },
     /// Write a trace for Perfetto, speedscope, flame graphs or data frames
     Export(Export),
-    /// Show each phase's change between two sets of runs
-    Compare {
-        /// The earlier runs: traces, or folders of them
-        #[arg(long, required = true, num_args = 1.., value_name = "TRACE")]
-        before: Vec<PathBuf>,
-        /// The later runs
-        #[arg(long, required = true, num_args = 1.., value_name = "TRACE")]
-        after: Vec<PathBuf>,
-        #[command(flatten)]
-        judging: Judging,
-    },
-    /// Run two commands in alternation, and compare them
-    Bench(Bench),
+    /// Show each phase's change between sets of runs
+    Compare(Box<Compare>),
+    /// Run commands in turn, and compare them
+    Bench(Box<Bench>),
     /// Show cache misses by function, source line and phase, as Valgrind simulates them
     #[command(
         override_usage = "ppamltracer cache [OPTIONS] <PROFILE>...\n       ppamltracer cache [OPTIONS] --run -- <CMD>..."
@@ -135,34 +129,6 @@ pub struct Run {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
-}
-
-#[derive(Args, Clone, Default)]
-pub struct Recording {
-    /// The length of a tick [default: $PPAMLTRACER_RESOLUTION, or us]
-    #[arg(long, value_parser = ["us", "ns"])]
-    pub resolution: Option<String>,
-    /// Keep a trace within this size, such as 100MB, with figures for every call [default: $PPAMLTRACER_MAX_SIZE]
-    #[arg(long, value_name = "SIZE")]
-    pub max_size: Option<Size>,
-    /// Trace a program that has no marks: Python's samplers, and code built with -finstrument-functions
-    #[arg(long, value_name = "MORE", num_args = 0..=1, require_equals = true)]
-    pub auto: Option<Option<More>>,
-    /// As --auto, and record each call of your own functions, or of those that match; ! excludes; may be repeated
-    #[arg(long, value_name = "PATTERN", num_args = 0..=1, default_missing_value = "")]
-    pub functions: Option<Vec<String>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum More {
-    /// Afterwards, measure the gradient of each random variable's term
-    Variables,
-}
-
-impl Recording {
-    pub fn is_auto(&self) -> bool {
-        self.auto.is_some() || self.functions.is_some()
-    }
 }
 
 #[derive(Args)]
@@ -248,54 +214,6 @@ pub struct Export {
     pub part: Part,
 }
 
-#[derive(Args)]
-pub struct Judging {
-    /// Compare the time that passed, or the time that the threads ran
-    #[arg(long, value_parser = metrics(), default_value = "wall")]
-    pub metric: Metric,
-    /// Leave out what recording cost from the phases' times
-    #[arg(long)]
-    pub net: bool,
-    /// Exit with 3 if a phase is surely slower, and by more than this percentage
-    #[arg(long, value_name = "PCT", value_parser = percentage)]
-    pub fail_above: Option<f64>,
-    /// Call a change within this percentage the same [default: 5, or a lower --fail-above]
-    #[arg(long, value_name = "PCT", value_parser = percentage)]
-    pub tolerance: Option<f64>,
-    /// Print JSON, with durations in nanoseconds
-    #[arg(long)]
-    pub json: bool,
-    /// Print Markdown, for a pull request
-    #[arg(long, conflicts_with = "json")]
-    pub markdown: bool,
-    /// Also write an HTML page
-    #[arg(short, long, visible_alias = "html", value_name = "FILE")]
-    pub output: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Bench {
-    /// The earlier version, as one shell command
-    #[arg(value_name = "CMD_A")]
-    pub before: OsString,
-    /// The later version
-    #[arg(value_name = "CMD_B")]
-    pub after: OsString,
-    /// How many runs of each count
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
-    pub runs: u32,
-    /// How many runs of each come first, and do not count
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    pub warmup: u32,
-    /// Keep the traces in FOLDER/before and FOLDER/after
-    #[arg(long, value_name = "FOLDER")]
-    pub keep: Option<PathBuf>,
-    #[command(flatten)]
-    pub recording: Recording,
-    #[command(flatten)]
-    pub judging: Judging,
-}
-
 /// Each format's name, and the ending of a file name that implies it. The first ending that fits counts.
 pub const FORMATS: [(&str, &str, Format); 5] = [
     ("speedscope", ".speedscope.json", Format::Speedscope),
@@ -304,10 +222,6 @@ pub const FORMATS: [(&str, &str, Format); 5] = [
     ("csv", ".csv", Format::Csv),
     ("parquet", ".parquet", Format::Parquet),
 ];
-
-fn metrics() -> impl TypedValueParser<Value = Metric> {
-    PossibleValuesParser::new(["wall", "cpu"]).map(|given| if given == "cpu" { Metric::Cpu } else { Metric::Wall })
-}
 
 fn formats() -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(FORMATS.map(|(name, ..)| name)).try_map(|given| {

@@ -17,6 +17,25 @@ pub fn duration(ns: u64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+/// The same for a time that may be under a nanosecond.
+pub fn fine_duration(ns: f64) -> String {
+    match ns {
+        0.0 | 99.95.. => duration(ns.round() as u64),
+        0.001.. => format!("{ns:.*} ns", (2 - ns.log10().floor() as i32) as usize),
+        _ => format!("{ns:.2e} ns"),
+    }
+}
+
+/// About four significant digits.
+pub fn ratio(value: f64) -> String {
+    match value {
+        0.1..10.0 => format!("{value:.3}"),
+        0.001..0.1 => format!("{value:.4}"),
+        10.0..10_000.0 => format!("{value:.1}"),
+        _ => format!("{value:.0e}"),
+    }
+}
+
 /// Such as `35.2 MB`.
 pub fn size(bytes: u64) -> String {
     let (unit, name) = if bytes < 999_950_000 { (1e6, "MB") } else { (1e9, "GB") };

@@ -2,7 +2,6 @@
 
 pub(crate) mod annotation;
 pub(crate) mod cache;
-pub(crate) mod comparison;
 pub mod format;
 pub(crate) mod live;
 pub(crate) mod page;
@@ -10,6 +9,7 @@ mod report;
 mod samplers;
 pub(crate) mod sheet;
 pub(crate) mod source;
+pub(crate) mod study;
 mod summary;
 mod table;
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import builtins
 import os
 import shlex
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,12 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from .._text import Path
+
+
+def _has_workers() -> bool:
+    processes, servers = (sys.modules.get(f"multiprocessing.{name}") for name in ["process", "forkserver"])
+    has_server = servers is not None and servers._forkserver._forkserver_pid is not None
+    return has_server or (processes is not None and bool(processes.active_children()))
 
 
 class Auto:
@@ -48,6 +56,10 @@ class Auto:
         except BaseException:
             self._restore_environment()
             raise
+        if self._session is not None and _has_workers():
+            self._session.remark(
+                "workers, or a fork server, were started before this block, and their calls are not in its trace"
+            )
         return self
 
     def _restore_environment(self) -> None:
@@ -71,7 +83,7 @@ class Auto:
                 display(self.profile)
 
 
-def cell_magic(line: str, cell: str) -> None:
+def cell_magic(line: str, cell: str) -> object:
     """%%ppamltracer [-o BASE] [--auto=variables] [--functions [PATTERN]]: traces the cell, and shows its page."""
     parser = argparse.ArgumentParser("%%ppamltracer")
     parser.add_argument("-o", "--output", metavar="BASE")
@@ -80,6 +92,10 @@ def cell_magic(line: str, cell: str) -> None:
     options = parser.parse_args(shlex.split(line))
     shell: Any = vars(builtins)["get_ipython"]()
     source = shell.transform_cell(cell)
-    code = shell.compile(source, shell.compile.cache(source), "exec")
+    file, tree = shell.compile.cache(source), shell.compile.ast_parse(source)
+    has_value = bool(tree.body) and isinstance(tree.body[-1], ast.Expr)
+    last = shell.compile(ast.Expression(tree.body.pop().value), file, "eval") if has_value else "None"
+    statements = shell.compile(tree, file, "exec")
     with Auto(options.output, options.functions or False, options.auto == "variables"):
-        exec(code, shell.user_global_ns, shell.user_ns)
+        exec(statements, shell.user_global_ns, shell.user_ns)
+        return eval(last, shell.user_global_ns, shell.user_ns)

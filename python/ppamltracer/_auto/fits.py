@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._phase import Span
-from .session import Session, Timed, compiling_seconds
+from .session import OWN_WORK, Session, Timed, compiling_seconds
 
 WARM_UP, SAMPLING, BOTH = range(3)
 USUAL_NAMES = ("warm-up", "sampling", "warm-up and sampling")
 PYMC_NAMES = ("tuning", "drawing", "tuning and drawing")
 #: Beyond so many numbers, only some of a fit's parameters are diagnosed.
 MAX_NUMBERS = 32_000_000
+NOTICEABLE_BYTES = 4_000_000
 
 current: contextvars.ContextVar[Fit | None] = contextvars.ContextVar("ppamltracer.fit", default=None)
 
@@ -103,6 +104,7 @@ class Fit:
             "gradients": sum(count or 0 for count in self.gradients) if counted else None,
             "gradient_seconds": sum(self.seconds[stage] for stage in ([0, 1, 2] if BOTH in counted else counted)),
             "divergences": self.divergences,
+            "has_sampled": any(self.seconds[SAMPLING:]),
             "draws": self._save_draws() if self.draws else None,
         }
         self.session.send({"fit": fit})
@@ -117,9 +119,14 @@ class Fit:
         if step > 1:
             self.session.remark(f"the draws are so many that ESS and R-hat are from one parameter in {step}")
         blocks = [array.reshape(chains, draws, -1)[:, :, ::step] for array in arrays]
-        with open(file, "wb") as out:
+        with saving(8 * sum(block.size for block in blocks)), open(file, "wb") as out:
             out.writelines(numpy.ascontiguousarray(block, dtype=float).data for block in blocks)
         return {"file": file, "chains": chains, "draws": draws, "elements": [block.shape[2] for block in blocks]}
+
+
+def saving(size: int) -> contextlib.AbstractContextManager[None]:
+    """Saving draws cannot wait, since the program may change them. Where it takes a while, it is a phase of its own."""
+    return Timed(OWN_WORK) if size > NOTICEABLE_BYTES else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

@@ -24,11 +24,16 @@ _current: Functions | None = None
 
 
 def _describe(code: CodeType) -> tuple[bytes, bytes, int] | None:
-    return None if _current is None else _current.describe(code, sys._getframe(1).f_globals)
+    frame = sys._getframe(1)
+    while frame.f_code is not code and frame.f_back is not None:
+        frame = frame.f_back
+    return None if _current is None else _current.describe(code, frame.f_globals)
 
 
 _hooks = _native.FunctionHooks(_describe)
 os.register_at_fork(after_in_child=_hooks.disown_calls)
+_CALLBACKS = dict(_hooks.callbacks(getattr(getattr(sys, "monitoring", None), "DISABLE", None)))
+_EVENTS = {"call": _CALLBACKS["PY_START"], "return": _CALLBACKS["PY_RETURN"]}
 
 
 def _profile(frame: FrameType, event: str, _: object) -> None:
@@ -36,6 +41,8 @@ def _profile(frame: FrameType, event: str, _: object) -> None:
     if _current is None:
         return sys.setprofile(None)
     _hooks.profile_this_thread(_profile)
+    if event in _EVENTS:
+        _EVENTS[event](frame.f_code)
 
 
 class Functions:
@@ -51,7 +58,7 @@ class Functions:
         if sys.version_info >= (3, 12):
             self._monitor()
         else:
-            imports.when_loaded("threading", lambda threading: threading.setprofile(_profile))
+            imports.when_loaded("threading", self._profile_new_threads)
         self._measure_cost()
 
     if sys.version_info >= (3, 12):
@@ -63,12 +70,20 @@ class Functions:
                 return self._session.remark("other tools have all of sys.monitoring's ids, so no function was recorded")
             monitoring.use_tool_id(self._tool, "ppamltracer")
             events = 0
-            for name, callback in _hooks.callbacks(monitoring.DISABLE):
+            for name, callback in _CALLBACKS.items():
                 monitoring.register_callback(self._tool, getattr(monitoring.events, name), callback)
                 events |= getattr(monitoring.events, name)
             monitoring.set_events(self._tool, events)
             # An earlier block in this notebook may have chosen other functions.
             monitoring.restart_events()
+
+    def _profile_new_threads(self, threading: Any) -> None:
+        threading.setprofile(_profile)
+        # A notebook's kernel has threads of its own.
+        if any(type(it).__module__ in ("threading", "__main__") and not it.daemon for it in threading.enumerate()[1:]):
+            self._session.remark(
+                "before Python 3.12, the functions of threads that are already running are not recorded"
+            )
 
     def _measure_cost(self) -> None:
         def recorded() -> None:

@@ -8,7 +8,9 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+import signal
 import sys
+import traceback
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from typing import Any, Callable
@@ -44,6 +46,10 @@ _patches: dict[str, list[tuple[str, Callable[[Any, bool], None]]]] = {}
 
 
 def misfit(session: Session, target: str, error: BaseException) -> None:
+    # A timeout of the program's may strike while a hook waits for results.
+    handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]
+    if any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__)):
+        raise error
     # The trace counts what it could not record.
     if not isinstance(error, TracerError):
         library = target.partition(".")[0]

@@ -18,6 +18,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
+OWN_WORK = "ppamltracer's own work"
+
 current: Session | None = None
 
 
@@ -57,17 +59,21 @@ class Session:
     def new_file(self, ending: str) -> str:
         return os.path.join(self.folder, f"{time.time_ns()}-{os.getpid()}-{_thread.get_ident()}{ending}")
 
-    def send(self, message: dict[str, Any]) -> None:
-        """To `run`, which reads it after the program's end. `analysis/src/auto/results.rs` has the forms."""
+    def send(self, message: dict[str, Any]) -> str:
+        """To `run`, which reads it after the program's end. `analysis/src/auto/results.rs` has the forms.
+
+        Returns its file.
+        """
         import json
 
-        path = self.new_file(".part")
+        path = self.new_file(".json")
         try:
-            with open(path, "wb") as file:
+            with open(f"{path}.part", "wb") as file:
                 file.write(json.dumps(message, ensure_ascii=False, allow_nan=False).encode(errors="replace"))
-            os.rename(path, path.removesuffix(".part") + ".json")
+            os.rename(f"{path}.part", path)
         except OSError as error:
             sys.stderr.write(f"ppamltracer: some of the samplers' figures are lost: {error}\n")
+        return path
 
     def on_stopping(self, action: Callable[[], object]) -> None:
         self._stops.append(action)
@@ -75,21 +81,30 @@ class Session:
     def afterwards(self, job: Callable[[], object]) -> None:
         """Runs work of ours when the tracer has closed. A pool's worker may be killed before, so there it runs now."""
         if self._may_be_killed():
-            with Timed("ppamltracer's own work"):
+            with Timed(OWN_WORK):
                 job()
         else:
             self._jobs.append(job)
             self._stop_at_exit()
 
-    def when_collected(self, owner: object, job: Callable[[], object]) -> None:
-        """Runs the job once the program has dropped `owner`, or else afterwards. A forked child does not."""
+    def when_collected(self, owner: object, job: Callable[[], object]) -> Callable[[], object]:
+        """Runs the job once: when the program drops `owner`, when the result is called, or else afterwards."""
         import weakref
 
-        pid = os.getpid()
-        finaliser = weakref.finalize(owner, lambda: os.getpid() == pid and job())
+        pid, lost = os.getpid(), "a worker ended while it still held a sampler, whose figures are not in the counters"
+        warning = self.send({"remark": lost}) if self._may_be_killed() else None
+
+        def run() -> None:
+            if os.getpid() == pid:
+                job()
+                if warning is not None and os.path.exists(warning):
+                    os.remove(warning)
+
+        finaliser = weakref.finalize(owner, run)
         finaliser.atexit = False
-        if not self._may_be_killed():
+        if warning is None:
             self.afterwards(finaliser)
+        return finaliser
 
     def _may_be_killed(self) -> bool:
         workers = sys.modules.get("multiprocessing.process")

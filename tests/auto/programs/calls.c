@@ -99,7 +99,8 @@ int main(int argc, char **argv) {
     const struct {
         const char *name;
         void (*run)(void);
-    } all[] = {{"count", count}, {"jump", jump}, {"quit", quit}, {"die", die}, {"fork", forks}, {"signals", interrupted}};
+    } all[] = {{"count", count}, {"jump", jump},  {"quit", quit},
+               {"die", die},     {"fork", forks}, {"signals", interrupted}};
     for (size_t i = 0; argc > 1 && i < sizeof all / sizeof *all; i++)
         if (strcmp(argv[1], all[i].name) == 0)
             all[i].run();

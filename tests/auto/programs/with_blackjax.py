@@ -28,7 +28,7 @@ kernel, keys = blackjax.nuts(log_density, **parameters), jax.random.split(jax.ra
 def scan(state, keys):
     def one_step(state, key):
         state, info = kernel.step(key, state)
-        return state, (state, info)
+        return state, (state.position if sys.argv[1] == "positions" else state, info)
 
     return jax.lax.scan(one_step, state, keys)[1]
 
@@ -47,7 +47,7 @@ else:
     states, infos = (jit(scan) if sys.argv[1] == "jit" else scan)(state, keys)
 
 facts = {
-    "draws": numpy.asarray(states.position).tobytes().hex(),
+    "draws": numpy.asarray(getattr(states, "position", states)).tobytes().hex(),
     "gradients": sum(int(numpy.asarray(it.num_integration_steps).sum()) for it in [warm_up.info, infos]),
     "divergences": int(numpy.asarray(infos.is_divergent).sum()),
     "compilations": compilations.count("/jax/core/compile/backend_compile_duration"),

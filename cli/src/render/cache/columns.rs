@@ -43,6 +43,11 @@ impl Columns {
         Ok(Self { shown, key, has_misses, is_last_level, is_difference: profile.is_difference(), totals })
     }
 
+    /// The column that rows are sorted by.
+    pub fn key(&self) -> &(String, Measure) {
+        &self.shown[self.key]
+    }
+
     /// What rows are sorted by, whatever its sign.
     pub fn weight(&self, costs: &Costs) -> i128 {
         costs.get(&self.shown[self.key].1).abs()

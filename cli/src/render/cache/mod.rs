@@ -17,6 +17,7 @@ use columns::percentage;
 use margin::{CostMargin, PHASE_LINE};
 
 const MAX_PHASE_LINES: usize = 5;
+const MAX_CHANGED_LINES: usize = 20;
 
 /// Puts functions, phases and phases' lines in the order of the report.
 pub fn sort(profile: &mut Profile, columns: &Columns) {
@@ -53,6 +54,12 @@ pub fn sheet(
         sheet.blocks.push(phases(profile, columns));
         sheet.say(
             format!("A phase's figures leave out the phases nested in it. {}", method.unwrap_or_default()).trim_end(),
+        );
+    }
+    if profile.before.is_some() && profile.lines.iter().any(|line| line.line > 0) {
+        sheet.blocks.push(changed_lines(profile, columns, threshold));
+        sheet.say(
+            "Lines have their later numbers. An edit within a function shows as changes on the lines below it too.",
         );
     }
     let margin = CostMargin { profile, columns };
@@ -181,22 +188,20 @@ fn functions(profile: &Profile, columns: &Columns, threshold: f64) -> Block {
     let mut running = whole.zero();
     let mut row = |name: String, costs: &Costs, before: Option<&Costs>| {
         running.add(costs);
-        let mut cells = columns.cells(costs, Some(&running));
-        cells.extend(
-            before.iter().flat_map(|before| columns.shown.iter().map(|(_, measure)| plain(before.get(measure)))),
-        );
-        Row { name, cells, is_nested: false }
+        Row { name, cells: with_earlier(columns.cells(costs, Some(&running)), before, columns), is_nested: false }
     };
     let mut namesakes = HashMap::<_, HashSet<_>>::new();
     shown.iter().for_each(|function| {
         _ = namesakes.entry(function.file.as_path().file_name()).or_default().insert(&function.file)
     });
+    let loader = profile.loader();
     let label = |function: &Function| {
         let path = function.file.as_path();
         let folder = path.parent().and_then(Path::file_name).filter(|_| namesakes[&path.file_name()].len() > 1);
         let folder = folder.map_or(String::new(), |folder| name(&folder.display()) + "/");
         let place = function.object.as_ref().filter(|_| function.file.as_bytes() == b"???").unwrap_or(&function.file);
-        format!("{} ({folder}{})", name(&function.name), base_name(place))
+        let is_loader = loader.is_some_and(|loader| std::ptr::eq(loader, function));
+        name(&function.name) + &if is_loader { String::new() } else { format!(" ({folder}{})", base_name(place)) }
     };
     let mut rows =
         Vec::from_iter(shown.iter().map(|function| row(label(function), &function.costs, function.before.as_ref())));
@@ -206,21 +211,46 @@ fn functions(profile: &Profile, columns: &Columns, threshold: f64) -> Block {
         let percent = (threshold * 1e8).round() / 1e6;
         rows.push(row(format!("{} more, each under {percent}%", count(folded.len() as u64)), &rest, None));
     }
-    let mut headings = columns.headings("function", true);
-    headings.extend(profile.before.iter().flat_map(|_| columns.titles()).map(|title| format!("{title} before")));
-    Block::Table { title: "Functions".to_owned(), headings, rows }
+    Block::Table { title: "Functions".to_owned(), headings: headings("function", true, profile, columns), rows }
+}
+
+/// A difference also has the earlier costs.
+fn headings(first: &str, has_running: bool, profile: &Profile, columns: &Columns) -> Vec<String> {
+    let earlier = profile.before.iter().flat_map(|_| columns.titles()).map(|title| format!("{title} before"));
+    columns.headings(first, has_running).into_iter().chain(earlier).collect()
+}
+
+fn with_earlier(mut cells: Vec<Cell>, before: Option<&Costs>, columns: &Columns) -> Vec<Cell> {
+    cells.extend(before.iter().flat_map(|before| columns.shown.iter().map(|(_, measure)| plain(before.get(measure)))));
+    cells
+}
+
+fn line_row(line: &Line, columns: &Columns, is_nested: bool) -> Row {
+    let cells = with_earlier(columns.cells(&line.costs, None), line.before.as_ref(), columns);
+    Row { name: format!("{}:{}", base_name(&line.file), line.line), cells, is_nested }
+}
+
+fn changed_lines(profile: &Profile, columns: &Columns, threshold: f64) -> Block {
+    let whole = profile.before.as_ref().unwrap_or(&profile.totals);
+    let mut lines =
+        Vec::from_iter(profile.lines.iter().filter(|it| it.line > 0 && columns.reaches(&it.costs, whole, threshold)));
+    lines.sort_by_cached_key(|line| columns.order(&line.costs));
+    let rows = lines.into_iter().take(MAX_CHANGED_LINES).map(|line| line_row(line, columns, false)).collect();
+    Block::Table { title: "Lines".to_owned(), headings: headings("line", false, profile, columns), rows }
 }
 
 fn phases(profile: &Profile, columns: &Columns) -> Block {
     let mut rows = Vec::new();
     for phase in &profile.phases {
-        rows.push(Row { name: name(&phase.name), cells: columns.cells(&phase.costs, None), is_nested: false });
+        rows.push(Row {
+            name: name(&phase.name),
+            cells: with_earlier(columns.cells(&phase.costs, None), phase.before.as_ref(), columns),
+            is_nested: false,
+        });
         let is_listed = |line: &&Line| line.line > 0 && columns.reaches(&line.costs, &phase.costs, PHASE_LINE);
-        rows.extend(phase.lines.iter().filter(is_listed).take(MAX_PHASE_LINES).map(|line| Row {
-            name: format!("{}:{}", base_name(&line.file), line.line),
-            cells: columns.cells(&line.costs, None),
-            is_nested: true,
-        }));
+        rows.extend(
+            phase.lines.iter().filter(is_listed).take(MAX_PHASE_LINES).map(|line| line_row(line, columns, true)),
+        );
     }
-    Block::Table { title: "Phases".to_owned(), headings: columns.headings("phase", false), rows }
+    Block::Table { title: "Phases".to_owned(), headings: headings("phase", false, profile, columns), rows }
 }

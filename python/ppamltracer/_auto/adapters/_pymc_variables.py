@@ -40,6 +40,7 @@ def _compile(model: Any, terms: list[Any], inputs: list[Any], data: list[tuple[A
     import pytensor
     from pymc.pytensorf import rewrite_pregrad
     from pytensor import tensor
+    from pytensor.graph import graph_replace
 
     latest = [(variable, variable.get_value(borrow=True)) for variable, _ in data]
     try:
@@ -56,7 +57,7 @@ def _compile(model: Any, terms: list[Any], inputs: list[Any], data: list[tuple[A
     def compiled(density: Any, slopes: list[Any]) -> Any:
         # One output, as a sampler gets it. Each further one would add to the cost of the call.
         output = tensor.concatenate([part.ravel() for part in [density, *slopes]])
-        output = pytensor.graph_replace(output, copies, strict=False)
+        output = graph_replace(output, copies, strict=False)
         function = model.compile_fn(output, inputs=inputs, on_unused_input="ignore", point_fn=False)
         function.trust_input = True
         return lambda: function(*values)

@@ -6,6 +6,7 @@ import functools
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -58,19 +59,28 @@ def _count(fit: Fit, stage: int, infos: list[Any]) -> None:
 
 
 def _draws(last: Any, history: Any) -> list[Any]:
-    """If the loop has kept the states, or their positions."""
+    """If the loop has kept the states, or their positions. An info has positions too, which are not draws."""
     import jax
 
     state = _find(last, "position")[0]
-    position = state.position
-    kept = next((it.position for it in _find(history, "position")), history)
-    pairs = [(_concrete(one), _concrete(all)) for one, all in zip(jax.tree.leaves(position), jax.tree.leaves(kept))]
-    if jax.tree.structure(kept) != jax.tree.structure(position) or any(all.ndim != one.ndim + 1 for one, all in pairs):
+    shapes = jax.tree.map(jax.numpy.shape, state.position)
+
+    def is_kept(node: Any) -> bool:
+        is_alike = jax.tree.structure(node) == jax.tree.structure(state.position)
+        return is_alike and jax.tree.map(lambda draws: jax.numpy.shape(draws)[1:], node) == shapes
+
+    nodes = jax.tree.leaves(
+        history, is_leaf=lambda node: type(node).__module__.startswith("blackjax.") or is_kept(node)
+    )
+    found = [it.position for it in nodes if type(it) is type(state)] or [it for it in nodes if is_kept(it)]
+    # Of several arrays of that shape, any might be the draws.
+    if len(found) != 1:
         return []
-    if any(hasattr(leaf, "batch_dim") for leaf in jax.tree.leaves(kept)):
-        return [all for _, all in pairs]
+    draws = jax.tree.leaves(found[0])
+    if any(hasattr(it, "batch_dim") for it in draws):
+        return list(map(_concrete, draws))
     has_chains = getattr(getattr(state, "logdensity", None), "ndim", 0) == 1
-    return [all.swapaxes(0, 1) if has_chains else all[None] for _, all in pairs]
+    return [it.swapaxes(0, 1) if has_chains else it[None] for it in map(_concrete, draws)]
 
 
 def _running(stage: int, call: Call) -> Iterator[None]:
@@ -115,7 +125,8 @@ def _sample(call: Call) -> Iterator[None]:
 @around("jax.lax", "scan", aliases=False)
 def _scan(call: Call) -> Iterator[None]:
     if "blackjax" in sys.modules and _this_thread.stage is None and _find(call.argument("init"), "position"):
-        yield from _running(SAMPLING, call)
+        callers = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
+        yield from _running(WARM_UP if any(it.startswith("blackjax.adaptation") for it in callers) else SAMPLING, call)
 
 
 @around("jax._src.interpreters.pxla", "ExecuteReplicated.__call__")

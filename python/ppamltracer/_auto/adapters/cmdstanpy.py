@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..fits import BOTH, SAMPLING, USUAL_NAMES, WARM_UP, Fit
+from ..fits import BOTH, SAMPLING, USUAL_NAMES, WARM_UP, Fit, saving
 from ..hooks import Call, around, guarded, timed
 from ..session import Timed
 
@@ -47,7 +47,8 @@ def _sample(call: Call) -> Iterator[None]:
         if file.exists():
             session.send({"totals": _profile_totals(file, lane, blocks)})
     # The program may move or overwrite them before its end.
-    copies = [shutil.copyfile(file, session.new_file(".csv")) for file in files.csv_files]
+    with saving(sum(Path(file).stat().st_size for file in files.csv_files)):
+        copies = [shutil.copyfile(file, session.new_file(".csv")) for file in files.csv_files]
     kept = result.num_draws_sampling
     session.afterwards(lambda: guarded(session, "cmdstanpy.csv_files", _report)(fit, dict(zip(lanes, copies)), kept))
 

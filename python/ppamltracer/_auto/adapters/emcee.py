@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import time
 import weakref
 from collections.abc import Iterator
@@ -16,8 +17,6 @@ from ..session import Session
 
 timed("sampling", "emcee", "EnsembleSampler.run_mcmc")
 timed("diagnostics", "emcee", "EnsembleSampler.get_autocorr_time")
-
-_fits: weakref.WeakKeyDictionary[Any, Fit] = weakref.WeakKeyDictionary()
 
 
 def _each_call(name: str, original: Function) -> Function:
@@ -53,27 +52,57 @@ replace("emcee.moves", "RedBlueMove.propose")(lambda original: _each_call("step"
 replace("emcee.moves", "MHMove.propose")(lambda original: _each_call("step", original))
 
 
+class _Chain:
+    """What one sampler adds to its backend. Only at the end is it known which steps are kept, and which were burn-in."""
+
+    def __init__(self, session: Session, sampler: Any) -> None:
+        self.fit, self.sampler, self.first = Fit(session), weakref.ref(sampler), sampler.backend.iteration
+        self.is_resetting = False
+        report = functools.partial(guarded(session, "emcee.backends", self._report), sampler.backend)
+        self.end = session.when_collected(sampler, report)
+
+    def _report(self, backend: Any) -> None:
+        del _chains[backend]
+        self.fit.draws = (
+            [backend.get_chain(discard=self.first).swapaxes(0, 1)] if backend.iteration > self.first else []
+        )
+        self.fit.report()
+
+    def clocked(self, states: Any) -> Iterator[Any]:
+        since = time.perf_counter()
+        for state in states:
+            self.fit.seconds[SAMPLING] += time.perf_counter() - since
+            self.fit.end_ns = time.monotonic_ns()
+            yield state
+            since = time.perf_counter()
+
+
+#: By backend.
+_chains: dict[Any, _Chain] = {}
+os.register_at_fork(after_in_child=_chains.clear)
+
+
 @around("emcee", "EnsembleSampler.sample")
 def _sample(call: Call) -> Iterator[None]:
-    sampler, session = call.args[0], call.session
-    if sampler not in _fits or _fits[sampler].session is not session:
-        _fits[sampler] = Fit(session)
-        # Only at the sampler's end is it known which steps it keeps, and which were burn-in.
-        report = functools.partial(guarded(session, "emcee.backends", _report), _fits[sampler], sampler.backend)
-        session.when_collected(sampler, report)
+    sampler = call.args[0]
+    if (chain := _chains.get(sampler.backend)) and chain.sampler() is not sampler:
+        chain.end()
+    if sampler.backend not in _chains:
+        _chains[sampler.backend] = _Chain(call.session, sampler)
     yield
-    call.result = _clocked(call.result, _fits[sampler])
+    call.result = _chains[sampler.backend].clocked(call.result)
 
 
-def _clocked(states: Any, fit: Fit) -> Iterator[Any]:
-    since = time.perf_counter()
-    for state in states:
-        fit.seconds[SAMPLING] += time.perf_counter() - since
-        fit.end_ns = time.monotonic_ns()
-        yield state
-        since = time.perf_counter()
+@around("emcee", "EnsembleSampler.reset")
+def _drop_burn_in(call: Call) -> Iterator[None]:
+    if (chain := _chains.get(call.args[0].backend)) and chain.sampler() is call.args[0]:
+        chain.first, chain.is_resetting = 0, True
+        yield
+        chain.is_resetting = False
 
 
-def _report(fit: Fit, backend: Any) -> None:
-    fit.draws = [backend.get_chain().swapaxes(0, 1)] if backend.iteration > 0 else []
-    fit.report()
+@around("emcee.backends", "Backend.reset", "HDFBackend.reset")
+def _clear(call: Call) -> Iterator[None]:
+    if (chain := _chains.get(call.args[0])) and not chain.is_resetting:
+        chain.end()
+    yield

@@ -36,7 +36,8 @@ def _sample(call: Call) -> Iterator[None]:
         result = call.result
         if hasattr(result, "get_values"):
             names = [name for name in result.varnames if not name.endswith("__")]
-            fit.draws = [result.get_values(name, combine=False, squeeze=False) for name in names]
+            tuning = len(result) - result.report.n_draws
+            fit.draws = [result.get_values(name, burn=tuning, combine=False, squeeze=False) for name in names]
         elif hasattr(result, "__getitem__"):
             fit.draws = posterior_of(result)
         measure_model_later(call)

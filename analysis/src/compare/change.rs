@@ -1,0 +1,184 @@
+//! Change per phase between two sets of runs.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::counters::{self, CounterChange};
+use super::estimate::{Estimate, RISK, Side};
+use super::measured::{Measured, Pick, measure};
+use super::runs::{Metric, Observation, Run, Unit};
+use crate::name::Name;
+
+const CONFIDENCE: f64 = 0.95;
+
+/// What the runs show about a phase.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The interval is below 1, and not within the tolerance.
+    Faster,
+    /// The interval is above 1, and not within the tolerance.
+    Slower,
+    /// The interval is within the tolerance.
+    Same,
+    /// None of those.
+    Unclear,
+    /// No earlier run has it.
+    Added,
+    /// No later run has it.
+    Removed,
+}
+
+/// One phase's total time, before and after.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The phase.
+    pub name: Name,
+    /// After over before.
+    pub ratio: Option<f64>,
+    /// The ratio's interval, given enough runs.
+    pub low: Option<f64>,
+    /// Its other end.
+    pub high: Option<f64>,
+    /// What that shows.
+    pub verdict: Verdict,
+    /// For an unclear one, about how many runs a side would do, if [`MAX_SUGGESTED_RUNS`](crate::MAX_SUGGESTED_RUNS) would.
+    pub runs_needed: Option<usize>,
+    /// In the earlier runs.
+    pub before: Option<Measured>,
+    /// In the later runs.
+    pub after: Option<Measured>,
+}
+
+/// How the later runs differ from the earlier.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The version of this shape.
+    pub format: u32,
+    /// How many earlier runs there are.
+    pub before_runs: usize,
+    /// How many later ones.
+    pub after_runs: usize,
+    /// The least chance that all the intervals hold.
+    pub confidence: f64,
+    /// A ratio within this fraction of 1 counts as the same.
+    pub tolerance: f64,
+    /// What the runs' times are. Whoever made the runs sets this and the next.
+    pub metric: Metric,
+    /// The phases' times leave out what recording cost.
+    pub net: bool,
+    /// The phases, the largest first.
+    pub phases: Vec<Change>,
+    /// The same from each trace's first time to its last.
+    pub wall: Change,
+    /// The same for warm-up and sampling over all chains, if `run --auto` has seen a sampler in every run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampler: Option<Change>,
+    /// The counters that every run has. Their intervals hold together, apart from the others.
+    pub counters: Vec<CounterChange>,
+}
+
+/// How sure a comparison must be.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Rules {
+    /// A ratio within this fraction of 1 counts as the same.
+    pub tolerance: f64,
+    /// How many variants are compared with the baseline. The intervals of all hold together.
+    pub variants: usize,
+    /// They hold at each of so many looks.
+    pub looks: usize,
+}
+
+impl Rules {
+    /// For one variant, and one look.
+    pub fn new(tolerance: f64) -> Self {
+        Self { tolerance, variants: 1, looks: 1 }
+    }
+}
+
+impl Comparison {
+    /// Compares runs, each of which counts as one measurement however many calls it has.
+    pub fn of(before: &[Run], after: &[Run], tolerance: f64) -> Self {
+        let [before, after] = [before, after].map(|runs| Vec::from_iter(runs.iter().map(Observation::from)));
+        Self::between(&before, &after, Rules::new(tolerance))
+    }
+
+    /// The same by any measure.
+    pub fn between(before: &[Observation], after: &[Observation], rules: Rules) -> Self {
+        let [earlier, later] =
+            [before, after].map(|runs| BTreeSet::from_iter(runs.iter().flat_map(Observation::phases)));
+        let has_sampler = !before.is_empty() && before.iter().chain(after).all(|run| run.sampler.is_some());
+        let shared_risk = RISK / (rules.variants * rules.looks) as f64;
+        let risk = shared_risk / (earlier.intersection(&later).count() + 1 + usize::from(has_sampler)) as f64;
+        let change = |name: &Name, pick: Pick<'_>| {
+            let mut sides = measure(&[before, after], pick).into_iter();
+            Change::new(name.clone(), sides.next().flatten(), sides.next().flatten(), risk, rules.tolerance)
+        };
+        let mut phases: Vec<Change> =
+            earlier.union(&later).map(|name| change(name, &|run| run.phases.get(name).copied())).collect();
+        let size = |change: &Change| change.before.iter().chain(&change.after).map(|it| it.total).fold(0.0, f64::max);
+        phases.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        let is_count = before.iter().any(|run| run.unit == Unit::Count);
+        Self {
+            format: 1,
+            before_runs: before.len(),
+            after_runs: after.len(),
+            confidence: CONFIDENCE,
+            tolerance: rules.tolerance,
+            metric: Metric::Wall,
+            net: false,
+            phases,
+            wall: change(&Name::new(if is_count { "all phases" } else { "whole trace" }), &|run| Some(run.whole)),
+            sampler: has_sampler.then(|| change(&Name::new("all chains"), &|run| run.sampler)),
+            counters: counters::changes([before, after], shared_risk, rules.tolerance),
+        }
+    }
+
+    /// The phases, and then the sums.
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.phases.iter().chain(&self.sampler).chain([&self.wall])
+    }
+
+    /// By what fraction the widest interval reaches beyond its ratio. `None` without intervals.
+    pub fn widest(&self) -> Option<(&Name, f64)> {
+        let widths = self
+            .changes()
+            .filter_map(|it| Some((it, it.ratio?)))
+            .map(|(it, ratio)| Some((&it.name, it.high? / ratio - 1.0)));
+        widths.collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// The phases that are surely slower, and seem so by more than this fraction.
+    pub fn regressions(&self, fraction: f64) -> impl Iterator<Item = &Change> {
+        self.phases.iter().filter(move |change| change.low > Some(1.0) && change.ratio > Some(1.0 + fraction))
+    }
+}
+
+impl Change {
+    fn new(
+        name: Name,
+        before: Option<(Measured, Side)>,
+        after: Option<(Measured, Side)>,
+        risk: f64,
+        tolerance: f64,
+    ) -> Self {
+        let ((before, earlier), (after, later)) = (before.unzip(), after.unzip());
+        let estimate = earlier.zip(later).map(|(before, after)| Estimate { before, after, risk });
+        let interval = estimate.as_ref().and_then(Estimate::interval);
+        let verdict = match interval {
+            _ if before.is_none() => Verdict::Added,
+            _ if after.is_none() => Verdict::Removed,
+            Some((low, high)) if low >= 1.0 - tolerance && high <= 1.0 + tolerance => Verdict::Same,
+            Some((low, _)) if low > 1.0 => Verdict::Slower,
+            Some((_, high)) if high < 1.0 => Verdict::Faster,
+            _ => Verdict::Unclear,
+        };
+        let (ratio, (low, high)) = (estimate.as_ref().map(Estimate::ratio), interval.unzip());
+        let runs_needed = estimate.filter(|_| verdict == Verdict::Unclear).and_then(|it| it.runs_needed(tolerance));
+        Self { name, ratio, low, high, verdict, runs_needed, before, after }
+    }
+}

@@ -1,0 +1,195 @@
+//! Finding runs, and what a comparison takes from each.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use ppamltracer_core::store::{DefinitionsFile, Paths};
+use ppamltracer_format::finding::{Finding, Variant};
+use serde::Serialize;
+
+use crate::cache::{Measure, Phase, Profile};
+use crate::error::Result;
+use crate::locate::locate_all;
+use crate::name::Name;
+use crate::summary::counter::R_HAT;
+use crate::summary::{CounterRow, Summary};
+use crate::trace::Trace;
+
+/// The bases of the traces at these paths, each once however many of its files are named.
+/// A folder stands for all the traces in it.
+pub fn find_runs(given: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let (mut bases, mut seen) = (Vec::new(), HashSet::new());
+    for path in given {
+        for paths in locate_all(path)? {
+            if seen.insert(paths.master().canonicalize().unwrap_or_else(|_| paths.master())) {
+                bases.push(paths.base().to_owned());
+            }
+        }
+    }
+    Ok(bases)
+}
+
+/// What a comparison needs of one run.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// The length of its timer's tick.
+    pub tick_ns: f64,
+    /// From its first time to its last.
+    pub wall_ns: u64,
+    /// The calls and the total nanoseconds of each phase.
+    pub phases: BTreeMap<Name, (u64, u64)>,
+}
+
+impl From<&Summary> for Run {
+    fn from(summary: &Summary) -> Self {
+        Self {
+            tick_ns: 1e9 / summary.ticks_per_second as f64,
+            wall_ns: summary.wall_ns,
+            phases: summary.phases.iter().map(|phase| (phase.name.clone(), (phase.calls, phase.total_ns))).collect(),
+        }
+    }
+}
+
+impl Run {
+    /// With CPU times: the processes' for the whole, and the phases' where they are known. `None` if the first is not.
+    pub fn of_cpu_times(summary: &Summary) -> Option<Self> {
+        let processes = summary.processes.iter().filter_map(|process| process.cpu_ns);
+        let phases = summary.phases.iter().filter_map(|it| Some((it.name.clone(), (it.calls, it.parts.cpu_ns?))));
+        Some(Self { wall_ns: processes.reduce(u64::saturating_add)?, phases: phases.collect(), ..Self::from(summary) })
+    }
+}
+
+/// Which time is compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Metric {
+    /// The time that passed.
+    #[default]
+    Wall,
+    /// The time that threads ran.
+    Cpu,
+}
+
+/// Notes in a trace which variant it is a run of.
+pub fn mark_variant(base: &Path, variant: &Variant) -> Result<()> {
+    Ok(DefinitionsFile::new(Paths::new(base)).lock()?.note([Finding::Variant(variant.clone()).note()])?)
+}
+
+/// What [`mark_variant`] has noted.
+pub fn variant_of(trace: &Trace) -> Option<&Variant> {
+    trace.definitions.journal.findings.iter().find_map(|finding| match finding {
+        Finding::Variant(variant) => Some(variant),
+        _ => None,
+    })
+}
+
+/// What an observation's figures are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Unit {
+    Time,
+    TimePerWork,
+    /// It is the same in every run.
+    Count,
+}
+
+/// A phase in one run.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Figure {
+    pub calls: u64,
+    pub total: f64,
+    /// Without the phases nested in it, where that is known.
+    pub own: f64,
+}
+
+impl Figure {
+    fn whole(total: f64) -> Self {
+        Self { calls: 1, total, own: total }
+    }
+}
+
+/// One run by one measure.
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub(super) unit: Unit,
+    /// The least that a figure can differ by.
+    pub(super) tick: f64,
+    pub(super) whole: Figure,
+    /// Warm-up and sampling, over all chains.
+    pub(super) sampler: Option<Figure>,
+    pub(super) phases: BTreeMap<Name, Figure>,
+    pub(super) counters: BTreeMap<Name, f64>,
+}
+
+impl From<&Run> for Observation {
+    fn from(run: &Run) -> Self {
+        let figure = |(name, &(calls, ns)): (&Name, _)| (name.clone(), Figure { calls, ..Figure::whole(ns as f64) });
+        let (whole, phases) = (Figure::whole(run.wall_ns as f64), run.phases.iter().map(figure).collect());
+        Self { unit: Unit::Time, tick: run.tick_ns, whole, sampler: None, phases, counters: BTreeMap::new() }
+    }
+}
+
+impl Observation {
+    /// `None` if the run has no CPU times, and those are asked for.
+    pub fn of(summary: &Summary, metric: Metric) -> Option<Self> {
+        let is_wall = metric == Metric::Wall;
+        let mut this = Self::from(&if is_wall { Run::from(summary) } else { Run::of_cpu_times(summary)? });
+        for phase in &summary.phases {
+            let own = if is_wall { Some(phase.self_ns) } else { phase.parts.self_cpu_ns };
+            this.phases.entry(phase.name.clone()).and_modify(|figure| figure.own = own.unwrap_or(0) as f64);
+        }
+        for total in
+            summary.totals.iter().filter(|it| is_wall && summary.phases.iter().all(|phase| phase.name != it.name))
+        {
+            let figure = this.phases.entry(total.name.clone()).or_default();
+            (figure.calls, figure.total) =
+                (figure.calls.saturating_add(total.calls), figure.total + total.total_ns as f64);
+        }
+        this.sampler = summary.efficiency.as_ref().filter(|_| is_wall).map(|it| Figure::whole(it.sampler_ns as f64));
+        let value = |it: &CounterRow| if it.name.as_bytes() == R_HAT.as_bytes() { it.max } else { it.last_sum };
+        this.counters = summary.counters.iter().map(|it| (it.name.clone(), value(it))).collect();
+        Some(this)
+    }
+
+    /// Each phase's own events under Valgrind. The whole is their sum.
+    pub fn of_counts(profile: &Profile, measure: &Measure) -> Self {
+        let figure = |phase: &Phase| (phase.name.clone(), Figure::whole(phase.costs.get(measure) as f64));
+        let phases = BTreeMap::from_iter(profile.phases.iter().map(figure));
+        let whole = Figure::whole(phases.values().map(|figure| figure.total).sum());
+        Self { unit: Unit::Count, tick: 1.0, whole, sampler: None, phases, counters: BTreeMap::new() }
+    }
+
+    /// A counter's last value, summed over the processes that record it. For `r_hat` it is the greatest.
+    pub fn counter(&self, name: &str) -> Option<f64> {
+        self.counters.get(&Name::new(name)).copied()
+    }
+
+    /// With its times divided by a counter. `None` unless that is a number above zero.
+    pub fn per(&self, counter: &str) -> Option<Self> {
+        let (work, mut this) = (self.counter(counter).filter(|&it| it > 0.0 && it.is_finite())?, self.clone());
+        for figure in this.phases.values_mut().chain(&mut this.sampler).chain([&mut this.whole]) {
+            (figure.total, figure.own) = (figure.total / work, figure.own / work);
+        }
+        Some(Self { unit: Unit::TimePerWork, tick: self.tick / work, ..this })
+    }
+
+    /// The figure of the whole run.
+    pub fn whole(&self) -> f64 {
+        self.whole.total
+    }
+
+    /// The names of its phases.
+    pub fn phases(&self) -> impl Iterator<Item = &Name> {
+        self.phases.keys()
+    }
+
+    /// Whether it has this phase.
+    pub fn has(&self, phase: &Name) -> bool {
+        self.phases.contains_key(phase)
+    }
+
+    /// Leaves out the other phases.
+    pub fn keep_phases(&mut self, is_kept: impl Fn(&Name) -> bool) {
+        self.phases.retain(|name, _| is_kept(name));
+    }
+}

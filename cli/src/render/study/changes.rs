@@ -1,0 +1,186 @@
+//! The tables of variants against a baseline.
+
+use ppamltracer_analysis::{Change, Comparison, CounterChange, MAX_SUGGESTED_RUNS, MIN_RUNS, Variant, Verdict};
+use serde_json::{Value, json};
+
+use super::document::{Document, Piece, Row, Table, Tone, or_dash, ours, users};
+use crate::render::format::{count, counted, number, ratio};
+use crate::study::{Measure, Rival};
+
+pub fn document(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Document {
+    let (first, mut document) =
+        (&rivals[0].comparison, Document { notes: notes(rivals, measure), ..Document::default() });
+    let subject = |label: &str, variant: &Variant| {
+        let command = variant.command.iter().filter(|command| !variant.name.starts_with(*command));
+        [ours(label), users(&variant.name)]
+            .into_iter()
+            .chain(command.flat_map(|it| [ours(", which is "), users(it)]))
+            .collect()
+    };
+    if let [only] = rivals {
+        let runs =
+            format!("{} before, {} after", counted(first.before_runs as u64, "run"), count(first.after_runs as u64));
+        (document.title, document.facts) = ("Before and after", [vec![ours(runs)], measure.phrase(false)].concat());
+        document.subjects = vec![subject("Before: ", baseline), subject("After: ", &only.variant)];
+        document.subjects.push([vec![ours("Compared phase by phase")], measure.phrase(true)].concat());
+    } else {
+        let variants = ours(format!("{} variants against ", rivals.len() + 1));
+        (document.title, document.facts) =
+            ("Variants", [vec![variants, users(&baseline.name)], measure.phrase(true)].concat());
+        let all = [baseline].into_iter().chain(rivals.iter().map(|rival| &rival.variant));
+        document.subjects = all.map(|variant| subject("", variant)).filter(|line: &Vec<_>| line.len() > 2).collect();
+        document.tables.push(ranking(baseline, rivals, measure));
+    }
+    for Rival { variant, comparison, .. } in rivals {
+        let title = [users(&variant.name), ours(" against "), users(&baseline.name)];
+        document.tables.push(Table {
+            title: title.into_iter().filter(|_| rivals.len() > 1).collect(),
+            ..phases(comparison, measure)
+        });
+        document.tables.extend(Some(counters(&comparison.counters)).filter(|table| !table.rows.is_empty()));
+    }
+    document
+}
+
+/// `None` stands for the baseline. The best comes first.
+pub fn ranked<'a>(rivals: &'a [Rival], measure: &Measure) -> Vec<Option<&'a Rival>> {
+    let ratio = |rival: &Option<&Rival>| rival.and_then(|it| measure.headline(&it.comparison).ratio).unwrap_or(1.0);
+    let mut all = Vec::from_iter([None].into_iter().chain(rivals.iter().map(Some)));
+    all.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
+    all
+}
+
+fn ranking(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Table {
+    let (first, headline) = (&rivals[0].comparison, measure.headline(&rivals[0].comparison));
+    let row = |rival: Option<&Rival>| {
+        let change = rival.map(|rival| measure.headline(&rival.comparison));
+        let (runs, total) = rival
+            .zip(change)
+            .map_or((first.before_runs, &headline.before), |(it, change)| (it.comparison.after_runs, &change.after));
+        let mut cells = vec![count(runs as u64), measure.total(total)];
+        cells.extend(ratio_cells(
+            change.and_then(|it| it.ratio),
+            change.and_then(|it| it.low.zip(it.high)),
+            measure.count.is_none(),
+        ));
+        cells.push(change.map_or("baseline".to_owned(), |change| verdict(change, measure)));
+        let mut keys = vec![Some(runs as f64), total.as_ref().map(|it| it.total)];
+        keys.resize(cells.len() - 1, change.map_or(Some(1.0), |change| change.ratio));
+        let (name, tone) = (users(&rival.map_or(baseline, |it| &it.variant).name), change.map_or(Tone::Plain, tone));
+        Row { name, cells, keys, tone, data: change.map_or(Value::Null, plotted) }
+    };
+    let interval = measure.count.is_none().then_some("95% interval");
+    let whole = headline.name.to_string();
+    let headings = ["variant", "runs", &whole, "ratio"].into_iter().chain(interval).chain(["verdict"]);
+    let (rows, data) = (ranked(rivals, measure).into_iter().map(row).collect(), json!({"tolerance": first.tolerance}));
+    Table { kind: "ranking", headings: headings.map(str::to_owned).collect(), rows, data, ..Table::default() }
+}
+
+fn tone(change: &Change) -> Tone {
+    match change.verdict {
+        Verdict::Faster => Tone::Faster,
+        Verdict::Slower => Tone::Slower,
+        _ => Tone::Plain,
+    }
+}
+
+fn verdict(change: &Change, measure: &Measure) -> String {
+    match (change.verdict, change.runs_needed, &measure.count) {
+        (Verdict::Unclear, Some(runs), _) => format!("unclear, try {runs}"),
+        (Verdict::Faster, _, Some(_)) => "fewer".to_owned(),
+        (Verdict::Slower, _, Some(_)) => "more".to_owned(),
+        (verdict, ..) => format!("{verdict:?}").to_lowercase(),
+    }
+}
+
+fn ratio_cells(value: Option<f64>, interval: Option<(f64, f64)>, has_interval: bool) -> impl Iterator<Item = String> {
+    let interval = or_dash(interval.map(|(low, high)| format!("{} to {}", ratio(low), ratio(high))));
+    [or_dash(value.map(|value| ratio(value) + "×"))].into_iter().chain(has_interval.then_some(interval))
+}
+
+fn plotted(change: &Change) -> Value {
+    let runs = [&change.before, &change.after].map(|side| side.as_ref().map_or(&[][..], |side| &side.runs));
+    json!({"ratio": change.ratio, "low": change.low, "high": change.high, "runs": runs})
+}
+
+fn phases(comparison: &Comparison, measure: &Measure) -> Table {
+    let is_timed = measure.count.is_none();
+    let row = |(index, change): (usize, &Change)| {
+        let (is_phase, sides) = (index < comparison.phases.len(), [&change.before, &change.after]);
+        let [before, after] = sides.map(|side| side.as_ref().map_or(0, |side| side.calls));
+        // A phase that most runs lack has a median of none.
+        let shown = |side: usize| match sides[side] {
+            Some(it) if it.calls == 0 => "some".to_owned(),
+            _ => count([before, after][side]),
+        };
+        let calls = match (shown(0), shown(1)) {
+            _ if !is_phase => String::new(),
+            (before, after) if before == after => before,
+            (before, after) => format!("{before} → {after}"),
+        };
+        let mut cells = Vec::from(sides.map(|side| measure.total(side)));
+        cells.extend(ratio_cells(change.ratio, change.low.zip(change.high), is_timed));
+        cells.extend(is_timed.then_some(calls).into_iter().chain([verdict(change, measure)]));
+        let mut keys = Vec::from(sides.map(|side| side.as_ref().map(|side| side.total)));
+        keys.extend([change.ratio, change.low, Some(after as f64 - before as f64)]);
+        let name: Piece = if is_phase { users(&change.name) } else { ours(format!("({})", change.name)) };
+        Row { name, keys: keys[..cells.len() - 1].to_vec(), cells, tone: tone(change), data: plotted(change) }
+    };
+    let timed = ["95% interval", "calls"].into_iter().filter(|_| is_timed);
+    let headings = ["phase", "before", "after", "ratio"].into_iter().chain(timed).chain(["verdict"]).map(str::to_owned);
+    let (rows, data) =
+        (comparison.changes().enumerate().map(row).collect(), json!({"tolerance": comparison.tolerance}));
+    Table {
+        kind: if is_timed { "changes" } else { "counts" },
+        headings: headings.collect(),
+        rows,
+        data,
+        ..Table::default()
+    }
+}
+
+fn counters(counters: &[CounterChange]) -> Table {
+    let row = |it: &CounterChange| {
+        let mut cells = vec![number(it.before), number(it.after)];
+        cells.extend(
+            ratio_cells(it.ratio, it.low.zip(it.high), true).chain([format!("{:?}", it.verdict).to_lowercase()]),
+        );
+        let keys = vec![Some(it.before), Some(it.after), it.ratio, it.low];
+        Row { name: users(&it.name), cells, keys, tone: Tone::Plain, data: Value::Null }
+    };
+    let headings = ["counter", "before", "after", "ratio", "95% interval", "verdict"].map(str::to_owned).into();
+    Table { kind: "counters", headings, rows: counters.iter().map(row).collect(), ..Table::default() }
+}
+
+fn notes(rivals: &[Rival], measure: &Measure) -> Vec<String> {
+    let comparisons = || rivals.iter().map(|rival| &rival.comparison);
+    let percent = (rivals[0].comparison.tolerance * 1e6).round() / 1e4;
+    let ratio = format!(
+        "The ratio is after over before, of a phase's {}; \"same\" is within ±{percent}%.",
+        measure.definition()
+    );
+    if measure.count.is_some() {
+        return vec![format!("{ratio} A program must do the same in each run for that to be exact.")];
+    }
+    if comparisons().any(|it| it.before_runs.min(it.after_runs) < MIN_RUNS) {
+        return vec![format!(
+            "Runs of one program differ, so a verdict takes at least {MIN_RUNS} runs a side, and 10 usually do. \
+             `ppamltracer bench` makes them."
+        )];
+    }
+    let mut notes = vec![format!("{ratio} {}", measure.confidence())];
+    if comparisons().any(|it| it.sampler.is_some()) {
+        notes.push("\"All chains\" is their warm-up and sampling, without compiling.".to_owned());
+    }
+    let unclear = || comparisons().flat_map(Comparison::changes).filter(|change| change.verdict == Verdict::Unclear);
+    if unclear().any(|change| change.runs_needed.is_some()) {
+        notes.push("After \"try\" is about how many runs a side would do.".to_owned());
+    }
+    if unclear().any(|change| change.runs_needed.is_none()) {
+        notes.push(format!(
+            "A bare \"unclear\" would take over {} runs: that phase is too noisy or too short, or needs a wider --tolerance.",
+            count(MAX_SUGGESTED_RUNS as u64)
+        ));
+    }
+    notes
+}

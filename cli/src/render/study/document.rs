@@ -1,0 +1,121 @@
+//! What the text, the Markdown and the page of a study all show.
+
+use ppamltracer_analysis::{Measured, Metric};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::render::format::{count, duration, fine_duration, harmless};
+use crate::study::Measure;
+
+/// Its texts are harmless.
+#[derive(Default, Serialize)]
+pub struct Document {
+    pub title: &'static str,
+    /// How many runs there were, and by which measure they are compared.
+    pub facts: Vec<Piece>,
+    /// What was compared, where the tables do not say.
+    pub subjects: Vec<Vec<Piece>>,
+    pub tables: Vec<Table>,
+    pub notes: Vec<String>,
+}
+
+/// A part of a sentence.
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+pub enum Piece {
+    Ours(String),
+    /// It must not be read as markup.
+    Users(String),
+}
+
+pub fn ours(text: impl Into<String>) -> Piece {
+    Piece::Ours(text.into())
+}
+
+pub fn users(text: &impl ToString) -> Piece {
+    Piece::Users(crate::render::format::name(text))
+}
+
+#[derive(Default, Serialize)]
+pub struct Table {
+    /// Which plots the page adds.
+    pub kind: &'static str,
+    /// Empty where the headings say enough.
+    pub title: Vec<Piece>,
+    pub headings: Vec<String>,
+    pub rows: Vec<Row>,
+    /// Sentences that follow it.
+    pub findings: Vec<Vec<Piece>>,
+    /// For the plots.
+    pub data: Value,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub name: Piece,
+    /// The last is the verdict.
+    pub cells: Vec<String>,
+    /// What the page sorts each cell but the last by.
+    pub keys: Vec<Option<f64>>,
+    pub tone: Tone,
+    /// For the plots.
+    pub data: Value,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Faster,
+    Slower,
+    Plain,
+}
+
+pub fn or_dash(text: Option<String>) -> String {
+    text.unwrap_or_else(|| "-".to_owned())
+}
+
+impl Measure {
+    /// Such as ", by CPU time per gradients". Nothing for wall time alone, unless `always`.
+    pub(super) fn phrase(&self, always: bool) -> Vec<Piece> {
+        let time = match (&self.count, self.net, self.metric) {
+            (Some(events), ..) => &harmless(events),
+            (_, false, Metric::Cpu) => "CPU time",
+            (_, true, Metric::Cpu) => "net CPU time",
+            (_, true, _) => "net time",
+            _ if always || self.per.is_some() => "wall time",
+            _ => return Vec::new(),
+        };
+        [ours(format!(", by {time}"))]
+            .into_iter()
+            .chain(self.per.iter().flat_map(|it| [ours(" per "), users(it)]))
+            .collect()
+    }
+
+    pub(super) fn amount(&self, amount: f64) -> String {
+        match (&self.count, &self.per) {
+            (Some(_), _) => count(amount.round() as u128),
+            (_, Some(_)) => fine_duration(amount),
+            _ => duration(amount.round() as u64),
+        }
+    }
+
+    pub(super) fn total(&self, measured: &Option<Measured>) -> String {
+        or_dash(measured.as_ref().map(|it| self.amount(it.total)))
+    }
+
+    /// What a row's figure is.
+    pub(super) fn definition(&self) -> &'static str {
+        match (&self.count, &self.per) {
+            (Some(_), _) => "count under Valgrind, without the phases nested in it, the tracer or the dynamic loader",
+            (_, Some(_)) => "total time in a run over the counter's last value, without the slowest fifth of the runs",
+            _ => "total time in a run, without the slowest fifth of the runs",
+        }
+    }
+
+    pub(super) fn confidence(&self) -> String {
+        let looks = if self.looks > 1 { ", wherever the runs had stopped" } else { "" };
+        format!(
+            "The intervals all hold together with 95% confidence{looks} (Yuen's trimmed t on logarithms, with Bonferroni's correction)."
+        )
+    }
+}

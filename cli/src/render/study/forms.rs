@@ -1,0 +1,99 @@
+//! A study's document in each form that people read.
+
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+use serde_json::json;
+
+use super::document::{Document, Piece, Table, Tone};
+use super::{changes, growth};
+use crate::gate::Gate;
+use crate::render::format::harmless;
+use crate::render::page::{asset, displayable, page};
+use crate::render::table::{self, Row, STRONG, WIDTH, paragraph};
+use crate::study::{Outcome, Study};
+
+fn document(study: &Study) -> Document {
+    match &study.outcome {
+        Outcome::Changes { baseline, rivals } => changes::document(baseline, rivals, &study.measure),
+        Outcome::Growth { parameter, programs } => growth::document(parameter, programs, &study.measure),
+    }
+}
+
+fn gate(study: &Study) -> Vec<String> {
+    study.gate.iter().flat_map(Gate::sentences).map(|sentence| harmless(&sentence)).collect()
+}
+
+fn plain(pieces: &[Piece]) -> String {
+    pieces.iter().map(|(Piece::Ours(text) | Piece::Users(text))| text.as_str()).collect()
+}
+
+pub fn text(study: &Study) -> String {
+    let Document { facts, subjects, tables, notes, .. } = document(study);
+    let mut out = format!("{STRONG}{}{STRONG:#}\n", plain(&facts));
+    out.extend(subjects.iter().map(|subject| paragraph(&plain(subject))));
+    for Table { title, headings, rows, findings, .. } in tables {
+        out.extend(title.first().map(|_| format!("\n{STRONG}{}{STRONG:#}", plain(&title))));
+        let rows = rows.into_iter().map(|row| {
+            let style = match row.tone {
+                Tone::Faster => AnsiColor::Green.on_default(),
+                Tone::Slower => AnsiColor::Red.on_default(),
+                Tone::Plain => Style::new(),
+            };
+            Row { name: plain(&[row.name]), cells: row.cells, style, ..Row::default() }
+        });
+        table::section(&Vec::from_iter(headings.iter().map(String::as_str)), &Vec::from_iter(rows), &mut out);
+        out.extend(findings.iter().map(|finding| format!("\n{}\n", textwrap::fill(&plain(finding), WIDTH))));
+    }
+    out += &format!("\n{}", paragraph(&notes.join(" ")));
+    out.extend(gate(study).first().map(|outcome| format!("\n{STRONG}{outcome}{STRONG:#}\n")));
+    out
+}
+
+/// As a code span, in which nothing is a link, a mention or mathematics.
+fn literal(text: &str) -> String {
+    let fence = "`".repeat(1 + text.split(|c| c != '`').map(str::len).max().unwrap_or(0));
+    let padding = if text.contains('`') { " " } else { "" };
+    format!("{fence}{padding}{text}{padding}{fence}")
+}
+
+fn marked_up(pieces: &[Piece]) -> String {
+    let piece = |piece: &Piece| match piece {
+        Piece::Ours(text) => text.clone(),
+        Piece::Users(text) => literal(text),
+    };
+    pieces.iter().map(piece).collect()
+}
+
+pub fn markdown(study: &Study) -> String {
+    let Document { facts, subjects, tables, notes, .. } = document(study);
+    let (mut out, gate) = (format!("**{}**\n", marked_up(&facts)), gate(study));
+    for Table { title, headings, rows, findings, .. } in tables {
+        out.extend(title.first().map(|_| format!("\n**{}**\n", marked_up(&title))));
+        let _ = writeln!(out, "\n| {} |\n|---|{}---|", headings.join(" | "), "--:|".repeat(headings.len() - 2));
+        for mut row in rows {
+            row.cells
+                .last_mut()
+                .filter(|_| row.tone != Tone::Plain)
+                .into_iter()
+                .for_each(|it| *it = format!("**{it}**"));
+            let _ = writeln!(out, "| {} | {} |", marked_up(&[row.name]).replace('|', "\\|"), row.cells.join(" | "));
+        }
+        out.extend(findings.iter().map(|finding| format!("\n{}\n", marked_up(finding))));
+    }
+    if let [outcome, failures @ ..] = &gate[..] {
+        out += &format!("\n**{outcome}**\n");
+        out.extend(failures.iter().map(|failure| format!("- {}\n", literal(failure))));
+    }
+    out.extend(subjects.iter().map(|subject| format!("\n{}\n", marked_up(subject))));
+    out += &format!("\n{}\n", notes.join(" "));
+    out.extend(study.warnings.iter().map(|text| format!("\n**Warning:** {}\n", literal(&harmless(text)))));
+    out
+}
+
+pub fn html(study: &Study) -> String {
+    let has_failed = study.gate.as_ref().is_some_and(|gate| gate.failed);
+    let data =
+        json!({"study": document(study), "warnings": study.warnings, "gate": gate(study), "has_failed": has_failed});
+    page(&[], &[asset!("plots.js"), asset!("compare.js")], &displayable(&data))
+}

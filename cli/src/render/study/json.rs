@@ -1,0 +1,35 @@
+//! A study as JSON. Fields may be added but never renamed.
+
+use ppamltracer_analysis::Variant;
+use serde_json::{Result, Value, json, to_value};
+
+use super::changes::ranked;
+use crate::study::{Outcome, Rival, Study};
+
+fn named(variant: &Variant) -> Value {
+    json!({"name": variant.name, "command": variant.command})
+}
+
+pub fn json(Study { measure, outcome, gate, warnings }: &Study) -> Result<Value> {
+    let own = match outcome {
+        Outcome::Growth { parameter, programs } => json!({"parameter": parameter, "growth": programs}),
+        Outcome::Changes { baseline, rivals } if rivals.len() == 1 => {
+            let mut json = to_value(&rivals[0].comparison)?;
+            (json["before"], json["after"]) = (named(baseline), named(&rivals[0].variant));
+            json
+        }
+        Outcome::Changes { baseline, rivals } => {
+            let entry = |(rival, rank): (Option<&Rival>, usize)| {
+                let mut json = named(rival.map_or(baseline, |rival| &rival.variant));
+                json["rank"] = rank.into();
+                json["ratio"] = rival.map_or(Some(1.0), |rival| measure.headline(&rival.comparison).ratio).into();
+                json["comparison"] = to_value(rival.map(|rival| &rival.comparison))?;
+                Ok(json)
+            };
+            let variants = ranked(rivals, measure).into_iter().zip(1..).map(entry).collect::<Result<Vec<_>>>()?;
+            json!({"baseline": baseline.name, "variants": variants})
+        }
+    };
+    let parts = [json!({"format": 1, "gate": gate, "warnings": warnings}), to_value(measure)?, own];
+    Ok(parts.iter().filter_map(Value::as_object).flat_map(|fields| fields.clone()).collect())
+}

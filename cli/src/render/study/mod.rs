@@ -1,0 +1,10 @@
+//! A study as a terminal's tables, as Markdown, as a page and as JSON.
+
+mod changes;
+mod document;
+mod forms;
+mod growth;
+mod json;
+
+pub use forms::{html, markdown, text};
+pub use json::json;
