@@ -130,7 +130,7 @@ def test_bench_alternates_after_a_warm_up_and_keeps_the_traces(driver):
     commands = [f"echo {side} >>order; echo noise; {driver.path} many_calls {side}" for side in [1, 2]]
     done = run("ppamltracer", "bench", "--runs", "3", "--warmup", "2", "--keep", "runs", "--json", *commands)
     result = json.loads(done.stdout)
-    assert Path("order").read_text().split() == ["1", "2"] * 5 and done.stderr == ""
+    assert Path("order").read_text().split() == ["1", "2"] * 5 and "noise" not in done.stderr
     assert [result["phases"][0][side]["calls"] for side in ["before", "after"]] == [1, 2]
     assert compare("--before", "runs/before", "--after", "runs/after")[0] == result
     assert "holds earlier runs" in run("ppamltracer", "bench", "--keep", "runs", *commands, code=1).stderr

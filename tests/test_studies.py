@@ -20,7 +20,7 @@ MADE_UP = """
 import math, os, random, sys, time, ppamltracer
 seed = int(os.environ.get("PPAMLTRACER_ROUND", 0))
 with ppamltracer.Tracer() as tracer:
-    now = time.perf_counter() - 3000
+    calls = []
     for word in sys.argv[1:]:
         name, expression = word.replace(":", "=").split("=")
         value = eval(expression)
@@ -28,7 +28,10 @@ with ppamltracer.Tracer() as tracer:
             tracer.create_counter(name).sample(value)
         else:
             value *= 1 + 0.02 * random.Random(f"{seed} {sys.argv}{name}").random()
-            tracer.create_phase(name).record(now, now := now + value / 1000)
+            calls.append((name, value / 1000))
+    now = time.time() - sum(seconds for _, seconds in calls)
+    for name, seconds in calls:
+        tracer.create_phase(name).record(now, now := now + seconds, clock="epoch")
 """
 
 
@@ -107,7 +110,7 @@ def test_many_variants_take_turns_with_one_seed_a_round_and_are_ranked():
         collections.Counter(name for name, _ in order) == dict.fromkeys("wxyz", 6)
         and len({it[0] for it in order[::4]}) > 1
     )
-    assert Path("hooks").read_text().split() == ["setup"] * 4 + [seed for _, seed in order]
+    assert Path("hooks").read_text().split() == ["setup"] + [seed for _, seed in order]
     variants = by_name(result["variants"])
     verdicts = {
         name: by_name(it["comparison"]["phases"])["a"]["verdict"] for name, it in variants.items() if name != "z"
@@ -136,10 +139,10 @@ def test_more_variants_widen_the_intervals_and_each_form_says_what_was_compared(
 
 
 def test_until_stops_when_the_intervals_are_narrow_or_the_time_is_up():
-    commands = ["./made a=100", "./made a=120"]
-    result = study("bench", "--until", "3%", *commands)
+    commands = [f"./made a={ms} tiny=0.001*seed" for ms in [100_000, 120_000]]
+    result = study("bench", "--until", "1%", *commands)
     change = result["phases"][0]
-    assert 5 < result["before_runs"] <= 30 and change["high"] / change["ratio"] <= 1.03 and result["looks"] == 16
+    assert 5 < result["before_runs"] <= 45 and change["high"] / change["ratio"] <= 1.01 and result["looks"] == 16
     assert result["warnings"] == []
     result = study("bench", "--until", "0.001", "--max-time", "3s", *commands)
     assert "the time was up after" in result["warnings"][0]
@@ -160,6 +163,39 @@ def test_until_stops_when_the_intervals_are_narrow_or_the_time_is_up():
 )
 def test_a_mistake_costs_no_run(options, message):
     assert message in run("ppamltracer", "bench", *options, code=2).stderr
+
+
+def test_each_run_follows_its_own_setup(work):
+    result = bench("--setup", "echo 10 >n", "--setup", "echo 20 >n", *["./made a=$(cat n)"] * 2)
+    assert result["phases"][0]["ratio"] == pytest.approx(2, rel=0.05)
+    [program] = bench("--param", "n=1,10,100", "--setup", "echo {n} >n", "./made a=$(cat n)")["growth"]
+    assert program["phases"][0]["exponent"] == pytest.approx(1, abs=0.05)
+    setups = ["--setup", "echo 1000 >n", "--setup", "echo 2000 >n"]
+    result = study("bench", "--count", "instructions", *setups, *[f"{work} 1000 1 $(cat n)"] * 2)
+    assert by_name(result["phases"])["linear"]["ratio"] == pytest.approx(2, rel=0.001)
+
+
+def test_per_unit_of_work_only_the_chains_count():
+    commands = [
+        "./made imports=100 sampler_seconds:1 gradient_seconds:0.5 gradients:1000 ess_bulk:100",
+        "./made imports=100 sampler_seconds:0.2 gradient_seconds:0.2 gradients:400 ess_bulk:50 r_hat:2",
+    ]
+    result = bench("--per", "ess_bulk", "--fail-above", "5", "--keep", "runs", *commands)
+    assert result["sampler"]["ratio"] == pytest.approx(0.4) and not result["gate"]["failed"]
+    sides = ["runs/before", "runs/after"]
+    assert study("compare", "--per", "gradients", *sides)["sampler"]["ratio"] == pytest.approx(1)
+    reverse = study("compare", "--per", "ess_bulk", "--fail-above", "5", "--baseline", "2", *sides, code=3)
+    assert [failure["phase"] for failure in reverse["gate"]["failures"]] == ["all chains"]
+    assert not any("earlier" in it or "later" in it for it in reverse["warnings"]) and reverse["warnings"]
+
+
+def test_a_phase_that_appears_late_is_not_overlooked_and_sizes_are_not_gated():
+    command = "./made a={n} $([ {n} -lt 100 ] || echo spill=500)"
+    [program] = bench("--param", "n=1,10,100", "--keep", "runs", command)["growth"]
+    assert (program["dominant"]["name"], program["dominant"]["rival"]) == ("a", "spill")
+    kept = [f"runs/{folder}" for folder in files("runs")]
+    assert [it["name"] for it in study("compare", *kept, "--name", "x")["growth"]] == ["x"]
+    assert "differ in a parameter" in run("ppamltracer", "compare", *kept, "--fail-above", "5", code=2).stderr
 
 
 def test_a_setup_that_fails_ends_the_benchmark():
@@ -219,6 +255,22 @@ def test_the_instruction_gate_finds_one_percent_in_one_phase(work, calls):
     assert phases["linear"]["ratio"] == pytest.approx(1.01, abs=0.0002) and phases["quadratic"]["verdict"] == "same"
     # Two million steps, against the million of "constant". The tracer would add hundreds to each call.
     assert abs(phases["linear"]["before"]["count"] - 2 * phases["constant"]["before"]["count"]) < 30 * calls
+    # Creating its five phases would add thousands.
+    assert phases["all"]["before"]["count"] < 2000 + 20 * calls
+
+
+@pytest.mark.parametrize(
+    ("place", "rows"), [("nested", ["all phases", "whole program"]), ("thread", ["whole program"])]
+)
+def test_the_instruction_gate_sees_work_in_a_new_phase_and_on_another_thread(work, place, rows):
+    commands = [f"{work} 1000", f"EXTRA={place} {work} 1000"]
+    result = study("bench", "--count", "instructions", "--fail-above", "5", *commands, code=3)
+    assert [it["phase"] for it in result["gate"]["failures"] if it["phase"] != "all"] == rows
+
+
+def test_a_few_misses_more_are_no_change(work):
+    result = study("bench", "--count", "misses", "--fail-above", "1", f"{work} 10", f"PADDING={'x' * 50} {work} 10")
+    assert {phase["verdict"] for phase in result["phases"]} == {"same"}
 
 
 @pytest.mark.slow

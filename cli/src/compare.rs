@@ -39,10 +39,16 @@ pub fn compare(Compare { variants, before, after, judging }: &Compare) -> Result
         if let [Some(noted)] = &noted[..] {
             runs.variants[variant] = noted.clone();
         }
-        judging.name.get(variant).inspect(|name| runs.variants[variant].name.clone_from(name));
     }
+    rename(&mut runs.variants, &judging.name);
     drop(bar);
     conclude(&Study::of(&runs.observe(judging)?, judging, None)?, judging)
+}
+
+/// The runs of one command at several values of a parameter take one name together.
+fn rename(variants: &mut [Variant], names: &[String]) {
+    let commands = variants.chunk_by_mut(|a, b| a.parameter.is_some() && a.name == b.name);
+    commands.zip(names).for_each(|(command, name)| command.iter_mut().for_each(|it| it.name.clone_from(name)));
 }
 
 pub fn check_names(judging: &Judging, variants: usize) -> Result<()> {

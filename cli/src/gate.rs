@@ -36,9 +36,9 @@ impl Gate {
         self.events.as_ref().map_or(format!("is {percent}% slower"), |events| format!("has {percent}% more {events}"))
     }
 
-    fn faults(&self) -> impl Iterator<Item = String> {
-        self.failures.iter().map(|Failure { variant, phase, percent }| {
-            let what = phase.as_ref().map_or("the whole program".to_owned(), Name::quoted);
+    fn faults(&self, whole: &'static str) -> impl Iterator<Item = String> {
+        self.failures.iter().map(move |Failure { variant, phase, percent }| {
+            let what = phase.as_ref().map_or(whole.to_owned(), Name::quoted);
             let variant = variant.as_ref().map_or(String::new(), |it| format!(" in {}", Name::new(it).quoted()));
             let change = self.change(&format!("{percent:.*}", if self.events.is_some() { 2 } else { 1 }));
             format!("{what}{variant} {change}, above the limit of {}%", self.fail_above)
@@ -52,12 +52,12 @@ impl Gate {
             (_, false) => "The gate passed, but had too few runs to fail.".to_owned(),
             _ => format!("The gate passed: no phase {}.", self.change(&format!("surely over {}", self.fail_above))),
         };
-        [outcome].into_iter().chain(self.faults().map(|fault| fault + ".")).collect()
+        [outcome].into_iter().chain(self.faults("The whole program").map(|fault| fault + ".")).collect()
     }
 
     /// Reports the failures as errors, and gives the exit code.
     pub fn enforce(&self) -> u8 {
-        self.faults().for_each(|fault| output::error(&fault));
+        self.faults("the whole program").for_each(|fault| output::error(&fault));
         if self.failed { REGRESSION } else { 0 }
     }
 }

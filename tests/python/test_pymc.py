@@ -1,5 +1,6 @@
 """Real PyMC: version 5 on the usual Python, and the newest, with nutpie, on a newer one."""
 
+import importlib.metadata
 import importlib.util
 import time
 import warnings
@@ -13,7 +14,8 @@ from support import MS, whole
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 DATA = numpy.random.default_rng(0).normal(3, 2, size=50)
 OPTIONS = {"progressbar": False, "random_seed": 1, "compute_convergence_checks": False}
-HAS_NUTPIE = importlib.util.find_spec("nutpie") is not None
+# From version 6, PyMC takes nutpie unasked if it is installed.
+HAS_NUTPIE = bool(importlib.util.find_spec("nutpie")) and not importlib.metadata.version("pymc").startswith("5.")
 
 
 @pytest.fixture

@@ -14,5 +14,6 @@ mod sums;
 mod words;
 
 pub use costs::{Costs, Measure};
+pub(crate) use owners::{is_loader, is_tracer};
 pub use profile::{AccessSize, Function, Inlined, Line, Phase, Profile};
 pub use reader::{Reader, is_profile};

@@ -11,6 +11,10 @@ use super::runs::{Metric, Observation, Run, Unit};
 use crate::name::Name;
 
 const CONFIDENCE: f64 = 0.95;
+/// Counts differ by some tens of events with the size of the environment, or the digits of a process id.
+const LEAST_CHANGE_OF_A_COUNT: f64 = 100.0;
+/// A phase under this part of the whole is mostly the timer's rounding, and more runs would not narrow its interval.
+pub(super) const NEGLIGIBLE: f64 = 0.01;
 
 /// What the runs show about a phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -77,6 +81,9 @@ pub struct Comparison {
     /// The same for warm-up and sampling over all chains, if `run --auto` has seen a sampler in every run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sampler: Option<Change>,
+    /// For counts: the same with all that is outside the phases, such as start-up and the threads of a library.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<Change>,
     /// The counters that every run has. Their intervals hold together, apart from the others.
     pub counters: Vec<CounterChange>,
 }
@@ -100,6 +107,11 @@ impl Rules {
     }
 }
 
+fn is_trifle(before: &Option<Measured>, after: &Option<Measured>) -> bool {
+    let both = before.as_ref().zip(after.as_ref());
+    both.is_some_and(|(a, b)| a.unit == Unit::Count && (a.total - b.total).abs() < LEAST_CHANGE_OF_A_COUNT)
+}
+
 impl Comparison {
     /// Compares runs, each of which counts as one measurement however many calls it has.
     pub fn of(before: &[Run], after: &[Run], tolerance: f64) -> Self {
@@ -120,8 +132,7 @@ impl Comparison {
         };
         let mut phases: Vec<Change> =
             earlier.union(&later).map(|name| change(name, &|run| run.phases.get(name).copied())).collect();
-        let size = |change: &Change| change.before.iter().chain(&change.after).map(|it| it.total).fold(0.0, f64::max);
-        phases.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        phases.sort_by(|a, b| b.size().total_cmp(&a.size()));
         let is_count = before.iter().any(|run| run.unit == Unit::Count);
         Self {
             format: 1,
@@ -134,19 +145,23 @@ impl Comparison {
             phases,
             wall: change(&Name::new(if is_count { "all phases" } else { "whole trace" }), &|run| Some(run.whole)),
             sampler: has_sampler.then(|| change(&Name::new("all chains"), &|run| run.sampler)),
+            program: is_count.then(|| change(&Name::new("whole program"), &|run| run.program)),
             counters: counters::changes([before, after], shared_risk, rules.tolerance),
         }
     }
 
     /// The phases, and then the sums.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        self.phases.iter().chain(&self.sampler).chain([&self.wall])
+        self.phases.iter().chain(&self.sampler).chain([&self.wall]).chain(&self.program)
     }
 
-    /// By what fraction the widest interval reaches beyond its ratio. `None` without intervals.
+    /// By what fraction the widest interval reaches beyond its ratio, but for phases under 1% of the whole. `None` without
+    /// intervals.
     pub fn widest(&self) -> Option<(&Name, f64)> {
+        let least = NEGLIGIBLE * self.sampler.as_ref().unwrap_or(&self.wall).size();
         let widths = self
             .changes()
+            .filter(|it| it.size() >= least)
             .filter_map(|it| Some((it, it.ratio?)))
             .map(|(it, ratio)| Some((&it.name, it.high? / ratio - 1.0)));
         widths.collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
@@ -154,11 +169,20 @@ impl Comparison {
 
     /// The phases that are surely slower, and seem so by more than this fraction.
     pub fn regressions(&self, fraction: f64) -> impl Iterator<Item = &Change> {
-        self.phases.iter().filter(move |change| change.low > Some(1.0) && change.ratio > Some(1.0 + fraction))
+        self.phases.iter().filter(move |change| change.is_regression(fraction))
     }
 }
 
 impl Change {
+    /// Whether it is surely slower, and seems so by more than this fraction.
+    pub fn is_regression(&self, fraction: f64) -> bool {
+        self.low > Some(1.0) && self.ratio > Some(1.0 + fraction) && !is_trifle(&self.before, &self.after)
+    }
+
+    fn size(&self) -> f64 {
+        self.before.iter().chain(&self.after).map(|it| it.total).fold(0.0, f64::max)
+    }
+
     fn new(
         name: Name,
         before: Option<(Measured, Side)>,
@@ -172,12 +196,15 @@ impl Change {
         let verdict = match interval {
             _ if before.is_none() => Verdict::Added,
             _ if after.is_none() => Verdict::Removed,
+            _ if is_trifle(&before, &after) => Verdict::Same,
             Some((low, high)) if low >= 1.0 - tolerance && high <= 1.0 + tolerance => Verdict::Same,
             Some((low, _)) if low > 1.0 => Verdict::Slower,
             Some((_, high)) if high < 1.0 => Verdict::Faster,
             _ => Verdict::Unclear,
         };
-        let (ratio, (low, high)) = (estimate.as_ref().map(Estimate::ratio), interval.unzip());
+        let has_ratio = before.iter().chain(&after).all(|it| it.unit != Unit::Count || it.total > 0.0);
+        let (low, high) = interval.filter(|_| has_ratio).unzip();
+        let ratio = estimate.as_ref().filter(|_| has_ratio).map(Estimate::ratio);
         let runs_needed = estimate.filter(|_| verdict == Verdict::Unclear).and_then(|it| it.runs_needed(tolerance));
         Self { name, ratio, low, high, verdict, runs_needed, before, after }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::change::NEGLIGIBLE;
 use super::estimate::{RISK, Side, margin};
 use super::measured::{Measured, Pick, measure};
 use super::runs::{Figure, Observation};
@@ -34,6 +35,12 @@ pub struct Curve {
     pub steps: Vec<f64>,
 }
 
+impl Curve {
+    fn last(&self) -> f64 {
+        self.totals.last().and_then(Option::as_ref).map_or(0.0, |it| it.total)
+    }
+}
+
 /// The phase with the most self time beyond the values that were measured.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -58,7 +65,7 @@ pub struct Growth {
     pub phases: Vec<Curve>,
     /// The same for the whole trace.
     pub wall: Curve,
-    /// `None` if no phase took time at the last two values.
+    /// `None` if no phase took time at the last value.
     pub dominant: Option<Dominant>,
 }
 
@@ -124,8 +131,7 @@ impl Growth {
             Curve { name: name.clone(), totals, exponent, low, high, fits: points.and_then(|it| it.fits()), steps }
         };
         let mut phases = Vec::from_iter(names.iter().map(|name| curve(name, &|run| run.phases.get(name).copied())));
-        let last = |curve: &Curve| curve.totals.last().and_then(Option::as_ref).map_or(0.0, |it| it.total);
-        phases.sort_by(|a, b| last(b).total_cmp(&last(a)));
+        phases.sort_by(|a, b| b.last().total_cmp(&a.last()));
         let wall = curve(&Name::new("whole trace"), &|run| Some(run.whole));
         Self { phases, wall, dominant: dominant(&xs, runs, &names, risk, values[values.len() - 1] * FORECAST) }
     }
@@ -133,6 +139,7 @@ impl Growth {
     /// How far the widest interval reaches, as a fraction of the growth over a doubling. `None` without intervals.
     pub fn widest(&self) -> Option<(&Name, f64)> {
         let curves = self.phases.iter().chain([&self.wall]).filter(|curve| curve.exponent.is_some());
+        let curves = curves.filter(|curve| curve.last() >= NEGLIGIBLE * self.wall.last());
         let widths = curves.map(|it| Some((&it.name, ((it.high? - it.low?) / 2.0).exp2() - 1.0)));
         widths.collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
     }
@@ -144,7 +151,11 @@ fn dominant(xs: &[f64], runs: &[&[Observation]], names: &BTreeSet<&Name>, risk: 
     let reach = FORECAST.ln() / (xs[1] - xs[0]);
     let forecast = |&name: &&Name| {
         let own = |run: &Observation| run.phases.get(name).map(|figure| Figure { total: figure.own, ..*figure });
-        let (centre, margin) = points(xs, measure(runs, &own), risk)?.sum(&[-reach, 1.0 + reach]);
+        let measured = measure(runs, &own);
+        let last = measured[1].as_ref().map(|(it, _)| it.total).filter(|&total| total > 0.0)?;
+        // Nothing says how a phase grows that has only just appeared.
+        let Some(points) = points(xs, measured, risk) else { return Some((name.clone(), last.ln(), f64::INFINITY)) };
+        let (centre, margin) = points.sum(&[-reach, 1.0 + reach]);
         Some((name.clone(), centre, margin.unwrap_or(0.0)))
     };
     let mut forecasts = Vec::from_iter(names.iter().filter_map(forecast));

@@ -19,7 +19,7 @@ pub struct Measured {
     pub total: f64,
     /// The same for each run.
     pub runs: Vec<f64>,
-    unit: Unit,
+    pub(super) unit: Unit,
 }
 
 impl Serialize for Measured {

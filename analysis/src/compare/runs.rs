@@ -7,11 +7,11 @@ use ppamltracer_core::store::{DefinitionsFile, Paths};
 use ppamltracer_format::finding::{Finding, Variant};
 use serde::Serialize;
 
-use crate::cache::{Measure, Phase, Profile};
+use crate::cache::{Function, Measure, Phase, Profile, is_loader, is_tracer};
 use crate::error::Result;
 use crate::locate::locate_all;
 use crate::name::Name;
-use crate::summary::counter::R_HAT;
+use crate::summary::counter::{GRADIENT_SECONDS, GRADIENTS, R_HAT};
 use crate::summary::{CounterRow, Summary};
 use crate::trace::Trace;
 
@@ -117,6 +117,8 @@ pub struct Observation {
     pub(super) whole: Figure,
     /// Warm-up and sampling, over all chains.
     pub(super) sampler: Option<Figure>,
+    /// For counts: the whole with what is outside the phases.
+    pub(super) program: Option<Figure>,
     pub(super) phases: BTreeMap<Name, Figure>,
     pub(super) counters: BTreeMap<Name, f64>,
 }
@@ -125,7 +127,8 @@ impl From<&Run> for Observation {
     fn from(run: &Run) -> Self {
         let figure = |(name, &(calls, ns)): (&Name, _)| (name.clone(), Figure { calls, ..Figure::whole(ns as f64) });
         let (whole, phases) = (Figure::whole(run.wall_ns as f64), run.phases.iter().map(figure).collect());
-        Self { unit: Unit::Time, tick: run.tick_ns, whole, sampler: None, phases, counters: BTreeMap::new() }
+        let (sampler, program, counters) = Default::default();
+        Self { unit: Unit::Time, tick: run.tick_ns, whole, sampler, program, phases, counters }
     }
 }
 
@@ -156,7 +159,13 @@ impl Observation {
         let figure = |phase: &Phase| (phase.name.clone(), Figure::whole(phase.costs.get(measure) as f64));
         let phases = BTreeMap::from_iter(profile.phases.iter().map(figure));
         let whole = Figure::whole(phases.values().map(|figure| figure.total).sum());
-        Self { unit: Unit::Count, tick: 1.0, whole, sampler: None, phases, counters: BTreeMap::new() }
+        let is_its_own = |it: &&Function| {
+            !it.object.as_ref().is_some_and(|object| is_tracer(&it.name, object))
+                && !is_loader(&it.name, &it.file, it.object.as_ref())
+        };
+        let program: i128 = profile.functions.iter().filter(is_its_own).map(|it| it.costs.get(measure)).sum();
+        let program = Some(Figure::whole(whole.total.max(program as f64)));
+        Self { unit: Unit::Count, tick: 1.0, whole, sampler: None, program, phases, counters: BTreeMap::new() }
     }
 
     /// A counter's last value, summed over the processes that record it. For `r_hat` it is the greatest.
@@ -167,6 +176,10 @@ impl Observation {
     /// With its times divided by a counter. `None` unless that is a number above zero.
     pub fn per(&self, counter: &str) -> Option<Self> {
         let (work, mut this) = (self.counter(counter).filter(|&it| it > 0.0 && it.is_finite())?, self.clone());
+        // Some libraries count no gradients in their warm-up.
+        if let Some(seconds) = self.counter(GRADIENT_SECONDS).filter(|_| counter == GRADIENTS) {
+            this.sampler = this.sampler.map(|_| Figure::whole(seconds * 1e9));
+        }
         for figure in this.phases.values_mut().chain(&mut this.sampler).chain([&mut this.whole]) {
             (figure.total, figure.own) = (figure.total / work, figure.own / work);
         }

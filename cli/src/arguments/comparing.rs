@@ -83,10 +83,10 @@ pub struct Bench {
     /// Count this under Valgrind, in one run of each: instructions, references, misses or an event such as DLmr
     #[arg(long, value_name = "EVENT", conflicts_with_all = ["runs", "warmup", "until", "max_time", "keep", "per", "metric", "net"])]
     pub count: Option<String>,
-    /// A shell command to run for each variant before the first round; give one, or one for each command
+    /// A shell command to run before a variant's runs; give one, or one for each command
     #[arg(long, value_name = "CMD")]
     pub setup: Vec<OsString>,
-    /// The same before each run
+    /// The same before each single run
     #[arg(long, value_name = "CMD")]
     pub prepare: Vec<OsString>,
     /// Keep the traces in FOLDER/before and FOLDER/after, or else in FOLDER/01, FOLDER/02 and so on

@@ -6,7 +6,7 @@ use std::process::Command;
 use ppamltracer_analysis::Observation;
 
 use super::plan::{Job, variants};
-use super::shell::{ROUND_VARIABLE, failure, run_untraced};
+use super::shell::{Hooks, ROUND_VARIABLE, failure};
 use crate::arguments::{Bench, Measuring};
 use crate::callgrind::{self, SORT_KEYS};
 use crate::error::{Result, usage};
@@ -29,14 +29,17 @@ pub fn study(bench: &Bench, jobs: &[Job], event: &str) -> Result<Study> {
     if !SORT_KEYS.contains(&event) {
         return Err(usage(&format!("--count takes {}", SORT_KEYS.join(", "))));
     }
-    jobs.iter()
-        .try_for_each(|job| run_untraced(&mut Supervisor::new(&bench.recording)?, job.setup.as_deref(), None))?;
-    let mut all = jobs.iter().map(|job| count(bench, job, event, "auto")).collect::<Result<Vec<_>>>()?;
+    let mut hooks = Hooks::default();
+    let mut count = |job, method| {
+        hooks.before(&mut Supervisor::new(&bench.recording)?, job, ROUND)?;
+        count(bench, job, event, method)
+    };
+    let mut all = jobs.iter().map(|job| count(job, "auto")).collect::<Result<Vec<_>>>()?;
     let mut observed = Observed { variants: variants(jobs), ..Observed::default() };
     // Dumping disturbs the heap and the simulated caches a little, so all variants get the same method.
     if all.iter().any(|counted| counted.is_toggled) {
         for (counted, job) in all.iter_mut().zip(jobs).filter(|(counted, _)| !counted.is_toggled) {
-            *counted = count(bench, job, event, "toggle")?;
+            *counted = count(job, "toggle")?;
         }
     }
     for Counted { run, warnings, .. } in all {
@@ -48,7 +51,6 @@ pub fn study(bench: &Bench, jobs: &[Job], event: &str) -> Result<Study> {
 }
 
 fn count(bench: &Bench, job: &Job, event: &str, method: &str) -> Result<Counted> {
-    run_untraced(&mut Supervisor::new(&bench.recording)?, job.prepare.as_deref(), Some(ROUND))?;
     let (measuring, log) =
         (Measuring::new(vec!["sh".into(), "-c".into(), job.line.clone()], method), tempfile::tempfile()?);
     let seed = |command: &mut Command| {

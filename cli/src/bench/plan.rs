@@ -63,9 +63,8 @@ fn check(Bench { commands, setup, prepare, param, judging, .. }: &Bench) -> Resu
     };
     let hole = format!("{{{name}}}");
     let has_hole = |line: &OsString| line.to_string_lossy().contains(&hole);
-    // All setups come before the first run, so one that writes the input for its value would be undone by the next.
-    match commands.iter().find(|line| !has_hole(line)).filter(|_| !prepare.iter().any(has_hole)) {
-        Some(line) => Err(usage(&format!("neither `{}` nor --prepare has {hole}", line.display()))),
+    match commands.iter().find(|line| !has_hole(line)).filter(|_| !setup.iter().chain(prepare).any(has_hole)) {
+        Some(line) => Err(usage(&format!("none of `{}`, --setup and --prepare has {hole}", line.display()))),
         None => Ok(()),
     }
 }

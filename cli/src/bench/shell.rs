@@ -6,6 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use super::plan::Job;
 use crate::error::Result;
 use crate::output;
 use crate::supervise::Supervisor;
@@ -30,8 +31,22 @@ pub fn failure<T>(line: &OsStr, fault: &str, mut log: File) -> Result<T> {
     Err(format!("`{}` {fault}", line.display()).into())
 }
 
-/// For `--setup` and `--prepare`.
-pub fn run_untraced(supervisor: &mut Supervisor, line: Option<&OsStr>, round: Option<u32>) -> Result<()> {
+/// Runs `--setup` and `--prepare`. Variants take turns, and one's setup may undo another's, as a checkout does.
+#[derive(Default)]
+pub struct Hooks<'a> {
+    last_setup: Option<&'a OsStr>,
+}
+
+impl<'a> Hooks<'a> {
+    pub fn before(&mut self, supervisor: &mut Supervisor, job: &'a Job, round: u32) -> Result<()> {
+        if std::mem::replace(&mut self.last_setup, job.setup.as_deref()) != self.last_setup {
+            run_untraced(supervisor, self.last_setup, None)?;
+        }
+        run_untraced(supervisor, job.prepare.as_deref(), Some(round))
+    }
+}
+
+fn run_untraced(supervisor: &mut Supervisor, line: Option<&OsStr>, round: Option<u32>) -> Result<()> {
     let Some(line) = line else { return Ok(()) };
     let (mut command, log) = command(line, round)?;
     match supervisor.run_untraced(&mut command)? {

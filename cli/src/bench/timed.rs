@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use ppamltracer_analysis::{self as analysis, is_time_to_look};
 
 use super::plan::{Job, variants};
-use super::shell::{run_traced, run_untraced};
+use super::shell::{Hooks, run_traced};
 use crate::arguments::Bench;
 use crate::error::Result;
 use crate::progress;
@@ -20,13 +20,12 @@ const DEFAULT_MAX_TIME: Duration = Duration::from_secs(600);
 
 pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
     let (scratch, judging) = (tempfile::Builder::new().prefix("ppamltracer-").tempdir()?, &bench.judging);
-    let is_pair = jobs.len() == 2 && bench.param.is_none();
+    let is_pair = jobs.len() == 2 && bench.param.is_none() && judging.baseline.is_none();
     let name = |index: usize| if is_pair { ["before", "after"][index].to_owned() } else { format!("{:02}", index + 1) };
     let folders: Vec<PathBuf> =
         bench.keep.iter().flat_map(|keep| (0..jobs.len()).map(|at| keep.join(name(at)))).collect();
     folders.iter().try_for_each(|folder| make_empty_folder(folder))?;
-    let mut supervisor = Supervisor::new(&bench.recording)?;
-    jobs.iter().try_for_each(|job| run_untraced(&mut supervisor, job.setup.as_deref(), None))?;
+    let (mut supervisor, mut hooks) = (Supervisor::new(&bench.recording)?, Hooks::default());
 
     let (least_runs, began) =
         (bench.runs.unwrap_or(if bench.until.is_some() { 1 } else { DEFAULT_RUNS }), Instant::now());
@@ -48,7 +47,7 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
             let passing = tempfile::tempdir_in(&scratch)?;
             let kept = number.zip(folders.get(index)).map(|(number, folder)| folder.join(format!("run-{number:03}")));
             let base = kept.unwrap_or_else(|| passing.path().join("trace"));
-            run_untraced(&mut supervisor, job.prepare.as_deref(), Some(round))?;
+            hooks.before(&mut supervisor, job, round)?;
             run_traced(&mut supervisor, &job.line, round, &base)?;
             if number.is_some() {
                 analysis::mark_variant(&base, &job.variant)?;

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use ppamltracer_analysis::counter::{DIVERGENCES, ESS_BULK, R_HAT};
-use ppamltracer_analysis::{Change, Comparison, Name, Observation, Rules, Verdict};
+use ppamltracer_analysis::counter::{DIVERGENCES, ESS_BULK, R_HAT, SAMPLER_SECONDS};
+use ppamltracer_analysis::{Change, Comparison, Metric, Name, Observation, Rules, Verdict};
 
 use super::runs::{Observed, divided, some_of};
+use crate::arguments::Judging;
 use crate::render::format::ratio;
 
 const MAX_R_HAT: f64 = 1.01;
@@ -38,8 +39,21 @@ pub fn of_runs(observed: &Observed) -> Vec<String> {
     warnings
 }
 
+fn lacks_the_chains(observed: &Observed, judging: &Judging) -> bool {
+    judging.metric == Metric::Cpu && observed.times.iter().flatten().all(|run| run.counter(SAMPLER_SECONDS).is_some())
+}
+
+pub fn of_measure(observed: &Observed, judging: &Judging) -> Option<String> {
+    let message = "CPU times have no row for all chains, and the whole trace includes imports and compiling, \
+                   which do not grow with the work";
+    (judging.per.is_some() && lacks_the_chains(observed, judging)).then(|| message.to_owned())
+}
+
 /// Where a variant's verdicts by time and by effective samples differ.
-pub fn of_disagreement(observed: &Observed, pair: [usize; 2], rules: Rules) -> Option<String> {
+pub fn of_disagreement(observed: &Observed, pair: [usize; 2], rules: Rules, judging: &Judging) -> Option<String> {
+    if lacks_the_chains(observed, judging) {
+        return None;
+    }
     let times = pair.map(|variant| observed.times[variant].clone());
     let headline = |runs: &[Vec<Observation>]| {
         let Comparison { sampler, wall, .. } = Comparison::between(&runs[0], &runs[1], rules);
@@ -50,9 +64,10 @@ pub fn of_disagreement(observed: &Observed, pair: [usize; 2], rules: Rules) -> O
     let verdict = |change: &Change| Some(format!("{:?}, {}×", change.verdict, ratio(change.ratio?)).to_lowercase());
     let (runs, time, samples) = (observed.label(pair[1]), verdict(&by_time)?, verdict(&by_samples)?);
     (by_time.verdict != by_samples.verdict && (is_clear(&by_time) || is_clear(&by_samples))).then(|| {
+        let remedy = format!("; `--per {ESS_BULK}` compares what a sampler is for");
+        let remedy = if judging.per.as_deref() == Some(ESS_BULK) { "" } else { &remedy };
         format!(
-            "the verdicts on the {runs} disagree: by {whose} time {time}, but per effective sample {samples}; \
-             `--per {ESS_BULK}` compares what a sampler is for"
+            "the verdicts on the {runs} disagree: by {whose} time {time}, but per effective sample {samples}{remedy}"
         )
     })
 }

@@ -57,6 +57,15 @@ impl Measure {
     pub fn headline<'a>(&self, comparison: &'a Comparison) -> &'a Change {
         comparison.sampler.as_ref().filter(|_| self.per.is_some()).unwrap_or(&comparison.wall)
     }
+
+    /// What the gate judges. A count leaves out nested phases, so work that moves into a new one shows only in the sums.
+    fn gated<'a>(&self, comparison: &'a Comparison) -> Vec<&'a Change> {
+        match comparison.sampler.as_ref().filter(|_| self.per.is_some()) {
+            Some(all_chains) => vec![all_chains],
+            None if self.count.is_some() => comparison.changes().collect(),
+            None => comparison.phases.iter().collect(),
+        }
+    }
 }
 
 impl Study {
@@ -76,11 +85,16 @@ impl Study {
         let Judging { metric, net, .. } = *judging;
         let measure = Measure { metric, net, per: judging.per.clone(), count: count.map(str::to_owned), looks };
         let mut warnings = observed.warnings.clone();
-        let (outcome, gate) = match growth(observed, looks).filter(|_| judging.fail_above.is_none()) {
+        let (outcome, gate) = match growth(observed, looks) {
+            Some(_) if judging.fail_above.is_some() => {
+                return Err(usage(
+                    "these runs differ in a parameter, so --fail-above has nothing to compare them with",
+                ));
+            }
             Some(outcome) => (outcome, None),
             None => changes(observed, judging, &measure, &mut warnings)?,
         };
-        warnings.extend(advice::of_runs(observed));
+        warnings.extend(advice::of_runs(observed).into_iter().chain(advice::of_measure(observed, judging)));
         Ok(Self { measure, outcome, gate, warnings })
     }
 
@@ -110,7 +124,9 @@ fn changes(
     let rival = |index: usize| {
         let mut comparison = Comparison::between(&runs[baseline], &runs[index], rules);
         (comparison.metric, comparison.net) = (measure.metric, measure.net);
-        let advice = [advice::of_waiting, advice::of_disagreement].map(|of| of(observed, [baseline, index], rules));
+        let pair = [baseline, index];
+        let advice =
+            [advice::of_waiting(observed, pair, rules), advice::of_disagreement(observed, pair, rules, judging)];
         warnings.extend(Vec::from_iter(advice.into_iter().flatten().filter(|it| !warnings.contains(it))));
         Rival { variant: variants[index].clone(), comparison }
     };
@@ -121,7 +137,7 @@ fn changes(
     }
     let gate = judging.fail_above.map(|limit| {
         let failures = rivals.iter().flat_map(|Rival { variant, comparison, .. }| {
-            comparison.regressions(limit / 100.0).map(|change| Failure {
+            measure.gated(comparison).into_iter().filter(|it| it.is_regression(limit / 100.0)).map(|change| Failure {
                 variant: (variants.len() > 2).then(|| variant.name.clone()),
                 phase: Some(change.name.clone()),
                 percent: 100.0 * (change.ratio.unwrap_or(1.0) - 1.0),

@@ -48,8 +48,14 @@ impl ThreadProfiler {
     }
 
     #[inline(always)]
+    fn is_collecting(&self, method: &Method) -> bool {
+        self.is_collecting.get().unwrap_or(!matches!(method, Method::Toggle(_)))
+    }
+
+    #[inline(always)]
     fn collect(&self, method: &Method, wanted: bool) {
-        if self.is_collecting.replace(Some(wanted)).unwrap_or(!matches!(method, Method::Toggle(_))) != wanted {
+        if self.is_collecting(method) != wanted {
+            self.is_collecting.set(Some(wanted));
             valgrind::toggle_collection();
         }
     }
@@ -64,6 +70,16 @@ impl ThreadProfiler {
         let result = act(calls);
         self.collect(method, calls.stream.sink.settle());
         Some(result)
+    }
+
+    /// Nor is our work on names, samples and finished calls, which leaves the thread in its phase.
+    pub fn paused<T>(&self, act: impl FnOnce() -> T) -> T {
+        let Some(method) = METHOD.get() else { return act() };
+        let was_collecting = self.is_collecting(method);
+        self.collect(method, false);
+        let result = act();
+        self.collect(method, was_collecting);
+        result
     }
 
     /// `on_new_phase` runs when this thread first starts a phase.

@@ -25,13 +25,16 @@ pub fn with_recorder<T>(tracer: Handle, act: impl FnOnce(&ThreadRecorder) -> Res
 }
 
 fn with_open_recorder<T>(tracer: Handle, act: impl FnOnce(&ThreadRecorder) -> Result<T>) -> Result<T> {
-    let recorder = ThreadState::current().recorder(tracer)?;
-    if recorder.shared().is_closed() {
-        return Err(Error::CLOSED);
-    }
-    let result = act(&recorder);
-    ThreadState::current().report_missed(recorder.shared());
-    result
+    let state = ThreadState::current();
+    state.profiler.paused(|| {
+        let recorder = state.recorder(tracer)?;
+        if recorder.shared().is_closed() {
+            return Err(Error::CLOSED);
+        }
+        let result = act(&recorder);
+        state.report_missed(recorder.shared());
+        result
+    })
 }
 
 /// Any event, to the tracer's sink. Callgrind has no use for samples or finished calls, so they go into the trace.

@@ -160,7 +160,10 @@ fn notes(rivals: &[Rival], measure: &Measure) -> Vec<String> {
         measure.definition()
     );
     if measure.count.is_some() {
-        return vec![format!("{ratio} A program must do the same in each run for that to be exact.")];
+        return vec![format!(
+            "{ratio} So is a change of under 100. A program must do the same in each run for its counts to be exact. \
+             Start-up, and threads that start no phase, count only in the whole program."
+        )];
     }
     if comparisons().any(|it| it.before_runs.min(it.after_runs) < MIN_RUNS) {
         return vec![format!(

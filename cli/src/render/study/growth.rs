@@ -42,7 +42,7 @@ fn shape(curve: &Curve) -> String {
     match (curve.fits, name, (exponent - whole).abs()) {
         (Some(false), ..) => "no power law".to_owned(),
         _ if margin.is_none_or(|margin| margin > 0.5) => "unclear".to_owned(),
-        (_, Some(name), ..=NEAR) => (*name).to_owned(),
+        (_, Some(name), ..=NEAR) if margin <= Some(FAIRLY_NEAR) => (*name).to_owned(),
         (_, Some(name), ..=FAIRLY_NEAR) => format!("near {name}"),
         _ => "a power".to_owned(),
     }
