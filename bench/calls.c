@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { LANES = 64 };
+
 static ppaml_tracer_t tracer;
 static ppaml_phase_t step, phases[PHASES];
 static ppaml_key_t key;
@@ -103,18 +105,37 @@ static void *worker(void *unused) {
     return unused;
 }
 
-static void on_threads(int count) {
-    pthread_t threads[16];
+/* A large page's shape: any of the phases, each with any of them inside. */
+static void *busy_lane(void *unused) {
+    unsigned seed = (unsigned)pthread_self();
+    for (long made = 0; made < calls / LANES; made += 2) {
+        ppaml_phase_t *outer = &phases[rand_r(&seed) % PHASES], *inner = &phases[rand_r(&seed) % PHASES];
+        check(ppaml_phase_start(outer) || ppaml_phase_start(inner));
+        spin(rand_r(&seed) % 256);
+        check(ppaml_phase_stop(inner) || ppaml_phase_stop(outer));
+    }
+    pthread_barrier_wait(&all_recorded);
+    return unused;
+}
+
+static void on_threads(int count, void *(*work)(void *)) {
+    pthread_t threads[LANES];
     pthread_barrier_init(&all_recorded, NULL, count);
     for (int i = 0; i < count; i++)
-        pthread_create(&threads[i], NULL, worker, NULL);
+        pthread_create(&threads[i], NULL, work, NULL);
     for (int i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
 }
 
-static void one_thread(void) { on_threads(1); }
-static void two_threads(void) { on_threads(2); }
-static void sixteen_threads(void) { on_threads(16); }
+static void one_thread(void) { on_threads(1, worker); }
+static void two_threads(void) { on_threads(2, worker); }
+static void sixteen_threads(void) { on_threads(16, worker); }
+
+static void lanes(void) {
+    for (int phase = 0; phase < PHASES; phase++)
+        create(&phases[phase], phase);
+    on_threads(LANES, busy_lane);
+}
 
 static const struct {
     const char *name;
@@ -134,6 +155,7 @@ static const struct {
     {"one-thread", one_thread, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"two-threads", two_threads, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"sixteen-threads", sixteen_threads, PPAML_RESOLUTION_US, PPAML_ENABLED},
+    {"lanes", lanes, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"one-task", one_task, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"new-tasks", new_tasks, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"spans", spans, PPAML_RESOLUTION_US, PPAML_ENABLED},

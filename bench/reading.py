@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,7 +10,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
 from rows import Figures, Row, at_least, at_most, clean_environment
 
 CALLS = 10_000_000
@@ -40,21 +38,6 @@ def peak_megabytes(folder: str, *command: str) -> float:
     return int(Path(folder, "peak").read_text()) * 1024 / 1e6
 
 
-def seconds_to_open(page_file: Path, rounds: int) -> float:
-    """From asking a new tab for the page until its first frame is drawn."""
-    quiet = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    times = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        for _ in range(rounds):
-            page, started = browser.new_page(), time.perf_counter()
-            page.goto(page_file.as_uri())
-            page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-            times.append(time.perf_counter() - started)
-            page.close()
-    return max(times)
-
-
 def shape_rows(folder: str, program: str, shape: str, rounds: int) -> Iterator[Row]:
     run(folder, program, shape, str(CALLS))
     theirs = ["otfprofile", "--notex", "--csv", "-i", "trace", "-o", "result"]
@@ -78,14 +61,6 @@ def scaling_rows(folder: str, program: str, rounds: int) -> Iterator[Row]:
     yield at_most("Their memory", Figures(), more_memory - memory, 1, " MB more")
 
 
-def page_rows(folder: str, rounds: int) -> Iterator[Row]:
-    (writing,) = best_seconds(folder, [["ppamltracer", "report", "trace", "-o", "page.html"]], rounds)
-    page = Path(folder, "page.html")
-    yield at_most("**`report`** of those calls", Figures(writing * 1e9 / CALLS), writing * 1e9 / CALLS, 30, " ns")
-    yield at_most("Its page", Figures(), page.stat().st_size / 1e6, 10, " MB")
-    yield at_most("Opening it in Chromium, at worst", Figures(), seconds_to_open(page, rounds), 2, " s")
-
-
 def cache_rows(folder: str, rounds: int) -> Iterator[Row]:
     options = ["--tool=callgrind", "--cache-sim=yes", "--dump-instr=yes", "--callgrind-out-file=profile"]
     run(folder, "valgrind", *options, sys.executable, "-c", "import asyncio, decimal, json, sqlite3, ssl, unittest")
@@ -107,5 +82,5 @@ def rows(built: str, rounds: int) -> list[Row]:
     program, rounds = f"{built}/calls", max(1, rounds // 5)
     with tempfile.TemporaryDirectory() as folder:
         found = [row for shape in SHAPES for row in shape_rows(folder, program, shape, rounds)]
-        found += [*page_rows(folder, rounds), *scaling_rows(folder, program, rounds)]
+        found += scaling_rows(folder, program, rounds)
         return [*found, *cache_rows(folder, rounds), *phase_rows(folder, f"{built}/matrix")]

@@ -8,11 +8,12 @@ import platform
 import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import auto
 import languages
+import pages
 import reading
 import truth
 from rows import HEADINGS, Figures, Row
@@ -28,7 +29,7 @@ def processor() -> str:
 
 
 def main() -> int:
-    sections: dict[str, tuple[str, Callable[[str, int], list[Row]]]] = {
+    sections: dict[str, tuple[str, Callable[[str, int], Iterable[Row]]]] = {
         "c": ("C, through the shared library", languages.c_rows),
         "rust": (f"Rust {version_of('rustc', '--version')}", languages.rust_rows),
         "python": (f"Python {platform.python_version()}", languages.python_rows),
@@ -38,6 +39,7 @@ def main() -> int:
         "truth": ("CPU times and net times", truth.rows),
         "auto": ("`run --auto`", auto.rows),
         "reading": ("The command", reading.rows),
+        "pages": ("The page", pages.rows),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--built", required=True, help="the folder of the compiled programs")
@@ -50,7 +52,7 @@ def main() -> int:
     print(HEADINGS)
     all_met = True
     for title, measure in (section for name, section in sections.items() if name in arguments.only):
-        rows = measure(arguments.built, arguments.rounds)
+        rows = list(measure(arguments.built, arguments.rounds))
         print(Row(f"***{title}***", Figures()), *rows, sep="\n", flush=True)
         all_met &= all(row.is_met for row in rows)
     return 0 if all_met else 1

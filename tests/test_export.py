@@ -15,7 +15,7 @@ import pytest
 from browser import chromium, served
 from support import ROOT, files, limited, peak_kib, run, summary, write_trace
 
-FORMATS = ["chrome", "speedscope", "folded", "csv", "parquet"]
+FORMATS = ["chrome", "speedscope", "folded", "csv", "parquet", "perfetto", "pprof"]
 SPEEDSCOPE = ROOT / "ci/node/node_modules/speedscope/dist/release"
 
 
@@ -38,7 +38,8 @@ def export(name, *options):
     return Path(name)
 
 
-def test_perfetto_finds_the_same_self_times_lanes_values_and_samples(traces):
+@pytest.mark.parametrize("file", ["t.json", "t.pftrace"])
+def test_perfetto_finds_the_same_self_times_lanes_values_and_samples(traces, file):
     queries = [
         """select json_group_object(name, own) from (
              select name, sum(dur - coalesce((select sum(dur) from slice child where parent_id = parent.id), 0)) own
@@ -46,12 +47,26 @@ def test_perfetto_finds_the_same_self_times_lanes_values_and_samples(traces):
         "select json_group_array(name) from thread where utid in (select utid from thread_track)",
         "select json_group_array(name) from stats where value > 0 and severity in ('error', 'data_loss')",
         "select json_group_array(value) from counter",
-        "select json_group_array(distinct display_value) from args where key = 'args.n'",
+        "select json_group_array(distinct display_value) from args where key in ('args.n', 'debug.n')",
     ]
-    own, lanes, errors, samples, values = perfetto.query(export("t.json"), queries)
+    own, lanes, errors, samples, values = perfetto.query(export(file), queries)
     assert own == self_times(traces) and errors == []
     assert set(lanes) >= summary("t", "--by", "lane").lane_calls.keys()
-    assert traces["counters"][0]["min"] in samples and {"-1.5", "NaN", str(2**63 - 1)} <= set(values)
+    assert traces["counters"][0]["min"] in samples and {"-1.5", str(2**63 - 1)} <= set(values)
+    assert "NaN" in values or file == "t.pftrace"
+
+
+@pytest.mark.slow
+def test_pprof_finds_the_same_calls_and_times(traces):
+    def top(*options):
+        shown = run("go", "tool", "pprof", "-top", "-nodefraction=0", "-symbolize=none", *options, "t.pprof").stdout
+        rows = re.findall(r"^ *(\d+)\S* +\S+% +\S+% +(\d+)\S* +\S+% +(.*)$", shown, re.M)
+        return {name: (int(own), int(total)) for own, total, name in rows}
+
+    export("t.pprof")
+    times = {it["name"]: (it["self_ns"], it["total_ns"]) for it in traces["phases"] if it["total_ns"]}
+    assert top("-unit=ns") == times
+    assert {name: calls for name, (calls, _) in top("-sample_index=calls").items()} == traces.calls
 
 
 def speedscope_self_times(document):

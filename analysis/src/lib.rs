@@ -53,7 +53,7 @@ pub use listing::Call;
 pub use locate::{base_for, identity, is_trace_file};
 pub use merge::{Merged, discard_merge, merge};
 pub use name::Name;
-pub use overview::Overview;
+pub use overview::{Explorer, Overview};
 pub use progress::Progress;
 pub use recover::{Recovery, complete_run, has_run, is_running, mark_interrupted, recover};
 pub use selection::Selection;

@@ -161,6 +161,7 @@ fn misses(width: Option<f64>, truth: impl Fn(usize) -> f64) -> (f64, f64) {
 }
 
 #[test]
+#[ignore = "takes a minute"]
 fn five_equal_variants_seldom_raise_an_alarm_and_intervals_cover_the_truth() {
     for width in [None, Some(0.1), Some(0.06)] {
         let ((alarms, rounds), (uncovered, _)) =
@@ -171,6 +172,7 @@ fn five_equal_variants_seldom_raise_an_alarm_and_intervals_cover_the_truth() {
 }
 
 #[test]
+#[ignore = "takes a minute"]
 fn the_intervals_of_exponents_cover_the_truth_and_a_power_law_is_seldom_denied() {
     let (values, exponent) = ([1.0, 3.0, 10.0, 100.0], |phase: usize| (phase % 5) as f64 / 2.0);
     let (mut missed, mut denied) = (0, 0);

@@ -1,24 +1,39 @@
 // Histograms and series over the run, drawn by uPlot.
-/* global uPlot, element, themed, colour, duration, count, counted, showTip, hideTip */
-/* exported histogramChart, durationChart, counterChart, shortNumber */
+/* global uPlot, element, themed, colour, duration, count, counted, showTip, hideTip, visible, addGestures, zoomButtons */
+/* exported histogramChart, durationChart, counterChart, shortNumber, drawEveryChart */
 'use strict';
 
 /**
  * @typedef {[step: number, count: number, min: number, mean: number, max: number][]} Series
  * @typedef {{edges: number[], counts: number[]}} Histogram
+ * @typedef {{histogram: Histogram, series: Series, step_bits: number}} PhaseCharts
  * @typedef {(value: number, step: number) => string} Label
  * @typedef {object} Chart
  * @property {string} caption
  * @property {uPlot.AlignedData} data
  * @property {Label} xLabel
  * @property {Label} yLabel
+ * @property {number[]} points the indexes that have something to tell
  * @property {(index: number) => string[]} describe
  * @property {Partial<uPlot.Options> & {series: uPlot.Series[]}} options
  */
 
 const CHART_HEIGHT = 150;
-/** So many charts are drawn at once, and the rest when they come into view. */
-let eagerCharts = 16;
+/** A phase's durations get a logarithmic axis if the longest is so many times the usual mean. */
+const TOO_TALL = 8;
+/** A lane's counter is told of if it has a sample within so many steps. */
+const NEARBY_STEPS = 2;
+
+/** Charts are drawn when they come into view, or are printed. @type {WeakMap<Element, () => void>} */
+const undrawn = new WeakMap();
+/** @type {WeakMap<Element, uPlot>} */
+const plots = new WeakMap();
+const everyChart = () => document.querySelectorAll('.chart');
+addEventListener('theme', () => everyChart().forEach((chart) => plots.get(chart)?.redraw(false, true)));
+
+function drawEveryChart() {
+  everyChart().forEach((chart) => undrawn.get(chart)?.());
+}
 
 /** Whole numbers in full, and others to seven digits. @param {number | null} value */
 function shortNumber(value) {
@@ -42,110 +57,166 @@ function axis(label, more) {
 /** Room for an axis's labels. @type {uPlot.Axis.Size} */
 const widest = (_, labels) => Math.max(66, ...(labels ?? []).map((label) => 18 + 7 * label.length));
 
-/** @param {Chart} chart */
-function figure({ caption, data, xLabel, yLabel, describe, options }) {
-  const made = element('figure', 'chart', element('figcaption', '', caption));
-  const draw = () => {
-    const axes = [axis(xLabel, { size: 26, space: 80, ...options.axes?.[0] }), axis(yLabel, { size: widest, ...options.axes?.[1] })];
-    const cursor = { y: false, points: { show: false } };
-    const size = () => ({ width: made.clientWidth, height: CHART_HEIGHT });
-    const plot = new uPlot({ ...size(), legend: { show: false }, cursor, ...options, axes }, data, made);
-    plot.over.addEventListener('mouseleave', hideTip);
-    plot.over.addEventListener('mousemove', (event) => showTip(event, describe(plot.posToIdx(event.offsetX))));
-    new ResizeObserver(() => plot.width === made.clientWidth || plot.setSize(size())).observe(made);
-    addEventListener('theme', () => plot.redraw(false, true));
+/** What keys and fingers do to a chart. @param {uPlot} plot @param {Chart} chart @param {number[]} whole its range @returns {Zoomable} */
+function controlsOf(plot, { data: [xs], points, describe }, [first, last]) {
+  const shown = () => [Number(plot.scales.x.min), Number(plot.scales.x.max)];
+  /** @param {number} from @param {number} length */
+  const show = (from, length) => {
+    const size = Math.min(Math.max(length, (2 * (last - first)) / xs.length), last - first);
+    const min = Math.max(first, Math.min(from, last - size));
+    hideTip();
+    plot.setScale('x', { min, max: min + size });
   };
-  const watcher = new IntersectionObserver((changes) => {
-    if (!changes.some(({ isIntersecting }) => isIntersecting)) return;
+  let cursor = -1;
+  const tell = () => {
+    const [{ left, top }, x] = [plot.over.getBoundingClientRect(), plot.valToPos(xs[points[cursor]], 'x')];
+    plot.setCursor({ left: x, top: 0 });
+    showTip({ clientX: left + x, clientY: top }, describe(points[cursor]));
+  };
+  return {
+    zoom(factor, x) {
+      const [from, to] = shown();
+      const centre = x === undefined ? xs[points[cursor]] ?? (from + to) / 2 : plot.posToVal(x, 'x');
+      show(centre - (centre - from) / factor, (to - from) / factor);
+    },
+    pan: (pixels) => show(plot.posToVal(pixels, 'x'), shown()[1] - shown()[0]),
+    reset: () => show(first, Infinity),
+    tap(event) {
+      cursor = points.indexOf(nearest(points, plot.posToIdx(event.clientX - plot.over.getBoundingClientRect().left)));
+      tell();
+    },
+    step(across) {
+      cursor = Math.max(0, Math.min(cursor + across, points.length - 1));
+      const [[from, to], x] = [shown(), xs[points[cursor]]];
+      if (x < from || x > to) plot.batch(() => show(x - (to - from) / 2, to - from));
+      tell();
+    },
+  };
+}
+
+/** @param {Chart} chart */
+function figure(chart) {
+  const { caption, data, xLabel, yLabel, points, describe, options } = chart;
+  const buttons = element('span', 'controls');
+  const made = element('figure', 'chart', element('figcaption', '', caption, buttons));
+  const draw = () => {
+    undrawn.delete(made);
     watcher.disconnect();
-    draw();
-  }, { rootMargin: '400px' });
-  if (eagerCharts-- > 0) queueMicrotask(draw);
-  else watcher.observe(made);
+    const axes = [axis(xLabel, { size: 26, space: 80, ...options.axes?.[0] }), axis(yLabel, { size: widest, ...options.axes?.[1] })];
+    const xs = data[0];
+    const margin = 0.6 * (xs.length > 1 ? xs[1] - xs[0] : 1);
+    const [min, max] = [xs[0] - margin, xs[xs.length - 1] + margin];
+    /** @type {uPlot.Scales} */
+    const scales = { ...options.scales, x: { time: false, range: (_, from, to) => (from === xs[0] && to === xs[xs.length - 1] || xs.length === 1 ? [min, max] : [from, to]) } };
+    const size = () => ({ width: made.clientWidth, height: CHART_HEIGHT });
+    const plot = new uPlot({ ...size(), legend: { show: false }, cursor: { y: false, points: { show: false } }, ...options, scales, axes }, data, made);
+    plots.set(made, plot);
+    new ResizeObserver(() => !made.isConnected || plot.width === made.clientWidth || plot.setSize(size())).observe(made);
+    if (!points.length) return;
+    const controls = controlsOf(plot, chart, [min, max]);
+    addGestures(plot.over, controls, caption);
+    buttons.append(...zoomButtons(controls, 'this chart'));
+    ['mouseleave', 'blur'].forEach((name) => plot.over.addEventListener(name, hideTip));
+    plot.over.addEventListener('mousemove', (event) => showTip(event, describe(nearest(points, plot.posToIdx(event.offsetX)))));
+  };
+  const watcher = new IntersectionObserver((changes) => changes.some((it) => it.isIntersecting) && undrawn.get(made)?.(), { rootMargin: '400px' });
+  undrawn.set(made, draw);
+  watcher.observe(made);
   return made;
 }
+
+/** @param {number[]} points @param {number} index */
+const nearest = (points, index) => points.reduce((a, b) => (Math.abs(b - index) < Math.abs(a - index) ? b : a));
 
 /** Bins are drawn equally wide, which makes the axis logarithmic.
  * @param {Histogram} histogram @param {number} tickNs @param {string} fill */
 function histogramChart({ edges, counts }, tickNs, fill) {
   /** @param {number} bin */
   const edge = (bin) => duration(edges[bin] * tickNs);
-  const paths = uPlot.paths.bars?.({ size: [0.9, 60] });
+  const [paths, top] = [uPlot.paths.bars?.({ size: [0.9, 60] }), 1.05 * Math.max(1, ...counts)];
   const wholeNumbers = Array.from({ length: 40 }, (_, index) => [1, 2, 5][index % 3] * 10 ** Math.floor(index / 3));
   return figure({
     caption: 'Calls by duration, on a logarithmic scale',
-    data: [counts.map((_, bin) => bin), counts],
+    // One slow call among a million must still show.
+    data: [counts.map((_, bin) => bin), counts.map((calls) => calls && Math.max(calls, top / 60))],
     xLabel: (bin) => (bin in counts ? edge(bin) : ''),
     yLabel: count,
+    points: counts.flatMap((calls, bin) => (calls ? [bin] : [])),
     describe: (bin) => [
       counted(counts[bin], 'call'),
       edges[bin + 1] - edges[bin] > 1 ? `from ${edge(bin)} to under ${edge(bin + 1)}` : `of ${edge(bin)}`,
     ],
     options: {
-      cursor: { y: false, points: { show: false }, drag: { x: false } },
-      scales: { x: { time: false, range: [-0.6, counts.length - 0.4] }, y: { range: [0, 1.05 * Math.max(...counts)] } },
+      scales: { y: { range: [0, top] } },
       axes: [{ incrs: wholeNumbers, grid: { show: false } }, { incrs: wholeNumbers }],
       series: [{}, { paths, fill, width: 0, points: { show: false } }],
     },
   });
 }
 
-/** The middle of each step of the run. @param {Overview} overview */
-function overTheRun({ span: [from, to], steps, tick_ns: tickNs }) {
-  const length = Math.max(1, to - from);
-  return Array.from({ length: steps }, (_, step) => (from + ((step + 0.5) * length) / steps) * tickNs);
+/** The middle of each step of the run. @param {Overview} overview @param {number} joined so many steps are one */
+function overTheRun({ span: [from, to], steps, tick_ns: tickNs }, joined) {
+  const middle = (/** @type {number} */ step) => (step * joined + Math.min((step + 1) * joined, steps)) / 2;
+  return Array.from({ length: Math.ceil(steps / joined) }, (_, step) => (from + (middle(step) * Math.max(1, to - from)) / steps) * tickNs);
 }
 
-/** One figure of a series for every step. @param {Series} series @param {number} steps @param {number} field */
-function spread(series, steps, field, scale = 1) {
+/** One figure of a series for every step.
+ * @param {Series} series @param {number} steps @param {number} field @param {(value: number) => number} scaled */
+function spread(series, steps, field, scaled = (value) => value) {
   const values = /** @type {(number | null)[]} */ (Array(steps).fill(null));
-  series.forEach((step) => (values[step[0]] = step[field] === null ? null : step[field] * scale));
+  series.forEach((step) => (values[step[0]] = step[field] === null ? null : scaled(step[field])));
   return values;
 }
 
-/** The step with values that is nearest. @param {Series} series @param {number} step */
-const nearest = (series, step) => series.reduce((a, b) => (Math.abs(b[0] - step) < Math.abs(a[0] - step) ? b : a));
-
-/** @param {Series} series @param {Overview} overview @param {string} stroke */
-function durationChart(series, overview, stroke) {
-  const { steps, tick_ns: tickNs } = overview;
-  const times = overTheRun(overview);
-  const [mean, max, min] = [3, 4, 2].map((field) => spread(series, steps, field, tickNs));
-  // One disturbed call would flatten the means, so the band may leave the chart.
-  const top = Math.min(1.6 * Math.max(...mean.map(Number)), 1.05 * Math.max(...max.map(Number))) || tickNs;
+/** @param {PhaseCharts} charts @param {Overview} overview @param {string} stroke */
+function durationChart({ series, step_bits: stepBits }, overview, stroke) {
+  const [times, tickNs] = [overTheRun(overview, 1 << stepBits), overview.tick_ns];
+  const means = series.map((step) => step[3]).sort((a, b) => a - b);
+  const longest = Math.max(1, ...series.map((step) => step[4]));
+  // One disturbed call would flatten the rest.
+  const isLogarithmic = longest > TOO_TALL * Math.max(1, means[means.length >> 1] ?? Infinity);
+  /** @param {number} ticks */
+  const scaled = (ticks) => (isLogarithmic ? Math.log10(Math.max(ticks, 0.5) * tickNs) : ticks * tickNs);
+  const [min, mean, max] = [2, 3, 4].map((field) => spread(series, times.length, field, scaled));
+  const range = isLogarithmic ? [Math.floor(scaled(Math.min(...series.map((step) => step[2])))), scaled(longest) + 0.1] : [0, 1.05 * scaled(longest)];
   const edge = { width: 0, spanGaps: true, points: { show: false } };
   return figure({
-    caption: 'Duration over the run: the mean, in a band from shortest to longest',
+    caption: `Duration over the run: the mean, in a band from shortest to longest${isLogarithmic ? ', on a logarithmic scale' : ''}`,
     data: [times, max, min, mean],
     xLabel: duration,
-    yLabel: duration,
+    yLabel: isLogarithmic ? (power) => duration(10 ** power) : duration,
+    points: series.map(([step]) => step),
     describe(index) {
-      const [step, calls, ...figures] = nearest(series, index);
+      const [, calls, ...figures] = series.find(([step]) => step === index) ?? series[0];
       const [least, mean, most] = figures.map((ticks) => duration(ticks * tickNs));
-      return [`${counted(calls, 'call')} near ${duration(times[step])}`, calls > 1 ? `mean ${mean}, from ${least} to ${most}` : mean];
+      return [`${counted(calls, 'call')} near ${duration(times[index])}`, calls > 1 ? `mean ${mean}, from ${least} to ${most}` : mean];
     },
     options: {
-      scales: { x: { time: false }, y: { range: [0, top] } },
-      bands: [{ series: [1, 2], fill: 'rgb(128 140 160 / 18%)' }],
-      series: [{}, edge, edge, { stroke, width: 2, spanGaps: true, points: { show: series.length < 40, size: 6, fill: stroke } }],
+      scales: { y: { range: /** @type {[number, number]} */ (range) } },
+      axes: [{}, isLogarithmic ? { incrs: [1, 2, 3, 5], space: 20 } : {}],
+      bands: [{ series: [1, 2], fill: 'rgb(128 140 160 / 25%)' }],
+      series: [{}, { ...edge, width: 1, stroke: 'rgb(128 140 160)' }, edge, { stroke, width: 2, spanGaps: true, points: { show: series.length < 40, size: 6, fill: stroke } }],
     },
   });
 }
 
 /** @param {[lane: string, series: Series][]} lanes @param {Overview} overview */
 function counterChart(lanes, overview) {
-  const times = overTheRun(overview);
+  const times = overTheRun(overview, 1);
+  /** @param {Series} series @param {number} index */
+  const valueNear = (series, index) => {
+    const near = series.filter(([step]) => Math.abs(step - index) <= NEARBY_STEPS);
+    const [found] = near.sort((a, b) => Math.abs(a[0] - index) - Math.abs(b[0] - index));
+    return found ? shortNumber(found[3]) : 'no sample here';
+  };
   return figure({
     caption: 'The mean of the samples over the run, by lane',
-    data: [times, ...lanes.map(([, series]) => spread(series, overview.steps, 3))],
+    data: [times, ...lanes.map(([, series]) => spread(series, times.length, 3))],
     xLabel: duration,
     yLabel: shortNumber,
-    describe: (index) => [
-      `near ${duration(times[index])}`,
-      ...lanes.map(([lane, series]) => `${lane}: ${shortNumber(nearest(series, index)[3])}`),
-    ],
+    points: [...new Set(lanes.flatMap(([, series]) => series.map(([step]) => step)))].sort((a, b) => a - b),
+    describe: (index) => [`near ${duration(times[index])}`, ...lanes.map(([lane, series]) => `${visible(lane)}: ${valueNear(series, index)}`)],
     options: {
-      scales: { x: { time: false } },
       series: [{}, ...lanes.map(([, { length }], index) => (
         { stroke: colour(index), width: 2, spanGaps: true, points: { show: length < 10, size: 6, fill: colour(index) } }
       ))],

@@ -1,6 +1,6 @@
 // What all pages share. Text from a trace only ever becomes a text node.
 /* exported pageData, count, counted, duration, percent, colour, themed, swatch, bar, header, section, button, showTip,
-   hideTip, sortableTable */
+   hideTip, main, part, visible, shortened, keepingFocus */
 'use strict';
 
 /** @returns {any} */
@@ -19,6 +19,23 @@ function element(tag, className, ...children) {
   if (className) made.className = className;
   made.append(...children);
   return made;
+}
+
+const main = /** @type {HTMLElement} */ (document.querySelector('main'));
+
+/** A name in which blanks show, so that names that differ look different. @param {string} name */
+function visible(name) {
+  /** @param {string} letter */
+  const escaped = (letter) => `\\u{${letter.codePointAt(0)?.toString(16)}}`;
+  return name.replace(/[^\S ]|\xad/gu, escaped).replace(/^ +| +$| {2,}/g, (blanks) => '␣'.repeat(blanks.length)) || '""';
+}
+
+/** The middle goes, since long names tend to differ at their ends. @param {string} text @param {number} room in letters */
+function shortened(text, room) {
+  const letters = [...text];
+  if (letters.length <= room) return text;
+  const head = Math.floor((room - 1) / 2);
+  return room < 3 ? '' : [...letters.slice(0, head), '…', ...letters.slice(head + 1 - Math.floor(room))].join('');
 }
 
 /** @param {number} number */
@@ -77,38 +94,71 @@ function button(text, act, label) {
   return made;
 }
 
-/** @param {boolean} isDark */
-function setTheme(isDark) {
-  document.documentElement.dataset.theme = isDark ? 'dark' : 'light';
+const darkPreference = matchMedia('(prefers-color-scheme: dark)');
+
+/** Stores the reader's choice, if there is one, and returns the theme. @param {string} [choice] */
+function rememberedTheme(choice) {
+  try {
+    if (choice) localStorage.setItem('ppamltracer theme', choice);
+    choice = localStorage.getItem('ppamltracer theme') ?? undefined;
+  } catch {
+    // A notebook's frame has no storage.
+  }
+  return choice ?? (darkPreference.matches ? 'dark' : 'light');
+}
+
+/** @param {string} theme */
+function setTheme(theme) {
+  document.documentElement.dataset.theme = theme;
   dispatchEvent(new Event('theme'));
+}
+
+setTheme(rememberedTheme());
+darkPreference.addEventListener('change', () => setTheme(rememberedTheme()));
+addEventListener('beforeprint', () => setTheme('light'));
+addEventListener('afterprint', () => setTheme(rememberedTheme()));
+
+/** The page's part of this id, which is added at the end if it is new. @param {string} id @param {'div' | 'section'} tag */
+function part(id, tag) {
+  return document.getElementById(id) ?? main.appendChild(Object.assign(element(tag, ''), { id }));
+}
+
+/** Makes a change that may replace the focused element, and then focuses the one in its place. @param {() => void} change */
+function keepingFocus(change) {
+  const focused = document.activeElement;
+  const id = focused?.closest('main > *')?.id;
+  const candidates = () => [...(document.getElementById(id ?? '')?.querySelectorAll('button, [tabindex]') ?? [])];
+  const index = focused ? candidates().indexOf(focused) : -1;
+  change();
+  if (index < 0 || document.activeElement === focused) return;
+  const successor = focused?.isConnected ? focused : candidates()[index] ?? candidates().pop();
+  /** @type {HTMLElement | undefined} */ (successor)?.focus({ preventScroll: true });
 }
 
 /** @param {string} title @param {string} facts @param {string[]} warnings */
 function header(title, facts, warnings) {
-  const preference = matchMedia('(prefers-color-scheme: dark)');
-  preference.addEventListener('change', () => setTheme(preference.matches));
-  setTheme(preference.matches);
   document.title = `${title} · ppamltracer`;
-  const toggle = button('◐', () => setTheme(document.documentElement.dataset.theme !== 'dark'), 'Light or dark');
-  document.body.append(
+  const other = () => (document.documentElement.dataset.theme === 'dark' ? 'light' : 'dark');
+  const toggle = button('◐', () => setTheme(rememberedTheme(other())), 'Light or dark');
+  part('top', 'div').replaceChildren(
     element('header', '', element('h1', '', element('bdi', '', title)), element('span', 'faint', facts), toggle),
     ...warnings.map((warning) => element('p', 'warning', element('b', '', 'Warning: '), warning)),
   );
 }
 
 /**
- * Adds a section to the page.
+ * Adds a section to the page, or starts it anew.
  * @param {string} id @param {string} title @param {string} hint @param {...(Node | string)} controls
  */
 function section(id, title, hint, ...controls) {
   const heading = [element('h2', '', title), element('span', 'faint', hint), element('span', 'controls', ...controls)];
-  const made = element('section', '', element('div', 'heading', ...heading));
-  made.id = id;
-  return document.body.appendChild(made);
+  const made = part(id, 'section');
+  made.replaceChildren(element('div', 'heading', ...heading));
+  return made;
 }
 
 const tooltip = element('div', 'tooltip');
-tooltip.role = 'tooltip';
+Object.assign(tooltip, { role: 'tooltip', ariaLive: 'polite' });
 
 /** @param {{clientX: number, clientY: number}} at @param {string[]} lines */
 function showTip({ clientX, clientY }, lines) {
@@ -121,44 +171,6 @@ function showTip({ clientX, clientY }, lines) {
 }
 
 const hideTip = () => tooltip.remove();
-
-/**
- * @template Row
- * @typedef {object} Column
- * @property {string} title
- * @property {(row: Row) => number | string} value what it is sorted by
- * @property {(row: Row) => (Node | string)[] | string} show
- * @property {boolean} [isText]
- */
-
-/**
- * @template Row
- * @param {Column<Row>[]} columns
- * @param {Row[]} rows
- */
-function sortableTable(columns, rows) {
-  /** @param {Column<Row>} column */
-  const classOf = (column) => (column.isText ? 'text' : '');
-  const lines = rows.map((row) => {
-    const cells = columns.map((column) => element('td', classOf(column), ...[column.show(row)].flat()));
-    cells.filter((cell) => cell.className).forEach((cell) => (cell.title = cell.textContent ?? ''));
-    return { row, line: element('tr', '', ...cells) };
-  });
-  const body = element('tbody', '', ...lines.map(({ line }) => line));
-  const collator = new Intl.Collator(undefined, { numeric: true });
-  const headings = columns.map((column) => {
-    const heading = element('th', classOf(column), button(column.title, sort));
-    function sort() {
-      const isAscending = heading.ariaSort ? heading.ariaSort === 'descending' : Boolean(column.isText);
-      headings.forEach((other) => other.removeAttribute('aria-sort'));
-      heading.ariaSort = isAscending ? 'ascending' : 'descending';
-      lines.sort((a, b) => {
-        const [first, second] = (isAscending ? [a, b] : [b, a]).map(({ row }) => column.value(row));
-        return typeof first === 'string' ? collator.compare(first, String(second)) : first - Number(second);
-      });
-      body.append(...lines.map(({ line }) => line));
-    }
-    return heading;
-  });
-  return element('div', 'scroller', element('table', '', element('thead', '', element('tr', '', ...headings)), body));
-}
+// Whatever it told of is no longer under it.
+addEventListener('scroll', hideTip, { capture: true });
+addEventListener('wheel', hideTip, { passive: true });

@@ -1,9 +1,9 @@
 // The page of `ppamltracer compare` and `bench`.
-/* global pageData, element, header, section, sortableTable, intervalPlot, runsPlot, growthPlot */
+/* global pageData, element, header, section, sortableTable, textColumn, main, intervalPlot, runsPlot, growthPlot */
 'use strict';
 
 /**
- * @typedef {{name: string, cells: string[], keys: (number | null)[], tone: string, data: any}} StudyRow
+ * @typedef {{name: string, cells: string[], keys: (number | null)[], tone: string, is_sum: boolean, data: any}} StudyRow
  * @typedef {'ranking' | 'changes' | 'counts' | 'counters' | 'growth'} TableKind
  * @typedef {{kind: TableKind, title: string[], headings: string[], rows: StudyRow[], findings: string[][], data: any}} StudyTable
  * @typedef {{title: string, facts: string[], subjects: string[][], tables: StudyTable[], notes: string[]}} Study
@@ -40,22 +40,23 @@ function addTable(table, id) {
       title: heading,
       isText: isVerdict,
       value: (row) => (isVerdict ? row.cells[index] : row.keys[index] ?? -Number.MAX_VALUE),
-      show: (row) => [element('bdi', isVerdict ? row.tone : '', row.cells[index])],
+      show: (row) => [element('span', isVerdict ? `verdict ${row.tone}` : '', row.cells[index])],
     };
   });
-  columns.unshift({ title: first, isText: true, value: (row) => row.name, show: (row) => [element('bdi', '', row.name)] });
+  // The verdict stands beside the name, where a narrow screen has room for it.
+  columns.unshift(textColumn(first, (row) => row.name), ...columns.splice(-1));
   const made = section(id, title.join('') || TABLE_TITLES[kind], '');
-  made.append(sortableTable([...columns, ...plotColumns(table)], rows), ...findings.map((pieces) => element('p', '', ...pieces)));
+  made.append(sortableTable([...columns, ...plotColumns(table)], rows, (row) => row.is_sum), ...findings.map((pieces) => element('p', '', ...pieces)));
   if (kind === 'growth') made.append(growthPlot(data, rows.slice(0, -1).map((row) => ({ name: row.name, totals: row.data.totals }))));
 }
 
 /** @param {{study: Study, warnings: string[], gate: string[], has_failed: boolean}} page */
 function showStudy({ study: { title, facts, subjects, tables, notes }, warnings, gate, has_failed: hasFailed }) {
   header(title, facts.join(''), warnings);
-  if (gate.length) document.body.append(element('p', `gate ${hasFailed ? 'slower' : 'faster'}`, gate.join(' ')));
-  document.body.append(...subjects.map((pieces) => element('p', 'subject', ...pieces)));
+  if (gate.length) main.append(element('p', `gate ${hasFailed ? 'slower' : 'faster'}`, gate.join(' ')));
+  main.append(...subjects.map((pieces) => element('p', 'subject', ...pieces)));
   tables.forEach((table, index) => addTable(table, document.getElementById(table.kind) ? `${table.kind}-${index}` : table.kind));
-  document.body.append(...notes.map((note) => element('p', 'faint', note)));
+  main.append(...notes.map((note) => element('p', 'faint', note)));
 }
 
 showStudy(pageData());

@@ -1,44 +1,48 @@
 // The pages of `ppamltracer cache` and `annotate`: paragraphs, tables and source.
-/* global pageData, element, header, section, sortableTable */
+/* global pageData, element, header, section, sortableTable, main, visible */
 'use strict';
 
 /**
  * @typedef {{text: string, value: number}} Cell
- * @typedef {{name: string, cells: Cell[], is_nested: boolean}} SheetRow
+ * @typedef {{name: string, cells: Cell[], is_nested: boolean, is_rest: boolean}} SheetRow
  * @typedef {{number: number | null, cells: string[], text: string, heat: number, is_note: boolean}} SourceRow
  * @typedef {{kind: 'paragraph', text: string}
  *   | {kind: 'table', title: string, headings: string[], rows: SheetRow[]}
  *   | {kind: 'listing', title: string, headings: string[], rows: SourceRow[]}} SheetBlock
  */
 
+/** The sum of the shares in the cell before, in whatever order the rows are. @param {SheetRow[]} rows @param {number} cell */
+function runningShare(rows, cell) {
+  const sum = rows.reduce((sum, { cells }) => sum + cells[cell - 1].value, 0);
+  return rows[0].cells[cell].text === '-' ? '-' : `${sum.toFixed(sum && sum < 0.995 ? 2 : 1)}%`;
+}
+
 /** @param {string[]} headings @param {SheetRow[]} rows */
 function figuresTable(headings, rows) {
   /** @type {Column<SheetRow>[]} */
-  const columns = headings.map((title, index) => ({
-    title,
-    isText: index === 0,
-    value: ({ name, cells }) => (index ? (cells[index - 1]?.value ?? 0) : name),
-    show: ({ name, cells, is_nested: isNested }) =>
-      index ? (cells[index - 1]?.text ?? '') : [element('bdi', isNested ? 'nested' : '', name)],
-  }));
-  const table = sortableTable(columns, rows);
+  const columns = headings.slice(1).map((title, index) => (title === 'running'
+    ? { title, show: (row, above) => runningShare([...above, row], index) }
+    : { title, value: ({ cells }) => cells[index]?.value ?? 0, show: ({ cells }) => cells[index]?.text ?? '' }
+  ));
+  const name = (/** @type {SheetRow} */ row) => [element('bdi', row.is_nested ? 'nested' : '', visible(row.name))];
+  columns.unshift({ title: headings[0], isText: true, value: (row) => row.name, show: name });
   // Sorting would part nested rows from theirs.
-  if (rows.some((row) => row.is_nested)) table.querySelectorAll('button').forEach((button) => (button.disabled = true));
-  return table;
+  if (rows.some((row) => row.is_nested)) columns.forEach((column) => delete column.value);
+  return sortableTable(columns, rows, (row) => row.is_rest);
 }
 
 /** @param {string[]} headings @param {SourceRow[]} rows */
 function sourceTable(headings, rows) {
   const lines = rows.map(({ number, cells, text, heat, is_note: isNote }) => {
     const margin = headings.map((_, index) => element('td', '', cells[index] ?? ''));
-    const line = element('tr', isNote ? 'note' : '', ...margin, element('td', 'faint', `${number ?? ''}`), element('td', 'code', text));
+    const line = element('tr', isNote ? 'note' : '', element('td', 'faint', `${number ?? ''}`), ...margin, element('td', 'code', text));
     if (heat > 0) line.style.background = `rgb(var(--heat) / ${0.06 + 0.5 * heat})`;
     return line;
   });
-  const head = element('tr', '', ...[...headings, 'line', ''].map((heading) => element('th', '', heading)));
+  const head = element('tr', '', ...['line', ...headings, 'source'].map((heading) => element('th', '', heading)));
   const body = element('tbody', '');
   lines.forEach((line) => body.append(line));
-  return element('div', 'source frame', element('table', '', element('thead', '', head), body));
+  return Object.assign(element('div', 'source frame', element('table', '', element('thead', '', head), body)), { tabIndex: 0 });
 }
 
 /** @param {{title: string, facts: string, warnings: string[], blocks: SheetBlock[]}} sheet */
@@ -46,7 +50,7 @@ function showSheet({ title, facts, warnings, blocks }) {
   header(title, facts, warnings);
   for (const [index, block] of blocks.entries()) {
     if (block.kind === 'paragraph') {
-      document.body.append(element('p', 'faint', block.text));
+      main.append(element('p', 'faint', block.text));
     } else {
       const table = block.kind === 'table' ? figuresTable(block.headings, block.rows) : sourceTable(block.headings, block.rows);
       section(`block-${index}`, block.title, '').append(table);

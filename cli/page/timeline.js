@@ -1,255 +1,326 @@
-// The lanes over time, on a canvas that draws only what is in view.
-/* global element, button, section, colour, themed, duration, counted, percent, showTip, hideTip */
-/* exported addTimeline */
+// The lanes over time. Only the rows in view are drawn, and with a server, only those are fetched.
+/* global element, section, themed, duration, counted, percent, showTip, hideTip, visible, view, addGestures,
+   zoomButtons, unpackRow, firstReaching, ask, Picture, ROW_HEIGHT, Captions, NAME_HEIGHT, AXIS_HEIGHT */
+/* exported Timeline */
 'use strict';
 
 /**
- * @typedef {[gap: number, length: number, phase: number, callsOrNote?: number | string, busy?: number, mixed?: number]} PackedBlock
- * @typedef {{start: number, end: number, phase: number, calls: number, busy: number, isMixed: boolean, note: string}} Block
- * @typedef {{lane: string, top: number, isFirst: boolean, blocks: Block[]}} TimelineRow
+ * @typedef {{name: string, rows: PackedRow[], kept_from: number | null, is_sliced: boolean}} Lane
+ * @typedef {{start: number, end: number, lane: string, row: number | null, note: string[]}} SlowCall
+ * @typedef {{lane: Lane, index: number, top: number, isFirst: boolean, packed: PackedRow | null, blocks: Block[]}} TimelineRow
+ * @typedef {{row: TimelineRow, block: Block}} Spot
  */
 
-const ROW_HEIGHT = 17;
-const LANE_GAP = 7;
-const AXIS_HEIGHT = 24;
-const MAX_TIMELINE_HEIGHT = 520;
-
-/** @param {PackedBlock[]} packed @param {number} tickNs @returns {Block[]} */
-function unpackBlocks(packed, tickNs) {
-  let tick = 0;
-  return packed.map(([gap, length, phase, more, busy = length, mixed]) => {
-    const [start, end] = [(tick += gap) * tickNs, (tick += length) * tickNs];
-    const [calls, note] = typeof more === 'number' ? [more, ''] : [1, more ?? ''];
-    return { start, end, phase, calls, busy: busy * tickNs, isMixed: Boolean(mixed), note };
-  });
-}
-
-/** The index of the first block that ends at or after a time. @param {Block[]} blocks @param {number} ns */
-function firstReaching(blocks, ns) {
-  let [low, high] = [0, blocks.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (blocks[middle].end < ns) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
+const MAX_TIMELINE_HEIGHT = 600;
+const MIX_LINES = 6;
 
 class Timeline {
-  canvas = element('canvas', '');
-  frame = element('div', 'timeline frame scroller');
+  /** The colours, a pixel to a point; and above them the text and the outlines. */
+  colours = element('canvas', 'colours');
+  canvas = element('canvas', 'marks');
+  stage = element('div', 'stage', this.colours, this.canvas);
+  content = element('div', '', this.stage);
+  frame = element('div', 'timeline frame scroller', this.content);
   caption = element('output', 'faint');
+  details = element('p', 'details');
   /** @type {TimelineRow[]} */
   rows = [];
   /** The ends of a drag, in pixels. @type {[number, number] | null} */
   drag = null;
+  from = 0;
+  to = 1;
+  isDrawDue = false;
+  /** The last question that the server has answered, and whether another is under way. */
+  answered = '';
+  isAsking = false;
 
-  /** @param {Overview} overview @param {(phase: number) => string} nameOf */
-  constructor({ lanes, span, tick_ns: tickNs }, nameOf) {
-    this.nameOf = nameOf;
-    this.tickNs = tickNs;
-    this.from = this.first = span[0] * tickNs;
-    this.to = this.last = Math.max(span[1], span[0] + 1) * tickNs;
-    let top = AXIS_HEIGHT;
-    for (const { name, rows } of lanes) {
-      top += LANE_GAP;
-      for (const [depth, packed] of rows.entries()) {
-        this.rows.push({ lane: name, top, isFirst: depth === 0, blocks: unpackBlocks(packed, tickNs) });
-        top += ROW_HEIGHT;
-      }
-    }
-    this.gutter = Math.min(170, 22 + 7 * Math.max(...lanes.map(({ name }) => name.length)));
-    const content = element('div', '', this.canvas);
-    content.style.height = `${top + LANE_GAP}px`;
-    this.canvas.style.height = `${Math.min(top + LANE_GAP, MAX_TIMELINE_HEIGHT)}px`;
+  /** @param {ReportData} report @param {Phases} phases */
+  constructor(report, phases) {
+    this.report = report;
+    this.phases = phases;
+    this.picture = new Picture(phases, themed('ink'));
+    const hint = 'Drag or Ctrl-scroll to zoom, Shift-scroll to pan, click for details';
+    section('timeline', 'Timeline', hint, this.caption, ...zoomButtons(this, 'the timeline')).append(this.frame, this.details);
+    this.details.ariaLive = 'polite';
     this.frame.style.maxHeight = `${MAX_TIMELINE_HEIGHT + 2}px`;
-    this.frame.append(content);
-    Object.assign(this.canvas, { tabIndex: 0, role: 'img', ariaLabel: 'Timeline; + and - zoom, and the arrows pan' });
     this.listen();
-  }
-
-  get nsPerPixel() {
-    return (this.to - this.from) / Math.max(1, this.canvas.clientWidth - this.gutter);
-  }
-
-  /** @param {number} x */
-  timeAt(x) {
-    return this.from + Math.max(0, x - this.gutter) * this.nsPerPixel;
-  }
-
-  /** @param {number} from @param {number} length */
-  show(from, length) {
-    const shown = Math.min(Math.max(length, 5 * this.tickNs, this.last * 1e-12), this.last - this.first);
-    this.from = Math.min(Math.max(from, this.first), this.last - shown);
-    this.to = this.from + shown;
-    hideTip();
+    this.load(report, phases);
+    view.follow('timeline marks', ['find', 'phase'], () => this.recolour());
+    view.follow('timeline', ['from', 'to', 'call'], () => this.followView());
+    view.follow('timeline top', ['top'], () => (this.frame.scrollTop = Number(view.get('top'))));
     this.draw();
   }
 
-  /** @param {number} factor @param {number} centre the time that stays in place */
-  zoom(factor, centre = (this.from + this.to) / 2) {
+  /** @param {ReportData} report @param {Phases} phases */
+  load(report, phases) {
+    const [earlier, earlierLabels] = [this.rows, this.phases.labels];
+    [this.report, this.phases, this.rows] = [report, phases, []];
+    let top = AXIS_HEIGHT;
+    for (const lane of report.overview.lanes) {
+      top += NAME_HEIGHT;
+      for (const [depth, packed] of lane.rows.entries()) {
+        const index = this.rows.length;
+        this.rows.push({ lane, index, top, isFirst: depth === 0, packed: report.version === null ? packed : null, blocks: [] });
+        top += ROW_HEIGHT;
+      }
+    }
+    // The last picture stays until the server has answered, as long as it still means the same.
+    if (earlierLabels.every((label, phase) => label === phases.labels[phase])) {
+      earlier.forEach(({ lane, index, blocks }) => this.rows[index]?.lane.name === lane.name && (this.rows[index].blocks = blocks));
+    }
+    this.content.style.height = `${top + 4}px`;
+    this.stage.style.height = `${Math.min(top + 4, MAX_TIMELINE_HEIGHT)}px`;
+    this.recolour();
+    this.followView();
+  }
+
+  recolour() {
+    this.picture = new Picture(this.phases, themed('ink'));
+    this.drawSoon();
+  }
+
+  get tickNs() {
+    return this.report.overview.tick_ns;
+  }
+
+  get width() {
+    return Math.max(1, this.stage.clientWidth);
+  }
+
+  get perPixel() {
+    return (this.to - this.from) / this.width;
+  }
+
+  /** @param {TimelineRow} row */
+  blocksOf(row) {
+    if (row.packed) [row.blocks, row.packed] = [unpackRow(row.packed), null];
+    return row.blocks;
+  }
+
+  /** The nearest stretch that the trace has, and whether that is all. @param {number} from @param {number} length */
+  bounded(from, length) {
+    const [first, end] = this.report.overview.span;
+    const last = Math.max(end, first + 1);
+    const shown = Math.min(Math.max(length, 5, last * 1e-12), last - first);
+    const start = Math.min(Math.max(from, first), last - shown);
+    return { from: start, to: start + shown, isAll: shown === last - first };
+  }
+
+  followView() {
+    const [from, to] = [Number(view.get('from')) || 0, Number(view.get('to')) || Infinity].map((ns) => ns / this.tickNs);
+    ({ from: this.from, to: this.to } = this.bounded(from, to - from || Infinity));
+    const step = ((this.to - this.from) * this.tickNs) / 100;
+    this.caption.value = `${duration(this.from * this.tickNs, step)} to ${duration(this.to * this.tickNs, step)}`;
+    hideTip();
+    this.drawSoon();
+  }
+
+  /** @param {number} start @param {number} length */
+  show(start, length) {
+    const { from, to, isAll } = this.bounded(start, length);
+    const [fromNs, toNs] = [from, to].map((tick) => (isAll ? '' : String(Number((tick * this.tickNs).toFixed(2)))));
+    view.set({ from: fromNs, to: toNs });
+  }
+
+  /** @param {number} factor @param {number} [x] the pixel that stays in place: else the picked call's, or the middle */
+  zoom(factor, x) {
+    const picked = this.picked()?.block;
+    const middle = picked && (picked.start + picked.end) / 2;
+    const usual = middle !== undefined && this.from < middle && middle < this.to ? middle : (this.from + this.to) / 2;
+    const centre = x === undefined ? usual : this.from + x * this.perPixel;
     this.show(centre - (centre - this.from) / factor, (this.to - this.from) / factor);
   }
 
   /** @param {number} pixels */
   pan(pixels) {
-    this.show(this.from + pixels * this.nsPerPixel, this.to - this.from);
+    this.show(this.from + pixels * this.perPixel, this.to - this.from);
   }
 
   reset() {
-    this.show(this.first, Infinity);
+    this.show(0, Infinity);
+  }
+
+  /** The block that the address names. A slow call may lie within a joined block. @returns {Spot | undefined} */
+  picked() {
+    const [index, start, end] = view.get('call').split('_').map(parseFloat);
+    const [row, phase] = [this.rows[index], this.phases.chosen];
+    if (!row) return undefined;
+    const slow = this.report.overview.slowest[phase]?.find((it) => it.row === index && it.start === start && it.end === end);
+    if (slow) return { row, block: { start, end, phase, calls: 1, mix: [], note: slow.note } };
+    const [blocks, first] = [this.blocksOf(row), firstReaching(row.blocks, end)];
+    const block = blocks.slice(first, first + 100).find((it) => it.start === start && it.end === end);
+    return block && { row, block };
+  }
+
+  /** @param {Spot | undefined} spot */
+  pick(spot) {
+    view.set({ call: spot ? [spot.row.index, spot.block.start, spot.block.end].join('_') : '' });
+    if (!spot) return;
+    const { frame } = this;
+    const [highest, lowest] = [spot.row.top - NAME_HEIGHT - AXIS_HEIGHT, spot.row.top + ROW_HEIGHT + 4 - frame.clientHeight];
+    frame.scrollTop = Math.max(Math.min(frame.scrollTop, highest), lowest);
+  }
+
+  /** @param {SlowCall} call */
+  goTo({ row, start, end }) {
+    const length = Math.max(end - start, 2);
+    this.show(start - length, 3 * length);
+    this.pick(row === null ? undefined : { row: this.rows[row], block: { start, end, phase: -1, calls: 1, mix: [], note: [] } });
+    this.frame.parentElement?.scrollIntoView({ block: 'nearest' });
+    this.stage.focus({ preventScroll: true });
+  }
+
+  /** @param {TimelineRow} row @param {number} tick @param {number} reach */
+  blockNear(row, tick, reach) {
+    const [blocks, next] = [this.blocksOf(row), firstReaching(row.blocks, tick)];
+    /** @param {Block} block */
+    const distance = (block) => Math.max(block.start - tick, tick - block.end, 0);
+    return [blocks[next], blocks[next - 1]].filter((it) => it && distance(it) <= reach).sort((a, b) => distance(a) - distance(b))[0];
+  }
+
+  /** @param {MouseEvent} event @param {number} reach in pixels @returns {Spot | undefined} */
+  spotAt({ clientX, clientY }, reach) {
+    const { left, top } = this.stage.getBoundingClientRect();
+    const [y, tick, picked] = [clientY - top + this.frame.scrollTop, this.from + (clientX - left) * this.perPixel, this.picked()];
+    const row = this.rows.find((it) => it.top <= y && y < it.top + ROW_HEIGHT && clientY - top >= AXIS_HEIGHT);
+    if (!row) return undefined;
+    if (picked?.row === row && picked.block.start <= tick && tick <= picked.block.end) return picked;
+    const block = this.blockNear(row, tick, reach * this.perPixel);
+    return block && { row, block };
+  }
+
+  /** @param {MouseEvent} event */
+  tap(event) {
+    this.choose(this.spotAt(event, 6));
+  }
+
+  /** @param {Spot | undefined} spot */
+  choose(spot) {
+    this.pick(spot);
+    if (spot && spot.block.phase >= 0) this.phases.choose(spot.block.phase);
+  }
+
+  /** @param {number} across @param {number} down */
+  step(across, down) {
+    const picked = this.picked();
+    const row = picked ? this.rows[picked.row.index + down] : this.shownRows()[0];
+    if (!row) return;
+    let block = this.blockNear(row, picked ? (picked.block.start + picked.block.end) / 2 : this.from, Infinity);
+    if (picked && across) {
+      // Blocks that share a pixel are passed over; zooming in parts them.
+      const { start, end } = picked.block;
+      let index = firstReaching(row.blocks, across > 0 ? end : start);
+      const isNew = (/** @type {Block} */ it) => (
+        across > 0 ? it.start >= Math.max(end, start + this.perPixel) : it.end <= Math.min(start, end - this.perPixel)
+      );
+      index = Math.min(index, row.blocks.length - 1);
+      while (row.blocks[index] && !isNew(row.blocks[index])) index += across;
+      block = row.blocks[index];
+      if (!block) return this.pan((across * this.width) / 2);
+    }
+    if (!block) return void (this.frame.scrollTop += down * ROW_HEIGHT);
+    if (block.start >= this.to || block.end <= this.from) this.show(block.start - (this.to - this.from) / 2, this.to - this.from);
+    this.pick({ row, block });
   }
 
   listen() {
-    const { canvas } = this;
-    new ResizeObserver(() => this.draw()).observe(canvas);
-    addEventListener('theme', () => this.draw());
-    this.frame.addEventListener('scroll', () => this.draw());
-    canvas.addEventListener('dblclick', () => this.reset());
-    canvas.addEventListener('pointerleave', hideTip);
-    canvas.addEventListener('pointercancel', () => (this.drag = null));
-    canvas.addEventListener('pointerdown', (event) => {
-      this.drag = event.button === 0 ? [event.offsetX, event.offsetX] : null;
-      canvas.setPointerCapture(event.pointerId);
-    });
-    canvas.addEventListener('pointermove', (event) => {
-      if (!this.drag) return this.hover(event);
-      this.drag[1] = event.offsetX;
+    const { stage, frame } = this;
+    addGestures(stage, this, 'Timeline; Enter chooses the phase of a call');
+    new ResizeObserver(() => this.draw()).observe(stage);
+    addEventListener('theme', () => {
+      this.recolour();
       this.draw();
     });
-    canvas.addEventListener('pointerup', () => {
-      const [left, right] = this.drag?.sort((a, b) => a - b) ?? [0, 0];
-      this.drag = null;
-      if (right - left > 3) this.show(this.timeAt(left), this.timeAt(right) - this.timeAt(left));
-      else this.draw();
+    frame.addEventListener('scroll', () => {
+      view.set({ top: frame.scrollTop ? String(frame.scrollTop) : '' });
+      this.drawSoon();
     });
-    // A plain turn of the wheel is left to scroll the page. A pinch arrives with the control key.
-    canvas.addEventListener('wheel', (event) => {
-      const { deltaX, deltaY } = event;
-      if (event.ctrlKey || event.metaKey) this.zoom(Math.exp(-Math.max(-50, Math.min(deltaY, 50)) / 100), this.timeAt(event.offsetX));
-      else if (event.shiftKey || Math.abs(deltaX) > Math.abs(deltaY)) this.pan(deltaX || deltaY);
-      else return;
-      event.preventDefault();
-    }, { passive: false });
-    canvas.addEventListener('keydown', ({ key }) => {
-      if (key === '+' || key === '=' || key === '-') this.zoom(key === '-' ? 0.5 : 2);
-      if (key === 'ArrowLeft' || key === 'ArrowRight') this.pan(key === 'ArrowLeft' ? -120 : 120);
+    stage.addEventListener('keydown', ({ key }) => key === 'Enter' && this.choose(this.picked()));
+    stage.addEventListener('pointerleave', hideTip);
+    stage.addEventListener('pointercancel', () => (this.drag = null));
+    stage.addEventListener('pointerdown', (event) => {
+      this.drag = event.button === 0 && event.pointerType !== 'touch' ? [event.offsetX, event.offsetX] : null;
+      if (this.drag) stage.setPointerCapture(event.pointerId);
+    });
+    stage.addEventListener('pointermove', (event) => {
+      const spot = this.drag || event.pointerType === 'touch' ? undefined : this.spotAt(event, 2);
+      if (spot) showTip(event, this.describe(spot));
+      else hideTip();
+      if (!this.drag) return;
+      this.drag[1] = event.offsetX;
+      this.drawSoon();
+    });
+    stage.addEventListener('pointerup', (event) => {
+      if (!this.drag) return;
+      const [left, right] = this.drag.sort((a, b) => a - b);
+      this.drag = null;
+      if (right - left > 3) this.show(this.from + left * this.perPixel, (right - left) * this.perPixel);
+      else this.tap(event);
+      this.drawSoon();
     });
   }
 
-  /** @param {PointerEvent} event */
-  hover(event) {
-    const [y, ns, reach] = [event.offsetY + this.frame.scrollTop, this.timeAt(event.offsetX), 2 * this.nsPerPixel];
-    const row = this.rows.find(({ top }) => top <= y && y < top + ROW_HEIGHT);
-    if (!row || event.offsetY < AXIS_HEIGHT) return hideTip();
-    if (event.offsetX < this.gutter) return showTip(event, [row.lane]);
-    const next = firstReaching(row.blocks, ns);
-    const near = [row.blocks[next], row.blocks[next - 1]];
-    const block = near.find((block) => block && block.start - reach <= ns && ns <= block.end + reach);
-    if (!block) return hideTip();
-    const { start, end, phase, calls, busy, isMixed, note } = block;
-    const length = duration(end - start);
-    showTip(event, [
-      this.nameOf(phase) + (isMixed ? ' and others' : ''),
-      calls === 1 ? length : `${counted(calls, 'call')} in ${length}, busy ${percent(busy, end - start)}`,
-      note,
-      `${row.lane}, at ${duration(start, Math.max(this.tickNs, this.nsPerPixel))}`,
-    ]);
+  /** @param {Spot} spot */
+  describe({ row: { lane }, block: { start, end, phase, calls, mix, note } }) {
+    const { tickNs, phases: { labels } } = this;
+    const length = duration((end - start) * tickNs);
+    const place = `${visible(lane.name)}, at ${duration(start * tickNs, Math.max(1, this.perPixel) * tickNs)}`;
+    if (phase >= 0) return [labels[phase], length, ...note, place];
+    const parts = mix.flatMap((value, at) => (at % 2 ? [] : [{ phase: value, ticks: mix[at + 1] }])).sort((a, b) => b.ticks - a.ticks);
+    /** @param {typeof parts} some */
+    const share = (some) => percent(some.reduce((sum, { ticks }) => sum + ticks, 0), end - start);
+    const named = parts.filter((it, rank) => rank < MIX_LINES || it.phase === this.phases.chosen);
+    const rest = parts.filter((it) => !named.includes(it));
+    return [
+      lane.is_sliced ? `Self time in a slice of ${length}, in which ${counted(calls, 'call')} started` : `${counted(calls, 'call')} in ${length}, joined`,
+      ...named.map((it) => `${labels[it.phase]} ${share([it])}`),
+      rest.length ? `${counted(rest.length, 'other phase')} ${share(rest)}` : '',
+      place,
+    ].filter(Boolean);
+  }
+
+  shownRows() {
+    const { scrollTop } = this.frame;
+    return this.rows.filter(({ top }) => top + ROW_HEIGHT > scrollTop + AXIS_HEIGHT && top < scrollTop + this.stage.clientHeight);
+  }
+
+  /** Keeps one question under way, until the last answer is for what is in view. @param {TimelineRow[]} rows */
+  async fetchRows(rows) {
+    const { version } = this.report;
+    if (version === null || !rows.length) return;
+    const question = ['rows', version, rows[0].index, rows[0].index + rows.length, Math.floor(this.from), Math.ceil(this.to), this.width];
+    const isAnswered = question.join() === this.answered;
+    this.stage.ariaBusy = String(!isAnswered);
+    if (isAnswered || this.isAsking) return;
+    this.isAsking = true;
+    /** @type {PackedRow[] | null} */
+    const answer = await ask(...question);
+    [this.isAsking, this.answered] = [false, question.join()];
+    if (answer && version === this.report.version) this.rows.forEach((row) => (row.packed = answer[row.index - rows[0].index] ?? [[], []]));
+    this.drawSoon();
+  }
+
+  drawSoon() {
+    if (this.report.version !== null) this.stage.ariaBusy = 'true';
+    if (!this.isDrawDue) requestAnimationFrame(() => this.isDrawDue && this.draw());
+    this.isDrawDue = true;
   }
 
   draw() {
-    const { canvas, gutter } = this;
-    const [width, height, scrolled] = [canvas.clientWidth, canvas.clientHeight, this.frame.scrollTop];
-    [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-    const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    Object.assign(pen, { font: '12px system-ui, sans-serif', textBaseline: 'middle' });
-    const [ink, line] = [themed('ink'), themed('line')];
-    for (const row of this.rows) {
-      const top = row.top - scrolled;
-      if (top < 0 || top > height) continue;
-      this.drawRow(pen, row.blocks, top);
-      if (!row.isFirst) continue;
-      pen.fillStyle = line;
-      pen.fillRect(0, top - 4, width, 1);
-      pen.fillStyle = ink;
-      pen.fillText(fitted(pen, row.lane, gutter - 12), 8, top + ROW_HEIGHT / 2);
-    }
-    this.drawAxis(pen, width);
-    pen.fillStyle = 'rgb(128 128 128 / 30%)';
-    if (this.drag) pen.fillRect(this.drag[0], 0, this.drag[1] - this.drag[0], height);
-    const step = (this.to - this.from) / 100;
-    this.caption.value = `${duration(this.from, step)} to ${duration(this.to, step)}`;
+    const { canvas, colours, width } = this;
+    const [height, scrolled, rows] = [this.stage.clientHeight, Math.round(this.frame.scrollTop), this.shownRows()];
+    this.isDrawDue = false;
+    if (!height) return;
+    this.fetchRows(rows);
+    if (colours.width !== width || colours.height !== height) [colours.width, colours.height] = [width, height];
+    this.picture.paint(colours, rows.map((row) => ({ top: row.top - scrolled, blocks: this.blocksOf(row) })), this.from, this.to);
+    const captions = new Captions(canvas, width, height, this);
+    rows.forEach((row) => captions.drawRow(row, row.top - scrolled));
+    const picked = this.picked();
+    const told = picked ? this.describe(picked).join(' · ') : '';
+    if (this.details.textContent !== told) this.details.textContent = told;
+    if (picked) captions.drawPicked(picked.block, picked.row.top - scrolled);
+    captions.drawAxis();
+    if (this.drag) captions.shade(this.drag[0], 0, this.drag[1] - this.drag[0], height);
   }
-
-  /** Blocks narrower than a pixel share it, with an opacity for their time.
-   * @param {CanvasRenderingContext2D} pen @param {Block[]} blocks @param {number} top */
-  drawRow(pen, blocks, top) {
-    const { from, to, gutter, nsPerPixel } = this;
-    /** @param {number} x @param {number} width @param {number} phase @param {number} cover */
-    const fill = (x, width, phase, cover) => {
-      Object.assign(pen, { fillStyle: colour(phase), globalAlpha: Math.min(1, 0.3 + 0.7 * cover) });
-      pen.fillRect(gutter + x, top, width, ROW_HEIGHT - 1);
-      pen.globalAlpha = 1;
-    };
-    let pixel = { x: -1, busy: 0, most: -1, phase: 0 };
-    const fillPixel = () => pixel.x >= 0 && fill(pixel.x, 1, pixel.phase, pixel.busy / nsPerPixel);
-    for (let index = firstReaching(blocks, from); index < blocks.length && blocks[index].start <= to; index++) {
-      const { start, end, phase, busy, calls } = blocks[index];
-      const [x, right] = [(Math.max(start, from) - from) / nsPerPixel, (Math.min(end, to) - from) / nsPerPixel];
-      if (end - start < nsPerPixel) {
-        if (Math.floor(x) !== pixel.x) {
-          fillPixel();
-          pixel = { x: Math.floor(x), busy: 0, most: -1, phase };
-        }
-        pixel.busy += busy;
-        if (busy > pixel.most) Object.assign(pixel, { most: busy, phase });
-        continue;
-      }
-      fill(x, right - x - (right - x > 4 ? 1 : 0), phase, busy / (end - start));
-      if (right - x < 30) continue;
-      pen.fillStyle = '#14171c';
-      const label = this.nameOf(phase) + (calls > 1 ? ` ×${calls}` : '');
-      pen.fillText(fitted(pen, label, right - x - 8), gutter + x + 4, top + ROW_HEIGHT / 2);
-    }
-    fillPixel();
-  }
-
-  /** @param {CanvasRenderingContext2D} pen @param {number} width */
-  drawAxis(pen, width) {
-    pen.fillStyle = themed('panel');
-    pen.fillRect(0, 0, width, AXIS_HEIGHT);
-    pen.fillStyle = themed('faint');
-    const least = Math.max(1, Math.max(110, 9 * duration(this.to, 100 * this.nsPerPixel).length) * this.nsPerPixel);
-    const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(least))).find((step) => step >= least) ?? least;
-    for (let mark = Math.ceil(this.from / step); mark * step <= this.to; mark++) {
-      const x = Math.round(this.gutter + (mark * step - this.from) / this.nsPerPixel);
-      pen.fillRect(x, AXIS_HEIGHT / 2, 1, AXIS_HEIGHT / 2);
-      pen.fillText(duration(mark * step, step), x + 4, AXIS_HEIGHT / 2);
-    }
-  }
-}
-
-/** @param {CanvasRenderingContext2D} pen @param {string} text @param {number} width */
-function fitted(pen, text, width) {
-  const letters = [...text];
-  const room = Math.floor((letters.length * width) / pen.measureText(text).width);
-  // The middle goes, since long names tend to differ at their ends.
-  const half = Math.max(0, (room - 2) >> 1);
-  return room >= letters.length ? text : [...letters.slice(0, half), '…', ...letters.slice(letters.length - half)].join('');
-}
-
-/** @param {Overview} overview @param {(phase: number) => string} nameOf */
-function addTimeline(overview, nameOf) {
-  const timeline = new Timeline(overview, nameOf);
-  section(
-    'timeline',
-    'Timeline',
-    'Drag or Ctrl-scroll to zoom, Shift-scroll to pan',
-    timeline.caption,
-    button('+', () => timeline.zoom(2), 'Zoom in'),
-    button('−', () => timeline.zoom(0.5), 'Zoom out'),
-    button('All', () => timeline.reset()),
-  ).append(timeline.frame);
-  timeline.draw();
 }

@@ -21,6 +21,7 @@ mod run;
 mod study;
 mod supervise;
 mod sys;
+mod view;
 mod watch;
 
 use std::ffi::OsString;
@@ -57,6 +58,7 @@ fn execute(command: Command) -> Result<Exit> {
         Command::Summary { trace, view } => read::summarise(&trace, &view)?,
         Command::Watch { trace, interval } => return watch::watch(&trace, interval),
         Command::Report { trace, output, part } => read::report(&trace, &part, output.as_deref())?,
+        Command::View { trace, port, part } => view::view(&trace, &part, port)?,
         Command::Export(export) => read::export(&export)?,
         Command::Compare(arguments) => return compare::compare(&arguments).map(Exit::Code),
         Command::Bench(bench) => return bench::bench(&bench).map(Exit::Code),

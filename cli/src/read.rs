@@ -14,14 +14,14 @@ use crate::{destination, output, progress, render};
 /// About 5 MB of timeline.
 const REPORT_BLOCKS: usize = 150_000;
 
-fn open(trace: &Path, selection: Selection, is_net: bool) -> Result<Trace> {
+pub fn open(trace: &Path, selection: Selection, is_net: bool) -> Result<Trace> {
     let mut trace = Trace::open(trace)?;
     trace.narrow(selection)?;
     is_net.then(|| trace.use_net_times());
     Ok(trace)
 }
 
-fn warn(warnings: &[Warning]) {
+pub fn warn(warnings: &[Warning]) {
     warnings.iter().for_each(|warning| output::warning(&warning.message));
 }
 
@@ -91,11 +91,11 @@ pub fn annotate(trace: &Path, named: &[PathBuf], view: &SourceView) -> Result<()
 pub fn export(Export { trace, format, output: file, part }: &Export) -> Result<()> {
     let choices = || usage(&format!("choose a --format: {}", FORMATS.map(|(name, ..)| name).join(", ")));
     let format = format.or_else(|| format_of(file)).ok_or_else(choices)?;
-    if format == Format::Parquet && destination::is_stdout(file) && io::stdout().is_terminal() {
-        return Err(usage("Parquet is not text; give a file with -o"));
+    if !format.is_text() && destination::is_stdout(file) && io::stdout().is_terminal() {
+        return Err(usage("this format is not text; give a file with -o"));
     }
-    if part.net && format != Format::Folded {
-        return Err(usage("single calls have no net times, so --net needs --format folded"));
+    if part.net && !format.has_sums() {
+        return Err(usage("single calls have no net times, so --net needs --format folded or pprof"));
     }
     let trace = open(trace, part.selection()?, part.net)?;
     destination::write(file, |out| {

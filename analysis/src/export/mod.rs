@@ -5,6 +5,8 @@ mod csv;
 mod folded;
 mod output;
 mod parquet;
+mod perfetto;
+mod pprof;
 mod rows;
 mod speedscope;
 
@@ -30,11 +32,27 @@ pub enum Format {
     Csv,
     /// The same rows, typed and compressed.
     Parquet,
+    /// Perfetto's own format, which opens larger traces than its JSON does.
+    Perfetto,
+    /// pprof's gzipped profile, with the calls and the self time of each path.
+    Pprof,
+}
+
+impl Format {
+    /// Whether it has sums over all calls, and not each call.
+    pub fn has_sums(self) -> bool {
+        matches!(self, Self::Folded | Self::Pprof)
+    }
+
+    /// Whether a terminal can show it.
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Chrome | Self::Speedscope | Self::Folded | Self::Csv)
+    }
 }
 
 /// Writes the trace to `out`, which messages call `name`. Returns what looks wrong in the trace.
 pub fn export(trace: &Trace, format: Format, out: &mut (dyn Write + Send), name: &Path) -> Result<Vec<Warning>> {
-    let tree_levels = (format == Format::Folded).then_some(folded::MAX_LEVELS);
+    let tree_levels = format.has_sums().then_some(folded::MAX_LEVELS);
     let summary = Summary::with_tree_levels(trace, &Detail::default(), tree_levels)?;
     let mut output = Output { out, name, text: Vec::new() };
     match format {
@@ -43,8 +61,10 @@ pub fn export(trace: &Trace, format: Format, out: &mut (dyn Write + Send), name:
         Format::Folded => folded::write(&summary, &mut output)?,
         Format::Csv => csv::write(trace, &mut output)?,
         Format::Parquet => parquet::write(trace, &mut output)?,
+        Format::Perfetto => perfetto::write(trace, &summary, &mut output)?,
+        Format::Pprof => pprof::write(&summary, &mut output)?,
     }
     output.drain()?;
-    let kept_only = summary.kept_only().filter(|_| format != Format::Folded);
+    let kept_only = summary.kept_only().filter(|_| !format.has_sums());
     Ok(summary.warnings.into_iter().chain(kept_only).collect())
 }

@@ -40,6 +40,11 @@ pub fn quoted(text: &impl ToString) -> String {
 }
 
 /// What a viewer calls the trace.
+pub fn file_name(trace: &Trace) -> String {
+    trace.base().file_name().unwrap_or_default().display().to_string()
+}
+
+/// The same as a JSON string.
 pub fn title(trace: &Trace) -> String {
-    quoted(&trace.base().file_name().unwrap_or_default().display())
+    quoted(&file_name(trace))
 }

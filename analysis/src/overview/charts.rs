@@ -87,6 +87,15 @@ pub fn keep_first<K: Ord, V>(map: &mut BTreeMap<K, V>, limit: usize) -> bool {
 pub struct PhaseCharts {
     pub histogram: Histogram,
     pub series: Series,
+    /// Two to the power of this many steps of the run are one of its series.
+    pub step_bits: u32,
+}
+
+impl PhaseCharts {
+    pub fn absorb(&mut self, other: &Self) {
+        self.histogram.absorb(&other.histogram);
+        self.series.absorb(&other.series);
+    }
 }
 
 /// Fills a phase's charts. Most calls are short, and in the same step as the last, so those are only counted at first.
@@ -101,13 +110,15 @@ pub struct ChartFiller {
 impl ChartFiller {
     const SHORT: u64 = 1024;
 
-    pub fn new(charts: PhaseCharts) -> Self {
-        let longest = charts.histogram.edges.last().map_or(0, |&edge| edge.min(Self::SHORT));
+    /// Counting first pays only for a phase with many `calls`.
+    pub fn new(charts: PhaseCharts, calls: u64) -> Self {
+        let longest = charts.histogram.edges.last().map_or(0, |&edge| edge.min(Self::SHORT).min(calls / STEPS as u64));
         Self { charts, step: 0, waiting: vec![0; longest as usize] }
     }
 
     #[inline(always)]
     pub fn add(&mut self, step: usize, ticks: u64) {
+        let step = step >> self.charts.step_bits;
         match self.waiting.get_mut(ticks as usize).filter(|_| step == self.step) {
             Some(count) => *count += 1,
             None => self.add_now(step, ticks),

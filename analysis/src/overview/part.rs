@@ -1,112 +1,66 @@
 //! The second pass over one stream, which fills in what the summary has planned.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::fold::{self, Figures, middle_of};
+use ppamltracer_format::fold::{Figures, middle_of};
 
-use super::charts::{ChartFiller, Histogram, PhaseCharts, STEPS, Series};
-use super::timeline::{Block, Note, Timeline};
+use super::block::{Block, Note};
+use super::charts::{ChartFiller, Series};
+use super::plan::Plan;
+use super::slowest::{SlowCall, SlowCalls};
+use super::timeline::Rows;
 use crate::calls::{Entry, Exit, Observer, Piece, Values};
-use crate::name::Name;
-use crate::summary::Summary;
+use crate::datum::Datum;
+use crate::error::Result;
 use crate::table::{Tables, slot};
-use crate::trace::Trace;
 
-pub const MAX_LANES: usize = 200;
-pub const MAX_DEPTH: usize = 40;
-pub const MAX_CHARTED_PHASES: usize = 100;
-pub const MAX_COUNTERS: usize = 20;
 pub const MAX_COUNTER_LANES: usize = 8;
+/// A call shows so many of its values.
+const MAX_VALUES: usize = 100;
+const MAX_VALUE_CHARACTERS: usize = 300;
 
-/// Calls' values are kept in a trace with up to this fraction of the blocks, and cut to this length.
-const NOTED_FRACTION: usize = 4;
-const MAX_NOTE_BYTES: usize = 80;
-const STEP_BITS: u32 = 56;
-
-/// What the first pass has settled.
-pub struct Plan<'a> {
-    origin: u64,
-    pub span: (u64, u64),
-    phases: HashMap<&'a Name, usize>,
-    pub empty_charts: Vec<PhaseCharts>,
-    /// The lanes to draw, and their ranks.
-    pub lanes: HashMap<&'a Name, usize>,
-    pub counters: Vec<&'a Name>,
-    has_notes: bool,
-    /// With [`STEP_BITS`] fractional bits.
-    steps_per_tick: u64,
+pub struct PhasePart {
+    pub charts: ChartFiller,
+    pub slowest: SlowCalls,
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(trace: &Trace, summary: &'a Summary, max_blocks: usize) -> Self {
-        let to_ticks = |ns: u64| (ns as f64 * trace.ticks_per_second as f64 / 1e9).round() as u64;
-        let charted = summary.phases.iter().take(MAX_CHARTED_PHASES);
-        let histograms =
-            charted.map(|phase| Histogram::new(to_ticks(phase.durations.min_ns), to_ticks(phase.durations.max_ns)));
-        let lanes = summary.lanes.iter().flatten().take(MAX_LANES);
-        let mut counters: Vec<_> = summary.counters.iter().collect();
-        counters.sort_by_key(|counter| Reverse(counter.samples));
-        Self {
-            origin: summary.origin,
-            span: (summary.span.0.saturating_sub(summary.origin), summary.span.1.saturating_sub(summary.origin)),
-            phases: summary.phases.iter().enumerate().map(|(index, phase)| (&phase.name, index)).collect(),
-            empty_charts: histograms.map(|histogram| PhaseCharts { histogram, series: Series::default() }).collect(),
-            lanes: lanes.enumerate().map(|(rank, lane)| (&lane.name, rank)).collect(),
-            counters: counters.into_iter().take(MAX_COUNTERS).map(|counter| &counter.name).collect(),
-            steps_per_tick: ((STEPS as u64) << STEP_BITS).div_ceil((summary.span.1 - summary.span.0).max(1)),
-            has_notes: summary.kept_calls <= (max_blocks / NOTED_FRACTION) as u64,
-        }
-    }
-
-    #[inline(always)]
-    fn step_at(&self, tick: u64) -> usize {
-        let ticks = tick.saturating_sub(self.origin.saturating_add(self.span.0));
-        (((u128::from(ticks) * u128::from(self.steps_per_tick)) >> STEP_BITS) as usize).min(STEPS - 1)
-    }
-
-    /// The slices that meet the part shown.
-    fn series(&self, slices: &fold::Series, figures: &Figures) -> Series {
-        let (mut series, (start, end)) = (Series::default(), figures.span.unwrap_or_default());
-        let (from, to) = (self.origin.saturating_add(self.span.0), self.origin.saturating_add(self.span.1));
-        for (&index, &slice) in slices {
-            let (first, last) = figures.ticks_of(index);
-            if first <= to && last >= from {
-                series.spread(self.step_at(first.max(start))..=self.step_at(last.min(end)), slice);
-            }
-        }
-        series
-    }
+#[derive(Clone, Copy)]
+struct LanePart {
+    /// A selection may leave out the calls around one, so its depth is counted here.
+    depth: usize,
+    is_drawn: bool,
 }
 
 /// One stream's part of the overview.
-pub struct Part<'a> {
+pub struct Part<'a, R> {
     plan: &'a Plan<'a>,
-    /// By the stream's indexes: each phase's index in the summary, and each lane's depth if it is drawn.
-    phases: Vec<Option<Option<usize>>>,
-    depths: Vec<Option<Option<usize>>>,
-    drawn_lanes: usize,
-    pub timeline: Timeline,
-    pub charts: Vec<Option<ChartFiller>>,
+    /// These two are by the stream's indexes. The first has each phase's index in the page.
+    indexes: Vec<Option<Option<u32>>>,
+    lanes: Vec<Option<LanePart>>,
+    pub rows: R,
+    pub phases: Vec<Option<Box<PhasePart>>>,
     pub counters: BTreeMap<(usize, usize), Series>,
     pub lacks_depth: bool,
     pub lacks_series: bool,
 }
 
-impl<'a> Part<'a> {
-    pub fn new(plan: &'a Plan<'a>, blocks: usize) -> Self {
-        Self {
-            plan,
-            phases: Vec::new(),
-            depths: Vec::new(),
-            drawn_lanes: 0,
-            timeline: Timeline::new(blocks),
-            charts: vec![None; plan.empty_charts.len()],
-            counters: BTreeMap::new(),
-            lacks_depth: false,
-            lacks_series: false,
-        }
+impl<'a, R: Rows> Part<'a, R> {
+    pub fn new(plan: &'a Plan<'a>, rows: R) -> Self {
+        let (indexes, lanes, phases, counters) = Default::default();
+        Self { plan, indexes, lanes, rows, phases, counters, lacks_depth: false, lacks_series: false }
+    }
+
+    /// `None` for the phases that share an index.
+    #[inline(always)]
+    fn phase_part(&mut self, phase: u32) -> Option<&mut PhasePart> {
+        let (plan, phase) = (self.plan, phase as usize);
+        let empty = plan.empty_charts.get(phase)?;
+        let new = || {
+            let charts = ChartFiller::new(empty.clone(), plan.summary.phases[phase].kept_calls);
+            Box::new(PhasePart { charts, slowest: SlowCalls::default() })
+        };
+        Some(slot(&mut self.phases, phase).get_or_insert_with(new))
     }
 
     /// Draws the charts again, from figures that cover every call. Slices have no histogram, so for a stretch, that
@@ -114,12 +68,11 @@ impl<'a> Part<'a> {
     pub fn take_figures(&mut self, figures: &Figures, is_whole: bool, tables: &mut Tables<'_>) {
         let plan = self.plan;
         for (&id, calls) in &figures.phases {
-            let phase = tables.chosen(id).and_then(|phase| plan.phases.get(tables.name(Kind::Phase, phase)));
-            let Some((&phase, empty)) = phase.and_then(|it| Some((it, plan.empty_charts.get(*it)?))) else { continue };
-            let charts = self.charts[phase].get_or_insert_with(|| ChartFiller::new(empty.clone())).charts();
-            charts.series = plan.series(&calls.series, figures);
+            let Some(phase) = tables.chosen(id).and_then(|phase| plan.phase(phase, tables)) else { continue };
+            let Some(charts) = self.phase_part(phase).map(|part| part.charts.charts()) else { continue };
+            charts.series = plan.series(&calls.series, figures, charts.step_bits);
             if is_whole {
-                charts.histogram = empty.histogram.clone();
+                charts.histogram = plan.empty_charts[phase as usize].histogram.clone();
                 let buckets = calls.calls.durations.buckets.iter();
                 buckets.for_each(|(&bucket, &count)| charts.histogram.add(middle_of(bucket as usize), count));
             }
@@ -130,7 +83,7 @@ impl<'a> Part<'a> {
             for (&lane, slices) in &samples.series {
                 let lane = tables.index(Kind::Lane, lane);
                 if let Some(series) = self.counter_series(lane, counter, tables) {
-                    *series = plan.series(slices, figures);
+                    *series = plan.series(slices, figures, 0);
                 }
             }
         }
@@ -145,72 +98,74 @@ impl<'a> Part<'a> {
         self.lacks_series |= is_one_too_many;
         (!is_one_too_many).then(|| self.counters.entry((counter, lane)).or_default())
     }
-
-    #[inline(never)]
-    fn depth_of_new(&mut self, lane: usize, tables: &Tables<'_>) {
-        let is_busy = self.plan.lanes.contains_key(tables.name(Kind::Lane, lane));
-        self.drawn_lanes += usize::from(is_busy);
-        // Many lanes may share a name. One too many shows that some are left out.
-        *slot(&mut self.depths, lane) = Some((is_busy && self.drawn_lanes <= MAX_LANES + 1).then_some(0));
-    }
-
-    #[inline(never)]
-    fn note(note: &mut Note, values: &Values, tables: &Tables<'_>) {
-        let note = &mut **note.get_or_insert_default();
-        for (key, datum) in values {
-            *note += &format!("{}{} = {datum}", if note.is_empty() { "" } else { ", " }, tables.name(Kind::Key, *key));
-            if let Some((end, _)) = note.char_indices().find(|&(at, _)| at > MAX_NOTE_BYTES) {
-                note.replace_range(end.., "…");
-            }
-        }
-    }
 }
 
-impl Observer for Part<'_> {
-    type State = Note;
+/// A value at the stop replaces that of the same key at the start.
+#[inline(never)]
+fn describe(piece: &Piece<'_>, at_start: &Values, tables: &Tables<'_>) -> Note {
+    let earlier = at_start.iter().filter(|(key, _)| piece.values.iter().all(|(later, _)| later != key));
+    let mut values = earlier.chain(piece.values);
+    let line = |(key, datum): &(usize, Datum)| {
+        let mut line = format!("{} = {datum}", tables.name(Kind::Key, *key));
+        line.char_indices()
+            .nth(MAX_VALUE_CHARACTERS)
+            .map(|(end, _)| end)
+            .inspect(|&end| line.replace_range(end.., "…"));
+        line
+    };
+    let mut note = Vec::from_iter(piece.exit.is_unfinished().then(|| "unfinished".to_owned()));
+    note.extend(values.by_ref().take(MAX_VALUES).map(line));
+    note.extend(Some(values.count()).filter(|&more| more > 0).map(|more| format!("and {more} more values")));
+    note
+}
+
+#[inline(always)]
+fn note_of(piece: &Piece<'_>, at_start: &Values, tables: &Tables<'_>) -> Note {
+    let is_plain = at_start.is_empty() && piece.values.is_empty() && !piece.exit.is_unfinished();
+    let mut note = if is_plain { Note::new() } else { describe(piece, at_start, tables) };
+    if piece.exit == Exit::Continued || piece.start != piece.call_start {
+        note.push("one piece of a call that another has crossed".to_owned());
+    }
+    note
+}
+
+impl<R: Rows> Observer for Part<'_, R> {
+    /// The values of a call's start.
+    type State = Vec<(usize, Datum)>;
 
     #[inline(always)]
-    fn enter(&mut self, entry: &Entry<'_>, _: bool, note: &mut Note, tables: &Tables<'_>) {
-        if !matches!(self.depths.get(entry.lane), Some(Some(_))) {
-            self.depth_of_new(entry.lane, tables);
-        }
-        if let Some(Some(depth)) = &mut self.depths[entry.lane] {
-            *depth += 1;
-        }
-        if !entry.values.is_empty() && (self.plan.has_notes || tables.stream.is_folded) {
-            Self::note(note, entry.values, tables);
+    fn enter(&mut self, entry: &Entry<'_>, _: bool, values: &mut Self::State, tables: &Tables<'_>) {
+        let new = || LanePart { depth: 0, is_drawn: self.plan.lanes.contains_key(tables.name(Kind::Lane, entry.lane)) };
+        slot(&mut self.lanes, entry.lane).get_or_insert_with(new).depth += 1;
+        if !entry.values.is_empty() {
+            values.extend_from_slice(entry.values);
         }
     }
 
     #[inline(always)]
-    fn leave(&mut self, piece: &Piece<'_>, note: &mut Note, tables: &Tables<'_>) {
+    fn leave(&mut self, piece: &Piece<'_>, values: &mut Self::State, tables: &Tables<'_>) {
         let plan = self.plan;
-        let depth = self.depths[piece.lane].as_mut().and_then(Option::as_mut).map(|depth| {
-            *depth -= 1;
-            *depth
-        });
-        let look_up = || plan.phases.get(tables.name(Kind::Phase, piece.phase)).copied();
-        let Some(phase) = *slot(&mut self.phases, piece.phase).get_or_insert_with(look_up) else { return };
-        if let Some(charts) = self.charts.get_mut(phase).filter(|_| piece.exit != Exit::Continued) {
-            let charts = charts.get_or_insert_with(|| ChartFiller::new(plan.empty_charts[phase].clone()));
-            charts.add(plan.step_at(piece.call_start), piece.end - piece.call_start);
-        }
-        let Some(depth) = depth.filter(|&depth| depth < MAX_DEPTH) else {
-            return self.lacks_depth |= depth.is_some();
-        };
-        // The calls that a budget has chosen to keep are few enough.
-        if note.is_some() || !piece.values.is_empty() {
-            match plan.has_notes || (tables.stream.is_folded && piece.end >= tables.stream.whole_until) {
-                true => Self::note(note, piece.values, tables),
-                false => *note = None,
+        let Some(lane) = &mut self.lanes[piece.lane] else { return };
+        lane.depth -= 1;
+        let LanePart { depth, is_drawn } = *lane;
+        let look_up = || plan.phase(piece.phase, tables);
+        let Some(phase) = *slot(&mut self.indexes, piece.phase).get_or_insert_with(look_up) else { return };
+        let [call_start, start, end] =
+            [piece.call_start, piece.start, piece.end].map(|it| it.saturating_sub(plan.origin));
+        if let Some(part) = self.phase_part(phase).filter(|_| piece.exit != Exit::Continued) {
+            part.charts.add(plan.step_at(piece.call_start), end - call_start);
+            if part.slowest.wants(end - call_start) {
+                let (lane, place) =
+                    (tables.name(Kind::Lane, piece.lane).clone(), ((tables.stream.id, piece.lane), depth));
+                let note = describe(piece, values, tables);
+                part.slowest.add([SlowCall { start: call_start, end, lane, row: None, note, place }]);
             }
         }
-        if piece.exit.is_unfinished() {
-            let note = note.get_or_insert_default();
-            note.insert_str(0, if note.is_empty() { "unfinished" } else { "unfinished; " });
+        if is_drawn && depth < plan.limits.depth {
+            self.rows.add(piece.lane, depth, Block::call(start, end, phase), || note_of(piece, values, tables));
+        } else {
+            self.lacks_depth |= is_drawn;
         }
-        let (start, end) = (piece.start.saturating_sub(plan.origin), piece.end.saturating_sub(plan.origin));
-        self.timeline.add(piece.lane, depth, Block::new(start, end, phase), note);
     }
 
     fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'_>) {
@@ -218,5 +173,9 @@ impl Observer for Part<'_> {
         if let Some(series) = value.is_finite().then(|| self.counter_series(lane, counter, tables)).flatten() {
             series.add(step, value);
         }
+    }
+
+    fn pause(&mut self) -> Result<()> {
+        self.rows.check()
     }
 }

@@ -57,7 +57,17 @@ pub enum Command {
         #[command(flatten)]
         part: Part,
     },
-    /// Write a trace for Perfetto, speedscope, flame graphs or data frames
+    /// Serve that page to this machine, with every call on demand, and follow a running trace
+    View {
+        /// The trace's base, any of its files, or its folder
+        trace: PathBuf,
+        /// The port [default: any that is free]
+        #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+        port: Option<u16>,
+        #[command(flatten)]
+        part: Part,
+    },
+    /// Write a trace for Perfetto, speedscope, pprof, flame graphs or data frames
     Export(Export),
     /// Show each phase's change between sets of runs
     Compare(Box<Compare>),
@@ -215,12 +225,14 @@ pub struct Export {
 }
 
 /// Each format's name, and the ending of a file name that implies it. The first ending that fits counts.
-pub const FORMATS: [(&str, &str, Format); 5] = [
+pub const FORMATS: [(&str, &str, Format); 7] = [
     ("speedscope", ".speedscope.json", Format::Speedscope),
     ("chrome", ".json", Format::Chrome),
     ("folded", ".folded", Format::Folded),
     ("csv", ".csv", Format::Csv),
     ("parquet", ".parquet", Format::Parquet),
+    ("perfetto", ".pftrace", Format::Perfetto),
+    ("pprof", ".pprof", Format::Pprof),
 ];
 
 fn formats() -> impl TypedValueParser<Value = Format> {

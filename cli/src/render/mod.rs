@@ -6,6 +6,7 @@ pub mod format;
 pub(crate) mod live;
 pub(crate) mod page;
 mod report;
+pub(crate) mod report_data;
 mod samplers;
 pub(crate) mod sheet;
 pub(crate) mod source;
@@ -14,6 +15,7 @@ mod summary;
 mod table;
 
 pub use report::report;
+pub(crate) use report::report_page;
 pub use summary::summary;
 pub(crate) use summary::summary_in;
 pub(crate) use table::Layout;

@@ -42,11 +42,13 @@ pub enum Block {
     },
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Row {
     pub name: String,
     pub cells: Vec<Cell>,
     pub is_nested: bool,
+    /// It sums up the rows that are left out, and so stays last.
+    pub is_rest: bool,
 }
 
 #[derive(Serialize)]

@@ -19,3 +19,4 @@ pub use figures::{
     Slice, Spread, Times, bucket_of, hull, middle_of,
 };
 pub use folder::{Finished, Folder};
+pub use wire::Wire;

@@ -132,7 +132,7 @@ fn aggregates(profile: &Profile, columns: &Columns) -> Vec<Block> {
                 percentage(misses, count),
             ];
             cells.retain(|cell| !columns.is_difference || !cell.text.ends_with(['%', '-']));
-            Row { name: name.to_owned(), cells, is_nested }
+            Row { name: name.to_owned(), cells, is_nested, is_rest: false }
         };
         let by_size = names.iter().map(|name| {
             let sizes =
@@ -171,7 +171,7 @@ fn changed_totals(before: &Costs, change: &Costs, columns: &Columns) -> Block {
     let row = |(title, measure): &(String, _)| {
         let (before, change) = (before.get(measure), change.get(measure));
         let cells = vec![plain(before), plain(before + change), columns.count(change), percentage(change, before)];
-        Row { name: title.clone(), cells, is_nested: false }
+        Row { name: title.clone(), cells, ..Row::default() }
     };
     let headings = ["total", "before", "after", "change", "relative"].map(str::to_owned).into();
     Block::Table { title: "Totals".to_owned(), headings, rows: columns.shown.iter().map(row).collect() }
@@ -188,7 +188,7 @@ fn functions(profile: &Profile, columns: &Columns, threshold: f64) -> Block {
     let mut running = whole.zero();
     let mut row = |name: String, costs: &Costs, before: Option<&Costs>| {
         running.add(costs);
-        Row { name, cells: with_earlier(columns.cells(costs, Some(&running)), before, columns), is_nested: false }
+        Row { name, cells: with_earlier(columns.cells(costs, Some(&running)), before, columns), ..Row::default() }
     };
     let mut namesakes = HashMap::<_, HashSet<_>>::new();
     shown.iter().for_each(|function| {
@@ -209,7 +209,8 @@ fn functions(profile: &Profile, columns: &Columns, threshold: f64) -> Block {
         let mut rest = whole.zero();
         folded.iter().for_each(|function| rest.add(&function.costs));
         let percent = (threshold * 1e8).round() / 1e6;
-        rows.push(row(format!("{} more, each under {percent}%", count(folded.len() as u64)), &rest, None));
+        let name = format!("{} more, each under {percent}%", count(folded.len() as u64));
+        rows.push(Row { is_rest: true, ..row(name, &rest, None) });
     }
     Block::Table { title: "Functions".to_owned(), headings: headings("function", true, profile, columns), rows }
 }
@@ -227,7 +228,7 @@ fn with_earlier(mut cells: Vec<Cell>, before: Option<&Costs>, columns: &Columns)
 
 fn line_row(line: &Line, columns: &Columns, is_nested: bool) -> Row {
     let cells = with_earlier(columns.cells(&line.costs, None), line.before.as_ref(), columns);
-    Row { name: format!("{}:{}", base_name(&line.file), line.line), cells, is_nested }
+    Row { name: format!("{}:{}", base_name(&line.file), line.line), cells, is_nested, is_rest: false }
 }
 
 fn changed_lines(profile: &Profile, columns: &Columns, threshold: f64) -> Block {
@@ -245,7 +246,7 @@ fn phases(profile: &Profile, columns: &Columns) -> Block {
         rows.push(Row {
             name: name(&phase.name),
             cells: with_earlier(columns.cells(&phase.costs, None), phase.before.as_ref(), columns),
-            is_nested: false,
+            ..Row::default()
         });
         let is_listed = |line: &&Line| line.line > 0 && columns.reaches(&line.costs, &phase.costs, PHASE_LINE);
         rows.extend(

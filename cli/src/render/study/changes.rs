@@ -67,7 +67,7 @@ fn ranking(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Table {
         let mut keys = vec![Some(runs as f64), total.as_ref().map(|it| it.total)];
         keys.resize(cells.len() - 1, change.map_or(Some(1.0), |change| change.ratio));
         let (name, tone) = (users(&rival.map_or(baseline, |it| &it.variant).name), change.map_or(Tone::Plain, tone));
-        Row { name, cells, keys, tone, data: change.map_or(Value::Null, plotted) }
+        Row { name, cells, keys, tone, is_sum: false, data: change.map_or(Value::Null, plotted) }
     };
     let interval = measure.count.is_none().then_some("95% interval");
     let whole = headline.name.to_string();
@@ -124,7 +124,14 @@ fn phases(comparison: &Comparison, measure: &Measure) -> Table {
         let mut keys = Vec::from(sides.map(|side| side.as_ref().map(|side| side.total)));
         keys.extend([change.ratio, change.low, Some(after as f64 - before as f64)]);
         let name: Piece = if is_phase { users(&change.name) } else { ours(format!("({})", change.name)) };
-        Row { name, keys: keys[..cells.len() - 1].to_vec(), cells, tone: tone(change), data: plotted(change) }
+        Row {
+            name,
+            keys: keys[..cells.len() - 1].to_vec(),
+            cells,
+            tone: tone(change),
+            is_sum: !is_phase,
+            data: plotted(change),
+        }
     };
     let timed = ["95% interval", "calls"].into_iter().filter(|_| is_timed);
     let headings = ["phase", "before", "after", "ratio"].into_iter().chain(timed).chain(["verdict"]).map(str::to_owned);
@@ -146,7 +153,7 @@ fn counters(counters: &[CounterChange]) -> Table {
             ratio_cells(it.ratio, it.low.zip(it.high), true).chain([format!("{:?}", it.verdict).to_lowercase()]),
         );
         let keys = vec![Some(it.before), Some(it.after), it.ratio, it.low];
-        Row { name: users(&it.name), cells, keys, tone: Tone::Plain, data: Value::Null }
+        Row { name: users(&it.name), cells, keys, tone: Tone::Plain, is_sum: false, data: Value::Null }
     };
     let headings = ["counter", "before", "after", "ratio", "95% interval", "verdict"].map(str::to_owned).into();
     Table { kind: "counters", headings, rows: counters.iter().map(row).collect(), ..Table::default() }

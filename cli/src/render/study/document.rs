@@ -58,6 +58,8 @@ pub struct Row {
     /// What the page sorts each cell but the last by.
     pub keys: Vec<Option<f64>>,
     pub tone: Tone,
+    /// It is a sum of the others, and stays last.
+    pub is_sum: bool,
     /// For the plots.
     pub data: Value,
 }

@@ -62,7 +62,14 @@ fn table(parameter: &str, Program { name, values, growth, .. }: &Program, measur
         cells.push(or_dash(curve.exponent.map(exponent)));
         cells.extend(is_timed.then(|| or_dash(interval)).into_iter().chain([shape(curve)]));
         let keys = totals.iter().copied().chain([curve.exponent, curve.low]).take(cells.len() - 1).collect();
-        Row { name, cells, keys, tone: Tone::Plain, data: json!({"totals": totals}) }
+        Row {
+            name,
+            cells,
+            keys,
+            tone: Tone::Plain,
+            is_sum: std::ptr::eq(curve, &growth.wall),
+            data: json!({"totals": totals}),
+        }
     };
     let phases = growth.phases.iter().map(|curve| (curve, users(&curve.name)));
     let whole = ours(if is_timed { "(whole trace)" } else { "(all phases)" });

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import time
 from collections.abc import Iterator
 from typing import Any
 
+from ... import _auto_state
 from .. import fits
 from ..fits import SAMPLING, WARM_UP, Fit, fitting
 from ..hooks import Call, around, guarded, timed
@@ -43,10 +45,16 @@ class _Chains:
 
     def __init__(self, fit: Fit, mcmc: Any, warm_up: int, is_all_warm_up: bool) -> None:
         self.fit, self.finished = fit, 0
+        #: Mapped chains set themselves up within their compiled program, from then until their first mark.
+        self.starting_since: float | None = None
         self._is_one_by_one = mcmc.num_chains == 1 or mcmc.chain_method == "sequential"
         self._stages = [WARM_UP if warm_up else None, None if is_all_warm_up else SAMPLING, None]
 
     def on_mark(self, mark: int, chain: int | None, gradients: int | None) -> None:
+        since, self.starting_since = self.starting_since, None
+        if since is not None:
+            start = max(since, _auto_state.compiled_at)
+            self.fit.session.phase("initialisation").record(start, time.perf_counter(), lane="chains")
         chain = self.finished if self._is_one_by_one else chain
         self.fit.move_chain("chains" if chain is None else f"chain {chain}", self._stages[mark])
         if gradients is not None and (before := self._stages[mark - 1]) is not None:
@@ -74,6 +82,7 @@ def _run(call: Call) -> Iterator[None]:
         if not has_marks:
             session.remark("JAX's persistent cache is on, so NumPyro's warm-up and gradients are not told apart")
         fit.enter(None if is_mapped or not has_marks else "initialisation")
+        chains.starting_since = time.perf_counter() if is_mapped else None
         with observing(observer) if has_marks else fit.as_a_whole():
             yield
             jax.block_until_ready(mcmc.last_state)

@@ -1,0 +1,78 @@
+// The phases of a report: their names and colours, and which of them the search and the choice mark.
+/* global element, button, colour, swatch, visible, view */
+/* exported Phases */
+'use strict';
+
+/** A phase keeps its colour while a running trace changes their order. @type {Map<string, number>} */
+const colourNumbers = new Map();
+
+class Phases {
+  /** @param {PhaseRow[]} rows The index after the last stands for all smaller phases. */
+  constructor(rows) {
+    /** @type {Map<string, number>} */
+    this.indexes = new Map();
+    this.labels = [...rows.map(({ name }) => name), 'smaller phases'].map((name, index) => {
+      // Very long names arrive shortened.
+      const label = this.indexes.has(visible(name)) ? `${visible(name)} (${index + 1})` : visible(name);
+      this.indexes.set(label, index);
+      if (!colourNumbers.has(label)) colourNumbers.set(label, colourNumbers.size);
+      return label;
+    });
+    this.rows = rows;
+    this.folded = this.labels.map((label) => label.toLowerCase());
+  }
+
+  /** @param {number} phase */
+  colourNumber(phase) {
+    return colourNumbers.get(this.labels[phase]) ?? phase;
+  }
+
+  /** @param {number} phase */
+  colour(phase) {
+    return colour(this.colourNumber(phase));
+  }
+
+  /** Its index, or -1. */
+  get chosen() {
+    return this.indexes.get(view.get('phase')) ?? -1;
+  }
+
+  /** @param {number} phase */
+  choose(phase) {
+    view.set({ phase: phase in this.rows ? this.labels[phase] : '' });
+  }
+
+  /** Whether each has all the words of the search. */
+  matches() {
+    const words = view.get('find').toLowerCase().split(/\s+/);
+    return this.folded.map((label) => words.every((word) => label.includes(word)));
+  }
+
+  /** Whether each is marked; `null` if nothing is searched for or chosen. */
+  marks() {
+    const [isSearch, { chosen }] = [Boolean(view.get('find').trim()), this];
+    return isSearch || chosen >= 0 ? this.matches().map((matches, phase) => (isSearch && matches) || phase === chosen) : null;
+  }
+
+  /** Its name, as a button that chooses it. @param {number} phase */
+  link(phase) {
+    const link = button('', () => {
+      this.choose(phase);
+      document.getElementById('chosen')?.scrollIntoView({ block: 'nearest' });
+    });
+    link.append(swatch(this.colourNumber(phase)), element('bdi', '', this.labels[phase]));
+    Object.assign(link, { className: 'phase', ariaPressed: String(phase === this.chosen) });
+    link.dataset.phase = String(phase);
+    return link;
+  }
+
+  /** @template {{index: number}} Row @returns {Column<Row>} */
+  column(title = 'phase') {
+    return { title, isText: true, value: (row) => this.labels[row.index], show: (row) => [this.link(row.index)] };
+  }
+
+  markLinks() {
+    const chosen = String(this.chosen);
+    document.querySelectorAll('button.phase').forEach((link) => (link.ariaPressed = String(link.getAttribute('data-phase') === chosen)));
+  }
+}

@@ -1,0 +1,149 @@
+// The report's tables and lists of charts.
+/* global element, section, button, Table, sortableTable, textColumn, swatch, bar, count, duration, percent, visible, view,
+   keepingFocus, chartsOf, placeOf, counterChart, shortNumber */
+/* exported addPhaseTable, addWork, addSamplers, addDurations, addCounters */
+'use strict';
+
+const FIRST_CARDS = 20;
+
+/** Draws a table of phases, and again with each search. @template {{index: number}} Row
+ * @param {string} owner @param {Table<Row>} table @param {Phases} phases */
+function followSearch(owner, table, phases) {
+  view.follow(owner, ['find'], () => {
+    const matches = phases.matches();
+    table.isShown = (row) => matches[row.index];
+    table.draw();
+  });
+  return table.element;
+}
+
+/** @param {ReportData} report @param {Phases} phases */
+function addPhaseTable({ run_ns: runNs, has_overhead: hasOverhead }, phases) {
+  /** @typedef {PhaseRow & {index: number}} Row */
+  /** @type {Figure[]} */
+  const figures = ['total_ns', 'self_ns', 'first_ns', 'mean_ns', 'p50_ns', 'p95_ns', 'p99_ns', 'max_ns'];
+  if (hasOverhead) figures.splice(2, 0, 'net_self_ns');
+  /** @type {Column<Row>[]} */
+  const columns = [
+    phases.column(),
+    { title: 'calls', value: (row) => row.calls, show: (row) => count(row.calls) },
+    ...figures.map((figure) => /** @type {Column<Row>} */ (
+      { title: figure.replace('_ns', '').replace('_', ' '), value: (row) => row[figure], show: (row) => duration(row[figure]) }
+    )),
+    {
+      title: 'share',
+      value: (row) => row.total_ns,
+      show: (row) => [percent(row.total_ns, runNs), bar(row.total_ns / runNs, row.self_ns / runNs, phases.colour(row.index))],
+    },
+  ];
+  const table = new Table(columns, phases.rows.map((phase, index) => ({ ...phase, index })));
+  [table.order, table.onSort] = [view.get('sort'), (sort) => view.set({ sort })];
+  const hint = 'Choose one for its slowest calls. The solid part of a bar is self time';
+  section('phases', 'Phases', hint).append(followSearch('phases', table, phases));
+  view.follow('order', ['sort'], () => view.get('sort') === table.order || table.sort(view.get('sort')));
+}
+
+/** @param {number | null} ns */
+const durationIfKnown = (ns) => (ns === null ? '-' : duration(ns));
+
+/** @param {ReportData} report @param {Phases} phases */
+function addWork({ processes }, phases) {
+  const rows = phases.rows.map(({ total_ns: total, cpu_ns: running, queued_ns: queued }, index) => {
+    const blocked = running === null || queued === null ? null : Math.max(0, total - running - queued);
+    return { index, total, running, queued, blocked };
+  });
+  const parts = /** @type {const} */ (['running', 'queued', 'blocked']);
+  /** @param {typeof rows[0]} row */
+  const stack = (row) => parts.map((part) => {
+    const piece = element('span', part);
+    piece.style.width = percent(row[part] ?? 0, row.total);
+    return piece;
+  });
+  /** @type {Column<typeof rows[0]>[]} */
+  const columns = [
+    phases.column(),
+    ...parts.map((part) => /** @type {Column<typeof rows[0]>} */ (
+      { title: part, value: (row) => row[part] ?? -1, show: (row) => durationIfKnown(row[part]) }
+    )),
+    {
+      title: 'at work',
+      value: (row) => (row.running ?? -1) / (row.total || 1),
+      show: (row) => [row.running === null ? '-' : percent(row.running, row.total), element('span', 'bar', ...stack(row))],
+    },
+  ];
+  /** @type {Column<ProcessRow>[]} */
+  const processColumns = [
+    textColumn('process', (row) => row.name),
+    { title: 'CPU time', value: (row) => row.cpu_ns ?? -1, show: (row) => durationIfKnown(row.cpu_ns) },
+    {
+      title: 'peak memory',
+      value: (row) => row.peak_memory_bytes ?? -1,
+      show: ({ peak_memory_bytes: bytes }) => (bytes === null ? '-' : `${(bytes / 1e6).toFixed(1)} MB`),
+    },
+  ];
+  const legend = parts.map((part) => element('span', 'faint', element('span', `swatch ${part}`), part));
+  const hint = 'Queued is waiting for a core; blocked is waiting for a lock, I/O or other threads';
+  section('work', 'Work and waiting', hint, ...legend)
+    .append(followSearch('work', new Table(columns, rows), phases), element('p', ''), sortableTable(processColumns, processes));
+}
+
+/** @param {ReportData} report */
+function addSamplers({ totals, models, methods, efficiency }) {
+  const parts = efficiency.map((sentence) => /** @type {HTMLElement} */ (element('p', '', sentence)));
+  /** @type {Column<TotalRow>[]} */
+  const totalColumns = [
+    textColumn('as the library reports', (row) => row.name),
+    textColumn('lane', (row) => row.lane),
+    { title: 'calls', value: (row) => row.calls, show: (row) => count(row.calls) },
+    { title: 'total', value: (row) => row.total_ns, show: (row) => duration(row.total_ns) },
+    { title: 'line', isText: true, value: placeOf, show: placeOf },
+  ];
+  if (totals.length) parts.push(sortableTable(totalColumns, totals));
+  models.forEach(({ sum_ns: sumNs, variables }, index) => {
+    /** @type {Column<VariableRow>[]} */
+    const columns = [
+      textColumn('variable', (row) => row.name),
+      { title: 'line', isText: true, value: placeOf, show: placeOf },
+      { title: 'gradient', value: (row) => row.gradient_ns, show: (row) => duration(row.gradient_ns) },
+      { title: 'share', value: (row) => row.gradient_ns, show: (row) => percent(row.gradient_ns, sumNs) },
+    ];
+    parts.push(sortableTable(columns, variables), element('p', 'faint', methods[index]));
+  });
+  if (parts.length) section('samplers', 'Samplers', '').append(...parts);
+}
+
+/** Returns a function that shows the charts of all phases that match. @param {ReportData} report @param {Phases} phases */
+function addDurations({ overview }, phases) {
+  /** @param {number} phase */
+  const card = (phase) => {
+    const place = Object.assign(element('span', 'faint', ` ${placeOf(phases.rows[phase])}`), { title: phases.rows[phase].file ?? '' });
+    return element('div', 'card frame', element('h3', '', phases.link(phase), place), chartsOf(overview, phases, phase));
+  };
+  /** @param {number} limit */
+  const show = (limit) => {
+    const matching = phases.matches().flatMap((matches, phase) => (matches && phase in phases.rows ? [phase] : []));
+    const more = button(`Show the charts of all ${count(matching.length)} phases`, () => keepingFocus(() => show(Infinity)));
+    more.hidden = matching.length <= limit;
+    section('durations', 'Durations', 'Warm-up and drift show on the right; drag to zoom').append(...matching.slice(0, limit).map(card), more);
+  };
+  view.follow('durations', ['find'], () => show(FIRST_CARDS));
+  return () => show(Infinity);
+}
+
+/** @param {ReportData} report */
+function addCounters({ counters, overview }) {
+  /** @type {Column<CounterRow>[]} */
+  const columns = [
+    textColumn('counter', (row) => row.name),
+    { title: 'samples', value: (row) => row.samples, show: (row) => count(row.samples) },
+    .../** @type {const} */ (['min', 'mean', 'max', 'last']).map((title) => /** @type {Column<CounterRow>} */ (
+      { title, value: (row) => row[title], show: (row) => shortNumber(row[title]) }
+    )),
+  ];
+  const cards = overview.counters.filter(([, lanes]) => lanes.length).map(([name, lanes]) => {
+    const legend = lanes.flatMap(([lane], index) => ['\u2003', swatch(index), element('bdi', 'faint', visible(lane))]);
+    return element('div', 'card frame', element('h3', '', element('bdi', '', visible(name)), ...legend), counterChart(lanes, overview));
+  });
+  section('counters', 'Counters', '').append(sortableTable(columns, counters), element('p', ''), ...cards);
+}
+
