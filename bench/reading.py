@@ -61,6 +61,32 @@ def scaling_rows(folder: str, program: str, rounds: int) -> Iterator[Row]:
     yield at_most("Their memory", Figures(), more_memory - memory, 1, " MB more")
 
 
+MANY_LANES = """
+import ppamltracer
+with ppamltracer.Tracer("trace") as tracer:
+    steps = [tracer.create_phase(f"step {n}") for n in range(20)]
+    for lane in range(10_000):
+        for step in steps:
+            step.begin(lane=f"lane {lane}").end()
+"""
+
+
+def otf2_rows(folder: str, built: str, rounds: int) -> Iterator[Row]:
+    export, ours = ["ppamltracer", "export", "trace", "-o", "out.otf2"], ["ppamltracer", "summary", "out.otf2"]
+    for shape, what in [("nested-ns", "on one location"), ("lanes", "of 300 regions on 64 locations")]:
+        run(folder, f"{built}/calls", shape, str(CALLS))
+        run(folder, *export)
+        our_time, their_time = best_seconds(folder, [ours, [f"{built}/count_otf2", "out.otf2"]], rounds)
+        what, factor = f"**`summary`** of OTF2: 10,000,000 calls {what}", their_time / our_time
+        row = at_least(
+            what, Figures(our_time * 1e9 / CALLS), factor, 1, "× as fast as counting them with OTF2's library"
+        )
+        yield row.toward(factor, 3, is_most=False)
+    run(folder, sys.executable, "-c", MANY_LANES)
+    run(folder, *export)
+    yield at_most("Its memory for 10,000 locations of 20 regions", Figures(), peak_megabytes(folder, *ours), 500, " MB")
+
+
 def cache_rows(folder: str, rounds: int) -> Iterator[Row]:
     options = ["--tool=callgrind", "--cache-sim=yes", "--dump-instr=yes", "--callgrind-out-file=profile"]
     run(folder, "valgrind", *options, sys.executable, "-c", "import asyncio, decimal, json, sqlite3, ssl, unittest")
@@ -83,4 +109,9 @@ def rows(built: str, rounds: int) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         found = [row for shape in SHAPES for row in shape_rows(folder, program, shape, rounds)]
         found += scaling_rows(folder, program, rounds)
-        return [*found, *cache_rows(folder, rounds), *phase_rows(folder, f"{built}/matrix")]
+        return [
+            *found,
+            *otf2_rows(folder, built, rounds),
+            *cache_rows(folder, rounds),
+            *phase_rows(folder, f"{built}/matrix"),
+        ]

@@ -1,6 +1,7 @@
 """seeds.py TARGET FOLDER: writes the inputs that a fuzz target starts from."""
 
 import gzip
+import struct
 import sys
 import tarfile
 import zlib
@@ -30,6 +31,63 @@ def traces() -> Iterator[bytes]:
         samples.append([texts.get(name, b"") for name in names])
     for choice in [*range(8), 0x25, 0x80, 0xC3]:
         yield from (bytes([choice, 2, 200]) + b"~".join(files) for files in samples)
+
+
+def record(kind: int, *fields: int | bytes) -> bytes:
+    payload = b"".join(it if isinstance(it, bytes) else bytes([1, it]) for it in fields)
+    return bytes([kind, len(payload)]) + payload
+
+
+def chunk(events: int, *records: bytes) -> bytes:
+    return b"\3\x42" + struct.pack("<QQ", 1, events) + b"".join(records) + b"\2\1"
+
+
+def archives() -> Iterator[bytes]:
+    def at(tick: int) -> bytes:
+        return b"\5" + struct.pack("<Q", tick)
+
+    notes = (
+        b'DCMT"ppamltracer writer id=1 pid=1 host=h label= call_ns=9"\nDCMT"ppamltracer stream id=1 writer=1 cpu=1"\n'
+    )
+    texts = [b"", b"a", b"b", b"ppamltracer.notes", notes, b"ppamltracer.wait", b"ppamltracer.continued"]
+    definitions = [record(5, 100, 0, 200, 9), *(record(10, id, text + b"\0") for id, text in enumerate(texts))]
+    definitions += [
+        record(13, 0, 1, b"\1", 0),
+        *(record(14, id, 1, b"\1", 9, id) for id in [0, 1]),
+        record(34, 0, 1, 0, 0),
+    ]
+    definitions += [
+        *(record(15, id, id + 1, 0, b"\1", 1, 3, 4) for id in [0, 1]),
+        record(11, 0, 6, b"\x08"),
+        record(23, 0, 5, b"\2"),
+    ]
+    definitions += [
+        record(19, 0, 1, 0, b"\1\0\4\1", 0, 0),
+        record(20, 0, b"\1", 0, b"\0"),
+        record(21, 1, 0),
+        record(29, 0, 3, 4),
+    ]
+    cycles = [record(31, 0, b"\1\4", count) for count in [5, 90]]
+    events = [
+        at(10),
+        cycles[0],
+        b"\x0c\0",
+        record(6, 1, 0, b"\x08", 1),
+        record(66, 0, 2),
+        record(34, 0, 7),
+        at(50),
+        record(67, 0),
+    ]
+    events += [b"\x10\1\3", cycles[1], b"\x0d\0"]
+    local = [
+        record(5, b"\3", 2, b"\0", 1, 0),
+        *(record(6, struct.pack("<Q", tick), tick, bytes(8)) for tick in [1, 99]),
+    ]
+    for creator in [b"ppamltracer", b"other"]:
+        layout = struct.pack("<QQBBQQ", 1 << 18, 1 << 18, 1, 1, 2, len(definitions))
+        anchor = b"\3\x42OTF2\0\3\2\3\0\2" + layout + b"\0" + creator + bytes(22)
+        files = [anchor, chunk(0, *definitions), chunk(8, *events), chunk(0, *local), chunk(8, *events)]
+        yield from (bytes([choice, 2]) + b"~".join(files) for choice in range(8))
 
 
 CACHEGRIND = b"""desc: D1 cache: 32768 B, 64 B, 8-way associative
@@ -72,5 +130,5 @@ def profiles() -> Iterator[bytes]:
 
 
 if __name__ == "__main__":
-    for number, seed in enumerate({"trace": traces, "profile": profiles}[sys.argv[1]]()):
+    for number, seed in enumerate({"trace": traces, "archive": archives, "profile": profiles}[sys.argv[1]]()):
         Path(sys.argv[2], f"seed-{number}").write_bytes(seed)

@@ -1,4 +1,4 @@
-//! Reads Open Trace Format traces, whether finished, running or killed, in bounded memory, and
+//! Reads Open Trace Format traces and OTF2 archives, whether finished, running or killed, in bounded memory, and
 //! Valgrind's [`cache`] profiles.
 //!
 //! ```
@@ -16,6 +16,7 @@
 
 #![forbid(unsafe_code)]
 
+mod archived;
 mod auto;
 pub mod cache;
 mod calls;
@@ -30,8 +31,10 @@ mod merge;
 mod name;
 mod narrow;
 mod otf;
+mod otf2;
 mod overview;
 mod progress;
+mod records;
 mod recover;
 mod selection;
 mod sniff;
@@ -48,7 +51,7 @@ pub use compare::{
 };
 pub use datum::Datum;
 pub use error::{Error, Result};
-pub use export::{Format, export};
+pub use export::{Format, discard_archive, export};
 pub use listing::Call;
 pub use locate::{base_for, identity, is_trace_file};
 pub use merge::{Merged, discard_merge, merge};
@@ -59,8 +62,8 @@ pub use recover::{Recovery, complete_run, has_run, is_running, mark_interrupted,
 pub use selection::Selection;
 pub use summary::{
     CounterRow, Detail, Distribution, Efficiency, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, ModelRow,
-    Number, PhaseRow, ProcessRow, Slowest, Summary, TimeParts, TotalRow, TreeNode, VariableRow, Warning, WarningKind,
-    counter,
+    Number, PhaseMetric, PhaseRow, ProcessRow, Slowest, Summary, TimeParts, TotalRow, TreeNode, VariableRow, Warning,
+    WarningKind, counter,
 };
 pub use trace::Trace;
 pub use watch::{OpenCall, Recent, Update, Watch};

@@ -9,24 +9,29 @@ use ppamltracer_format::path_of;
 
 use crate::error::{Error, Result};
 use crate::otf::lines::compressed_path;
+use crate::otf2::is_anchor;
 use crate::sniff;
 
 const STREAM_EXTENSIONS: [&[u8]; 8] = [b"events", b"def", b"marker", b"snaps", b"stats", b"side", b"alive", b"figures"];
 
 /// `given` is a base, any file of a trace, or a folder that holds one trace.
 pub fn locate(given: &Path) -> Result<Paths> {
+    if is_anchor(given) {
+        return Ok(Paths::new(given));
+    }
     let owner = base_of(given).map(Paths::new);
     // A hidden `.otf` in a folder is read when it is named, or else when the folder has no `trace`.
     let written = (!is_master(&given.into())).then(|| Paths::new(&base_for(given)));
     if let Some(paths) = [written, Some(Paths::new(given)), owner].into_iter().flatten().find(is_trace) {
         return Ok(paths);
     }
-    if given.is_dir() && !is_otf2(given) {
+    if let Some(anchor) = anchor_of(given) {
+        return Ok(Paths::new(&anchor));
+    }
+    if given.is_dir() {
         return only_trace_in(given);
     }
-    let cause = if is_otf2(given) {
-        "this is an OTF2 archive, a different format from the OTF 1 that ppamltracer reads".to_owned()
-    } else if let Some(base) = base_of(given).filter(|_| given.exists()) {
+    let cause = if let Some(base) = base_of(given).filter(|_| given.exists()) {
         format!("its trace's {} is missing", Paths::new(base).master().display())
     } else if given.exists() {
         format!(
@@ -45,24 +50,34 @@ pub fn base_for(given: &Path) -> PathBuf {
 }
 
 /// An archive is `NAME.otf2` and `NAME.def`, and a folder `NAME` of `.evt` and `.def` files.
-fn is_otf2(given: &Path) -> bool {
-    let has_extension = |wanted: &[&str]| wanted.iter().any(|wanted| given.extension() == Some(wanted.as_ref()));
-    let has_anchor = |name: &Path| Paths::new(name).with(".otf2").is_file();
-    let is_part = has_anchor(&given.with_extension("")) || given.parent().is_some_and(has_anchor);
-    has_anchor(given) || (has_extension(&["otf2", "def", "evt"]) && is_part)
+fn anchor_of(given: &Path) -> Option<PathBuf> {
+    let is_part = ["otf2", "def", "evt"].iter().any(|wanted| given.extension() == Some(wanted.as_ref()));
+    let names = [Some(given.components().collect()), is_part.then(|| given.with_extension(""))];
+    let folder = given.parent().filter(|_| is_part && given.exists()).map(Path::to_owned);
+    names
+        .into_iter()
+        .chain([folder])
+        .flatten()
+        .map(|name: PathBuf| Paths::new(&name).with(".otf2"))
+        .find(|it| is_anchor(it))
 }
 
 /// Whether writing this file would damage a trace.
 pub fn is_trace_file(file: &Path) -> bool {
-    file.exists() && base_of(file).is_some_and(|base| is_trace(&Paths::new(base)))
+    file.is_file() && (base_of(file).is_some_and(|base| is_trace(&Paths::new(base))) || anchor_of(file).is_some())
 }
 
 /// Like [`locate`], but a folder may hold many traces.
 pub fn locate_all(given: &Path) -> Result<Vec<Paths>> {
     if given.is_dir() && (base_for(given) != given || !is_trace(&Paths::new(given))) {
-        let masters: Vec<_> = names_in(given)?.into_iter().filter(is_master).collect();
-        if !masters.is_empty() {
-            return Ok(masters.iter().map(|master| Paths::new(&given.join(master))).collect());
+        let names = names_in(given)?;
+        let mut found = traces_among(&names, given);
+        // Score-P makes a folder for each run.
+        if found.is_empty() && anchor_of(given).is_none() {
+            found.extend(names.iter().map(|name| given.join(name).join("traces.otf2")).filter(|it| is_anchor(it)));
+        }
+        if !found.is_empty() {
+            return Ok(found.iter().map(|path| Paths::new(path)).collect());
         }
     }
     Ok(vec![locate(given)?])
@@ -99,21 +114,30 @@ fn names_in(folder: &Path) -> Result<Vec<OsString>> {
     Ok(names)
 }
 
+/// The master files, or if there are none, the anchors. An archive beside a trace is likely its export.
+fn traces_among(names: &[OsString], folder: &Path) -> Vec<PathBuf> {
+    let has_masters = names.iter().any(is_master);
+    let paths = names.iter().filter(|name| is_master(name) || !has_masters).map(|name| folder.join(name));
+    paths.filter(|path| has_masters || is_anchor(path)).collect()
+}
+
 fn only_trace_in(folder: &Path) -> Result<Paths> {
-    let names = names_in(folder)?;
-    let masters: Vec<_> = names.iter().filter(|name| is_master(name)).collect();
-    match masters[..] {
-        [master] => Ok(Paths::new(&folder.join(master))),
+    let (names, file_name) =
+        (names_in(folder)?, |path: &Path| path.file_name().unwrap_or_default().display().to_string());
+    let masters = traces_among(&names, folder);
+    match &masters[..] {
+        [master] => Ok(Paths::new(master)),
         [] => {
-            match names.iter().find(|name| {
-                [".otf2", ".0.def", ".otf.z"].iter().any(|end| name.as_encoded_bytes().ends_with(end.as_bytes()))
-            }) {
+            match names
+                .iter()
+                .find(|name| [".0.def", ".otf.z"].iter().any(|end| name.as_encoded_bytes().ends_with(end.as_bytes())))
+            {
                 Some(other) => locate(&folder.join(other)),
-                None => Err(Error::about(folder, "this folder holds no trace (no .otf file)")),
+                None => Err(Error::about(folder, "this folder holds no trace (no .otf or .otf2 file)")),
             }
         }
         [first, second, ..] => {
-            let (count, first, second) = (masters.len(), first.display(), second.display());
+            let (count, first, second) = (masters.len(), file_name(first), file_name(second));
             Err(Error::about(
                 folder,
                 format!("this folder holds {count} traces; name one, such as {first} or {second}"),
@@ -125,6 +149,6 @@ fn only_trace_in(folder: &Path) -> Result<Paths> {
 /// The same for every spelling of one trace's base. `None` if there is no such trace.
 pub fn identity(base: &Path) -> Option<PathBuf> {
     let paths = Paths::new(base);
-    let mut files = [paths.master(), paths.definitions()].into_iter().flat_map(|file| [compressed_path(&file), file]);
-    files.find_map(|file| file.canonicalize().ok())
+    let files = [paths.master(), paths.definitions()].into_iter().flat_map(|file| [compressed_path(&file), file]);
+    files.chain(is_anchor(base).then(|| base.to_owned())).find_map(|file| file.canonicalize().ok())
 }

@@ -60,6 +60,10 @@ pub fn mark_interrupted(base: &Path) -> Result<()> {
 pub fn recover(given: &Path, force: bool) -> Result<Recovery> {
     let paths = locate(given)?;
     let trace = Trace::at(&paths)?;
+    if trace.archive.is_some() {
+        let cause = "an OTF2 archive is never changed; `ppamltracer export` writes its whole records as a new one";
+        return Err(Error::about(given, cause));
+    }
     if trace.streams.is_empty() {
         return Err(Error::about(given, "its program died while opening it, so there is nothing to recover"));
     }

@@ -81,8 +81,8 @@ impl<'a> Tables<'a> {
         &self.tables[kind as usize].entries[index].1
     }
 
-    pub fn counter_properties(&self, counter: usize) -> u32 {
-        self.tables[Kind::Counter as usize].entries[counter].2.map_or(0, |definition| definition.detail)
+    pub fn detail(&self, kind: Kind, index: usize) -> u32 {
+        self.tables[kind as usize].entries[index].2.map_or(0, |definition| definition.detail)
     }
 
     pub fn location(&self, phase: usize) -> Option<(Name, u32)> {

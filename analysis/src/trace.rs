@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::thread;
@@ -15,16 +15,17 @@ use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, Timing, WriterEntry};
 use ppamltracer_format::master;
 
 use crate::error::{Error, Result};
-use crate::locate::locate;
+use crate::locate::{identity, locate};
 use crate::name::Name;
 use crate::otf::definitions::{Definition, Definitions};
 use crate::otf::{lines, relay};
+use crate::otf2::{Archive, is_anchor};
 use crate::progress::Progress;
 use crate::selection::Narrowing;
 use crate::sniff;
 
 /// What OTF says to assume.
-const DEFAULT_TICKS_PER_SECOND: u64 = 1_000_000;
+pub(crate) const DEFAULT_TICKS_PER_SECOND: u64 = 1_000_000;
 /// A million streams and lanes fit in this.
 const MAX_MASTER_LEN: u64 = 64 << 20;
 
@@ -44,6 +45,8 @@ pub struct Trace {
     /// Its summaries have net times in place of measured ones.
     pub(crate) is_net: bool,
     pub(crate) progress: Progress,
+    /// If its files are OTF2.
+    pub(crate) archive: Option<Archive>,
 }
 
 #[derive(Debug, Default)]
@@ -51,6 +54,8 @@ pub(crate) struct Stream {
     pub id: u32,
     pub lanes: Vec<u32>,
     pub writer: Option<u32>,
+    /// Without a writer, streams that have the same number here are of one process.
+    pub process: u32,
     pub timing: Timing,
     /// The size that its writer gave the finished file.
     pub sealed: Option<u64>,
@@ -112,6 +117,9 @@ impl Trace {
     }
 
     pub(crate) fn at(paths: &Paths) -> Result<Self> {
+        if is_anchor(paths.base()) {
+            return Self::of_archive(paths);
+        }
         let read_definitions = &mut || Ok(Definitions::read(&paths.definitions())?.unwrap_or_default());
         Self::taken(paths, &mut Snapshot { read_definitions, needs_figures: &|_| true, is_live: false })
     }
@@ -189,6 +197,7 @@ impl Trace {
             damage,
             narrowing: None,
             is_net: false,
+            archive: None,
         };
         trace.check_structure(is_readable)?;
         Ok(trace)
@@ -229,7 +238,7 @@ impl Trace {
         self.writers.values().map(|writer| &writer.entry).filter(makes_calls).all(|entry| entry.cost.is_some())
     }
 
-    /// What every file's name starts with.
+    /// What every file's name starts with, or an OTF2 archive's anchor file.
     pub fn base(&self) -> &Path {
         self.paths.base()
     }
@@ -247,13 +256,24 @@ impl Trace {
             |zero: i64| Some(Duration::from_nanos(self.to_ns(self.first_tick().ok()?).checked_add_signed(zero)?));
         match self.zero_epoch_ns() {
             Some(zero) => SystemTime::UNIX_EPOCH.checked_add(since_1970(zero)?),
-            None => self.paths.master().metadata().and_then(|file| file.modified()).ok(),
+            None => identity(self.base())?.metadata().and_then(|file| file.modified()).ok(),
         }
     }
 
-    /// Tick 0 in nanoseconds since 1970. Traces from other programs do not say.
+    /// Tick 0 in nanoseconds since 1970. OTF 1 traces from other programs do not say.
     pub fn zero_epoch_ns(&self) -> Option<i64> {
-        self.definitions.journal.trace.as_ref().map(|trace| trace.zero_epoch_ns)
+        let of_archive = |(tick, ns): (u64, u64)| (i128::from(ns) - i128::from(self.to_ns(tick))).try_into().ok();
+        let noted = self.definitions.journal.trace.as_ref().map(|trace| trace.zero_epoch_ns);
+        noted.or_else(|| of_archive(self.archive.as_ref()?.epoch?))
+    }
+
+    pub(crate) fn definitions_file(&self) -> PathBuf {
+        self.archive.as_ref().map_or_else(|| self.paths.definitions(), |archive| archive.definitions_file.clone())
+    }
+
+    pub(crate) fn events_file(&self, stream: &Stream) -> PathBuf {
+        let of_archive = |archive: &Archive| archive.file(&archive.locations[stream.id as usize - 1], "evt");
+        self.archive.as_ref().map_or_else(|| self.paths.events(stream.id), of_archive)
     }
 
     /// The size of its files, without the side files.

@@ -4,7 +4,7 @@ const globals = ['__dirname', '__filename', 'Buffer', 'console', 'performance', 
 const browserGlobals = [
   'addEventListener', 'devicePixelRatio', 'dispatchEvent', 'document', 'Event', 'getComputedStyle', 'innerHeight',
   'IntersectionObserver', 'matchMedia', 'ResizeObserver', 'clearTimeout', 'fetch', 'history', 'localStorage', 'location',
-  'requestAnimationFrame', 'URLSearchParams',
+  'requestAnimationFrame', 'scrollBy', 'URLSearchParams',
 ];
 const readOnly = (names) => Object.fromEntries(names.map((name) => [name, 'readonly']));
 

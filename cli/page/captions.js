@@ -46,7 +46,7 @@ class Captions {
     const { pen, from, to } = this;
     if (lane.kept_from !== null && lane.kept_from < to) this.shade(this.endsOf({ start: lane.kept_from, end: to })[0], top, this.width, ROW_HEIGHT);
     if (isFirst) {
-      const kind = lane.is_sliced ? ': self time of all calls' : lane.kept_from === null ? '' : ': in the grey part, only the kept calls';
+      const kind = lane.is_sliced ? ': self time of all calls that are shorter than a slice' : lane.kept_from === null ? '' : ': in the grey part, only the kept calls';
       pen.fillStyle = this.ink;
       pen.fillText(shortened(visible(lane.name) + kind, this.width / LETTER_WIDTH), 4, top - NAME_HEIGHT / 2 + 1);
     }

@@ -207,19 +207,21 @@ function counterChart(lanes, overview) {
   const valueNear = (series, index) => {
     const near = series.filter(([step]) => Math.abs(step - index) <= NEARBY_STEPS);
     const [found] = near.sort((a, b) => Math.abs(a[0] - index) - Math.abs(b[0] - index));
-    return found ? shortNumber(found[3]) : 'no sample here';
+    if (!found) return 'no sample here';
+    const [min, mean, max] = found.slice(2).map(shortNumber);
+    return min === max ? mean : `mean ${mean}, from ${min} to ${max}`;
   };
   return figure({
-    caption: 'The mean of the samples over the run, by lane',
-    data: [times, ...lanes.map(([, series]) => spread(series, times.length, 3))],
+    caption: 'The samples over the run, by lane: the mean, between the least and the greatest',
+    data: [times, ...lanes.flatMap(([, series]) => [2, 4, 3].map((field) => spread(series, times.length, field)))],
     xLabel: duration,
     yLabel: shortNumber,
     points: [...new Set(lanes.flatMap(([, series]) => series.map(([step]) => step)))].sort((a, b) => a - b),
     describe: (index) => [`near ${duration(times[index])}`, ...lanes.map(([lane, series]) => `${visible(lane)}: ${valueNear(series, index)}`)],
     options: {
-      series: [{}, ...lanes.map(([, { length }], index) => (
-        { stroke: colour(index), width: 2, spanGaps: true, points: { show: length < 10, size: 6, fill: colour(index) } }
-      ))],
+      series: [{}, ...lanes.flatMap(([, { length }], index) => [0.5, 0.5, 2].map((width) => (
+        { stroke: colour(index), width, spanGaps: true, points: { show: length < 10, size: 3 * width, fill: colour(index) } }
+      )))],
     },
   });
 }

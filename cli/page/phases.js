@@ -12,8 +12,9 @@ class Phases {
     /** @type {Map<string, number>} */
     this.indexes = new Map();
     this.labels = [...rows.map(({ name }) => name), 'smaller phases'].map((name, index) => {
-      // Very long names arrive shortened.
-      const label = this.indexes.has(visible(name)) ? `${visible(name)} (${index + 1})` : visible(name);
+      // Very long names arrive shortened, and an accent has two spellings.
+      const plain = visible(name).normalize();
+      const label = this.indexes.has(plain) ? `${plain} (${index + 1})` : plain;
       this.indexes.set(label, index);
       if (!colourNumbers.has(label)) colourNumbers.set(label, colourNumbers.size);
       return label;
@@ -39,7 +40,17 @@ class Phases {
 
   /** @param {number} phase */
   choose(phase) {
+    // The chosen phase's section comes and goes, and what the reader is pointing at must stay in place.
+    const used = document.activeElement?.closest('main > *');
+    const before = used?.getBoundingClientRect().top ?? 0;
     view.set({ phase: phase in this.rows ? this.labels[phase] : '' });
+    if (used) scrollBy(0, used.getBoundingClientRect().top - before);
+  }
+
+  /** Chooses it, and scrolls to what is shown of it. @param {number} phase */
+  visit(phase) {
+    this.choose(phase);
+    document.getElementById('chosen')?.scrollIntoView({ block: 'nearest' });
   }
 
   /** Whether each has all the words of the search. */
@@ -56,13 +67,9 @@ class Phases {
 
   /** Its name, as a button that chooses it. @param {number} phase */
   link(phase) {
-    const link = button('', () => {
-      this.choose(phase);
-      document.getElementById('chosen')?.scrollIntoView({ block: 'nearest' });
-    });
+    const link = button('', () => this.visit(phase));
     link.append(swatch(this.colourNumber(phase)), element('bdi', '', this.labels[phase]));
     Object.assign(link, { className: 'phase', ariaPressed: String(phase === this.chosen) });
-    link.dataset.phase = String(phase);
     return link;
   }
 
@@ -72,7 +79,7 @@ class Phases {
   }
 
   markLinks() {
-    const chosen = String(this.chosen);
-    document.querySelectorAll('button.phase').forEach((link) => (link.ariaPressed = String(link.getAttribute('data-phase') === chosen)));
+    const chosen = this.labels[this.chosen];
+    document.querySelectorAll('button.phase').forEach((link) => (link.ariaPressed = String(link.textContent === chosen)));
   }
 }

@@ -1,6 +1,6 @@
 // The page of `ppamltracer report` and `view`.
 /* global pageData, element, header, part, button, count, keepingFocus, view, Phases, Timeline, followTrace, addFlameGraph,
-   addChosen, addPhaseTable, addWork, addSamplers, addDurations, addCounters, drawEveryChart */
+   addChosen, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters, drawEveryChart */
 'use strict';
 
 /**
@@ -14,7 +14,8 @@
  * @property {[name: string, lanes: [string, Series][]][]} counters
  *
  * @typedef {'calls' | 'total_ns' | 'self_ns' | 'net_self_ns' | 'first_ns' | 'mean_ns' | 'p50_ns' | 'p95_ns' | 'p99_ns' | 'max_ns'} Figure
- * @typedef {{name: string, file: string | null, line: number | null} & Record<Figure, number> & Work} PhaseRow
+ * @typedef {{name: string, file: string | null, line: number | null} & Record<Figure, number> & Work & Metrics} PhaseRow
+ * @typedef {{metrics?: {name: string, total: number, self: number}[]}} Metrics
  * @typedef {{cpu_ns: number | null, queued_ns: number | null}} Work
  * @typedef {{name: string, cpu_ns: number | null, peak_memory_bytes: number | null}} ProcessRow
  * @typedef {{name: string} & Record<'samples' | 'min' | 'mean' | 'max' | 'last', number>} CounterRow
@@ -54,7 +55,7 @@ function addToolbar(phases) {
   const status = toolbar.querySelector('output') ?? element('output', 'faint');
   if (!search.isConnected) toolbar.append(search, status);
   search.onkeydown = ({ key }) => {
-    if (key === 'Enter') phases.choose(phases.matches().indexOf(true));
+    if (key === 'Enter') phases.visit(phases.indexes.get(search.value.trim()) ?? phases.matches().indexOf(true));
   };
   view.follow('toolbar', ['find', 'phase'], () => {
     if (search.value !== view.get('find')) search.value = view.get('find');
@@ -75,19 +76,22 @@ function showReport(report) {
   const reductions = report.reductions.length ? [element('p', 'faint reduced', `Reduced for display. ${report.reductions.join(' ')}`)] : [];
   part('top', 'div').append(...reductions, ...(report.phases.length ? [] : [element('p', '', 'There are no calls.')]));
   part('toolbar', 'div').hidden = !report.phases.length;
-  for (const id of ['phases', 'samplers', 'chosen', 'timeline', 'flame', 'work', 'durations', 'counters']) {
+  for (const id of ['phases', 'samplers', 'metrics', 'chosen', 'timeline', 'flame', 'work', 'durations', 'counters']) {
     part(id, 'section').hidden = !(id === 'counters' ? report.counters : report.phases).length;
   }
   addToolbar(phases);
   addPhaseTable(report, phases);
   addSamplers(report);
-  addChosen(report, phases, (call) => timeline?.goTo(call));
+  addMetrics(phases);
+  // A chart that is in use keeps its zoom and its focus, and is brought up to date later.
+  const inUse = document.activeElement?.closest('.chart')?.closest('section')?.id;
+  if (inUse !== 'chosen') addChosen(report, phases, (call) => timeline?.goTo(call));
   timeline?.load(report, phases);
   timeline ??= new Timeline(report, phases);
   addFlameGraph(report.tree, phases);
   if ([...report.phases, ...report.processes].some((row) => row.cpu_ns !== null)) addWork(report, phases);
-  showEveryCard = addDurations(report, phases);
-  addCounters(report);
+  if (inUse !== 'durations') showEveryCard = addDurations(report, phases);
+  if (inUse !== 'counters') addCounters(report);
 }
 
 /** @param {ReportData} report */

@@ -1,10 +1,11 @@
 // The report's tables and lists of charts.
 /* global element, section, button, Table, sortableTable, textColumn, swatch, bar, count, duration, percent, visible, view,
    keepingFocus, chartsOf, placeOf, counterChart, shortNumber */
-/* exported addPhaseTable, addWork, addSamplers, addDurations, addCounters */
+/* exported addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters */
 'use strict';
 
-const FIRST_CARDS = 20;
+/** So many phases have their charts in the list, until the reader asks for all. */
+let maxCards = 20;
 
 /** Draws a table of phases, and again with each search. @template {{index: number}} Row
  * @param {string} owner @param {Table<Row>} table @param {Phases} phases */
@@ -112,6 +113,17 @@ function addSamplers({ totals, models, methods, efficiency }) {
   if (parts.length) section('samplers', 'Samplers', '').append(...parts);
 }
 
+/** @param {Phases} phases */
+function addMetrics(phases) {
+  const rows = phases.rows.map(({ metrics = [] }, index) => ({ index, metrics })).filter((row) => row.metrics.length);
+  const names = new Set(rows.flatMap((row) => row.metrics.map(({ name }) => name)));
+  const columns = [...names].flatMap((name) => /** @type {const} */ (['total', 'self']).map((figure) => {
+    const value = (/** @type {typeof rows[0]} */ row) => row.metrics.find((it) => it.name === name)?.[figure] ?? 0;
+    return { title: `${name} ${figure}`, value, show: (/** @type {typeof rows[0]} */ row) => shortNumber(value(row)) };
+  }));
+  if (rows.length) section('metrics', 'Metrics', '').append(followSearch('metrics', new Table([phases.column(), ...columns], rows), phases));
+}
+
 /** Returns a function that shows the charts of all phases that match. @param {ReportData} report @param {Phases} phases */
 function addDurations({ overview }, phases) {
   /** @param {number} phase */
@@ -119,14 +131,14 @@ function addDurations({ overview }, phases) {
     const place = Object.assign(element('span', 'faint', ` ${placeOf(phases.rows[phase])}`), { title: phases.rows[phase].file ?? '' });
     return element('div', 'card frame', element('h3', '', phases.link(phase), place), chartsOf(overview, phases, phase));
   };
-  /** @param {number} limit */
-  const show = (limit) => {
+  const show = (limit = maxCards) => {
+    maxCards = limit;
     const matching = phases.matches().flatMap((matches, phase) => (matches && phase in phases.rows ? [phase] : []));
     const more = button(`Show the charts of all ${count(matching.length)} phases`, () => keepingFocus(() => show(Infinity)));
     more.hidden = matching.length <= limit;
     section('durations', 'Durations', 'Warm-up and drift show on the right; drag to zoom').append(...matching.slice(0, limit).map(card), more);
   };
-  view.follow('durations', ['find'], () => show(FIRST_CARDS));
+  view.follow('durations', ['find'], () => show());
   return () => show(Infinity);
 }
 

@@ -6,7 +6,7 @@
 
 /**
  * @typedef {{name: string, rows: PackedRow[], kept_from: number | null, is_sliced: boolean}} Lane
- * @typedef {{start: number, end: number, lane: string, row: number | null, note: string[]}} SlowCall
+ * @typedef {{start: number, end: number, lane: string, piece_start: number, row: number | null, note: string[]}} SlowCall
  * @typedef {{lane: Lane, index: number, top: number, isFirst: boolean, packed: PackedRow | null, blocks: Block[]}} TimelineRow
  * @typedef {{row: TimelineRow, block: Block}} Spot
  */
@@ -145,7 +145,7 @@ class Timeline {
     const [index, start, end] = view.get('call').split('_').map(parseFloat);
     const [row, phase] = [this.rows[index], this.phases.chosen];
     if (!row) return undefined;
-    const slow = this.report.overview.slowest[phase]?.find((it) => it.row === index && it.start === start && it.end === end);
+    const slow = this.report.overview.slowest[phase]?.find((it) => it.row === index && it.piece_start === start && it.end === end);
     if (slow) return { row, block: { start, end, phase, calls: 1, mix: [], note: slow.note } };
     const [blocks, first] = [this.blocksOf(row), firstReaching(row.blocks, end)];
     const block = blocks.slice(first, first + 100).find((it) => it.start === start && it.end === end);
@@ -162,10 +162,10 @@ class Timeline {
   }
 
   /** @param {SlowCall} call */
-  goTo({ row, start, end }) {
+  goTo({ row, start, piece_start: pieceStart, end }) {
     const length = Math.max(end - start, 2);
     this.show(start - length, 3 * length);
-    this.pick(row === null ? undefined : { row: this.rows[row], block: { start, end, phase: -1, calls: 1, mix: [], note: [] } });
+    this.pick(row === null ? undefined : { row: this.rows[row], block: { start: pieceStart, end, phase: -1, calls: 1, mix: [], note: [] } });
     this.frame.parentElement?.scrollIntoView({ block: 'nearest' });
     this.stage.focus({ preventScroll: true });
   }
@@ -191,6 +191,7 @@ class Timeline {
 
   /** @param {MouseEvent} event */
   tap(event) {
+    this.stage.focus({ preventScroll: true });
     this.choose(this.spotAt(event, 6));
   }
 
@@ -272,7 +273,7 @@ class Timeline {
     const named = parts.filter((it, rank) => rank < MIX_LINES || it.phase === this.phases.chosen);
     const rest = parts.filter((it) => !named.includes(it));
     return [
-      lane.is_sliced ? `Self time in a slice of ${length}, in which ${counted(calls, 'call')} started` : `${counted(calls, 'call')} in ${length}, joined`,
+      lane.is_sliced ? `Self time of the short calls in a slice of ${length}` : `${counted(calls, 'call')} in ${length}, joined`,
       ...named.map((it) => `${labels[it.phase]} ${share([it])}`),
       rest.length ? `${counted(rest.length, 'other phase')} ${share(rest)}` : '',
       place,

@@ -1,6 +1,6 @@
 //! The commands that read one trace: `summary`, `report`, `annotate` and `export`.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use ppamltracer_analysis::{self as analysis, Detail, Format, Selection, Summary, Trace, Warning};
@@ -9,6 +9,7 @@ use crate::arguments::{Export, FORMATS, Part, SourceView, View};
 use crate::error::{Result, usage};
 use crate::render::Layout;
 use crate::render::format::harmless;
+use crate::sys::signals;
 use crate::{destination, output, progress, render};
 
 /// About 5 MB of timeline.
@@ -91,6 +92,9 @@ pub fn annotate(trace: &Path, named: &[PathBuf], view: &SourceView) -> Result<()
 pub fn export(Export { trace, format, output: file, part }: &Export) -> Result<()> {
     let choices = || usage(&format!("choose a --format: {}", FORMATS.map(|(name, ..)| name).join(", ")));
     let format = format.or_else(|| format_of(file)).ok_or_else(choices)?;
+    if format == Format::Otf2 && destination::is_stream(file) {
+        return Err(usage("an OTF2 archive is several files; name it with -o, as in -o run.otf2"));
+    }
     if !format.is_text() && destination::is_stdout(file) && io::stdout().is_terminal() {
         return Err(usage("this format is not text; give a file with -o"));
     }
@@ -98,10 +102,22 @@ pub fn export(Export { trace, format, output: file, part }: &Export) -> Result<(
         return Err(usage("single calls have no net times, so --net needs --format folded or pprof"));
     }
     let trace = open(trace, part.selection()?, part.net)?;
-    destination::write(file, |out| {
+    let write = |out: &mut (dyn Write + Send), file: &Path| {
         warn(&progress::reading(&trace, || analysis::export(&trace, format, out, file))?);
         Ok(())
-    })
+    };
+    if format != Format::Otf2 {
+        return destination::write(file, |out| write(out, file));
+    }
+    let anchor = &anchor_for(file);
+    signals::cleaning_up(|| analysis::discard_archive(anchor), || write(&mut io::sink(), anchor))
+}
+
+/// A folder gets the name that Score-P gives an archive.
+fn anchor_for(given: &Path) -> PathBuf {
+    let mut named = given.as_os_str().to_owned();
+    named.push(if given.extension() == Some("otf2".as_ref()) { "" } else { ".otf2" });
+    if given.is_dir() && !Path::new(&named).is_file() { given.join("traces.otf2") } else { named.into() }
 }
 
 fn format_of(file: &Path) -> Option<Format> {

@@ -24,9 +24,9 @@ pub enum Cause {
 }
 
 impl Cause {
-    const ALL: [Self; 6] = [Self::Wait, Self::Scattered, Self::Pause, Self::Stall, Self::Unknown, Self::Orphaned];
+    pub const ALL: [Self; 6] = [Self::Wait, Self::Scattered, Self::Pause, Self::Stall, Self::Unknown, Self::Orphaned];
 
-    fn word(self) -> &'static [u8] {
+    pub fn word(self) -> &'static [u8] {
         match self {
             Self::Wait => b"wait",
             Self::Scattered => b"scattered",

@@ -9,6 +9,7 @@
 //! | `BASE.N.events` | [`encode`] writes and [`decode`] reads; [`tokens`] reads quickly; [`replay`] finds what is open; its comments are [`delay`]s |
 //! | `BASE.N.side` | [`side`], which may hold a [`batch`] |
 //! | `BASE.N.figures` | [`fold`] |
+//! | An OTF2 archive | [`otf2`] |
 //! | Callgrind's dumps | [`label`] |
 
 #![allow(missing_docs)]
@@ -28,6 +29,7 @@ pub mod label;
 pub mod master;
 pub mod name_table;
 pub mod note;
+pub mod otf2;
 pub mod ranges;
 pub mod recognise;
 pub mod replay;

@@ -36,6 +36,23 @@ impl Token {
     }
 
     #[inline(always)]
+    pub fn enter(phase: u32, tick: u64) -> Self {
+        Self::new(What::Enter, phase, tick)
+    }
+
+    /// Adds a leave to some tokens, as a leaf if it can be one.
+    #[inline(always)]
+    pub fn push_leave(tokens: &mut Vec<Self>, phase: u32, tick: u64) {
+        if let Some(last) = tokens.last_mut().filter(|last| last.what == What::Enter && last.number == phase)
+            && let Ok(length) = u16::try_from(tick.wrapping_sub(last.tick))
+        {
+            (last.what, last.length) = (What::Leaf, length);
+        } else {
+            tokens.push(Self::new(What::Leave, phase, tick));
+        }
+    }
+
+    #[inline(always)]
     pub fn end(&self) -> u64 {
         self.tick + u64::from(self.length)
     }

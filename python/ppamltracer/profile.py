@@ -94,6 +94,13 @@ class CounterFigures:
     last_sum: float = math.nan
 
 
+class MetricFigures(NamedTuple):
+    """What a metric of an OTF2 archive has grown by in a phase's calls, with and without the calls nested in them."""
+
+    total: float
+    own: float
+
+
 @dataclasses.dataclass(frozen=True)
 class TraceWarning:
     """Something that affects how the figures should be read."""
@@ -149,6 +156,12 @@ class Profile:
         self.lanes = {lane["name"]: _by_name(LaneFigures, lane["phases"]) for lane in self.json["lanes"]}
         counters = [{k: math.nan if v is None else v for k, v in row.items()} for row in self.json["counters"]]
         self.counters = _by_name(CounterFigures, counters)
+        #: By the phase's name, then the metric's.
+        self.metrics = {
+            phase["name"]: {it["name"]: MetricFigures(it["total"], it["self"]) for it in phase["metrics"]}
+            for phase in self.json["phases"]
+            if "metrics" in phase
+        }
         self.processes = [_build(ProcessFigures, process) for process in self.json["processes"]]
         self.warnings = [_build(TraceWarning, warning) for warning in self.json["warnings"]]
 

@@ -16,8 +16,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from archives import check_with_their_tool, their_calls
 from ppamltracer import load
-from support import ROOT, THREE_FILES, compile_c, compile_haskell, compile_java, files, run, whole
+from support import ROOT, THREE_FILES, compile_c, compile_haskell, compile_java, files, run, summary, whole
 
 HERE = Path(__file__).parent
 SCENARIOS = json.loads((HERE / "scenarios.json").read_text())
@@ -69,6 +70,20 @@ def test_a_scenario_gives_its_trace(drivers, language, name):
     assert all(call.start_ns == 10**18 for call in calls if call.lane == "past")
     if name == "nesting":
         assert files() == THREE_FILES
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_a_scenario_is_the_same_as_otf2(name):
+    run(sys.executable, HERE / "driver.py", stdin=script(name))
+    run("ppamltracer", "export", "t", "-o", "out.otf2")
+    check_with_their_tool("out.otf2")
+    assert summary("out.otf2", "--tree", "--by", "lane") == summary("t", "--tree", "--by", "lane")
+    theirs = [
+        [lane, region, 1000 * length, 1000 * own, values]
+        for lane, region, _, _, length, own, values in their_calls("out.otf2")[0]
+    ]
+    expected = [[it.lane, it.phase, it.duration_ns, it.self_ns, it.values] for it in load("t").calls()]
+    assert sorted(map(json.dumps, theirs)) == sorted(map(json.dumps, expected))
 
 
 @pytest.mark.parametrize("language", LANGUAGES)

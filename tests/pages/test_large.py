@@ -153,8 +153,22 @@ def test_a_size_budget_gets_a_row_for_all_calls(monkeypatch):
     light, heavy = (summary().phase(name)["self_ns"] for name in ["light", "heavy"])
     with opened(report()) as page:
         assert lanes(page) == [["main", 1], ["main", 1]] and "size budget kept" in page.inner_text(".reduced")
-        assert tip(page, page.locator(".stage"), 0.9, FIRST_ROW)[0].startswith("Self time in a slice")
+        assert tip(page, page.locator(".stage"), 0.9, FIRST_ROW)[0].startswith("Self time of the short calls")
         assert coloured_shares(page)["heavy"] == pytest.approx(heavy / (light + heavy), abs=0.1)
+
+
+def test_under_a_budget_a_long_call_is_neither_smeared_nor_repeated(monkeypatch):
+    monkeypatch.setenv("PPAMLTRACER_MAX_SIZE", "1MB")
+    with ppamltracer.Tracer() as tracer, tracer.create_phase("main").running():
+        time.sleep(0.5)
+        step = tracer.create_phase("step")
+        for n in range(300_000):
+            with step.running():
+                n == 200_000 and time.sleep(0.2)
+    with opened(report()) as page:
+        assert "main 0.0%" in tip(page, page.locator(".stage"), 0.002, FIRST_ROW)
+        assert not any(line.startswith("main ") for line in tip(page, page.locator(".stage"), 0.98, FIRST_ROW))
+        assert page.evaluate("pageData().overview.phases[1].series.filter((step) => step[4] >= 200_000).length") == 1
 
 
 def test_ten_million_calls_are_reduced_to_under_ten_megabytes(driver):
@@ -177,7 +191,7 @@ def test_very_many_lanes_phases_and_levels_are_reduced_too():
         assert len(column(page, "phases", 0)) == 500
         page.get_by_role("searchbox").fill("13999")
         page.keyboard.press("Enter")
-        assert "left out of the timeline" in page.inner_text("#slowest") and page.locator("#chosen .chart").count() == 2
+        assert "not in the timeline" in page.inner_text("#slowest") and page.locator("#chosen .chart").count() == 2
 
 
 def fetch(address, **headers):

@@ -112,6 +112,28 @@ def test_a_search_and_a_choice_reach_every_part_and_the_address_holds_them(trace
         ]
 
 
+def test_enter_prefers_the_whole_name_and_a_click_leaves_the_timeline_in_place():
+    write_calls([(0, 70, 1, 1), (70, 100, 1, 2)], ["density_gradient", "density"])
+    with opened(report()) as page:
+        before = page.locator(".stage").bounding_box()
+        page.locator(".stage").click(position={"x": 50, "y": FIRST_ROW})
+        assert page.inner_text("#chosen h2") == "density_gradient"
+        assert page.locator(".stage").bounding_box()["y"] == pytest.approx(before["y"], abs=1)
+        page.get_by_role("searchbox").fill("density")
+        page.keyboard.press("Enter")
+        assert page.inner_text("#chosen h2") == "density"
+
+
+def test_a_crossed_call_leads_to_its_last_piece_and_callers_beyond_the_tree_get_a_row():
+    write_trace("t", "0\n*1\nE1\n14\n*1\nE2\n32\n*1\nL1\n5a\n*1\nL2\n" + "E1\nE2\n" * 30 + "E3\n5b\n*1\n")
+    with opened(report()) as page:
+        press(page, "b", "#phases")
+        page.locator("#slowest button").first.click()
+        assert column(page, "slowest", 0)[0] == "70.0 µs" and details(page)[:2] == ["b", "40.0 µs"]
+        press(page, "c", "#phases")
+        assert page.locator("#callers td").all_inner_texts()[:2] == ["(others, not listed)", "1"]
+
+
 def test_keys_give_details_zoom_and_reset_and_keep_the_focus(trace):
     def keys(*names):
         for name in names:

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 use std::mem;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::OnFile;
 use ppamltracer_format::delay::StreamLoad;
@@ -15,6 +15,7 @@ use crate::otf::chunk::Chunk;
 use crate::otf::events::Parser;
 use crate::otf::lines::{self, Lines};
 use crate::otf::relay;
+use crate::otf2::read_location;
 use crate::table::Tables;
 use crate::trace::{Stream, Trace, cores};
 
@@ -72,6 +73,12 @@ pub fn walk<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observ
 
 /// The same, whatever the selection.
 pub fn walk_whole<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observer) -> Result<Walked<'a>> {
+    if let Some(archive) = &trace.archive {
+        let mut walker = walker(trace, stream, observer);
+        let faults =
+            read_location(archive, stream.id, &trace.progress, &mut walker, |it| it.observer.pause().map(|()| true))?;
+        return walked(walker, &trace.events_file(stream), faults);
+    }
     let mut source = Source::open(trace, stream)?;
     let mut reading = Reading::new(trace, stream, observer);
     relay::alone(&mut source.lines, &source.path, |chunk| reading.take(chunk))?;
@@ -84,7 +91,7 @@ pub fn walk_in_parallel<'a>(
     stream: &'a Stream,
     observer: &mut (impl Observer + Send),
 ) -> Result<Walked<'a>> {
-    if trace.narrowing.is_some() {
+    if trace.narrowing.is_some() || trace.archive.is_some() {
         return walk(trace, stream, observer);
     }
     let share = (cores() as f64 * stream.stored_len as f64 / trace.progress.total() as f64).round() as u64;
@@ -93,6 +100,37 @@ pub fn walk_in_parallel<'a>(
     let mut reading = Reading::new(trace, stream, observer);
     relay::in_turns(threads as usize, &mut source.lines, &source.path, |chunk| reading.take(chunk))?;
     reading.finish(stream, source)
+}
+
+fn walker<'a, 'o, O: Observer>(trace: &'a Trace, stream: &'a Stream, observer: &'o mut O) -> Walker<'a, 'o, O> {
+    let stretch = trace.narrowing.as_ref().map_or(0..u64::MAX, |narrowing| narrowing.ticks.clone());
+    Walker::new(Tables::new(trace, stream), stream.lanes.first().copied().unwrap_or(1), stretch, observer)
+}
+
+/// Ends the calls that are still open.
+fn walked<'a>(
+    mut walker: Walker<'a, '_, impl Observer>,
+    path: &Path,
+    mut inner_faults: Vec<String>,
+) -> Result<Walked<'a>> {
+    if walker.backward_times > 0 {
+        inner_faults.push(format!("{} has times that run backwards ({})", path.display(), walker.backward_times));
+    }
+    walker.finish(walker.tables.stream.end);
+    walker.observer.pause()?;
+    let Walker { tables, first_tick, tick, skipped, load, .. } = walker;
+    let span = first_tick.map(|first| (first, tick));
+    Ok(Walked {
+        tables,
+        span,
+        left_out: 0,
+        skipped,
+        load,
+        len: 0,
+        end_fault: None,
+        lacks_last_newline: false,
+        inner_faults,
+    })
 }
 
 struct Nobody;
@@ -108,12 +146,18 @@ impl Trace {
     pub(crate) fn first_tick(&self) -> Result<u64> {
         let mut first = None;
         for stream in &self.streams {
-            let (mut source, mut chunk) = (Source::open(self, stream)?, Chunk::default());
             let mut nobody = Nobody;
             let mut reading = Reading::new(self, stream, &mut nobody);
-            while reading.walker.first_tick.is_none() && chunk.read(&mut source.lines).on("read", &source.path)? {
-                chunk.tokenise();
-                reading.take(&chunk)?;
+            if let Some(archive) = &self.archive {
+                read_location(archive, stream.id, &self.progress, &mut reading.walker, |it| {
+                    Ok(it.first_tick.is_none())
+                })?;
+            } else {
+                let (mut source, mut chunk) = (Source::open(self, stream)?, Chunk::default());
+                while reading.walker.first_tick.is_none() && chunk.read(&mut source.lines).on("read", &source.path)? {
+                    chunk.tokenise();
+                    reading.take(&chunk)?;
+                }
             }
             first = first.into_iter().chain(reading.walker.first_tick).min();
         }
@@ -147,10 +191,7 @@ struct Reading<'a, 'o, O: Observer> {
 
 impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
     fn new(trace: &'a Trace, stream: &'a Stream, observer: &'o mut O) -> Self {
-        let stretch = trace.narrowing.as_ref().map_or(0..u64::MAX, |narrowing| narrowing.ticks.clone());
-        let walker =
-            Walker::new(Tables::new(trace, stream), stream.lanes.first().copied().unwrap_or(1), stretch, observer);
-        Self { path: trace.paths.events(stream.id), parser: Parser::default(), walker }
+        Self { path: trace.events_file(stream), parser: Parser::default(), walker: walker(trace, stream, observer) }
     }
 
     fn take(&mut self, chunk: &Chunk) -> Result<()> {
@@ -168,12 +209,12 @@ impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
         if lacks_last_newline {
             self.take(&Chunk::of_line(mem::take(&mut end.rest)))?;
         }
-        let Self { path, parser, mut walker } = self;
+        let Self { path: file, parser, walker } = self;
         let is_short = stream.sealed.is_some_and(|sealed| len + 1 < sealed) || walker.first_tick.is_none();
         let is_padded = has_nuls && end.rest.is_empty() && stream.sealed == Some(len);
         let is_cut = stream.view.is_none() && !is_padded && (is_short || has_nuls || !end.rest.trim_ascii().is_empty());
 
-        let path = path.display();
+        let path = file.display();
         let end_fault = match (is_cut, has_nuls) {
             (true, true) => Some(EndFault::Cut(format!("{path} is cut short, and ends in NUL bytes"))),
             (true, false) if source.is_missing => Some(EndFault::Cut(format!("{path} is missing"))),
@@ -187,22 +228,6 @@ impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
             let (count, offset) = (parser.bad_lines, parser.first_bad_offset);
             inner_faults.push(format!("{path} has lines that are not events ({count}, the first at byte {offset})"));
         }
-        if walker.backward_times > 0 {
-            inner_faults.push(format!("{path} has times that run backwards ({})", walker.backward_times));
-        }
-        walker.finish(stream.end);
-        walker.observer.pause()?;
-        let span = walker.first_tick.map(|first| (first, walker.tick));
-        Ok(Walked {
-            tables: walker.tables,
-            span,
-            left_out: 0,
-            skipped: walker.skipped,
-            load: walker.load,
-            len: end.whole_len,
-            end_fault,
-            lacks_last_newline,
-            inner_faults,
-        })
+        Ok(Walked { len: end.whole_len, end_fault, lacks_last_newline, ..walked(walker, &file, inner_faults)? })
     }
 }

@@ -15,8 +15,8 @@ use ppamltracer_format::tokens::{Token, What};
 use super::delay::within;
 use super::observer::{Entry, Exit, Observer, Piece};
 use crate::datum::Datum;
-use crate::otf::events::Events;
 use crate::otf::lines::invalid;
+use crate::records::Events;
 use crate::table::{Tables, slot};
 
 /// More values than this on one record are ignored.
@@ -402,7 +402,7 @@ impl<O: Observer> Events for Walker<'_, '_, O> {
 
     fn sample(&mut self, id: u32, bits: u64) {
         let (lane, counter) = (self.current_lane(), self.tables.index(Kind::Counter, id));
-        let value = match self.tables.counter_properties(counter) & 0x1e0 {
+        let value = match self.tables.detail(Kind::Counter, counter) & 0x1e0 {
             0x120 => f64::from_bits(bits),
             0x100 => f32::from_bits(bits as u32).into(),
             0x20 | 0x60 | 0xa0 => bits as i64 as f64,

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::cache::{Function, Measure, Phase, Profile, is_loader, is_tracer};
 use crate::error::Result;
-use crate::locate::locate_all;
+use crate::locate::{identity, locate_all};
 use crate::name::Name;
 use crate::summary::counter::{GRADIENT_SECONDS, GRADIENTS, R_HAT};
 use crate::summary::{CounterRow, Summary};
@@ -21,7 +21,7 @@ pub fn find_runs(given: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let (mut bases, mut seen) = (Vec::new(), HashSet::new());
     for path in given {
         for paths in locate_all(path)? {
-            if seen.insert(paths.master().canonicalize().unwrap_or_else(|_| paths.master())) {
+            if seen.insert(identity(paths.base()).unwrap_or_else(|| paths.master())) {
                 bases.push(paths.base().to_owned());
             }
         }

@@ -3,6 +3,7 @@
 mod chrome;
 mod csv;
 mod folded;
+mod otf2;
 mod output;
 mod parquet;
 mod perfetto;
@@ -16,6 +17,7 @@ use std::path::Path;
 use crate::error::Result;
 use crate::summary::{Detail, Summary, Warning};
 use crate::trace::Trace;
+pub use otf2::discard_archive;
 use output::Output;
 
 /// What to write.
@@ -36,6 +38,8 @@ pub enum Format {
     Perfetto,
     /// pprof's gzipped profile, with the calls and the self time of each path.
     Pprof,
+    /// An OTF2 archive. That is several files, so it is written at the name, which ends in `.otf2`, and not to the writer.
+    Otf2,
 }
 
 impl Format {
@@ -63,6 +67,7 @@ pub fn export(trace: &Trace, format: Format, out: &mut (dyn Write + Send), name:
         Format::Parquet => parquet::write(trace, &mut output)?,
         Format::Perfetto => perfetto::write(trace, &summary, &mut output)?,
         Format::Pprof => pprof::write(&summary, &mut output)?,
+        Format::Otf2 => otf2::write(trace, &summary, name)?,
     }
     output.drain()?;
     let kept_only = summary.kept_only().filter(|_| !format.has_sums());

@@ -20,9 +20,15 @@ const MAX_FILE_LEN: u64 = 1 << 30;
 #[derive(Clone, Debug)]
 pub struct Definition {
     pub name: Name,
-    /// A phase's source location, or a counter's properties.
+    /// A phase's source location, a counter's properties, or one of these two for a key.
     pub detail: u32,
 }
+
+/// The key's values are what a metric has grown by during a call.
+pub const METRIC_TOTAL: u32 = u32::MAX;
+/// The same without the calls nested in it. Its name is the metric's, and this suffix.
+pub const METRIC_SELF: u32 = u32::MAX - 1;
+pub const SELF_SUFFIX: &[u8] = b" (self)";
 
 /// What one definitions file says. Of two definitions of an id, the last holds, as in libotf's tools.
 #[derive(Clone, Debug, Default)]
@@ -83,7 +89,7 @@ impl Definitions {
         }
     }
 
-    fn take_line(&mut self, line: &[u8]) {
+    pub fn take_line(&mut self, line: &[u8]) {
         self.lines += 1;
         if self.parse(line).is_none() {
             self.first_bad_line.get_or_insert(self.lines);

@@ -3,34 +3,14 @@
 use std::io;
 
 use ppamltracer_format::decode::{self, Content, Line};
-use ppamltracer_format::delay::Comment;
-use ppamltracer_format::tokens::{Token, What};
 
 use super::chunk::Chunk;
 use crate::datum::Datum;
 use crate::name::Name;
+use crate::records::{Events, feed};
 
 /// Far more than any writer puts on one record. It bounds what a damaged file can make us hold.
 const MAX_VALUE_BYTES: usize = 1 << 20;
-
-/// The records of a stream. Key-values come before the record that they belong to.
-pub trait Events {
-    /// Takes tokens for as long as that is quick, and returns the rest.
-    fn take_usual<'t>(&mut self, tokens: &'t [Token]) -> &'t [Token];
-    fn time(&mut self, tick: u64);
-    /// Like `time`, but an earlier tick is no fault.
-    fn advance(&mut self, tick: u64);
-    fn lane(&mut self, id: u32);
-    fn value(&mut self, key: u32, datum: Datum);
-    fn enter(&mut self, phase: u32) -> io::Result<()>;
-    /// Phase 0 means the innermost call.
-    fn leave(&mut self, phase: u32) -> io::Result<()>;
-    fn sample(&mut self, counter: u32, bits: u64);
-    fn no_op(&mut self);
-    fn comment(&mut self, comment: Comment);
-    /// A record that says nothing about time spent, such as a message.
-    fn other(&mut self);
-}
 
 #[derive(Debug, Default)]
 pub struct Parser {
@@ -43,29 +23,8 @@ pub struct Parser {
 
 impl Parser {
     pub fn parse(&mut self, chunk: &Chunk, events: &mut impl Events) -> io::Result<()> {
-        let mut tokens = chunk.tokens();
-        while let [token, rest @ ..] = events.take_usual(tokens) {
-            self.parse_token(chunk, token, events)?;
-            tokens = rest;
-        }
+        feed(chunk.tokens(), events, |at, events| self.parse_line(chunk, at as usize, events))?;
         self.offset += chunk.text().len() as u64;
-        Ok(())
-    }
-
-    fn parse_token(&mut self, chunk: &Chunk, token: &Token, events: &mut impl Events) -> io::Result<()> {
-        events.advance(token.tick);
-        match token.what {
-            What::Leaf => {
-                events.enter(token.number)?;
-                events.advance(token.end());
-                events.leave(token.number)?;
-            }
-            What::Enter => events.enter(token.number)?,
-            What::Leave => events.leave(token.number)?,
-            What::Time => events.time(token.tick),
-            What::Lane => events.lane(token.number),
-            What::Line => self.parse_line(chunk, token.number as usize, events)?,
-        }
         Ok(())
     }
 

@@ -1,7 +1,6 @@
 //! Many numbers as few: a histogram, and a series over time.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use ppamltracer_format::fold::Slice;
 use serde::{Serialize, Serializer};
@@ -22,13 +21,8 @@ impl Series {
         slot(&mut self.0, step).absorb(Slice::of(value));
     }
 
-    /// Shares a slice's values among the steps that it covers.
-    pub fn spread(&mut self, steps: RangeInclusive<usize>, slice: Slice) {
-        let (len, mean) = (steps.clone().count() as u128, slice.sum / slice.count as f64);
-        let before = |place: u128| ((u128::from(slice.count) * place + len / 2) / len) as u64;
-        for (step, count) in steps.zip((0..).map(|place| before(place + 1) - before(place))).filter(|it| it.1 > 0) {
-            slot(&mut self.0, step).absorb(Slice { count, sum: mean * count as f64, ..slice });
-        }
+    pub fn add_slice(&mut self, step: usize, slice: Slice) {
+        slot(&mut self.0, step).absorb(slice);
     }
 
     pub fn absorb(&mut self, other: &Self) {

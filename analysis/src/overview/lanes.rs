@@ -16,7 +16,7 @@ pub struct Lane {
     pub rows: Vec<Row>,
     /// From this tick on, it has only the calls that a size budget has kept.
     pub kept_from: Option<u64>,
-    /// Its one row has the self times of all calls, from a size budget's slices of time.
+    /// Its one row has the self times of all short calls, from a size budget's slices of time.
     pub is_sliced: bool,
 }
 

@@ -124,7 +124,7 @@ fn note_of(piece: &Piece<'_>, at_start: &Values, tables: &Tables<'_>) -> Note {
     let is_plain = at_start.is_empty() && piece.values.is_empty() && !piece.exit.is_unfinished();
     let mut note = if is_plain { Note::new() } else { describe(piece, at_start, tables) };
     if piece.exit == Exit::Continued || piece.start != piece.call_start {
-        note.push("one piece of a call that another has crossed".to_owned());
+        note.push("drawn in pieces, since another call crossed it".to_owned());
     }
     note
 }
@@ -157,8 +157,16 @@ impl<R: Rows> Observer for Part<'_, R> {
             if part.slowest.wants(end - call_start) {
                 let (lane, place) =
                     (tables.name(Kind::Lane, piece.lane).clone(), ((tables.stream.id, piece.lane), depth));
-                let note = describe(piece, values, tables);
-                part.slowest.add([SlowCall { start: call_start, end, lane, row: None, note, place }]);
+                let note = note_of(piece, values, tables);
+                part.slowest.add([SlowCall {
+                    start: call_start,
+                    end,
+                    lane,
+                    piece_start: start,
+                    row: None,
+                    note,
+                    place,
+                }]);
             }
         }
         if is_drawn && depth < plan.limits.depth {

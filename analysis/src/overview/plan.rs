@@ -83,32 +83,32 @@ impl<'a> Plan<'a> {
         (((u128::from(ticks) * u128::from(self.steps_per_tick)) >> STEP_BITS) as usize).min(STEPS - 1)
     }
 
-    /// The slices that meet the part shown.
+    /// The slices that meet the part shown, each at its middle.
     pub fn series(&self, slices: &fold::Series, figures: &Figures, step_bits: u32) -> Series {
         let (mut series, (start, end)) = (Series::default(), figures.span.unwrap_or_default());
         let (from, to) = (self.origin.saturating_add(self.span.0), self.origin.saturating_add(self.span.1));
         for (&index, &slice) in slices {
             let (first, last) = figures.ticks_of(index);
             if first <= to && last >= from {
-                let [first, last] = [first.max(start), last.min(end)].map(|tick| self.step_at(tick) >> step_bits);
-                series.spread(first..=last, slice);
+                let [first, last] = [first.max(start), last.min(end)].map(|tick| self.step_at(tick));
+                series.add_slice(first.midpoint(last) >> step_bits, slice);
             }
         }
         series
     }
 
-    /// The self time of all calls of a folded stream. A slice has the calls that started in it, so those that
-    /// last longer than a slice are spread over the length of the longest.
+    /// The self time of a folded stream's short calls. A slice has the calls that started in it, and nothing says when a
+    /// longer one was on its own, so that one's part is left out.
     pub fn sliced_row(&self, figures: &Figures, tables: &mut Tables<'_>) -> Row {
-        const MAX_SPREAD: u64 = 10_000;
         let (mut slices, (start, end)) = (BTreeMap::<u64, Joined>::new(), figures.span.unwrap_or_default());
+        let len = figures.slice_len() as f64;
         for (&id, calls) in &figures.phases {
             let Some(phase) = tables.chosen(id).and_then(|phase| self.phase(phase, tables)) else { continue };
-            for (&first, slice) in &calls.series {
-                let room = figures.slice_at(end).saturating_sub(first).min(MAX_SPREAD);
-                let count = (slice.max as u64 / figures.slice_len()).min(room) + 1;
-                (first..first + count).for_each(|index| slices.entry(index).or_default().add(phase, slice.own / count));
-                slices.entry(first).and_modify(|sum| sum.calls = sum.calls.saturating_add(slice.count));
+            for (&index, slice) in &calls.series {
+                let short = if slice.max < len { slice.sum } else { (slice.sum - slice.max).min(len) };
+                let sum = slices.entry(index).or_default();
+                sum.add(phase, (slice.own as f64 * short / slice.sum) as u64);
+                sum.calls = sum.calls.saturating_add(slice.count);
             }
         }
         let block = |(index, joined)| {

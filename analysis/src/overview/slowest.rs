@@ -15,7 +15,9 @@ pub struct SlowCall {
     pub start: u64,
     pub end: u64,
     pub lane: Name,
-    /// Where the timeline has it, counted through the lanes.
+    /// A call that another has crossed is drawn in pieces. This is the start of its last.
+    pub piece_start: u64,
+    /// Where the timeline has that, counted through the lanes.
     pub row: Option<usize>,
     pub note: Note,
     #[serde(skip)]

@@ -24,7 +24,7 @@ pub use distribution::Distribution;
 pub use groups::{Group, GroupedPhase, Groups};
 pub use lanes::{Imbalance, LanePhase, LaneRow, Slowest};
 pub use parts::TimeParts;
-pub use rows::{CounterRow, PhaseRow, ProcessRow};
+pub use rows::{CounterRow, PhaseMetric, PhaseRow, ProcessRow};
 pub use samplers::{Efficiency, ModelRow, TotalRow, VariableRow, counter};
 pub use tree::TreeNode;
 pub use warnings::{Warning, WarningKind};
@@ -63,6 +63,9 @@ pub struct Summary {
     pub unmatched_stops: u64,
     /// Events that could not be recorded.
     pub lost_events: u64,
+    /// Records of other programs that say nothing about time spent, such as messages.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub skipped_records: u64,
     /// The calls that the trace has one by one: all, unless a size budget has folded some into figures.
     pub kept_calls: u64,
     /// How many lanes have calls.
@@ -120,6 +123,10 @@ pub struct Summary {
     is_folded: bool,
 }
 
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 impl Summary {
     /// Reads the trace and works out its profile.
     pub fn of(trace: &Trace, detail: &Detail) -> Result<Self> {
@@ -155,6 +162,7 @@ impl Summary {
             complete: !warnings.iter().any(|warning| warning.kind.means_incomplete()),
             unmatched_stops: tally.unmatched.values().sum(),
             lost_events: trace.lost_events(),
+            skipped_records: tally.skipped,
             kept_calls: phases.iter().map(|phase| phase.kept_calls).sum(),
             lane_count: lanes.len(),
             totals: samplers::totals(findings),

@@ -34,6 +34,22 @@ pub struct PhaseRow {
     pub file: Option<Name>,
     /// The line at which it was created.
     pub line: Option<u32>,
+    /// The metrics that an OTF2 archive has with each enter and leave, unless a stretch of time is selected.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub metrics: Vec<PhaseMetric>,
+}
+
+/// What a running total, such as of cycles, has grown by in a phase's calls.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct PhaseMetric {
+    /// The metric.
+    pub name: Name,
+    /// With recursion counted once.
+    pub total: f64,
+    /// The same, less that in nested calls.
+    #[serde(rename = "self")]
+    pub own: f64,
 }
 
 /// A process that has written to the trace, whatever the selection.

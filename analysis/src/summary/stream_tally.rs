@@ -1,6 +1,6 @@
 //! What one stream's calls add up to, in ticks: from its records, or from its figures.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::CallDelays;
@@ -9,8 +9,10 @@ use ppamltracer_format::fold::{Figures, Times};
 use super::distribution::Durations;
 use super::parts::{Account, add_piece};
 use super::tree::StreamTree;
-use crate::calls::{Entry, Exit, Observer, Piece};
+use crate::calls::{Entry, Exit, Observer, Piece, Values};
+use crate::datum::Datum;
 use crate::name::Name;
+use crate::otf::definitions::{METRIC_SELF, METRIC_TOTAL};
 use crate::table::{Tables, slot};
 
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub struct PhaseTally {
     pub kept: u64,
     pub first: First,
     pub location: Option<(Name, u32)>,
+    /// The total and the self part of each.
+    pub metrics: BTreeMap<Name, [f64; 2]>,
 }
 
 /// The call that started first. Of several in one tick, it is the longest, which encloses the others.
@@ -85,6 +89,8 @@ pub struct StreamTally {
     pub delays: HashMap<usize, CallDelays>,
     pub counters: Vec<CounterTally>,
     pub unmatched: HashMap<Option<usize>, u64>,
+    /// By phase and key, for the keys that are a metric's growth.
+    pub metrics: foldhash::HashMap<(usize, usize), f64>,
 }
 
 impl StreamTally {
@@ -106,6 +112,19 @@ impl StreamTally {
     #[cold]
     fn add_delays(&mut self, cell: usize, delays: &CallDelays, is_outermost: bool) {
         self.delays.entry(cell).or_default().absorb(delays, is_outermost);
+    }
+
+    #[inline(never)]
+    fn add_metrics(&mut self, values: &Values, phase: usize, is_outermost: bool, tables: &Tables<'_>) {
+        for (key, datum) in values {
+            let growth = match (tables.detail(Kind::Key, *key), datum) {
+                (METRIC_TOTAL, _) if !is_outermost => continue,
+                (METRIC_TOTAL | METRIC_SELF, Datum::Int(int)) => *int as f64,
+                (METRIC_TOTAL | METRIC_SELF, Datum::Float(float)) => *float,
+                _ => continue,
+            };
+            *self.metrics.entry((phase, *key)).or_default() += growth;
+        }
     }
 
     /// Returns the self time of the phases that the selection leaves out.
@@ -146,7 +165,10 @@ impl Observer for StreamTally {
     type State = ();
 
     #[inline(always)]
-    fn leave(&mut self, piece: &Piece<'_>, (): &mut (), _: &Tables<'_>) {
+    fn leave(&mut self, piece: &Piece<'_>, (): &mut (), tables: &Tables<'_>) {
+        if !piece.values.is_empty() {
+            self.add_metrics(piece.values, piece.phase, piece.is_outermost, tables);
+        }
         piece.delays.inspect(|delays| self.add_delays(piece.cell, delays, piece.is_outermost));
         let times = slot(&mut self.cells, piece.cell);
         let phase = slot(&mut self.phases, piece.phase);

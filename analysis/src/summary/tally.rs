@@ -7,13 +7,14 @@ use ppamltracer_format::delay::{StreamLoad, Usage};
 use ppamltracer_format::fold::{Figures, hull};
 
 use super::parts::{Account, Rates};
-use super::rows::{CounterRow, PhaseRow, ProcessRow};
+use super::rows::{CounterRow, PhaseMetric, PhaseRow, ProcessRow};
 use super::stream_tally::{CounterTally, PhaseTally, StreamTally, WithTree};
 use super::stretch::{Estimate, folded_in_stretch};
 use super::tree::{StreamTree, Tree};
 use crate::calls::walk_in_parallel;
 use crate::error::Result;
 use crate::name::Name;
+use crate::otf::definitions::{METRIC_SELF, SELF_SUFFIX};
 use crate::table::Tables;
 use crate::trace::{Stream, Trace, Writer};
 
@@ -27,6 +28,7 @@ struct Part<'a> {
     damage: Vec<String>,
     estimate: Option<Estimate>,
     load: StreamLoad,
+    skipped: u64,
 }
 
 impl<'a> Part<'a> {
@@ -39,8 +41,8 @@ impl<'a> Part<'a> {
         }?;
         calls.count_kept();
         let (damage, span, left_out) = (walked.damage().collect(), walked.span, walked.left_out);
-        let mut part =
-            Self { calls, tree, tables: walked.tables, span, left_out, damage, estimate: None, load: walked.load };
+        let (tables, load, skipped) = (walked.tables, walked.load, walked.skipped);
+        let mut part = Self { calls, tree, tables, span, left_out, damage, estimate: None, load, skipped };
         part.load.usage = part.load.usage.max(stream.figures.as_ref().and_then(|figures| figures.load.usage));
         if let Some(figures) = whole_figures {
             part.calls.clear();
@@ -65,7 +67,7 @@ impl<'a> Part<'a> {
 type Process = Option<(String, u32, u32)>;
 
 fn process_of(trace: &Trace, stream: &Stream) -> Process {
-    let id = stream.writer?;
+    let Some(id) = stream.writer else { return Some((String::new(), 0, stream.process)) };
     let entry = &trace.writers.get(&id)?.entry;
     Some((entry.host.clone(), entry.pid, if entry.pid == 0 { id } else { 0 }))
 }
@@ -92,6 +94,7 @@ pub struct Tally {
     ran_ns: HashMap<u32, u64>,
     /// The ticks of waits that could not be placed between two events.
     pub scattered: u64,
+    pub skipped: u64,
 }
 
 impl Tally {
@@ -108,7 +111,7 @@ impl Tally {
         for (stream, figures) in streams {
             let (calls, tables) = (StreamTally::new(stream.id), Tables::new(trace, stream));
             let (tree, span, left_out, damage, estimate, load) = Default::default();
-            let mut part = Part { calls, tree, tables, span, left_out, damage, estimate, load };
+            let mut part = Part { calls, tree, tables, span, left_out, damage, estimate, load, skipped: 0 };
             part.add_figures(figures);
             tally.absorb(trace, stream, part);
         }
@@ -128,6 +131,15 @@ impl Tally {
             sum.first.offer(phase.first);
             sum.location = sum.location.take().max(tables.location(index));
         }
+        // A call that a stretch cuts still has the growth of its whole length.
+        let is_uncut = trace.narrowing.as_ref().is_none_or(|it| it.ticks == (0..u64::MAX));
+        for (&(phase, key), growth) in part.metrics.iter().filter(|_| is_uncut) {
+            let name = tables.name(Kind::Key, key).as_bytes();
+            let of_self = name.strip_suffix(SELF_SUFFIX).filter(|_| tables.detail(Kind::Key, key) == METRIC_SELF);
+            let metrics = &mut self.phases.entry(phase_name(phase)).or_default().metrics;
+            metrics.entry(Name::new(of_self.unwrap_or(name))).or_default()[usize::from(of_self.is_some())] += growth;
+        }
+        self.skipped += whole.skipped;
         let mut lanes = HashMap::<usize, Account>::new();
         for (&(lane, phase), &cell) in &tables.cells {
             if let Some(&times) = part.cells.get(cell).filter(|times| times.calls > 0) {
@@ -160,7 +172,7 @@ impl Tally {
         self.left_out = self.left_out.saturating_add(whole.left_out);
         if tables.undefined().next().is_some() {
             self.damage
-                .insert(format!("{} lacks some of the names that the events use", trace.paths.definitions().display()));
+                .insert(format!("{} lacks some of the names that the events use", trace.definitions_file().display()));
         }
         self.damage.extend(whole.damage);
     }
@@ -180,6 +192,11 @@ impl Tally {
                 durations: phase.durations.distribution(trace),
                 file: phase.location.as_ref().map(|(file, _)| file.clone()),
                 line: phase.location.as_ref().map(|&(_, line)| line),
+                metrics: phase
+                    .metrics
+                    .iter()
+                    .map(|(name, &[total, own])| PhaseMetric { name: name.clone(), total, own })
+                    .collect(),
             }
         };
         let mut rows: Vec<PhaseRow> = self.phases.iter().map(row).collect();

@@ -239,7 +239,7 @@ fn over_budget(trace: &Trace) -> Option<String> {
 }
 
 fn large(trace: &Trace) -> Option<String> {
-    let could_have_budget = !trace.writers.is_empty() && trace.definitions.journal.max_size().is_none();
+    let could_have_budget = trace.definitions.journal.trace.is_some() && trace.definitions.journal.max_size().is_none();
     (could_have_budget && trace.progress.total() > LARGE_BYTES).then(|| {
         let remedy = "PPAMLTRACER_MAX_SIZE=100MB, or `run --max-size 100MB`, gives the same figures in less room";
         format!("the trace takes {}; {remedy}", bytes(trace.size()))

@@ -22,7 +22,9 @@ pub use recording::{More, Recording};
 /// Shows where a traced program's time went.
 #[derive(Parser)]
 #[command(name = "ppamltracer", bin_name = "ppamltracer", version)]
-#[command(after_help = "TRACE is a trace's base, any of its files, or a folder that holds one trace.")]
+#[command(
+    after_help = "TRACE is a trace's base, any of its files, or a folder that holds one trace. It may be an OTF2 archive."
+)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -67,7 +69,7 @@ pub enum Command {
         #[command(flatten)]
         part: Part,
     },
-    /// Write a trace for Perfetto, speedscope, pprof, flame graphs or data frames
+    /// Write a trace for Perfetto, speedscope, pprof, OTF2 tools, flame graphs or data frames
     Export(Export),
     /// Show each phase's change between sets of runs
     Compare(Box<Compare>),
@@ -225,7 +227,7 @@ pub struct Export {
 }
 
 /// Each format's name, and the ending of a file name that implies it. The first ending that fits counts.
-pub const FORMATS: [(&str, &str, Format); 7] = [
+pub const FORMATS: [(&str, &str, Format); 8] = [
     ("speedscope", ".speedscope.json", Format::Speedscope),
     ("chrome", ".json", Format::Chrome),
     ("folded", ".folded", Format::Folded),
@@ -233,6 +235,7 @@ pub const FORMATS: [(&str, &str, Format); 7] = [
     ("parquet", ".parquet", Format::Parquet),
     ("perfetto", ".pftrace", Format::Perfetto),
     ("pprof", ".pprof", Format::Pprof),
+    ("otf2", ".otf2", Format::Otf2),
 ];
 
 fn formats() -> impl TypedValueParser<Value = Format> {

@@ -33,7 +33,7 @@ pub fn data(trace: &Trace, summary: &Summary, overview: &Overview, version: Opti
     let mut reductions = Vec::from_iter(overview.grain_ns().filter(|_| version.is_none()).map(|ns| {
         format!(
             "The timeline joins calls that follow each other within {}, and shows their mix without their values. \
-             `ppamltracer view` shows every call.",
+             The command ppamltracer view shows every call.",
             duration(ns)
         )
     }));

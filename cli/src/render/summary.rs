@@ -1,7 +1,7 @@
 //! A summary as text for a terminal.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::path::Path;
 use std::ptr;
@@ -80,6 +80,7 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
             phases(summary, extra, layout, &mut out);
         }
     }
+    metrics(summary, layout, &mut out);
     samplers::totals(&summary.totals, layout, &mut out);
     counters(&summary.counters, layout, &mut out);
     if summary.selection.is_none() && !summary.phases.is_empty() {
@@ -89,6 +90,10 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
     out.extend(
         summary.efficiency.as_ref().map(|efficiency| format!("\n{}\n", samplers::efficiency(efficiency).join("\n"))),
     );
+    if summary.skipped_records > 0 {
+        let records = counted(summary.skipped_records, "record");
+        let _ = writeln!(out, "\n{FAINT}Skipped {records} of other kinds, such as messages.{FAINT:#}");
+    }
     out
 }
 
@@ -270,6 +275,25 @@ fn processes(all: &[ProcessRow], out: &mut String) {
             "{FAINT}and {} less busy; --json lists them all{FAINT:#}",
             count((busiest.len() - MAX_LANES) as u64)
         );
+    }
+}
+
+/// A table for each metric that is summed by phase.
+fn metrics(summary: &Summary, layout: Layout, out: &mut String) {
+    let mut tables = BTreeMap::<&Name, Vec<_>>::new();
+    for phase in &summary.phases {
+        phase.metrics.iter().for_each(|metric| tables.entry(&metric.name).or_default().push((&phase.name, metric)));
+    }
+    for (metric, mut rows) in tables {
+        rows.sort_by(|a, b| b.1.total.total_cmp(&a.1.total));
+        let shown = rows.iter().take(layout.max_rows).map(|(phase, it)| Row {
+            name: name(phase),
+            cells: [it.total, it.own]
+                .map(|sum| if sum >= 0.0 && sum.fract() == 0.0 { count(sum as u128) } else { number(sum) })
+                .into(),
+            ..Row::default()
+        });
+        layout.section(&[&name(metric), "total", "self"], &shown.collect::<Vec<_>>(), out);
     }
 }
 

@@ -1,0 +1,115 @@
+//! An OTF2 archive. It is written in a hidden folder, and moved into place once it is whole.
+
+mod catalogue;
+mod locations;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ppamltracer_core::store::{Journal, OnFile, random_id};
+use ppamltracer_format::journal::Timing;
+use ppamltracer_format::otf2::anchor::Anchor;
+use ppamltracer_format::otf2::definitions::{Definition, Owner};
+
+use crate::calls::walk;
+use crate::error::{Error, Result};
+use crate::locate::identity;
+use crate::otf2::own::CREATOR;
+use crate::otf2::{files_of, is_anchor};
+use crate::sniff;
+use crate::summary::{Summary, WarningKind};
+use crate::trace::Trace;
+use catalogue::{Catalogue, DEFINITION_CHUNK_SIZE, ROOT};
+use locations::{EVENT_CHUNK_SIZE, Locations};
+
+/// Removes what an unfinished export to this anchor has written.
+pub fn discard_archive(anchor: &Path) {
+    let _ = fs::remove_dir_all(draft_of(anchor));
+}
+
+fn draft_of(anchor: &Path) -> PathBuf {
+    anchor.with_file_name(format!(".{}.ppamltracer-draft", anchor.file_name().unwrap_or_default().display()))
+}
+
+/// Only an archive is replaced, and only its own files are removed.
+fn check(trace: &Trace, anchor: &Path) -> Result<()> {
+    let (definitions, folder) = files_of(anchor);
+    let is_old = is_anchor(anchor) && sniff::start_of(anchor).is_some_and(|start| Anchor::is_one(&start));
+    let is_archives = |file: fs::DirEntry| ["evt", "def"].iter().any(|it| file.path().extension() == Some(it.as_ref()));
+    let holds_more = fs::read_dir(&folder).map_or(folder.exists(), |files| !files.flatten().all(is_archives));
+    let in_the_way = [anchor, &definitions, &folder].into_iter().find(|path| path.exists() && !is_old);
+    match in_the_way.or(holds_more.then_some(&folder)) {
+        _ if anchor.extension() != Some("otf2".as_ref()) => {
+            Err(Error::about(anchor, "the name of an OTF2 archive ends in .otf2"))
+        }
+        _ if is_old && identity(anchor) == identity(trace.base()) => {
+            Err(Error::about(anchor, "this is both the input and the output; choose another name"))
+        }
+        Some(path) => {
+            Err(Error::about(path, format!("the archive {} would replace this; choose another name", anchor.display())))
+        }
+        None => Ok(()),
+    }
+}
+
+pub fn write(trace: &Trace, summary: &Summary, anchor: &Path) -> Result<()> {
+    check(trace, anchor)?;
+    let draft = draft_of(anchor);
+    discard_archive(anchor);
+    fs::create_dir(&draft).on("create", anchor)?;
+    let ((definitions, folder), new) = (files_of(anchor), draft.join("new.otf2"));
+    let (new_definitions, new_folder) = files_of(&new);
+    let moved = write_files(trace, summary, &new).and_then(|()| {
+        // The anchor goes first and comes last, as it is what makes the files an archive.
+        let old = [(anchor, "anchor"), (&folder, "folder")].into_iter().filter(|it| it.0.exists());
+        old.into_iter().try_for_each(|(path, name)| fs::rename(path, draft.join(name)).on("remove", path))?;
+        let moves = [(&new_folder, folder.as_path()), (&new_definitions, &definitions), (&new, anchor)];
+        Ok(moves.into_iter().try_for_each(|(from, to)| fs::rename(from, to).on("create", to))?)
+    });
+    discard_archive(anchor);
+    moved
+}
+
+fn write_files(trace: &Trace, summary: &Summary, anchor: &Path) -> Result<()> {
+    let (definitions, folder) = files_of(anchor);
+    fs::create_dir(&folder).on("create", &folder)?;
+    let (offset, end) = summary.span;
+    let epoch_ns = trace.zero_epoch_ns().and_then(|zero| trace.to_ns(offset).checked_add_signed(zero));
+    let clock = Definition::Clock { ticks_per_second: trace.ticks_per_second, offset, length: end - offset, epoch_ns };
+    let mut catalogue = Catalogue::create(&definitions, &clock)?;
+    trace.writers.iter().for_each(|(&id, writer)| catalogue.add_process(id, writer));
+
+    let (mut damage, mut count) = (trace.damage.clone(), 0);
+    for stream in trace.pass() {
+        let mut locations = Locations::new(&mut catalogue, &folder, summary.span, count);
+        let walked = walk(trace, stream, &mut locations)?;
+        // Waits come with the calls, and so are not all there for a part of them.
+        let has_all_waits = trace.narrowing.is_none() && !stream.is_folded;
+        let timing = if stream.timing == Timing::Cpu && !has_all_waits { Timing::Wall } else { stream.timing };
+        count = locations.finish(walked.span, timing, trace, &walked.tables)?;
+        damage.extend(walked.damage());
+    }
+    if count == 0 {
+        return Err(Error::about(trace.base(), "it has no events, and an OTF2 archive needs at least one location"));
+    }
+    damage.extend(summary.kept_only().map(|_| {
+        let (kept, calls) = (summary.kept_calls, summary.calls());
+        format!("this was exported from a trace whose size budget kept only {kept} of its {calls} calls")
+    }));
+    let is_interrupted = summary.warnings.iter().any(|warning| warning.kind == WarningKind::Interrupted);
+    let findings = trace.definitions.journal.findings.iter().filter(|_| trace.narrowing.is_none());
+    let notes = damage.iter().map(|what| Journal::damage_note(what)).chain(findings.map(|finding| finding.note()));
+    notes
+        .chain(is_interrupted.then(Journal::interrupted_note))
+        .for_each(|note| catalogue.add_notes(Owner::Node(ROOT), [note]));
+
+    let creator = format!("{CREATOR} {}", env!("CARGO_PKG_VERSION"));
+    let about = Anchor {
+        event_chunk_size: EVENT_CHUNK_SIZE,
+        definition_chunk_size: DEFINITION_CHUNK_SIZE,
+        locations: count,
+        definitions: catalogue.finish()?,
+        creator: creator.as_bytes(),
+    };
+    Ok(fs::write(anchor, about.encode(random_id())).on("write", anchor)?)
+}

@@ -1,0 +1,10 @@
+//! OTF2 archives, read into the same definitions and events as OTF 1.
+
+mod archive;
+mod chunks;
+mod location;
+mod metrics;
+pub mod own;
+
+pub use archive::{Archive, Opened, files_of, is_anchor};
+pub use location::read_location;
