@@ -36,7 +36,7 @@ PAN = """async () => {
 
 
 def open_and_pan(file: Path, rounds: int) -> tuple[float, float]:
-    """The worst seconds from asking a new tab for the page until its first frame, and frames a second with 82% in view."""
+    """The worst seconds until a new tab shows the first frame, and frames a second with 82% in view."""
     quiet = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
     seconds, rates = [], []
     with sync_playwright() as playwright:

@@ -96,9 +96,9 @@ from_conda_forge() {
     echo "$*" >"$tools/$1/installed.txt"
 }
 
-# Switches to a Rust that has the standard library's source, and that library for aarch64.
+# Switches to a Rust that has the standard library's source, and that library for aarch64 Linux and macOS.
 use_second_rust() {
-    from_conda_forge rust rust=1.94 rust-src=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
+    from_conda_forge rust rust=1.94 rust-src=1.94 rust-std-aarch64-unknown-linux-gnu=1.94 rust-std-aarch64-apple-darwin=1.94
     export PATH="$tools/rust/bin:$PATH" CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc
 }
 

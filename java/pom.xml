@@ -8,8 +8,11 @@
   <name>ppamltracer</name>
   <description>Crash-proof tracing of the phases of a probabilistic program</description>
   <licenses>
-    <license><name>BSD-3-Clause</name></license>
+    <license><name>BSD-3-Clause</name><url>https://opensource.org/license/bsd-3-clause</url></license>
   </licenses>
+  <developers>
+    <developer><name>The ppamltracer developers</name></developer>
+  </developers>
 
   <properties>
     <maven.compiler.release>8</maven.compiler.release>
@@ -66,6 +69,8 @@
         <version>3.5.1</version>
         <configuration>
           <archive>
+            <!-- It would name the group, which is chosen when the jar is published. -->
+            <addMavenDescriptor>false</addMavenDescriptor>
             <manifestEntries>
               <Automatic-Module-Name>com.galois.ppaml.tracer</Automatic-Module-Name>
             </manifestEntries>

@@ -16,7 +16,7 @@ def check_with_their_tool(anchor):
 
 
 def their_calls(anchor):
-    """Each call's location, region, depth, start, duration, self time and values; each metric's samples; the other records."""
+    """Calls (location, region, depth, start, duration, self time, values), metrics' samples, and other records."""
     calls, samples, stacks, others = [], collections.defaultdict(list), collections.defaultdict(list), 0
     crossed = collections.defaultdict(list)
     with otf2.reader.open(str(anchor)) as archive:
@@ -199,7 +199,7 @@ def write_definitions(writer, location_ids):
 
 
 def write_like_score_p(folder, ranks=2, slowness=1):
-    """On each rank, main calls solve twice, which calls itself once. Each event has a running total of cycles before it."""
+    """On each rank, main calls solve twice, which calls itself once. A running total of cycles precedes each event."""
     with otf2.writer.open(str(folder), timer_resolution=2_000_000_000) as archive:
         made = archive.definitions
         node = made.system_tree_node("host")

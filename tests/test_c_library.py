@@ -99,3 +99,43 @@ def test_options_win_over_the_environment_and_versions_agree(driver):
     assert run("ppamltracer", "--version").stdout == f"ppamltracer {version}\n"
     assert pkg_config("--modversion") == [version]
     assert f'\nversion = "{version}"' in (ROOT / "Cargo.toml").read_text()
+
+
+def test_the_fortran_module():
+    Path("all.f90").write_text(
+        """
+        use ppaml_tracer
+        type(ppaml_tracer_t) :: tracer
+        type(ppaml_phase_t) :: step
+        type(ppaml_span_t) :: span
+        type(ppaml_counter_t) :: energy
+        character(20) :: padded = "step"
+        if (ppaml_tracer_init(tracer, "missing/t") /= 2) error stop
+        print "(a)", ppaml_last_error()
+        call check(ppaml_tracer_init(tracer, "t")); call check(ppaml_tracer_name_lane(tracer, "solver"))
+        call check(ppaml_phase_init(tracer, step, padded)); call check(ppaml_counter_init(tracer, energy, "energy"))
+        call check(ppaml_phase_start(step))
+        call check(ppaml_counter_sample(energy, 1.5d0))
+        call check(ppaml_phase_stop(step))
+        call check(ppaml_span_begin(step, span)); call check(ppaml_span_end(span))
+        call check(ppaml_tracer_flush(tracer)); call check(ppaml_tracer_done(tracer))
+        contains
+        subroutine check(status)
+          integer :: status
+          if (status /= 0) error stop 1
+        end subroutine
+        end
+    """.replace("        ", "")
+    )
+    run(
+        "gfortran",
+        "-std=f2003",
+        "-Wall",
+        "-Werror",
+        "-c",
+        Path(*pkg_config("--variable=includedir"), "ppaml/tracer.f90"),
+    )
+    run("gfortran", "all.f90", "tracer.o", *pkg_config("--libs"))
+    assert "missing/t.0.def" in run("./a.out").stdout
+    result = whole("t", "--by", "lane")
+    assert (result.calls, result.lane_calls["solver"], result["counters"][0]["last"]) == ({"step": 2}, 1, 1.5)

@@ -19,7 +19,7 @@ def follow(page, runnable):
         if language == runnable:
             assert not re.search("error|wrote no trace", run("bash", "-euc", text, timeout=600).stderr)
         elif language not in ("sh", "sh slow", "shell", "text", "rust"):
-            Path(re.match(r"(?:/\*|//|#|--) (\S+)", text)[1]).write_text(text)
+            Path(re.match(r"(?:/\*|//|#|--|!) (\S+)", text)[1]).write_text(text)
 
 
 def pages_with(runnable, marks=()):

@@ -50,21 +50,38 @@ def test_cargo_installs_the_command_and_takes_the_crate_from_a_git_url(tmp_path)
 
 
 @pytest.mark.packages
-def test_a_release_gathers_the_libraries_of_all_platforms():
-    dist = Path(os.environ["JAR"]).parent
-    jar, tarball = (Path(os.environ[name]).name for name in ["JAR", "NPM_TARBALL"])
-    shutil.copytree(dist, "other")
-    for library in [Path("native/other/library"), Path("package/native/other.node")]:
-        library.parent.mkdir(parents=True)
-        library.touch()
-    run("jar", "--create", "--file", f"other/{jar}", "native")
-    run("tar", "-czf", f"other/{tarball}", "package")
-    run(ROOT / "ci" / "gather", "release", "other", dist)
-    listed = run("jar", "--list", "--file", f"release/{jar}").stdout + run("tar", "-tf", f"release/{tarball}").stdout
-    assert all(
-        name in listed for name in ["other/library", "libppamltracer_java", "other.node", "native/linux-", "index.js"]
+def test_the_packages_hold_the_libraries_of_all_platforms():
+    listed = (
+        run("jar", "--list", "--file", os.environ["JAR"]).stdout + run("tar", "-tf", os.environ["NPM_TARBALL"]).stdout
     )
-    assert len(list(Path("release").glob("*.tar.gz"))) == 3
+    jar = ["linux-x86_64/lib", "linux-aarch64/lib", "macos-aarch64/lib", "windows-x86_64/ppamltracer_java.dll"]
+    assert all(
+        name in listed for name in [*jar, "linux-x64.node", "linux-arm64.node", "darwin-arm64.node", "win32-x64.node"]
+    )
+
+
+@pytest.mark.packages
+def test_the_command_runs_on_glibc_2_17_and_on_aarch64(driver):
+    driver("many_calls", 3)
+    old, tarball = os.environ["OLD_GLIBC"], os.environ["C_TARBALL"]
+    loaders = {
+        "x86_64": [f"{old}/ld-linux-x86-64.so.2", "--library-path", old],
+        "aarch64": ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
+    }
+    for processor, loader in loaders.items():
+        shutil.unpack_archive(tarball.replace("x86_64", processor), processor)
+        assert "3 calls" in run(*loader, *Path(processor).glob("*/bin/ppamltracer"), "summary", "t").stdout
+
+
+def test_the_pom_for_maven_central():
+    command = ["python", ROOT / "ci/pom.py", ROOT / "java/pom.xml"]
+    assert "without url, scm/url, scm/connection" in run(*command, PROJECT_URL="").stderr
+    done = run(*command, PROJECT_URL="https://example.invalid/p", MAVEN_GROUP_ID="invalid.example")
+    assert (
+        done.stderr == ""
+        and "<groupId>invalid.example</groupId>" in done.stdout
+        and "com.galois.ppaml<" not in done.stdout
+    )
 
 
 def test_the_jar_alone():

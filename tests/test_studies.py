@@ -15,7 +15,8 @@ from browser import column, opened
 from scipy import stats
 from support import ROOT, TESTS, compile_c, files, run, write_runs
 
-#: Records calls of given lengths, without taking that time. Its arguments are NAME=EXPRESSION, in ms, or COUNTER:EXPRESSION.
+#: Records calls of given lengths, without taking that time.
+#: Its arguments are NAME=EXPRESSION, in ms, or COUNTER:EXPRESSION.
 MADE_UP = """
 import math, os, random, sys, time, ppamltracer
 seed = int(os.environ.get("PPAMLTRACER_ROUND", 0))
@@ -305,7 +306,8 @@ def test_a_program_without_phases_cannot_pass_a_count():
 @pytest.mark.slow
 def test_the_eight_schools_per_effective_sample_agree_with_arviz():
     Path("noting.py").write_text(
-        f"import arviz, runpy, sys\ndraws = runpy.run_path({str(ROOT / 'examples/models/eight_schools.py')!r})['draws']\n"
+        "import arviz, runpy, sys\n"
+        f"draws = runpy.run_path({str(ROOT / 'examples/models/eight_schools.py')!r})['draws']\n"
         "ess = min(float(it.min()) for it in arviz.ess(draws).data_vars.values())\n"
         "print(draws.posterior.attrs['sampling_time'] / ess, file=open(sys.argv[1] + '.txt', 'a'))"
     )

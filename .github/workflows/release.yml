@@ -3,6 +3,8 @@ name: release
 on:
   push:
     tags: ["v*"]
+  schedule:
+    - cron: "0 3 * * 1"
   workflow_dispatch:
 
 permissions:
@@ -10,39 +12,26 @@ permissions:
 
 jobs:
   package:
-    strategy:
-      fail-fast: false
-      matrix:
-        include:
-          # The older Ubuntu keeps the glibc that the packages need low.
-          - { platform: linux-x86_64, runner: ubuntu-22.04, check: --check }
-          - { platform: linux-aarch64, runner: ubuntu-22.04-arm, check: --check }
-          - { platform: macos-x86_64, runner: macos-15-intel }
-          - { platform: macos-aarch64, runner: macos-15 }
-    runs-on: ${{ matrix.runner }}
-    timeout-minutes: 60
+    runs-on: ubuntu-24.04
+    timeout-minutes: 150
+    env:
+      MAVEN_GROUP_ID: ${{ vars.MAVEN_GROUP_ID }}
+      PROJECT_URL: ${{ github.server_url }}/${{ github.repository }}
     steps:
       - uses: actions/checkout@v4
       - run: |
           rustup toolchain install 1.95.0 --profile minimal
           rustup default 1.95.0
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
       - uses: actions/setup-node@v4
         with:
           node-version: 20
-      - uses: actions/setup-java@v4
-        with:
-          distribution: temurin
-          java-version: 21
-      - uses: haskell-actions/setup@v2
-        with:
-          ghc-version: "9.4"
-      - run: MODERN_JDK=$JAVA_HOME ci/package ${{ matrix.check }}
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Allow the user namespaces in which the build folders are hidden
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: ci/package --check
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.platform }}
+          name: dist
           path: dist
 
   draft:
@@ -52,11 +41,11 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
         with:
-          path: platforms
-      - run: ci/gather release platforms/*
-      - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes release/*
+          name: dist
+      - name: Tell the two source distributions apart, which have one name
+        run: for file in haskell/*.tar.gz; do mv "$file" "${file%.tar.gz}-cabal.tar.gz"; done
+      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --generate-notes ./*.* ./*/*
         env:
           GH_TOKEN: ${{ github.token }}

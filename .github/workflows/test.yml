@@ -25,3 +25,12 @@ jobs:
       - name: Allow the user namespaces that the full-disk tests mount in
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ci/test
+
+  # Fails if a Linux package needs a newer glibc than 2.17.
+  old-glibc:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: ci/cross linux-x86_64

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use crate::error::Result;
 use crate::sys::file::link;
+use crate::sys::process::LIST_SEPARATOR;
 
 const DEFAULT_MAX_SIZE: &str = "100MB";
 const PRELOAD_LIBRARY: &str = "libppamltracer_preload.so";
@@ -93,7 +94,7 @@ fn read(name: &str) -> Option<OsString> {
 
 fn prepended(name: &'static str, first: impl AsRef<OsStr>) -> (&'static str, OsString) {
     let parts = Vec::from_iter([first.as_ref().to_owned()].into_iter().chain(read(name)));
-    (name, parts.join(OsStr::new(":")))
+    (name, parts.join(OsStr::new(LIST_SEPARATOR)))
 }
 
 /// Beside this command, or else with one on the search path: Python's package does not bring it.

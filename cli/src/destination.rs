@@ -152,7 +152,7 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(
     let target = followed(path);
     let mut builder = tempfile::Builder::new();
     builder.prefix("ppamltracer-").suffix(".partial");
-    builder.permissions(usual_permissions());
+    usual_permissions().map(|usual| builder.permissions(usual));
     let mut file = builder.tempfile_in(folder_of(&target)).map_err(|cause| failure(cause.kind().into()))?;
     old.map(|old| file.as_file().set_permissions(old.permissions())).transpose().map_err(failure)?;
     let partial = file.path().to_owned();

@@ -1,4 +1,4 @@
-"""eight_schools.py [centred]: Rubin's eight schools (1981) in PyMC. It has no marks, and takes its seed from `bench`."""
+"""eight_schools.py [centred]: Rubin's eight schools (1981) in PyMC. It has no marks. `bench` gives its seed."""
 
 import os
 import sys

@@ -11,7 +11,8 @@ def main() -> int:
     # Python's own dispositions would hold back Ctrl-C, and pass to the programs that `run` starts.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     lend_package(os.path.dirname(__file__))
     return run_command(sys.argv)
 

@@ -6,6 +6,7 @@ import _thread
 import os
 
 from . import _cost, _native
+from ._system import after_fork
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ def _renew_lock() -> None:
     lock = _thread.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_lock)
+after_fork(_renew_lock)
 
 
 class Link:

@@ -7,6 +7,7 @@ import sys
 
 from . import _native
 from ._errors import ClosedError, InvalidArgumentError
+from ._system import monotonic_lead_ns
 from ._text import encode
 
 TYPE_CHECKING = False
@@ -201,9 +202,10 @@ class Phase(_Named):
         """As `record`, in nanoseconds from time.perf_counter_ns() or time.time_ns()."""
         if clock not in ("perf_counter", "epoch"):
             raise InvalidArgumentError(f'the clock must be "perf_counter" or "epoch", not {clock!r}')
-        if not (0 <= start < 2**64 and 0 <= end < 2**64):
+        lead = 0 if clock == "epoch" else monotonic_lead_ns()
+        if not (0 <= start + lead < 2**64 and 0 <= end + lead < 2**64):
             raise InvalidArgumentError(f"cannot record a call from {start!r} ns to {end!r} ns")
-        self._record(encode(lane), clock == "epoch", start, end, values)
+        self._record(encode(lane), clock == "epoch", start + lead, end + lead, values)
 
 
 class _RunningType(type):

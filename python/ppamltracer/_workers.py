@@ -7,7 +7,6 @@ as Dask's do, and must not keep the trace open, so a link that no copy has used 
 from __future__ import annotations
 
 import gc
-import os
 import threading
 import time
 import warnings
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING
 from . import _link, _native
 from ._errors import TracerError
 from ._link import Link
+from ._system import after_fork
 
 if TYPE_CHECKING:
     from ._tracer import Tracer
@@ -44,7 +44,7 @@ class Loan:
 
 _loans: dict[tuple[str, int], Loan] = {}
 # A forked child gets its parent's loans, but not the threads that watch them.
-os.register_at_fork(after_in_child=_loans.clear)
+after_fork(_loans.clear)
 
 
 def borrow(copy: Tracer, ticket: tuple[str, int]) -> Link:

@@ -110,7 +110,7 @@ class TraceWarning:
 
 
 class Call(NamedTuple):
-    """One start and its stop. `start_ns` counts from 1970, and `level` is how deeply it is nested."""
+    """One start and its stop. `start_ns` counts from 1970, and `depth` is how many calls were open around it."""
 
     lane: str
     phase: str
@@ -120,6 +120,11 @@ class Call(NamedTuple):
     level: int
     unfinished: bool
     values: dict[str, int | float | str]
+
+    @property
+    def depth(self) -> int:
+        """The field has its earlier name, `level`."""
+        return self.level
 
 
 def _build(cls: type[T], fields: dict[str, Any]) -> T:
@@ -203,7 +208,8 @@ class Profile:
             return _with_exact_types(table).set_index("name")
         calls = pandas.DataFrame(self._call_rows(), columns=Call._fields)
         values = _with_exact_types(pandas.DataFrame(calls.pop("values").tolist(), dtype=object))
-        return calls.join(values.rename(columns=lambda key: f"value.{key}" if key in calls.columns else key))
+        table = calls.join(values.rename(columns=lambda key: f"value.{key}" if key in calls.columns else key))
+        return table if "depth" in table.columns else table.assign(depth=table["level"])
 
     def to_html(self) -> str:
         """The page of `ppamltracer report`. This reads the files again."""

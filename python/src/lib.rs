@@ -36,6 +36,11 @@ mod _native {
     #[pymodule_export]
     use super::tracer::{Connection, base_for, trace_id};
 
+    #[pyo3::pyfunction]
+    fn monotonic_ns() -> u64 {
+        ppamltracer_core::monotonic_ns()
+    }
+
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -59,6 +59,7 @@ def coloured_shares(page):
         if (data[at + 3] === 255) found[colour] = (found[colour] ?? 0) + 1;
       }
       const links = [...document.querySelectorAll('#phases .phase')];
-      return links.map((link) => [link.textContent, found[getComputedStyle(link.querySelector('.swatch')).backgroundColor] ?? 0]);
+      const colour = (link) => getComputedStyle(link.querySelector('.swatch')).backgroundColor;
+      return links.map((link) => [link.textContent, found[colour(link)] ?? 0]);
     }""")
     return {name: count / sum(count for _, count in pixels) for name, count in pixels}

@@ -9,7 +9,7 @@ from support import run, write_runs
 
 def is_in_view(element, width):
     box = element.bounding_box()
-    return 0 <= box["x"] and box["x"] + box["width"] <= width
+    return box["x"] >= 0 and box["x"] + box["width"] <= width
 
 
 def test_the_page_of_a_comparison():

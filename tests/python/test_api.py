@@ -441,3 +441,16 @@ def test_a_decorated_function_takes_its_arguments_as_before():
                 decorated(*arguments, **keywords)
         assert tracer.create_phase("step")(lambda: 7)() == 7
     assert whole().calls == {"step": 3}
+
+
+def test_record_takes_a_perf_counter_that_starts_with_the_process():
+    script = """if True:
+        import time, ppamltracer
+        real, began = time.perf_counter_ns, time.perf_counter_ns()
+        time.perf_counter_ns = lambda: real() - began
+        with ppamltracer.Tracer() as tracer, tracer.create_phase("outer").running():
+            tracer.create_phase("recorded").record_ns(time.perf_counter_ns(), time.perf_counter_ns())
+    """
+    run(sys.executable, "-c", script)
+    starts = [call.start_ns for call in ppamltracer.load("t").calls()]
+    assert max(starts) - min(starts) < 10**9

@@ -10,13 +10,14 @@ use super::plan::Job;
 use crate::error::Result;
 use crate::output;
 use crate::supervise::Supervisor;
+use crate::sys::process::shell_command;
 
 /// A seed for the program, which all variants share.
 pub const ROUND_VARIABLE: &str = "PPAMLTRACER_ROUND";
 
 fn command(line: &OsStr, round: Option<u32>) -> Result<(Command, File)> {
-    let (mut command, log) = (Command::new("sh"), tempfile::tempfile()?);
-    command.arg("-c").arg(line).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    let (mut command, log) = (shell_command(line), tempfile::tempfile()?);
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
     command.envs(round.map(|round| (ROUND_VARIABLE, round.to_string())));
     Ok((command, log))
 }

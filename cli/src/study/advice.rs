@@ -11,13 +11,15 @@ use crate::render::format::ratio;
 
 const MAX_R_HAT: f64 = 1.01;
 
+type HasFault<'a> = &'a dyn Fn(&Observation) -> bool;
+
 /// Runs that prove little, and samplers whose draws are in doubt.
 pub fn of_runs(observed: &Observed) -> Vec<String> {
     let mut warnings = Vec::new();
     for (variant, runs) in observed.times.iter().enumerate() {
         let typical = Comparison::between(runs, runs, Rules::new(0.0)).wall.before.map_or(0.0, |wall| wall.total);
         let greatest = |counter| runs.iter().filter_map(|run| run.counter(counter)).fold(0.0, f64::max);
-        let faults: [(&dyn Fn(&Observation) -> bool, String); 4] = [
+        let faults: [(HasFault, String); 4] = [
             (&|run| run.phases().next().is_none(), "had no calls".to_owned()),
             (&|run| run.whole() / 2.0 > typical, "took over twice the typical time".to_owned()),
             (

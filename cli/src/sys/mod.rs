@@ -1,7 +1,12 @@
-//! All that depends on the operating system.
+//! All that depends on the operating system. `unix` and `windows` have the same items.
 
-pub mod file;
-pub mod process;
-pub mod signals;
-pub mod terminal;
-mod witness;
+mod shared;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(unix)]
+pub use unix::{file, process, signals, terminal};
+#[cfg(windows)]
+pub use windows::{file, process, signals, terminal};

@@ -1,6 +1,6 @@
 //! File operations that leave only whole lines behind, whatever fails.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::Path;
 
@@ -26,7 +26,7 @@ pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
 
 /// Removes a file if it exists.
 pub fn remove(path: &Path) -> FileResult<()> {
-    match fs::remove_file(path) {
+    match sys::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).on("remove", path),
         _ => Ok(()),
     }

@@ -24,7 +24,7 @@ impl Paths {
     /// The base to write at. One that can only be a folder, such as `out/` or `.`, means `trace` inside it.
     pub fn base_for(given: &Path) -> PathBuf {
         let base = Self::new(given).base;
-        match base.as_os_str().as_encoded_bytes().rsplit(|&byte| byte == b'/').next() {
+        match base.as_os_str().as_encoded_bytes().rsplit(|&byte| std::path::is_separator(byte.into())).next() {
             Some(b"" | b"." | b"..") => base.join("trace"),
             _ => given.to_owned(),
         }

@@ -1,33 +1,39 @@
-//! The few instructions that the hot path needs, each with a portable fallback.
+//! The few instructions that the hot path needs.
 
-/// The processor's cycle counter. It means nothing unless the kernel trusts it.
 #[inline(always)]
-pub fn cycles() -> u64 {
+pub fn cycles() -> Option<u64> {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has RDTSC, and it touches no memory.
-    return unsafe { std::arch::x86_64::_rdtsc() };
+    return Some(unsafe { std::arch::x86_64::_rdtsc() });
 
     #[cfg(target_arch = "aarch64")]
     // SAFETY: the virtual counter is readable from user space, and reading it touches no memory.
     return unsafe {
         let count;
         std::arch::asm!("mrs {}, cntvct_el0", out(reg) count, options(nomem, nostack, preserves_flags));
-        count
+        Some(count)
     };
 
     #[allow(unreachable_code)]
-    super::system::monotonic_ns()
+    None
 }
 
-/// Not zero, and different in all live threads.
 #[inline(always)]
-pub fn thread_id() -> usize {
+pub fn thread_pointer() -> Option<usize> {
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     // SAFETY: the ABI keeps the thread pointer at this address.
     return unsafe {
         let pointer;
         std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(readonly, nostack, preserves_flags));
-        pointer
+        Some(pointer)
+    };
+
+    #[cfg(all(windows, target_arch = "x86_64"))]
+    // SAFETY: the thread's environment block has its own address there.
+    return unsafe {
+        let pointer;
+        std::arch::asm!("mov {}, gs:0x30", out(reg) pointer, options(readonly, nostack, preserves_flags));
+        Some(pointer)
     };
 
     #[cfg(all(target_os = "linux", target_arch = "aarch64"))]
@@ -35,14 +41,11 @@ pub fn thread_id() -> usize {
     return unsafe {
         let pointer;
         std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nomem, nostack, preserves_flags));
-        pointer
+        Some(pointer)
     };
 
     #[allow(unreachable_code)]
-    // SAFETY: it has no preconditions.
-    unsafe {
-        libc::pthread_self() as usize
-    }
+    None
 }
 
 /// Not zero, and lower in deeper calls.

@@ -1,29 +1,29 @@
-//! Everything that depends on the operating system or the processor.
+//! Everything that depends on the operating system or the processor. `unix` and `windows` have the same items.
 
 mod cpu;
-mod file;
-mod guard;
-mod hooks;
-mod mapping;
-mod signals;
-mod system;
-mod usage;
+#[cfg(unix)]
+mod unix;
 pub mod valgrind;
-
-mod os;
+#[cfg(windows)]
+mod windows;
 
 pub use std::hint::spin_loop as spin;
 pub use std::sync::atomic;
 
-pub use cpu::{cycles, stack_pointer, thread_id};
-pub use file::{HeldFile, HeldFiles, LockMode, read_exact_at, write_all_at};
-pub use guard::{SyscallGuard, lock};
-pub use hooks::{Once, ThreadExitHook, at_fork};
-pub use mapping::{Mapping, check_size_limit};
-pub(crate) use os::at_load;
-pub use os::{at_exit, boot_id, kernel_trusts_cycles};
-pub use signals::{admit_unhandled_signals, has_left, hold_signals, release_signals, uninterrupted};
-pub use system::{
-    epoch_ns, fence_all_threads, has_fence_for_all_threads, host_name, monotonic_ns, nap, process_exists, random,
-};
-pub use usage::{ThreadClock, peak_memory, process_cpu_ns};
+pub use cpu::stack_pointer;
+#[cfg(unix)]
+pub use unix::*;
+#[cfg(windows)]
+pub use windows::*;
+
+/// The processor's cycle counter. It means nothing unless the kernel trusts it.
+#[inline(always)]
+pub fn cycles() -> u64 {
+    cpu::cycles().unwrap_or_else(monotonic_ns)
+}
+
+/// Not zero, and different in all live threads.
+#[inline(always)]
+pub fn thread_id() -> usize {
+    cpu::thread_pointer().unwrap_or_else(thread_number)
+}

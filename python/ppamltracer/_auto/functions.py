@@ -7,6 +7,7 @@ import sys
 import weakref
 
 from .. import _native
+from .._system import after_fork
 from .._text import encode
 from . import imports
 from .source import is_ours, is_own
@@ -31,7 +32,7 @@ def _describe(code: CodeType) -> tuple[bytes, bytes, int] | None:
 
 
 _hooks = _native.FunctionHooks(_describe)
-os.register_at_fork(after_in_child=_hooks.disown_calls)
+after_fork(_hooks.disown_calls)
 _CALLBACKS = dict(_hooks.callbacks(getattr(getattr(sys, "monitoring", None), "DISABLE", None)))
 _EVENTS = {"call": _CALLBACKS["PY_START"], "return": _CALLBACKS["PY_RETURN"]}
 

@@ -11,6 +11,7 @@ import time
 from .. import _auto_state, _link
 from .._errors import TracerError
 from .._phase import Phase
+from .._system import after_fork
 from .._tracer import Tracer
 from .source import own_line
 
@@ -141,7 +142,7 @@ class _Thread(_thread._local):
 
 _this_thread = _Thread()
 # A child's calls are its own, whatever its parent was in.
-os.register_at_fork(after_in_child=lambda: _this_thread.depths.clear())
+after_fork(lambda: _this_thread.depths.clear())
 
 
 def is_in(name: str) -> bool:

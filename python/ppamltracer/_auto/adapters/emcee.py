@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import os
 import time
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from ..._errors import TracerError
+from ..._system import after_fork
 from .. import session as sessions
 from ..fits import SAMPLING, Fit
 from ..hooks import Call, Function, around, guarded, replace, timed
@@ -53,7 +53,7 @@ replace("emcee.moves", "MHMove.propose")(lambda original: _each_call("step", ori
 
 
 class _Chain:
-    """What one sampler adds to its backend. Only at the end is it known which steps are kept, and which were burn-in."""
+    """What one sampler adds to its backend. Only at the end is it known which steps were burn-in."""
 
     def __init__(self, session: Session, sampler: Any) -> None:
         self.fit, self.sampler, self.first = Fit(session), weakref.ref(sampler), sampler.backend.iteration
@@ -79,7 +79,7 @@ class _Chain:
 
 #: By backend.
 _chains: dict[Any, _Chain] = {}
-os.register_at_fork(after_in_child=_chains.clear)
+after_fork(_chains.clear)
 
 
 @around("emcee", "EnsembleSampler.sample")

@@ -40,7 +40,8 @@ final class Loader {
     }
 
     private static void unpackAndLoad(Path folder) throws IOException {
-        String system = System.getProperty("os.name").startsWith("Mac") ? "macos" : "linux";
+        String os = System.getProperty("os.name");
+        String system = os.startsWith("Mac") ? "macos" : os.startsWith("Windows") ? "windows" : "linux";
         String platform = system + "-" + System.getProperty("os.arch").replace("amd64", "x86_64");
         String name = System.mapLibraryName("ppamltracer_java");
         try (InputStream content = Loader.class.getResourceAsStream("/native/" + platform + "/" + name)) {
@@ -49,14 +50,15 @@ final class Loader {
                         + "; build it on such a machine, or name one with -D" + LIBRARY_PROPERTY);
             }
             // Only we can write in it. A loaded library needs no file, so even a killed JVM leaves nothing.
+            // Windows refuses to delete it, which is no failure.
             Path own = Files.createTempDirectory(folder, "ppamltracer");
             Path copy = own.resolve(name);
             try {
                 Files.copy(content, copy);
                 System.load(copy.toString());
             } finally {
-                Files.deleteIfExists(copy);
-                Files.delete(own);
+                copy.toFile().delete();
+                own.toFile().delete();
             }
         }
     }

@@ -6,19 +6,9 @@ use std::{fmt, fs, thread};
 use signal_hook::consts::*;
 use signal_hook::iterator::Signals;
 
-/// How the command ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Code(u8),
-    /// By SIGINT. A shell takes any exit code to mean that Ctrl-C was dealt with, and goes on with its script.
-    Interrupt,
-}
+pub use crate::sys::shared::{Exit, Interrupted};
 
 impl Exit {
-    pub fn after(signal: Option<i32>, code: u8) -> Self {
-        if signal == Some(SIGINT) { Self::Interrupt } else { Self::Code(code) }
-    }
-
     pub fn take(self) -> u8 {
         match self {
             Self::Code(code) => code,
@@ -29,18 +19,6 @@ impl Exit {
         }
     }
 }
-
-/// This signal has asked us to end, before the work was done.
-#[derive(Debug)]
-pub struct Interrupted(pub i32);
-
-impl fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("interrupted")
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 pub const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 

@@ -43,6 +43,12 @@ pub fn host_name() -> String {
     CStr::from_bytes_until_nul(&name).map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
 }
 
+#[inline(always)]
+pub fn thread_number() -> usize {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() as usize }
+}
+
 pub fn process_exists(pid: u32) -> bool {
     // SAFETY: signal 0 only checks.
     let status = unsafe { libc::kill(pid as libc::pid_t, 0) };

@@ -37,7 +37,7 @@ impl Drop for SyscallGuard {
     }
 }
 
-/// Locks without regard to poison: a panic is reported where it happens, and must not shard.
+/// Locks without regard to poison: a panic is reported where it happens, and must not spread.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.try_lock().unwrap_or_else(|failure| match failure {
         TryLockError::Poisoned(poisoned) => poisoned.into_inner(),

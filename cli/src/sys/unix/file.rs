@@ -11,8 +11,8 @@ pub fn is_same_file(a: &Path, b: &Path) -> bool {
 }
 
 /// Those of an ordinary new file, before the umask.
-pub fn usual_permissions() -> Permissions {
-    Permissions::from_mode(0o666)
+pub fn usual_permissions() -> Option<Permissions> {
+    Some(Permissions::from_mode(0o666))
 }
 
 pub fn standard_input() -> io::Result<File> {

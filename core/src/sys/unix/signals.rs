@@ -31,7 +31,7 @@ pub extern "C" fn uninterrupted<T>(body: impl FnOnce() -> T) -> T {
     extern "C" fn without_unwinding<T>(body: impl FnOnce() -> T) -> T {
         body()
     }
-    let is_outermost = hold_signals(super::cpu::stack_pointer());
+    let is_outermost = hold_signals(crate::sys::cpu::stack_pointer());
     let result = without_unwinding(body);
     if is_outermost {
         release_signals();

@@ -4,17 +4,7 @@ use std::io;
 
 use rustix::termios::tcgetwinsize;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Output {
-    Standard,
-    Error,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Size {
-    pub rows: usize,
-    pub columns: usize,
-}
+pub use crate::sys::shared::{Output, Size};
 
 /// `None` unless it is a terminal that can move its cursor.
 pub fn size_of(output: Output) -> Option<Size> {

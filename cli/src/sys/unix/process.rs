@@ -1,5 +1,6 @@
 //! Running a program as its parent: passing signals on to it, and adopting its orphans.
 
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
@@ -12,23 +13,25 @@ use signal_hook::iterator::exfiltrator::SignalOnly;
 
 use super::signals;
 use super::witness::Witness;
+pub use crate::sys::shared::Status;
+
+/// What parts the folders in a variable such as `PYTHONPATH`.
+pub const LIST_SEPARATOR: &str = ":";
 
 /// The longest wait for a signal. SIGCHLD does not come if we were started with it blocked.
 const TICK: Duration = Duration::from_millis(100);
+
+pub fn shell_command(line: &OsStr) -> Command {
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(line);
+    command
+}
 
 /// Holds the signals that would end this process, until it is dropped.
 pub struct Parent {
     signals: SignalDelivery<UnixStream, SignalOnly>,
     /// The last that has asked us to end.
     pub interruption: Option<i32>,
-}
-
-/// How a program ended.
-pub struct Status {
-    pub pid: u32,
-    /// As a shell would give it.
-    pub code: u8,
-    pub signal: Option<i32>,
 }
 
 impl Parent {
@@ -99,6 +102,7 @@ fn pass_on(signal: i32, child: Pid) {
 
 /// SIGKILL cannot be passed on, but the kernel can be asked to.
 #[allow(unsafe_code)]
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 fn end_with_us(command: &mut Command) {
     #[cfg(target_os = "linux")]
     // SAFETY: the closure makes one system call, and touches no memory.

@@ -1,0 +1,53 @@
+//! The types of the systems' one interface.
+
+use std::fmt;
+
+/// Ctrl-C has this number on every system.
+pub const INTERRUPT: i32 = 2;
+
+/// How the command ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(u8),
+    /// By Ctrl-C. A shell takes any exit code to mean that it was dealt with, and goes on with its script.
+    Interrupt,
+}
+
+impl Exit {
+    pub fn after(signal: Option<i32>, code: u8) -> Self {
+        if signal == Some(INTERRUPT) { Self::Interrupt } else { Self::Code(code) }
+    }
+}
+
+/// This signal has asked us to end, before the work was done.
+#[derive(Debug)]
+pub struct Interrupted(pub i32);
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("interrupted")
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+/// How a program ended.
+pub struct Status {
+    pub pid: u32,
+    /// As a shell would give it.
+    pub code: u8,
+    pub signal: Option<i32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Output {
+    Standard,
+    Error,
+}
+
+/// Of a terminal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Size {
+    pub rows: usize,
+    pub columns: usize,
+}

@@ -1,0 +1,28 @@
+//! Files.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::windows::io::AsHandle;
+use std::path::Path;
+
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+}
+
+/// A new file takes its folder's.
+pub fn usual_permissions() -> Option<Permissions> {
+    None
+}
+
+pub fn standard_input() -> io::Result<File> {
+    io::stdin().as_handle().try_clone_to_owned().map(File::from)
+}
+
+/// Copies, since a symbolic link takes a privilege here.
+pub fn link(target: &Path, link: &Path) -> io::Result<()> {
+    if !target.is_dir() {
+        return fs::copy(target, link).map(drop);
+    }
+    fs::create_dir(link)?;
+    fs::read_dir(target)?.try_for_each(|entry| entry.and_then(|it| self::link(&it.path(), &link.join(it.file_name()))))
+}

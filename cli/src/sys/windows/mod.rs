@@ -1,0 +1,6 @@
+//! Windows.
+
+pub mod file;
+pub mod process;
+pub mod signals;
+pub mod terminal;
