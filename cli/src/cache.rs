@@ -9,6 +9,7 @@ use crate::arguments::Cache;
 use crate::error::{Result, usage};
 use crate::gate::{Failure, Gate};
 use crate::render::cache::{self as render, Columns};
+use crate::render::source::Sources;
 use crate::sys::signals::Exit;
 use crate::{callgrind, destination, output, progress};
 
@@ -87,7 +88,7 @@ pub fn cache(mut cache: Cache) -> Result<Exit> {
     let columns = Columns::new(&profile, cache.level == "last", cache.sort.as_deref())?;
     render::sort(&mut profile, &columns);
     let folders = cache.profiles.iter().filter_map(|file| file.parent());
-    let sources = cache.source.sources(&cache.sources, folders, recorded);
+    let sources = Sources::new(&cache.source, &cache.sources, folders, recorded);
     let explanation = method.as_ref().map(|method| method.explanation.as_str());
     let mut sheet = render::sheet(&profile, &columns, cache.threshold / 100.0, explanation, &sources);
     let gate = cache.fail_above.map(|limit| gate(&profile, &columns, limit, cache.threshold / 100.0));
@@ -100,7 +101,7 @@ pub fn cache(mut cache: Cache) -> Result<Exit> {
         output::result(&sheet.text(), false)?;
     }
     destination::finish_sheet(&sheet, cache.source.output.as_deref())?;
-    Ok(gate.map_or(exit, |gate| Exit::Code(gate.enforce())))
+    Ok(gate.map_or(exit, |gate| Exit::Code(output::failures(&gate))))
 }
 
 /// The loader's change is no part of the whole's. A change that is under the fraction `threshold` of the whole passes.

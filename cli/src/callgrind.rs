@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::arguments::{Measuring, Recording};
 use crate::error::Result;
-use crate::render::format::counted;
+use crate::format::counted;
 use crate::supervise::Supervisor;
 use crate::sys::signals::Exit;
 use crate::{destination, output};

@@ -71,5 +71,5 @@ pub fn conclude(study: &Study, judging: &Judging) -> Result<u8> {
     if let Some(file) = &judging.output {
         destination::write_page(file, &render::html(study))?;
     }
-    Ok(study.gate.as_ref().map_or(0, |gate| gate.enforce()))
+    Ok(study.gate.as_ref().map_or(0, output::failures))
 }

@@ -3,9 +3,6 @@
 use ppamltracer_analysis::Name;
 use serde::Serialize;
 
-use crate::error::REGRESSION;
-use crate::output;
-
 #[derive(Serialize)]
 pub struct Failure {
     /// Where there are more than two.
@@ -36,7 +33,7 @@ impl Gate {
         self.events.as_ref().map_or(format!("is {percent}% slower"), |events| format!("has {percent}% more {events}"))
     }
 
-    fn faults(&self, whole: &'static str) -> impl Iterator<Item = String> {
+    pub fn faults(&self, whole: &'static str) -> impl Iterator<Item = String> {
         self.failures.iter().map(move |Failure { variant, phase, percent }| {
             let what = phase.as_ref().map_or(whole.to_owned(), Name::quoted);
             let variant = variant.as_ref().map_or(String::new(), |it| format!(" in {}", Name::new(it).quoted()));
@@ -53,11 +50,5 @@ impl Gate {
             _ => format!("The gate passed: no phase {}.", self.change(&format!("surely over {}", self.fail_above))),
         };
         [outcome].into_iter().chain(self.faults("The whole program").map(|fault| fault + ".")).collect()
-    }
-
-    /// Reports the failures as errors, and gives the exit code.
-    pub fn enforce(&self) -> u8 {
-        self.faults("the whole program").for_each(|fault| output::error(&fault));
-        if self.failed { REGRESSION } else { 0 }
     }
 }

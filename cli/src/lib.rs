@@ -10,6 +10,7 @@ mod callgrind;
 mod compare;
 mod destination;
 mod error;
+pub mod format;
 mod gate;
 mod order;
 mod output;
@@ -35,7 +36,7 @@ pub use auto::{Auto, lend_python_package};
 
 use arguments::{Arguments, Command};
 use error::{FAILURE, Result};
-use render::format::counted;
+use format::counted;
 use sys::signals::{self, Exit, Interrupted};
 
 /// Runs the command with these arguments, the first being its own name. Returns the exit code,

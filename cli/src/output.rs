@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 
-use crate::error::Result;
-use crate::render::WIDTH;
-use crate::render::format::harmless;
+use crate::error::{REGRESSION, Result};
+use crate::format::WIDTH;
+use crate::format::harmless;
+use crate::gate::Gate;
 
 static IS_QUIET: AtomicBool = AtomicBool::new(false);
 
@@ -55,6 +56,12 @@ pub fn warning(message: &str) {
 
 pub fn error(message: &str) {
     remark("error", AnsiColor::Red, message);
+}
+
+/// Reports a gate's failures as errors, and gives the exit code.
+pub fn failures(gate: &Gate) -> u8 {
+    gate.faults("the whole program").for_each(|fault| error(&fault));
+    if gate.failed { REGRESSION } else { 0 }
 }
 
 /// In a log, each remark stays on one line, where it can be searched for.

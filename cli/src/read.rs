@@ -7,8 +7,9 @@ use ppamltracer_analysis::{self as analysis, Detail, Format, Selection, Summary,
 
 use crate::arguments::{Export, FORMATS, Part, SourceView, View};
 use crate::error::{Result, usage};
+use crate::format::harmless;
 use crate::render::Layout;
-use crate::render::format::harmless;
+use crate::render::source::Sources;
 use crate::sys::signals;
 use crate::{destination, output, progress, render};
 
@@ -83,7 +84,7 @@ pub fn annotate(trace: &Path, named: &[PathBuf], view: &SourceView) -> Result<()
     view.output.as_deref().map(|page| destination::check_apart(page, named)).transpose()?;
     let trace = Trace::open(trace)?;
     let summary = progress::reading(&trace, || Summary::of(&trace, &Detail::default()))?;
-    let sources = view.sources(named, trace.base().parent().into_iter(), trace.started());
+    let sources = Sources::new(view, named, trace.base().parent().into_iter(), trace.started());
     let sheet = render::annotation::sheet(&summary, trace.base(), &sources);
     output::result(&sheet.text(), false)?;
     destination::finish_sheet(&sheet, view.output.as_deref())

@@ -1,14 +1,11 @@
 //! The arguments of `cache` and `annotate`.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::PathBuf;
 
 use clap::Args;
-use ppamltracer_analysis::source::Finder;
 
 use super::amounts::percentage;
-use crate::render::source::Sources;
 
 const D1: &str = "32768,8,64";
 const LL: &str = "8388608,16,64";
@@ -85,27 +82,13 @@ impl Measuring {
 pub struct SourceView {
     /// Look for sources recorded under the folder OLD in NEW; may be repeated
     #[arg(long, value_name = "OLD=NEW", value_parser = remap)]
-    map: Vec<(PathBuf, PathBuf)>,
+    pub map: Vec<(PathBuf, PathBuf)>,
     /// Show this many lines around each hot one [default: 3, or all of a named file]
     #[arg(long, value_name = "N")]
-    context: Option<u32>,
+    pub context: Option<u32>,
     /// Also write an HTML page
     #[arg(short, long, visible_alias = "html", value_name = "FILE")]
     pub output: Option<PathBuf>,
-}
-
-impl SourceView {
-    /// Relative paths are also sought in `folders`.
-    pub fn sources<'a>(
-        &self,
-        named: &'a [PathBuf],
-        folders: impl Iterator<Item = &'a Path>,
-        recorded: Option<SystemTime>,
-    ) -> Sources<'a> {
-        let mut folders = Vec::from_iter(folders.map(Path::to_owned));
-        folders.dedup();
-        Sources { named, finder: Finder { remaps: self.map.clone(), folders }, context: self.context, recorded }
-    }
 }
 
 fn remap(text: &str) -> Result<(PathBuf, PathBuf), &'static str> {

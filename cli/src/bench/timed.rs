@@ -10,8 +10,8 @@ use super::plan::{Job, variants};
 use super::shell::{Hooks, run_traced};
 use crate::arguments::Bench;
 use crate::error::Result;
+use crate::format::counted;
 use crate::progress;
-use crate::render::format::counted;
 use crate::study::{Runs, Study};
 use crate::supervise::Supervisor;
 

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use ppamltracer_analysis::{Name, Summary};
 
-use super::format::{count, counted, duration, name};
 use super::samplers;
 use super::sheet::Sheet;
 use super::source::{Margin, Mark, Sources};
 use super::summary::facts;
+use crate::format::{count, counted, duration, name};
 
 /// Something that has figures, and a line.
 struct Placed<'a> {

@@ -6,9 +6,9 @@ use std::path::Path;
 use ppamltracer_analysis::{Name, OpenCall, Update, WarningKind};
 use unicode_width::UnicodeWidthStr;
 
-use super::format::{count, counted, duration, harmless, name, number, shorten};
 use super::summary::{cells, counters};
-use super::table::{FAINT, Row, STRONG, Share, WIDTH, section_within};
+use super::table::{FAINT, Row, STRONG, Share, section_within};
+use crate::format::{WIDTH, count, counted, duration, harmless, name, number, shorten};
 use crate::sys::terminal::Size;
 
 /// In a narrower terminal, the table has fewer columns.

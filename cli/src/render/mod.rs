@@ -2,7 +2,6 @@
 
 pub(crate) mod annotation;
 pub(crate) mod cache;
-pub mod format;
 pub(crate) mod live;
 pub(crate) mod page;
 mod report;
@@ -19,4 +18,5 @@ pub(crate) use report::report_page;
 pub use summary::summary;
 pub(crate) use summary::summary_in;
 pub(crate) use table::Layout;
-pub use table::WIDTH;
+
+pub use crate::format::{self, WIDTH};

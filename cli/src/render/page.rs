@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::format::{harmless, shorten};
+use crate::format::{harmless, shorten};
 
 /// A file of the `page` folder.
 macro_rules! asset {

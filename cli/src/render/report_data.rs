@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use ppamltracer_analysis::{Detail, Name, Overview, Result, Summary, Trace, TreeNode};
 use serde_json::{Value, json};
 
-use super::format::{count, duration, harmless};
 use super::page::displayable;
 use super::samplers;
 use super::summary::facts;
+use crate::format::{count, duration, harmless};
 
 const MAX_TABLE_ROWS: usize = 1000;
 const MAX_FRAMES: usize = 20_000;

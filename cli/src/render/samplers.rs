@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use ppamltracer_analysis::{Efficiency, ModelRow, Name, TotalRow};
 
-use super::format::{count, counted, duration, name};
 use super::table::{FAINT, Layout, Row, Share, paragraph};
+use crate::format::{count, counted, duration, name};
 
 /// Such as `model.py:12`.
 pub fn place(file: Option<&Name>, line: Option<u32>) -> String {

@@ -7,9 +7,9 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::format::{harmless, shorten};
 use super::page::{asset, displayable, page};
-use super::table::{self, FAINT, STRONG, WIDTH, paragraph};
+use super::table::{self, FAINT, STRONG, paragraph};
+use crate::format::{WIDTH, harmless, shorten};
 
 /// Its texts are harmless, but for the warnings.
 #[derive(Default, Serialize)]

@@ -8,8 +8,9 @@ use ppamltracer_analysis::Name;
 use ppamltracer_analysis::source::{Finder, Match, Source};
 use unicode_width::UnicodeWidthStr;
 
-use super::format::{harmless, name};
 use super::sheet::{Block, Sheet, SourceRow};
+use crate::arguments::SourceView;
+use crate::format::{harmless, name};
 
 const TAB_WIDTH: usize = 4;
 
@@ -49,7 +50,19 @@ pub struct Sources<'a> {
     pub recorded: Option<SystemTime>,
 }
 
-impl Sources<'_> {
+impl<'a> Sources<'a> {
+    /// Relative paths are also sought in `folders`.
+    pub fn new(
+        view: &SourceView,
+        named: &'a [PathBuf],
+        folders: impl Iterator<Item = &'a Path>,
+        recorded: Option<SystemTime>,
+    ) -> Self {
+        let mut folders = Vec::from_iter(folders.map(Path::to_owned));
+        folders.dedup();
+        Self { named, finder: Finder { remaps: view.map.clone(), folders }, context: view.context, recorded }
+    }
+
     /// `recorded` has all paths, and starts with the `hot` ones.
     pub fn add_to<M: Margin>(&self, sheet: &mut Sheet, margin: &M, recorded: &[&Name], hot: usize) {
         const DEFAULT_CONTEXT: u32 = 3;

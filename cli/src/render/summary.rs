@@ -11,9 +11,9 @@ use ppamltracer_analysis::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use super::format::{count, counted, duration, name, number, shorten, size};
 use super::samplers;
-use super::table::{FAINT, Layout, Row, STRONG, Share, WIDTH, section};
+use super::table::{FAINT, Layout, Row, STRONG, Share, section};
+use crate::format::{WIDTH, count, counted, duration, name, number, shorten, size};
 
 /// With more lanes than this, only the busiest are listed.
 const MAX_LANES: usize = 16;

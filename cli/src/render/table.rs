@@ -7,11 +7,9 @@ use std::io::{self, IsTerminal};
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use super::format::shorten;
+use crate::format::{WIDTH, shorten};
 use crate::sys::terminal::{self, Output};
 
-/// Output fits this many columns.
-pub const WIDTH: usize = 100;
 const GAP: usize = 2;
 const BAR_CELLS: usize = 12;
 /// The percentage, a space and the bar.

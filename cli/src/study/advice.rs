@@ -7,7 +7,7 @@ use ppamltracer_analysis::{Change, Comparison, Metric, Name, Observation, Rules,
 
 use super::runs::{Observed, divided, some_of};
 use crate::arguments::Judging;
-use crate::render::format::ratio;
+use crate::format::ratio;
 
 const MAX_R_HAT: f64 = 1.01;
 

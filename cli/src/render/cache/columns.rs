@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use ppamltracer_analysis::cache::{Costs, Measure, Profile};
 
-use crate::render::format::{count, harmless};
+use crate::format::{count, harmless};
 use crate::render::sheet::Cell;
 
 /// References and misses where caches were simulated, and otherwise the profile's own events.

@@ -6,7 +6,7 @@ use ppamltracer_analysis::Name;
 use ppamltracer_analysis::cache::{Costs, Line, Profile};
 
 use super::columns::Columns;
-use crate::render::format::{name, shorten};
+use crate::format::{name, shorten};
 use crate::render::source::{Margin, Mark};
 
 /// A file or a line is hot from this share of any column.

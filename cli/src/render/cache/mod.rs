@@ -10,9 +10,9 @@ use ppamltracer_analysis::cache::{AccessSize, Costs, Function, Line, Profile};
 
 pub use columns::Columns;
 
-use super::format::{count, counted, name};
 use super::sheet::{Block, Cell, Row, Sheet};
 use super::source::Sources;
+use crate::format::{count, counted, name};
 use columns::percentage;
 use margin::{CostMargin, PHASE_LINE};
 

@@ -4,7 +4,7 @@ use ppamltracer_analysis::{Change, Comparison, CounterChange, MAX_SUGGESTED_RUNS
 use serde_json::{Value, json};
 
 use super::document::{Document, Piece, Row, Table, Tone, or_dash, ours, users};
-use crate::render::format::{count, counted, number, ratio};
+use crate::format::{count, counted, number, ratio};
 use crate::study::{Measure, Rival};
 
 pub fn document(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Document {

@@ -4,7 +4,7 @@ use ppamltracer_analysis::{Measured, Metric};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::render::format::{count, duration, fine_duration, harmless};
+use crate::format::{count, duration, fine_duration, harmless};
 use crate::study::Measure;
 
 /// Its texts are harmless.
@@ -33,7 +33,7 @@ pub fn ours(text: impl Into<String>) -> Piece {
 }
 
 pub fn users(text: &impl ToString) -> Piece {
-    Piece::Users(crate::render::format::name(text))
+    Piece::Users(crate::format::name(text))
 }
 
 #[derive(Default, Serialize)]

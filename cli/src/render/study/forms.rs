@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::document::{Document, Piece, Table, Tone};
 use super::{changes, growth};
+use crate::format::{WIDTH, harmless};
 use crate::gate::Gate;
-use crate::render::format::harmless;
 use crate::render::page::{asset, displayable, page};
-use crate::render::table::{self, Row, STRONG, WIDTH, paragraph};
+use crate::render::table::{self, Row, STRONG, paragraph};
 use crate::study::{Outcome, Study};
 
 fn document(study: &Study) -> Document {

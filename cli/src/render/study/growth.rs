@@ -4,7 +4,7 @@ use ppamltracer_analysis::{Curve, Dominant};
 use serde_json::json;
 
 use super::document::{Document, Piece, Row, Table, Tone, or_dash, ours, users};
-use crate::render::format::{count, counted, harmless, number};
+use crate::format::{count, counted, harmless, number};
 use crate::study::{Measure, Program};
 
 /// An exponent this near a whole number gets its name.

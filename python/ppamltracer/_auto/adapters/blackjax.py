@@ -67,7 +67,7 @@ def _draws(last: Any, history: Any) -> list[Any]:
 
     def is_kept(node: Any) -> bool:
         is_alike = jax.tree.structure(node) == jax.tree.structure(state.position)
-        return is_alike and jax.tree.map(lambda draws: jax.numpy.shape(draws)[1:], node) == shapes
+        return bool(is_alike and jax.tree.map(lambda draws: jax.numpy.shape(draws)[1:], node) == shapes)
 
     nodes = jax.tree.leaves(
         history, is_leaf=lambda node: type(node).__module__.startswith("blackjax.") or is_kept(node)

@@ -2,6 +2,9 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+/// Output fits this many columns.
+pub const WIDTH: usize = 100;
+
 /// Three significant digits and a unit, such as `12.3 ms`.
 pub fn duration(ns: u64) -> String {
     const UNITS: [(&str, f64, f64); 5] =
