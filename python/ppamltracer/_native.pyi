@@ -18,6 +18,7 @@ __all__ = [
     "current_task",
     "format_duration",
     "lend_package",
+    "monotonic_ns",
     "run_command",
     "trace_id",
 ]
