@@ -41,7 +41,7 @@ def assert_long_run(result, rounds, runs=1):
     assert result.calls == {"a": runs, "b": rounds * runs, **functions}
     assert sum(phase["self_ns"] for phase in result["phases"]) == result.phase("a")["total_ns"]
     level = {"samples": rounds * runs, "min": 0, "mean": (rounds - 1) / 2, "max": rounds - 1, "last": rounds - 1}
-    assert result["counters"] == [{"name": "level", **level}]
+    assert result["counters"] == [{"name": "level", **level, "last_sum": runs * (rounds - 1)}]
 
 
 @pytest.fixture
@@ -223,7 +223,7 @@ def test_the_page_charts_every_call_and_says_what_its_timeline_has(folded):
     run("ppamltracer", "report", "t", "-o", "page.html")
     with opened(Path("page.html")) as page:
         assert f"3,001,001 calls ({folded['kept_calls']:,} kept)" in page.inner_text("header")
-        assert f"The timeline has the {folded['kept_calls']:,} calls" in page.inner_text("body")
+        assert f"The timeline and the slowest calls have the {folded['kept_calls']:,} calls" in page.inner_text("body")
         data = json.loads(page.locator("script[type='application/json']").text_content())
     for phase, charts in zip(data["phases"], data["overview"]["phases"]):
         assert sum(charts["histogram"]["counts"]) == sum(step[1] for step in charts["series"]) == phase["calls"]

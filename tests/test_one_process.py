@@ -12,6 +12,7 @@ from support import (
     checked,
     files,
     limited,
+    on_a_terminal,
     otfprint_events,
     otfprofile,
     peak_kib,
@@ -163,7 +164,8 @@ def test_names_stay_text_and_stay_distinct(driver):
     for view in [[], ["--tree"], ["--by", "lane"]]:
         done = run("ppamltracer", "summary", "t", *view)
         assert not {"\x1b", "\r", "\u202e"} & set(done.stdout + done.stderr)
-        assert max(map(columns, done.stdout.splitlines())) <= 100
+        assert view == ["--by", "lane"] or names[-1] in done.stdout
+        assert max(map(columns, on_a_terminal("ppamltracer", "summary", "t", *view, NO_COLOR="1").splitlines())) <= 100
     rows = run("ppamltracer", "summary", "t").stdout.split("\n\n")[1].splitlines()[1:]
     assert len({row.split("  ")[0] for row in rows}) == len(rows) == len(expected)
 

@@ -55,7 +55,9 @@ def test_values_and_counters_reach_both_readers(driver):
     groups = {phase["name"]: [(g["label"], g["calls"]) for g in phase["groups"]] for phase in result["by"]["phases"]}
     labels = ["-inf", str(-(2**63)), "-1.5", str(2**63 - 1), "inf", "NaN", "", 'say "é"\n', "x" * 256]
     assert groups == {"a": [(label, 1) for label in labels], "b": [("1", 1), ("2", 2), ("(no value)", 2)]}
-    assert result["counters"] == [{"name": "energy", "samples": 4, "min": -1, "mean": 1.5, "max": 4, "last": 1.5}]
+    assert result["counters"] == [
+        {"name": "energy", "samples": 4, "min": -1, "mean": 1.5, "max": 4, "last": 1.5, "last_sum": 1.5}
+    ]
     assert result["unmatched_stops"] == result.phase("b")["unfinished"] == 0
 
     printed = run("otfprint", "t").stdout
