@@ -3,6 +3,7 @@
 -- | Builds the C library with cargo, and bundles it with the Haskell one.
 module Main (main) where
 
+import Control.Monad (when)
 import Data.Maybe (maybeToList)
 import Distribution.PackageDescription
 import Distribution.Compiler (PerCompilerFlavor (..))
@@ -43,6 +44,7 @@ neverUnloaded = ["-Wl,-z,nodelete" | os /= "darwin"]
 -- | Leaves the static and the shared library where Cabal looks for bundled ones.
 buildArchive :: LocalBuildInfo -> IO FilePath
 buildArchive local = do
+  when (os == "mingw32") (die "the Haskell package of ppamltracer does not support Windows")
   cargo <- findExecutable "cargo" >>= maybe (die "ppamltracer needs cargo to build: see https://rustup.rs") pure
   folder <- makeAbsolute (buildFolder local)
   createDirectoryIfMissing True folder

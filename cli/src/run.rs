@@ -10,7 +10,7 @@ use ppamltracer_core::variable;
 use crate::arguments::Run;
 use crate::error::{FAILURE, Result};
 use crate::supervise::Supervisor;
-use crate::sys::signals::Exit;
+use crate::sys::signals::{self, Exit};
 use crate::{destination, output, read};
 
 pub fn run(run: &Run) -> Result<Exit> {
@@ -31,7 +31,7 @@ pub fn run(run: &Run) -> Result<Exit> {
     let ending = supervisor.run(command.args(&run.command[1..]), &base)?;
     drop(supervisor);
     if let Some(signal) = ending.signal {
-        output::warning(&format!("{} was ended by signal {signal}", run.command[0].display()));
+        output::warning(&format!("{} was ended by {}", run.command[0].display(), signals::name(signal)));
     }
     if !ending.has_trace() {
         output::warning(&format!("the program wrote no trace at {}; {}", base.display(), ending.no_trace_remedy()));

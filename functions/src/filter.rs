@@ -1,6 +1,7 @@
 //! The patterns of `--functions`.
 
 use std::iter;
+use std::path::MAIN_SEPARATOR;
 
 use wildmatch::WildMatch;
 
@@ -29,6 +30,7 @@ struct Pattern {
 
 impl Pattern {
     fn new(text: &str) -> Self {
+        let text = &text.replace(MAIN_SEPARATOR, "/");
         let path = text.strip_prefix("./").unwrap_or(text).trim_matches('/');
         Self { name: WildMatch::new(text), path: WildMatch::new(&format!("*/{path}/*")), is_path: text.contains('/') }
     }
@@ -38,7 +40,8 @@ impl Pattern {
             let ends = name.match_indices(['.', ':']).map(|(at, _)| at).chain(iter::once(name.len()));
             ends.into_iter().any(|end| self.name.matches(&name[..end]))
         };
-        let file = if self.is_path { function.file } else { function.file.rsplit('/').next().unwrap_or_default() };
+        let path = &*function.file.replace(MAIN_SEPARATOR, "/");
+        let file = if self.is_path { path } else { path.rsplit('/').next().unwrap_or_default() };
         function.names.iter().any(matches_a_scope) || self.path.matches(&format!("/{file}/"))
     }
 }

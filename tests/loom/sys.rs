@@ -34,6 +34,10 @@ pub fn stack_pointer() -> usize {
 }
 
 /// No time passes, so nobody gives up.
+pub fn is_alone() -> bool {
+    false
+}
+
 pub fn nap() -> u64 {
     spin();
     0

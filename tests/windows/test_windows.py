@@ -93,6 +93,18 @@ def test_a_killed_process_loses_nothing(built, reader, budget):
     assert not any(name.endswith((".side", ".alive", ".removed")) for name in files())
 
 
+@pytest.mark.parametrize("library", ["shared", "static"])
+def test_a_program_ends_while_its_threads_record(built, library):
+    for _ in range(8):
+        run("wine", built / f"{library}.exe", "quit", timeout=20)
+        assert summary().calls["step"] >= 400_000 and summary().calls["all"] == 1
+
+
+def test_a_crash_is_named():
+    crash = "import ctypes, ppamltracer; it = ppamltracer.Tracer(); ctypes.windll.kernel32.ExitProcess(-0x3FFFFFFB)"
+    assert "0xC0000005" in run(*COMMAND, "run", "--", "python", "-c", crash, code=255).stderr
+
+
 WORKERS = """
 import multiprocessing, os, sys, threading, time, ppamltracer
 
@@ -128,8 +140,9 @@ def test_spawned_workers_with_threads_and_one_that_is_killed():
 
 def test_the_wheels_command_traces_a_script_that_has_no_marks():
     Path("../plain.py").write_text("def step(): pass\nfor _ in range(5): step()\n")
-    run(*PYTHON, "-m", "ppamltracer", "run", "--functions", "--", "python", "../plain.py")
-    assert [calls for name, calls in summary().calls.items() if name.endswith("step")] == [5]
+    for pattern in ["--functions", "--functions=plain.py"]:
+        run(*PYTHON, "-m", "ppamltracer", "run", pattern, "--", "python", Path("../plain.py").resolve())
+        assert [calls for name, calls in summary().calls.items() if name.endswith("step")] == [5]
 
 
 def test_bench_pages_and_exports(built):

@@ -45,7 +45,10 @@ fn usual_duration(text: &[u8]) -> f64 {
     let calls = tokens.read(text).iter().filter(|token| token.what == What::Leaf);
     let mut durations = Vec::from_iter(calls.map(|call| call.end() - call.tick));
     durations.sort_unstable();
-    durations.truncate(durations.len() * 4 / 5);
+    let usual = durations.len() * 4 / 5;
+    // With a coarse clock, the calls that span one more of its steps are as usual as the rest.
+    let limit = durations.get(usual).map_or(0, |longest| longest + sys::CLOCK_STEP_NS * 3 / 2);
+    durations.truncate(usual.max(durations.partition_point(|&duration| duration < limit)));
     durations.iter().sum::<u64>() as f64 / durations.len().max(1) as f64
 }
 

@@ -1,6 +1,6 @@
 //! Creating and removing files, but never one of the user's that only has the name of a trace's.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use ppamltracer_format::recognise::{self, Origin};
 
 use super::io::{existing, len_before_nuls, remove, write_at};
 use crate::base::{FileError, FileResult, OnFile};
+use crate::sys;
 
 /// Judges by the file's first lines.
 pub fn origin(path: &Path) -> FileResult<Origin> {
@@ -53,7 +54,7 @@ pub fn replace(path: &Path, content: &[u8]) -> FileResult<()> {
     let draft = draft_of(path);
     remove(&draft)?;
     create(&draft, content)?;
-    fs::rename(&draft, path).on("replace", path)
+    sys::rename(&draft, path).on("replace", path)
 }
 
 /// What a process leaves if it is killed in [`replace`].

@@ -32,7 +32,8 @@ pub enum LaneKind {
 impl LaneKind {
     /// That of a stream of such lanes. A thread's clock says nothing of one task among others.
     fn timing(self, writer: &Writer) -> Timing {
-        if matches!(self, Self::Thread) && writer.usage.is_some() { Timing::Cpu } else { Timing::Wall }
+        let has_cpu_times = writer.usage.is_some() && sys::ThreadClock::exists();
+        if matches!(self, Self::Thread) && has_cpu_times { Timing::Cpu } else { Timing::Wall }
     }
 }
 

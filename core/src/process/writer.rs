@@ -16,7 +16,7 @@ use crate::base::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
 use crate::files::{self, Death, DefinitionsFile, Journal, Locked, Paths, Side};
 use crate::settings::Settings;
 use crate::sink::{BudgetOwner, EventsFile, SIDE_LEN};
-use crate::sys::{self, HeldFile, LockMode, ThreadClock};
+use crate::sys::{self, HeldFile, LockMode};
 use crate::time::{Timebase, UsageMeter};
 
 /// A process's membership of a trace.
@@ -124,7 +124,7 @@ impl Writer {
             side_dir: settings.side_dir.clone(),
             ..role
         };
-        let measures_cpu = settings.measures_cpu && !timebase.is_manual() && ThreadClock::exists();
+        let measures_cpu = settings.measures_cpu && !timebase.is_manual();
         Self {
             paths: settings.paths.clone(),
             usage: measures_cpu.then(UsageMeter::start).flatten(),

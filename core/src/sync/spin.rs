@@ -29,7 +29,7 @@ impl Patience {
     /// Waits a little. `false` once it has run out.
     pub fn wait(&mut self) -> bool {
         self.left_ns = self.left_ns.saturating_sub(self.pause());
-        self.left_ns > 0 || !self.spins.is_multiple_of(Self::SPINS)
+        (self.left_ns > 0 || !self.spins.is_multiple_of(Self::SPINS)) && !sys::is_alone()
     }
 
     const SPINS: u32 = 200;
@@ -94,12 +94,12 @@ impl<T> SpinLock<T> {
         self.holder.store(FREE, Release);
     }
 
-    /// The caller has its signals held back. `None` if the holder is stuck on the quick path.
+    /// The caller has its signals held back. `None` if the holder is stuck on the quick path, or is gone.
     pub fn lock(&self, patience: &mut Patience) -> Option<SpinGuard<'_, T>> {
         loop {
             match self.holder.load(Relaxed) {
                 FREE if self.try_lock_as(UNINTERRUPTED) => return Some(SpinGuard(self, PhantomData)),
-                FREE | UNINTERRUPTED => _ = patience.pause(),
+                FREE | UNINTERRUPTED if !sys::is_alone() => _ = patience.pause(),
                 holder if holder == sys::thread_id() || !patience.wait() => return None,
                 _ => {}
             }

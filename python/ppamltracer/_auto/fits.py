@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from .._native import monotonic_ns
 from .._phase import Span
 from .session import OWN_WORK, Session, Timed, compiling_seconds
 
@@ -99,7 +100,7 @@ class Fit:
         if counted == [SAMPLING] and self.seconds[WARM_UP]:
             self.session.remark("the sampler does not count the gradients of its warm-up, so `gradients` lacks them")
         fit = {
-            "end_ns": self.end_ns or time.monotonic_ns(),
+            "end_ns": self.end_ns or monotonic_ns(),
             "seconds": sum(self.seconds),
             "gradients": sum(count or 0 for count in self.gradients) if counted else None,
             "gradient_seconds": sum(self.seconds[stage] for stage in ([0, 1, 2] if BOTH in counted else counted)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import atexit
+import itertools
 import os
 import sys
 import time
@@ -38,6 +39,8 @@ class Session:
         self._stops: list[Callable[[], object]] = []
         self._jobs: list[Callable[[], object]] = []
         self._remarks: set[str] = set()
+        # Some clocks move in steps of milliseconds.
+        self._files = itertools.count()
         if self.link.trace is None:
             self.tracer.close()
             return
@@ -58,7 +61,7 @@ class Session:
             self.send({"remark": text})
 
     def new_file(self, ending: str) -> str:
-        return os.path.join(self.folder, f"{time.time_ns()}-{os.getpid()}-{_thread.get_ident()}{ending}")
+        return os.path.join(self.folder, f"{time.time_ns()}-{os.getpid()}-{next(self._files):09}{ending}")
 
     def send(self, message: dict[str, Any]) -> str:
         """To `run`, which reads it after the program's end. `analysis/src/auto/results.rs` has the forms.

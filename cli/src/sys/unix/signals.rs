@@ -22,6 +22,11 @@ impl Exit {
 
 pub const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 
+/// What has ended a program.
+pub fn name(signal: i32) -> String {
+    format!("signal {signal}")
+}
+
 /// A set of signals.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Set(u64);

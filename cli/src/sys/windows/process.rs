@@ -7,7 +7,7 @@ use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::process::Command;
 use std::sync::LazyLock;
-use std::{io, ptr};
+use std::{env, io, ptr};
 
 use windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT;
 use windows_sys::Win32::System::JobObjects::{
@@ -62,8 +62,10 @@ impl Parent {
         Ok(Self { catching: Catching::new(), interruption: None })
     }
 
-    /// What the program leaves running, such as a server, outlives us.
+    /// What the program leaves running, such as a server, outlives us, unless whatever started us has such a job too.
     pub fn run(&mut self, command: &mut Command) -> io::Result<Status> {
+        // Otherwise our own folder is searched first. For the wheel's command, that has the Python outside the venv.
+        command.envs(env::var_os("PATH").map(|path| ("PATH", path)));
         set_limits(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE);
         let ended = command.spawn().and_then(|mut child| Ok((child.id(), child.wait()?.code().unwrap_or(1))));
         set_limits(0);
@@ -72,7 +74,11 @@ impl Parent {
         Ok(Status {
             pid,
             code: code.try_into().unwrap_or(u8::MAX),
-            signal: (code == STATUS_CONTROL_C_EXIT).then_some(INTERRUPT),
+            signal: match code {
+                STATUS_CONTROL_C_EXIT => Some(INTERRUPT),
+                // The system's own errors, such as an access violation.
+                _ => Some(code).filter(|code| code.cast_unsigned() >> 28 == 0xC),
+            },
         })
     }
 

@@ -13,6 +13,11 @@ pub use crate::sys::shared::{Exit, Interrupted};
 
 pub const ENDING: [i32; 1] = [INTERRUPT];
 
+/// What has ended a program.
+pub fn name(signal: i32) -> String {
+    if signal == INTERRUPT { "Ctrl-C".to_owned() } else { format!("the error {signal:#X}") }
+}
+
 static HAS_COME: AtomicBool = AtomicBool::new(false);
 
 impl Exit {

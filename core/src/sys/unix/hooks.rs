@@ -52,3 +52,9 @@ impl Drop for ThreadExitHook {
         }
     }
 }
+
+/// Whether the system has ended all other threads. Here they run until the process is gone.
+#[inline(always)]
+pub fn is_alone() -> bool {
+    false
+}

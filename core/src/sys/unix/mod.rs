@@ -10,14 +10,14 @@ mod usage;
 
 mod os;
 
-pub use std::fs::remove_file;
+pub use std::fs::{remove_file, rename};
 
 pub use file::{HeldFile, HeldFiles, LockMode, read_exact_at, write_all_at};
 pub use guard::{SyscallGuard, lock};
-pub use hooks::{Once, ThreadExitHook, at_fork};
+pub use hooks::{Once, ThreadExitHook, at_fork, is_alone};
 pub use mapping::{Mapping, check_size_limit};
 pub(crate) use os::at_load;
-pub use os::{at_exit, boot_id, kernel_trusts_cycles};
+pub use os::{CLOCK_STEP_NS, at_exit, boot_id, kernel_trusts_cycles};
 pub use signals::{admit_unhandled_signals, has_left, hold_signals, release_signals, uninterrupted};
 pub use system::{
     epoch_ns, fence_all_threads, has_fence_for_all_threads, host_name, monotonic_ns, nap, process_exists, random,

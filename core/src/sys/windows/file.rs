@@ -6,8 +6,11 @@ use std::ops::Deref;
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::os::windows::io::AsRawHandle;
 use std::path::Path;
+use std::time::Instant;
 
-use windows_sys::Win32::Foundation::{ERROR_INVALID_FUNCTION, ERROR_LOCK_VIOLATION, ERROR_NOT_SUPPORTED};
+use windows_sys::Win32::Foundation::{
+    ERROR_ACCESS_DENIED, ERROR_INVALID_FUNCTION, ERROR_LOCK_VIOLATION, ERROR_NOT_SUPPORTED, ERROR_SHARING_VIOLATION,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, DELETE, FILE_FLAG_DELETE_ON_CLOSE, GetFileInformationByHandle, LOCKFILE_EXCLUSIVE_LOCK,
     LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, UnlockFile,
@@ -15,7 +18,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
 use super::hooks::SyscallGuard;
-use super::system::random;
+use super::system::{nap, random};
 
 /// A lock keeps others from reading its bytes, so it is on one far beyond the end: the high half of that offset.
 const LOCKED_BYTE: u32 = 1 << 30;
@@ -102,11 +105,24 @@ impl HeldFiles {
     pub unsafe fn close_all(self) {}
 }
 
+/// A virus scanner or an indexer may hold a new file for a moment.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    let began = Instant::now();
+    loop {
+        let result = fs::rename(from, to);
+        let code = result.as_ref().err().and_then(io::Error::raw_os_error).map(i32::cast_unsigned);
+        if !matches!(code, Some(ERROR_ACCESS_DENIED | ERROR_SHARING_VIOLATION)) || began.elapsed().as_secs() > 0 {
+            return result;
+        }
+        nap();
+    }
+}
+
 /// On some filesystems a file that is open keeps its name until it is closed, and one that is mapped cannot be deleted.
 /// Both can be renamed.
 pub fn remove_file(path: &Path) -> io::Result<()> {
     let aside = path.with_file_name(format!("ppamltracer-{:016x}.removed", random()));
-    fs::rename(path, &aside)?;
+    rename(path, &aside)?;
     let when_closed = |_| OpenOptions::new().access_mode(DELETE).custom_flags(FILE_FLAG_DELETE_ON_CLOSE).open(&aside);
     fs::remove_file(&aside).or_else(|error| when_closed(error).map(drop))
 }

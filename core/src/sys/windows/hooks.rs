@@ -1,8 +1,7 @@
 //! Running code once, at a thread's end and at exit; and keeping our system calls from showing in the host.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::{panic, ptr};
 
 use windows_sys::Win32::Foundation::{GetLastError, SetLastError};
@@ -32,15 +31,21 @@ impl Drop for SyscallGuard {
     }
 }
 
-static EXIT_HOOK: OnceLock<extern "C" fn()> = OnceLock::new();
-static IS_EXITING: AtomicBool = AtomicBool::new(false);
+#[link(name = "ntdll")]
+unsafe extern "system" {
+    safe fn RtlDllShutdownInProgress() -> u8;
+}
 
-/// Locks without regard to poison. A library's exit hook runs after the other threads were ended, wherever they were, so
-/// it gives up rather than wait for one. The side files then have the trace.
+/// Whether the system has ended all other threads, wherever they were. It does so before a library's exit hook.
+pub fn is_alone() -> bool {
+    RtlDllShutdownInProgress() != 0
+}
+
+/// Locks without regard to poison. It gives up rather than wait for a thread that is gone. The side files then have the trace.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.try_lock().unwrap_or_else(|failure| match failure {
         TryLockError::Poisoned(poisoned) => poisoned.into_inner(),
-        TryLockError::WouldBlock if IS_EXITING.load(Ordering::Relaxed) => panic::resume_unwind(Box::new(())),
+        TryLockError::WouldBlock if is_alone() => panic::resume_unwind(Box::new(())),
         TryLockError::WouldBlock => mutex.lock().unwrap_or_else(PoisonError::into_inner),
     })
 }
@@ -57,16 +62,12 @@ pub(crate) use at_load;
 
 /// Also keeps this library loaded, since the hooks of threads point into it.
 pub fn at_exit(hook: extern "C" fn()) {
-    extern "C" fn run_hook() {
-        IS_EXITING.store(true, Ordering::Relaxed);
-        EXIT_HOOK.get().inspect(|hook| hook());
-    }
-    let (_, mut module) = (EXIT_HOOK.set(hook), ptr::null_mut());
+    let mut module = ptr::null_mut();
     let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
     // SAFETY: the address is only compared with those of the modules, and the hook's module is never unloaded.
     unsafe {
-        GetModuleHandleExW(flags, ptr::from_ref(&IS_EXITING).cast(), &mut module);
-        atexit(run_hook);
+        GetModuleHandleExW(flags, hook as *const u16, &mut module);
+        atexit(hook);
     }
 }
 
@@ -82,7 +83,7 @@ impl Once {
     }
 }
 
-/// Runs a function when a thread ends. Its index is never freed, as that would run it for all threads on this one.
+/// Runs a function when a thread or a fiber ends, but not the process. Its index is never freed, as that would run it for all threads on this one.
 pub struct ThreadExitHook {
     index: u32,
     hook: extern "C" fn(*mut c_void),
@@ -91,6 +92,9 @@ pub struct ThreadExitHook {
 impl ThreadExitHook {
     pub fn new(hook: extern "C" fn(*mut c_void)) -> Self {
         unsafe extern "system" fn run(hook: *const c_void) {
+            if is_alone() {
+                return;
+            }
             // SAFETY: the only value that is ever stored is such a function, and the system passes no null.
             (unsafe { std::mem::transmute::<*const c_void, extern "C" fn(*mut c_void)>(hook) })(ptr::null_mut());
         }

@@ -14,6 +14,8 @@ use windows_sys::Win32::System::Threading::{
 
 use super::hooks::SyscallGuard;
 
+pub const CLOCK_STEP_NS: u64 = 100;
+
 /// The monotonic clock that [`Interval::monotonic`](crate::Interval::monotonic) refers to: the performance counter.
 pub fn monotonic_ns() -> u64 {
     const USUAL_FREQUENCY: i64 = 10_000_000;

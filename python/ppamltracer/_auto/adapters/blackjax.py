@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Iterator
 from typing import Any
 
+from ..._native import monotonic_ns
 from .. import fits, session
 from ..fits import BOTH, SAMPLING, WARM_UP, Fit, fitting
 from ..hooks import Call, around, guarded, hooked
@@ -162,7 +162,7 @@ class _Step:
         with self._fit.as_a_whole(SAMPLING):
             yield
             getattr(call.result[0].logdensity, "block_until_ready", lambda: None)()
-        self._fit.end_ns = time.monotonic_ns()
+        self._fit.end_ns = monotonic_ns()
         self._infos.append(call.result[1])
         if len(self._infos) == _BATCH:
             _count(self._fit, SAMPLING, self._infos)

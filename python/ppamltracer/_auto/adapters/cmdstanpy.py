@@ -5,11 +5,11 @@ from __future__ import annotations
 import csv
 import re
 import shutil
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..._native import monotonic_ns
 from ..fits import BOTH, SAMPLING, USUAL_NAMES, WARM_UP, Fit, saving
 from ..hooks import Call, around, guarded, timed
 from ..session import Timed
@@ -38,7 +38,7 @@ def _sample(call: Call) -> Iterator[None]:
     with Timed(USUAL_NAMES[BOTH]):
         yield
     fit, result = Fit(session), call.result
-    fit.end_ns = time.monotonic_ns()
+    fit.end_ns = monotonic_ns()
     # CmdStanPy 1 has them further in.
     files = result if hasattr(result, "csv_files") else result.runset
     lanes = [f"chain {number}" for number in result.chain_ids]

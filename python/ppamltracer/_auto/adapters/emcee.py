@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._errors import TracerError
+from ..._native import monotonic_ns
 from ..._system import after_fork
 from .. import session as sessions
 from ..fits import SAMPLING, Fit
@@ -72,7 +73,7 @@ class _Chain:
         since = time.perf_counter()
         for state in states:
             self.fit.seconds[SAMPLING] += time.perf_counter() - since
-            self.fit.end_ns = time.monotonic_ns()
+            self.fit.end_ns = monotonic_ns()
             yield state
             since = time.perf_counter()
 

@@ -150,3 +150,6 @@ pub fn at_exit(hook: extern "C" fn()) {
     std::hint::black_box(&FINALISER);
     let _ = EXIT_HOOK.set(hook);
 }
+
+/// Of the clocks that time calls. Here it is too small to matter.
+pub const CLOCK_STEP_NS: u64 = 0;

@@ -82,3 +82,6 @@ pub fn at_exit(hook: extern "C" fn()) {
     // SAFETY: the system runs the hook before it unloads the image that holds it.
     unsafe { libc::atexit(hook) };
 }
+
+/// Apple's counter runs at 24 MHz.
+pub const CLOCK_STEP_NS: u64 = 42;
