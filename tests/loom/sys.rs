@@ -33,11 +33,11 @@ pub fn stack_pointer() -> usize {
     1
 }
 
-/// No time passes, so nobody gives up.
 pub fn is_alone() -> bool {
     false
 }
 
+/// No time passes, so nobody gives up.
 pub fn nap() -> u64 {
     spin();
     0
