@@ -17,6 +17,7 @@ use pyo3::prelude::*;
 use crate::attach::with_pyo3;
 use crate::cost::{self, Loops};
 use crate::events::METH_FASTCALL;
+use crate::sys::{PyEval_SetProfile, PyFrame_GetCode};
 use crate::task;
 use crate::tracer::Connection;
 
@@ -32,14 +33,6 @@ static DISABLE: OnceLock<Py<PyAny>> = OnceLock::new();
 thread_local! {
     /// At 0, a function that ends began before the recording, or in a parent process.
     static OPEN_CALLS: Cell<usize> = const { Cell::new(0) };
-}
-
-type ProfileFunction = unsafe extern "C" fn(*mut PyObject, *mut PyObject, c_int, *mut PyObject) -> c_int;
-
-// Not in Python 3.9's stable ABI, but the same in 3.9 to 3.11, where alone they are called.
-unsafe extern "C" {
-    fn PyEval_SetProfile(function: Option<ProfileFunction>, object: *mut PyObject);
-    fn PyFrame_GetCode(frame: *mut PyObject) -> *mut PyObject;
 }
 
 /// An exception has been set, as by a signal's handler.

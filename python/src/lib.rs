@@ -13,6 +13,7 @@ mod keys;
 mod reading;
 mod running;
 mod span;
+mod sys;
 mod task;
 mod tracer;
 mod values;
