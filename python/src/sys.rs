@@ -22,7 +22,9 @@ mod windows {
     use std::sync::LazyLock;
     use std::{mem, ptr};
 
-    use super::{ProfileFunction, PyObject};
+    use pyo3::ffi::PyObject;
+
+    use crate::sys::ProfileFunction;
 
     pub static PyEval_SetProfile: LazyLock<unsafe extern "C" fn(Option<ProfileFunction>, *mut PyObject)> =
         // SAFETY: that is its signature.
