@@ -223,6 +223,31 @@ def write_like_score_p(folder, ranks=2, slowness=1):
                 stack += [region] if region else []
 
 
+def write_threads(folder, threads, **options):
+    """One process. A step is a time in nanoseconds, an action and its argument. Cycles run three times as fast."""
+    with otf2.writer.open(str(folder), timer_resolution=10**9, **options) as archive:
+        made = archive.definitions
+        group = made.location_group("process", system_tree_parent=made.system_tree_node("host"))
+        member = made.metric_member(
+            "cycles", metric_mode=otf2.MetricMode.ACCUMULATED_START, value_type=otf2.Type.UINT64, unit="#"
+        )
+        cycles = made.metric_class([member], occurrence=otf2.MetricOccurrence.SYNCHRONOUS_STRICT)
+        size = made.parameter("size", parameter_type=otf2.ParameterType.INT64)
+        for number, steps in enumerate(threads):
+            writer = archive.event_writer_from_location(made.location(f"thread {number}", group=group))
+            for time, action, argument in steps:
+                if action == "size":
+                    writer.parameter_int(time, size, argument)
+                elif action == "flush":
+                    writer.buffer_flush(time, argument)
+                elif action == "switch":
+                    writer.measurement_on_off(time, getattr(otf2.MeasurementMode, argument))
+                else:
+                    file, _, name = argument.rpartition(":")
+                    writer.metric(time, cycles, [3 * time])
+                    getattr(writer, action)(time, made.region(name, source_file=file))
+
+
 def write_big_endian():
     """No writer here has that byte order. One call of 300 ticks, with a value of each width."""
 

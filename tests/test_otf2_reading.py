@@ -8,10 +8,18 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from archives import START, check_with_their_tool, their_calls, write_big_endian, write_like_score_p, write_random
-from browser import column, opened
+from archives import (
+    START,
+    check_with_their_tool,
+    their_calls,
+    write_big_endian,
+    write_like_score_p,
+    write_random,
+    write_threads,
+)
+from browser import column, opened, viewed
 from ppamltracer import load
-from support import Summary, limited, peak_kib, run, summary
+from support import Summary, limited, peak_kib, run, summary, write_trace
 
 
 @pytest.mark.parametrize("seed", [1, 2])
@@ -157,3 +165,62 @@ def test_many_locations_are_read_with_few_files_open():
     )
     shutil.move("run/traces/7.evt", "elsewhere")
     assert "traces/7.evt is missing" in summary("run").warnings("damaged")
+
+
+def test_a_metric_reaches_its_enter_or_leave_across_the_end_of_a_chunk():
+    steps = [(time, "leave" if time % 2 else "enter", "step") for time in range(60_000)]
+    write_threads("run", [steps], chunk_size_events=256 << 10)
+    assert Path("run/traces/0.evt").stat().st_size > 4 << 18
+    assert load("run").metrics == {"step": {"cycles": (90_000, 90_000)}}
+
+
+def test_metrics_and_parameters_stay_with_their_call_past_a_stray_or_crossed_leave():
+    stray = [(0, "enter", "main"), (1, "size", 7), (10, "leave", "unseen"), (20, "leave", "main")]
+    crossed = [(0, "enter", "a"), (1, "size", 1), (10, "enter", "b"), (11, "size", 2), (30, "leave", "a")]
+    write_threads("run", [stray, [*crossed, (70, "leave", "b")]])
+    profile = load("run")
+    assert {it.phase: it.values["size"] for it in profile.calls()} == {"main": 7, "a": 1, "b": 2}
+    times = {name: (3 * it.total_ns, 3 * it.self_ns) for name, it in profile.phases.items()}
+    assert {name: it["cycles"] for name, it in profile.metrics.items()} == times and times["a"] == (90, 30)
+
+
+def test_each_thread_has_its_own_running_total():
+    write_threads("run", [[(0, "enter", "a"), (end, "leave", "a")] for end in [10, 20, 30]])
+    assert summary("run")["counters"][0]["last_sum"] == 3 * 60
+
+
+@pytest.mark.parametrize(
+    ("pause", "words"),
+    [
+        ([(10**6, "flush", 3 * 10**6)], "2.0 ms writing its buffer"),
+        ([(10**6, "switch", "OFF"), (5 * 10**6, "switch", "ON")], "off for 4.0 ms"),
+        ([(10**6, "flush", 10**6 + 10), (10**7, "switch", "OFF")], None),
+    ],
+    ids=["flush", "off", "trifles"],
+)
+def test_time_in_which_the_tracer_paused_is_pointed_out(pause, words):
+    write_threads("run", [[(0, "switch", "ON"), (0, "enter", "a"), *pause, (10**7, "leave", "a")]])
+    result = summary("run")
+    assert result["complete"] and result.phase("a")["total_ns"] == 10**7
+    assert words in result.warnings("tracer_paused") if words else result["warnings"] == []
+
+
+def test_regions_of_one_name_in_different_files_are_told_apart():
+    regions = ["src/a.c:init", "src/b.c:init", "x/c.c:read", "y/c.c:read", "src/a.c:main"]
+    write_threads("run", [[(time, action, it) for time, it in enumerate(regions) for action in ["enter", "leave"]]])
+    assert set(summary("run").calls) == {"init (a.c)", "init (b.c)", "read (x/c.c)", "read (y/c.c)", "main"}
+
+
+def test_an_archive_that_is_exported_again_keeps_its_processes_and_says_what_it_lost():
+    write_random(4, 100)
+    assert "left out" in run("ppamltracer", "export", "t.otf2", "-o", "again.otf2").stderr
+    assert run("otf2-print", "-G", "again.otf2").stdout.count("\nLOCATION_GROUP ") == 1
+
+
+def test_view_notices_that_an_archive_is_replaced():
+    for name in ["first", "second"]:
+        write_trace(name, "0\n*1\nE1\n5\n*1\nL\n", [name])
+    run("ppamltracer", "export", "first", "-o", "run.otf2")
+    with viewed("run.otf2") as address, opened(address) as page:
+        run("ppamltracer", "export", "second", "-o", "run.otf2")
+        page.locator("#phases").get_by_role("button", name="second").wait_for()

@@ -19,7 +19,7 @@ use crate::locate::{identity, locate};
 use crate::name::Name;
 use crate::otf::definitions::{Definition, Definitions};
 use crate::otf::{lines, relay};
-use crate::otf2::{Archive, is_anchor};
+use crate::otf2::{Archive, anchor_id, is_anchor};
 use crate::progress::Progress;
 use crate::selection::Narrowing;
 use crate::sniff;
@@ -149,8 +149,10 @@ impl Trace {
         // A stream enters the definitions before the master file, so this order finds it in both.
         let (listed, is_readable) = read_master(paths)?;
         let mut definitions = read_global(paths, how)?;
-        let mut streams: BTreeMap<u32, Stream> =
-            listed.into_iter().map(|(id, lanes)| (id, Stream { id, lanes, ..Stream::default() })).collect();
+        let mut streams: BTreeMap<u32, Stream> = listed
+            .into_iter()
+            .map(|(id, lanes)| (id, Stream { id, lanes, process: id, ..Stream::default() }))
+            .collect();
         for (id, lanes) in definitions.journal.master() {
             let entry = &definitions.journal.streams[&id];
             let stream = streams.entry(id).or_default();
@@ -246,6 +248,9 @@ impl Trace {
     /// Whether another run has taken this trace's place since it was opened, so that reading it
     /// again would give nonsense.
     pub fn is_replaced(&self) -> bool {
+        if let Some(archive) = &self.archive {
+            return anchor_id(self.base()) != Some(archive.id);
+        }
         let id = |trace: &Trace| trace.definitions.journal.trace.as_ref().map(|entry| entry.id);
         !Trace::at(&self.paths).is_ok_and(|now| id(&now) == id(self))
     }

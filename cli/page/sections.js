@@ -118,8 +118,10 @@ function addMetrics(phases) {
   const rows = phases.rows.map(({ metrics = [] }, index) => ({ index, metrics })).filter((row) => row.metrics.length);
   const names = new Set(rows.flatMap((row) => row.metrics.map(({ name }) => name)));
   const columns = [...names].flatMap((name) => /** @type {const} */ (['total', 'self']).map((figure) => {
-    const value = (/** @type {typeof rows[0]} */ row) => row.metrics.find((it) => it.name === name)?.[figure] ?? 0;
-    return { title: `${name} ${figure}`, value, show: (/** @type {typeof rows[0]} */ row) => shortNumber(value(row)) };
+    const known = (/** @type {typeof rows[0]} */ row) => row.metrics.find((it) => it.name === name)?.[figure];
+    const value = (/** @type {typeof rows[0]} */ row) => known(row) ?? 0;
+    const show = (/** @type {typeof rows[0]} */ row) => (known(row) === undefined ? '-' : shortNumber(value(row)));
+    return { title: `${name} ${figure}`, value, show };
   }));
   if (rows.length) section('metrics', 'Metrics', '').append(followSearch('metrics', new Table([phases.column(), ...columns], rows), phases));
 }

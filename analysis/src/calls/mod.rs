@@ -7,4 +7,4 @@ mod stream;
 mod walker;
 
 pub use observer::{Entry, Exit, Observer, Piece, Values};
-pub use stream::{EndFault, walk, walk_in_parallel, walk_whole};
+pub use stream::{EndFault, Walked, walk, walk_in_parallel, walk_whole};

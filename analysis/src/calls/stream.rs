@@ -15,7 +15,7 @@ use crate::otf::chunk::Chunk;
 use crate::otf::events::Parser;
 use crate::otf::lines::{self, Lines};
 use crate::otf::relay;
-use crate::otf2::read_location;
+use crate::otf2::{Pauses, read_location};
 use crate::table::Tables;
 use crate::trace::{Stream, Trace, cores};
 
@@ -33,6 +33,7 @@ pub struct Walked<'a> {
     /// The self time of phases that the selection leaves out.
     pub left_out: u64,
     pub load: StreamLoad,
+    pub pauses: Pauses,
     /// The length of its whole lines.
     pub len: u64,
     pub end_fault: Option<EndFault>,
@@ -75,9 +76,9 @@ pub fn walk<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observ
 pub fn walk_whole<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observer) -> Result<Walked<'a>> {
     if let Some(archive) = &trace.archive {
         let mut walker = walker(trace, stream, observer);
-        let faults =
+        let (pauses, faults) =
             read_location(archive, stream.id, &trace.progress, &mut walker, |it| it.observer.pause().map(|()| true))?;
-        return walked(walker, &trace.events_file(stream), faults);
+        return Ok(Walked { pauses, ..walked(walker, &trace.events_file(stream), faults)? });
     }
     let mut source = Source::open(trace, stream)?;
     let mut reading = Reading::new(trace, stream, observer);
@@ -126,6 +127,7 @@ fn walked<'a>(
         left_out: 0,
         skipped,
         load,
+        pauses: Pauses::default(),
         len: 0,
         end_fault: None,
         lacks_last_newline: false,

@@ -15,7 +15,7 @@ use std::io::Write;
 use std::path::Path;
 
 use crate::error::Result;
-use crate::summary::{Detail, Summary, Warning};
+use crate::summary::{Detail, Summary, Warning, WarningKind};
 use crate::trace::Trace;
 pub use otf2::discard_archive;
 use output::Output;
@@ -71,5 +71,10 @@ pub fn export(trace: &Trace, format: Format, out: &mut (dyn Write + Send), name:
     }
     output.drain()?;
     let kept_only = summary.kept_only().filter(|_| !format.has_sums());
-    Ok(summary.warnings.into_iter().chain(kept_only).collect())
+    // From OTF2 to OTF2, one would expect the messages to stay.
+    let skipped = (format == Format::Otf2 && summary.skipped_records > 0).then(|| Warning {
+        kind: WarningKind::SkippedRecords,
+        message: format!("{} records that are not calls or samples were left out", summary.skipped_records),
+    });
+    Ok(summary.warnings.into_iter().chain(kept_only).chain(skipped).collect())
 }

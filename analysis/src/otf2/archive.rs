@@ -10,6 +10,7 @@ use ppamltracer_format::otf2::definitions::{Definition, Member};
 
 use super::chunks::read_definitions;
 use super::metrics::Metric;
+use super::names::tell_regions_apart;
 use super::own::{CREATOR, NOTES, Parameter};
 use crate::error::{Error, Result};
 use crate::name::Name;
@@ -54,6 +55,7 @@ pub struct Location {
 /// What reading the events needs. The location at index N is the stream, and the lane, N + 1.
 #[derive(Debug, Default)]
 pub struct Archive {
+    pub id: u64,
     folder: PathBuf,
     pub definitions_file: PathBuf,
     pub event_chunk_size: usize,
@@ -67,6 +69,8 @@ pub struct Archive {
     pub contexts: HashMap<u32, u32>,
     /// The members of each class and instance.
     pub metrics: HashMap<u32, Vec<Metric>>,
+    /// The names of the metrics that each location counts for itself.
+    pub summed_metrics: HashSet<Name>,
     pub own_parameters: HashMap<u32, Parameter>,
     /// A tick, and its nanoseconds since 1970.
     pub epoch: Option<(u64, u64)>,
@@ -92,6 +96,10 @@ pub fn files_of(anchor: &Path) -> (PathBuf, PathBuf) {
 
 pub fn is_anchor(path: &Path) -> bool {
     path.extension() == Some("otf2".as_ref()) && path.is_file()
+}
+
+pub fn anchor_id(path: &Path) -> Option<u64> {
+    Anchor::parse(&sniff::start_of(path)?).ok().map(|anchor| anchor.id)
 }
 
 impl Archive {
@@ -123,7 +131,7 @@ impl Opened {
         let archive = &mut this.archive;
         (archive.event_chunk_size, archive.definition_chunk_size) =
             (anchor.event_chunk_size, anchor.definition_chunk_size);
-        (archive.definitions_file, archive.folder) = (file, folder);
+        (archive.id, archive.definitions_file, archive.folder) = (anchor.id, file, folder);
         this.settle_locations(anchor.locations);
         this.settle_names(anchor.creator.starts_with(CREATOR.as_bytes()));
         Ok(this)
@@ -193,7 +201,11 @@ impl Opened {
 
     /// Our own export has the names of its lanes as they were.
     fn settle_names(&mut self, is_ours: bool) {
-        let Self { archive: Archive { strings, locations, own_parameters, .. }, definitions, .. } = self;
+        let Self {
+            archive: Archive { strings, locations, own_parameters, metrics, summed_metrics, .. },
+            definitions,
+            ..
+        } = self;
         for (id, name, detail) in self.named.drain(..) {
             let Some(name) = strings.get(&name).filter(|name| id.0 != Kind::File || !name.as_bytes().is_empty()) else {
                 continue;
@@ -201,6 +213,11 @@ impl Opened {
             let is_self = id.0 == Kind::Key && detail == METRIC_SELF;
             let name = if is_self { Name::new([name.as_bytes(), SELF_SUFFIX].concat()) } else { name.clone() };
             definitions.named.insert(id, definitions::Definition { name, detail });
+        }
+        let summed = metrics.values().flatten().filter(|metric| metric.is_summed);
+        summed_metrics.extend(summed.filter_map(|metric| strings.get(&self.members.get(&metric.id)?.name).cloned()));
+        if !is_ours {
+            tell_regions_apart(definitions);
         }
         let has_groups = !is_ours && locations.iter().any(|location| location.group != locations[0].group);
         let lane_name = |location: &Location| {

@@ -22,32 +22,48 @@ use crate::records::{Events, feed};
 const MAX_TOKENS: usize = 2048;
 /// A call keeps so many parameters. That bounds what a long call with one in each iteration holds.
 const MAX_PARAMETERS: usize = 1024;
+/// A leave looks for its call among so many of the innermost. The walker refuses deeper crossings.
+const MAX_CROSSED: usize = 1024;
 
-/// `pause` comes after each chunk, and says whether to go on. Returns what is wrong with the files, in words.
+/// The ticks in which the tracer that wrote the archive was not recording a location.
+#[derive(Clone, Copy, Default)]
+pub struct Pauses {
+    pub flushing: u64,
+    pub switched_off: u64,
+}
+
+impl Pauses {
+    pub fn max(self, other: Self) -> Self {
+        Self { flushing: self.flushing.max(other.flushing), switched_off: self.switched_off.max(other.switched_off) }
+    }
+}
+
+/// `pause` comes after each chunk, and says whether to go on. Also returns what is wrong with the files, in words.
 pub fn read_location<E: Events>(
     archive: &Archive,
     lane: u32,
     progress: &Progress,
     events: &mut E,
     mut pause: impl FnMut(&mut E) -> Result<bool>,
-) -> Result<Vec<String>> {
+) -> Result<(Pauses, Vec<String>)> {
     let (location, mut local) = (&archive.locations[lane as usize - 1], Local::default());
     let (path, definitions) = (archive.file(location, "evt"), archive.file(location, "def"));
     if location.events == 0 && !path.exists() {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
     let mut faults = Vec::new();
     if archive.has_local_definitions {
         let fault = read_definitions(&definitions, archive.definition_chunk_size, |kind, it| local.take(kind, it))?;
         faults.extend(fault.map(|fault| format!("{fault}, so that location's names and times may be wrong")));
     }
-    let (tokens, sums, parameters, comment) = Default::default();
-    let mut reader = Reader { archive, local, lane, events, tick: None, tokens, depth: 0, sums, parameters, comment };
+    let (tick, tokens, open, sums, parameters, comment, pauses, off_since) = Default::default();
+    let mut reader =
+        Reader { archive, local, lane, events, tick, tokens, open, sums, parameters, comment, pauses, off_since };
     faults.extend(read_chunks(&path, archive.event_chunk_size, progress, |records, count| {
         let end = reader.take_chunk(records, count).on("read", &path)?;
         Ok(if pause(reader.events)? { end } else { End::Enough })
     })?);
-    Ok(faults)
+    Ok((reader.pauses, faults))
 }
 
 struct Reader<'a, E> {
@@ -58,11 +74,14 @@ struct Reader<'a, E> {
     tick: Option<u64>,
     /// Enters and leaves that have not been passed on.
     tokens: Vec<Token>,
-    depth: usize,
+    /// The regions of the open calls.
+    open: Vec<u32>,
     sums: Sums,
     /// Those of the open calls, each with its call's depth. They become values at its leave.
     parameters: Vec<(usize, u32, Datum)>,
     comment: CommentParts,
+    pauses: Pauses,
+    off_since: Option<u64>,
 }
 
 impl<E: Events> Reader<'_, E> {
@@ -106,6 +125,10 @@ impl<E: Events> Reader<'_, E> {
 
     #[inline(always)]
     fn time(&mut self, tick: u64) -> io::Result<()> {
+        // A chunk starts by repeating the time, which may part a reading from its enter or leave.
+        if self.tick != Some(tick) {
+            self.sums.latest.clear();
+        }
         if self.tick.is_some_and(|last| last <= tick) && tick < u64::MAX {
             self.tick = Some(tick);
         } else {
@@ -114,7 +137,6 @@ impl<E: Events> Reader<'_, E> {
             self.events.lane(self.lane);
             self.tick = self.tick.or(Some(tick).filter(|&it| it < u64::MAX));
         }
-        self.sums.latest.clear();
         Ok(())
     }
 
@@ -124,29 +146,36 @@ impl<E: Events> Reader<'_, E> {
             self.flush()?;
         }
         self.tokens.push(Token::enter(phase_of(region), self.tick.unwrap_or(0)));
-        self.depth += 1;
+        self.open.push(region);
         if !self.sums.is_idle() {
-            self.sums.enter(self.depth);
+            self.sums.enter(self.open.len());
         }
         Ok(())
     }
 
     #[inline(always)]
     fn leave(&mut self, region: u32) -> io::Result<()> {
-        if !self.sums.is_idle() || self.parameters.last().is_some_and(|it| it.0 >= self.depth) {
-            self.give_values()?;
+        let has_values = !self.sums.is_idle() || self.parameters.last().is_some_and(|it| it.0 >= self.open.len());
+        if has_values || self.open.pop_if(|innermost| *innermost == region).is_none() {
+            self.leave_with_values(region)?;
         }
         Token::push_leave(&mut self.tokens, phase_of(region), self.tick.unwrap_or(0));
-        self.depth = self.depth.saturating_sub(1);
         Ok(())
     }
 
     #[inline(never)]
-    fn give_values(&mut self) -> io::Result<()> {
+    fn leave_with_values(&mut self, region: u32) -> io::Result<()> {
+        let Some(deeper) = self.open.iter().rev().take(MAX_CROSSED).position(|&open| open == region) else {
+            self.sums.latest.clear();
+            return Ok(());
+        };
+        let depth = self.open.len() - deeper;
+        self.open.remove(depth - 1);
         self.flush()?;
-        let first = self.parameters.partition_point(|it| it.0 < self.depth);
-        self.parameters.drain(first..).for_each(|(_, key, datum)| self.events.value(key, datum));
-        self.sums.leave(self.depth, |metric, [total, own]| {
+        let [first, end] = [depth, depth + 1].map(|depth| self.parameters.partition_point(|it| it.0 < depth));
+        self.parameters.drain(first..end).for_each(|(_, key, datum)| self.events.value(key, datum));
+        self.parameters[first..].iter_mut().for_each(|crossed| crossed.0 -= 1);
+        self.sums.leave(depth, |metric, [total, own]| {
             self.events.value(KeyKind::MetricTotal.key(metric), total);
             self.events.value(KeyKind::MetricSelf.key(metric), own);
         });
@@ -195,7 +224,20 @@ impl<E: Events> Reader<'_, E> {
                 }
             }
             Record::Parameter(id, value) => self.parameter(self.local.global(Mapped::Parameter, id), value),
-            Record::Switch => self.events.no_op(),
+            Record::Flush(end) => {
+                let ticks = self.local.corrected(end).saturating_sub(self.tick?);
+                self.pauses.flushing = self.pauses.flushing.saturating_add(ticks);
+                self.events.other();
+            }
+            Record::Switch { is_on } => {
+                let since = self.off_since.take().unwrap_or(self.tick?);
+                if is_on {
+                    self.pauses.switched_off += self.tick?.saturating_sub(since);
+                } else {
+                    self.off_since = Some(since);
+                }
+                self.events.no_op();
+            }
             _ => self.events.other(),
         }
         Some(())
@@ -203,7 +245,8 @@ impl<E: Events> Reader<'_, E> {
 
     /// The last value of a parameter within a call counts.
     fn parameter(&mut self, id: u32, value: Value) {
-        let (key, first) = (KeyKind::Parameter.key(id), self.parameters.partition_point(|it| it.0 < self.depth));
+        let (key, depth) = (KeyKind::Parameter.key(id), self.open.len());
+        let first = self.parameters.partition_point(|it| it.0 < depth);
         match (self.archive.own_parameters.get(&id), value) {
             // It has the name of the mark that it stands for.
             (Some(Parameter::Unmatched), value) => {
@@ -213,9 +256,9 @@ impl<E: Events> Reader<'_, E> {
             (Some(&own), Value::Unsigned(value)) => {
                 self.comment.take(own, value).into_iter().for_each(|it| self.events.comment(it))
             }
-            _ if self.depth == 0 || self.parameters.len() - first >= MAX_PARAMETERS => return self.events.other(),
+            _ if depth == 0 || self.parameters.len() - first >= MAX_PARAMETERS => return self.events.other(),
             _ => {
-                let entry = (self.depth, key, self.datum(value));
+                let entry = (depth, key, self.datum(value));
                 match self.parameters[first..].iter_mut().find(|it| it.1 == key) {
                     Some(earlier) => *earlier = entry,
                     None => self.parameters.push(entry),

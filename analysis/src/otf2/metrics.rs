@@ -82,6 +82,8 @@ struct Open {
     metric: u32,
     at_start: Reading,
     in_children: f64,
+    /// The total and self growth before a crossed leave made it start again.
+    earlier: [f64; 2],
 }
 
 /// One location's summed metrics.
@@ -108,21 +110,41 @@ impl Sums {
     }
 
     pub fn enter(&mut self, depth: usize) {
-        let open = |(metric, at_start): (Metric, _)| Open { depth, metric: metric.id, at_start, in_children: 0.0 };
+        let open = |(metric, at_start): (Metric, _)| Open {
+            depth,
+            metric: metric.id,
+            at_start,
+            in_children: 0.0,
+            earlier: [0.0; 2],
+        };
         self.open.extend(self.latest.drain(..).map(open));
     }
 
-    /// Gives each metric's id, and its growth in the call with and without the calls nested in it.
+    /// Gives each metric's id, and its growth in the call with and without the calls nested in it. Deeper
+    /// calls that are still open go on, one level up.
     pub fn leave(&mut self, depth: usize, mut give: impl FnMut(u32, [Datum; 2])) {
-        while let Some(Open { metric: id, at_start, in_children, .. }) = self.open.pop_if(|open| open.depth >= depth) {
+        let mut crossed = Vec::new();
+        while let Some(call @ Open { metric: id, .. }) = self.open.pop_if(|open| open.depth >= depth) {
             let Some(&(metric, reading)) = self.latest.iter().find(|(metric, _)| metric.id == id) else { continue };
-            let growth = reading.minus(at_start);
-            let mut around = self.open.iter_mut().rev().take_while(|open| open.depth + 1 >= depth);
+            let growth = reading.minus(call.at_start);
+            let mut around = self.open.iter_mut().rev().take_while(|open| open.depth + 1 >= call.depth);
             if let Some(caller) = around.find(|open| open.metric == id) {
                 caller.in_children += growth;
             }
-            give(id, [growth, growth - in_children].map(|it| metric.datum(reading, it)));
+            let sums = [call.earlier[0] + growth, call.earlier[1] + growth - call.in_children];
+            if call.depth == depth {
+                give(id, sums.map(|it| metric.datum(reading, it)));
+            } else {
+                crossed.push(Open {
+                    depth: call.depth - 1,
+                    at_start: reading,
+                    in_children: 0.0,
+                    earlier: sums,
+                    ..call
+                });
+            }
         }
+        self.open.extend(crossed.into_iter().rev());
         self.latest.clear();
     }
 }

@@ -4,7 +4,8 @@ mod archive;
 mod chunks;
 mod location;
 mod metrics;
+mod names;
 pub mod own;
 
-pub use archive::{Archive, Opened, files_of, is_anchor};
-pub use location::read_location;
+pub use archive::{Archive, Opened, anchor_id, files_of, is_anchor};
+pub use location::{Pauses, read_location};

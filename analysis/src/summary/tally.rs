@@ -11,10 +11,11 @@ use super::rows::{CounterRow, PhaseMetric, PhaseRow, ProcessRow};
 use super::stream_tally::{CounterTally, PhaseTally, StreamTally, WithTree};
 use super::stretch::{Estimate, folded_in_stretch};
 use super::tree::{StreamTree, Tree};
-use crate::calls::walk_in_parallel;
+use crate::calls::{Walked, walk_in_parallel};
 use crate::error::Result;
 use crate::name::Name;
 use crate::otf::definitions::{METRIC_SELF, SELF_SUFFIX};
+use crate::otf2::Pauses;
 use crate::table::Tables;
 use crate::trace::{Stream, Trace, Writer};
 
@@ -29,6 +30,7 @@ struct Part<'a> {
     estimate: Option<Estimate>,
     load: StreamLoad,
     skipped: u64,
+    pauses: Pauses,
 }
 
 impl<'a> Part<'a> {
@@ -41,8 +43,8 @@ impl<'a> Part<'a> {
         }?;
         calls.count_kept();
         let (damage, span, left_out) = (walked.damage().collect(), walked.span, walked.left_out);
-        let (tables, load, skipped) = (walked.tables, walked.load, walked.skipped);
-        let mut part = Self { calls, tree, tables, span, left_out, damage, estimate: None, load, skipped };
+        let Walked { tables, load, skipped, pauses, .. } = walked;
+        let mut part = Self { calls, tree, tables, span, left_out, damage, estimate: None, load, skipped, pauses };
         part.load.usage = part.load.usage.max(stream.figures.as_ref().and_then(|figures| figures.load.usage));
         if let Some(figures) = whole_figures {
             part.calls.clear();
@@ -77,7 +79,8 @@ fn process_of(trace: &Trace, stream: &Stream) -> Process {
 pub struct Tally {
     pub phases: HashMap<Name, PhaseTally>,
     pub lanes: HashMap<Name, HashMap<Name, Account>>,
-    counters: BTreeMap<Name, BTreeMap<Process, CounterTally>>,
+    /// By process, and by stream for those that each thread counts for itself.
+    counters: BTreeMap<Name, BTreeMap<(Process, Option<u32>), CounterTally>>,
     pub unmatched: BTreeMap<Option<Name>, u64>,
     pub tree: Tree,
     /// Of the whole trace.
@@ -95,6 +98,8 @@ pub struct Tally {
     /// The ticks of waits that could not be placed between two events.
     pub scattered: u64,
     pub skipped: u64,
+    /// The longest of any stream.
+    pub pauses: Pauses,
 }
 
 impl Tally {
@@ -110,8 +115,8 @@ impl Tally {
         let mut tally = Self::default();
         for (stream, figures) in streams {
             let (calls, tables) = (StreamTally::new(stream.id), Tables::new(trace, stream));
-            let (tree, span, left_out, damage, estimate, load) = Default::default();
-            let mut part = Part { calls, tree, tables, span, left_out, damage, estimate, load, skipped: 0 };
+            let (tree, span, left_out, damage, estimate, load, pauses) = Default::default();
+            let mut part = Part { calls, tree, tables, span, left_out, damage, estimate, load, skipped: 0, pauses };
             part.add_figures(figures);
             tally.absorb(trace, stream, part);
         }
@@ -140,6 +145,7 @@ impl Tally {
             metrics.entry(Name::new(of_self.unwrap_or(name))).or_default()[usize::from(of_self.is_some())] += growth;
         }
         self.skipped += whole.skipped;
+        self.pauses = self.pauses.max(whole.pauses);
         let mut lanes = HashMap::<usize, Account>::new();
         for (&(lane, phase), &cell) in &tables.cells {
             if let Some(&times) = part.cells.get(cell).filter(|times| times.calls > 0) {
@@ -157,8 +163,10 @@ impl Tally {
             self.ran_ns.entry(writer).and_modify(|sum| *sum = sum.saturating_add(ns)).or_insert(ns);
         }
         for (index, &counter) in part.counters.iter().enumerate().filter(|(_, counter)| counter.samples > 0) {
-            let by_process = self.counters.entry(tables.name(Kind::Counter, index).clone()).or_default();
-            by_process.entry(process_of(trace, stream)).or_default().absorb(counter);
+            let name = tables.name(Kind::Counter, index);
+            let is_per_thread = trace.archive.as_ref().is_some_and(|archive| archive.summed_metrics.contains(name));
+            let owner = (process_of(trace, stream), is_per_thread.then_some(stream.id));
+            self.counters.entry(name.clone()).or_default().entry(owner).or_default().absorb(counter);
         }
         for (phase, count) in part.unmatched {
             *self.unmatched.entry(phase.map(phase_name)).or_default() += count;

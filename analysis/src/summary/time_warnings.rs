@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::parts::Account;
 use super::tally::Tally;
 use super::words::list;
+use crate::otf2::Pauses;
 use crate::trace::Trace;
 
 /// Less overhead, or less waiting, than this is not worth a word.
@@ -52,6 +53,26 @@ pub fn scattered_waits(trace: &Trace, tally: &Tally) -> Option<String> {
             scattered as f64 / 1e6
         )
     })
+}
+
+pub fn tracer_paused(trace: &Trace, tally: &Tally) -> impl Iterator<Item = String> {
+    let (Pauses { flushing, switched_off }, (first, last)) = (tally.pauses, tally.span.unwrap_or_default());
+    let ms = |ticks| trace.to_ns(ticks) as f64 / 1e6;
+    let flushed = (flushing > (last - first) / 100).then(|| {
+        format!(
+            "the archive's tracer spent {:.1} ms writing its buffer on one lane, which counts as self time of the calls \
+             that were open; give it more memory, as with SCOREP_TOTAL_MEMORY",
+            ms(flushing)
+        )
+    });
+    let switched = (switched_off > 0).then(|| {
+        format!(
+            "recording was off for {:.1} ms on one lane; the calls of that time are missing, and it counts as self time \
+             of those that were open",
+            ms(switched_off)
+        )
+    });
+    flushed.into_iter().chain(switched)
 }
 
 pub fn overhead(trace: &Trace, tally: &Tally) -> Option<String> {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::groups::Groups;
 use super::rows::PhaseRow;
 use super::tally::Tally;
-use super::time_warnings::{overhead, scattered_waits, short_of_cores};
+use super::time_warnings::{overhead, scattered_waits, short_of_cores, tracer_paused};
 use super::tree::MAX_NODES;
 use super::words::{count, list};
 use crate::name::Name;
@@ -66,6 +66,10 @@ pub enum WarningKind {
     ScatteredWaits,
     /// `run --auto` could not get some figure from a library.
     Auto,
+    /// The tracer that wrote an OTF2 archive was writing its buffer, or was turned off.
+    TracerPaused,
+    /// An export has no place for some records.
+    SkippedRecords,
 }
 
 impl WarningKind {
@@ -123,6 +127,7 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
         _ => None,
     });
     messages.extend(BTreeSet::from_iter(remarks).into_iter().map(|text| (Auto, Some(text.clone()))));
+    messages.extend(tracer_paused(trace, tally).map(|message| (TracerPaused, Some(message))));
     messages.extend([
         (Unfinished, unfinished(phases, !running.is_empty())),
         (UnmatchedStops, unmatched(tally)),

@@ -21,6 +21,8 @@ pub struct Anchor<'a> {
     pub locations: u64,
     pub definitions: u64,
     pub creator: &'a [u8],
+    /// Random, or 0 in the oldest layout.
+    pub id: u64,
 }
 
 impl<'a> Anchor<'a> {
@@ -38,6 +40,7 @@ impl<'a> Anchor<'a> {
         let (sizes, substrate, compression) = ([fixed(8)?, fixed(8)?], fixed(1)? as u8, fixed(1)? as u8);
         let (locations, definitions) = (fixed(8)?, fixed(8)?);
         let creator = input.text().and_then(|_machine| input.text()).unwrap_or_default();
+        let id = id_after_creator(input).unwrap_or(0);
         let [event_chunk_size, definition_chunk_size] = sizes.map(|size| size as usize);
         Err(match (substrate, compression) {
             _ if format > TRACE_FORMAT => {
@@ -49,13 +52,13 @@ impl<'a> Anchor<'a> {
             (3, _) => "this OTF2 archive was written without files, so it has no events",
             (_, 2) => "this OTF2 archive is compressed with zlib, which ppamltracer does not read",
             (PLAIN_FILES, UNCOMPRESSED) if sizes.iter().all(|size| CHUNK_SIZES.contains(size)) => {
-                return Ok(Self { event_chunk_size, definition_chunk_size, locations, definitions, creator });
+                return Ok(Self { event_chunk_size, definition_chunk_size, locations, definitions, creator, id });
             }
             _ => "this OTF2 anchor file is damaged",
         })
     }
 
-    pub fn encode(&self, id: u64) -> Vec<u8> {
+    pub fn encode(&self) -> Vec<u8> {
         use Field::{Byte, Fixed, Text};
         let mut out = [&MARK[..], MAGIC, &[0, LAYOUT, TRACE_FORMAT], &VERSION].concat();
         let sizes = [self.event_chunk_size, self.definition_chunk_size].map(|size| Fixed(size as u64));
@@ -63,7 +66,15 @@ impl<'a> Anchor<'a> {
         let about = [Text(b""), Text(self.creator), Text(b"")];
         sizes.into_iter().chain(layout).chain(about).for_each(|field| field.put(&mut out));
         // No properties before the id, and no snapshots or thumbnails after it.
-        out.extend([0; 4].into_iter().chain(id.to_le_bytes()).chain([0; 8]).chain([END_OF_FILE, 1, 0]));
+        out.extend([0; 4].into_iter().chain(self.id.to_le_bytes()).chain([0; 8]).chain([END_OF_FILE, 1, 0]));
         out
     }
+}
+
+fn id_after_creator(mut input: Input<'_>) -> Option<u64> {
+    let _description = input.text()?;
+    for _name_or_value in 0..2 * input.fixed(4)? {
+        input.text()?;
+    }
+    input.fixed(8)
 }

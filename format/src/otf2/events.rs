@@ -5,7 +5,10 @@ use super::wire::{Field, Input, Value, kind, put_record};
 
 const TIME: u8 = 5;
 const ATTRIBUTES: u8 = 6;
+const BUFFER_FLUSH: u8 = 10;
 const ON_OR_OFF: u8 = 11;
+const ON: u8 = 1;
+const OFF: u8 = 2;
 const ENTER: u8 = 12;
 const LEAVE: u8 = 13;
 const METRIC: u8 = 31;
@@ -25,8 +28,12 @@ pub enum Record<'a> {
     /// A class or an instance. So many pairs of a type and a value's compressed bits follow.
     Metric(u32, u8, Input<'a>),
     Parameter(u32, Value),
+    /// The tracer wrote its buffer, until this time.
+    Flush(u64),
     /// Measurement is turned on or off.
-    Switch,
+    Switch {
+        is_on: bool,
+    },
     Other,
     EndOfChunk,
     EndOfFile,
@@ -56,7 +63,8 @@ impl<'a> Record<'a> {
             UNSIGNED_PARAMETER => Self::Parameter(it.c32()?, Value::Unsigned(it.c64()?)),
             66 => Self::EnterContext(it.c32()?),
             67 => Self::LeaveContext(it.c32()?),
-            ON_OR_OFF => Self::Switch,
+            BUFFER_FLUSH => Self::Flush(it.fixed(8)?),
+            ON_OR_OFF => Self::Switch { is_on: it.u8()? != OFF },
             _ => Self::Other,
         })
     }
@@ -104,7 +112,7 @@ impl EventWriter {
                 put_record(METRIC, [C32(class), Byte(1), Byte(kind::FLOAT), C64(value.to_bits())], records)
             }
             Event::Parameter(id, value) => put_record(UNSIGNED_PARAMETER, [C32(id), C64(value)], records),
-            Event::Switch { is_on } => put_record(ON_OR_OFF, [Byte(if is_on { 1 } else { 2 })], records),
+            Event::Switch { is_on } => put_record(ON_OR_OFF, [Byte(if is_on { ON } else { OFF })], records),
         }
         let needs_time = self.chunk.make_room(records.len(), out) || tick != self.tick;
         self.chunk.extend(&records[if needs_time { 0 } else { time_len }..]);

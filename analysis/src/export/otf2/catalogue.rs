@@ -34,7 +34,7 @@ enum Thing {
     Host(String),
     Writer(u32),
     /// Another program's process.
-    Stream(u32),
+    Process(u32),
 }
 
 pub struct Catalogue {
@@ -102,7 +102,7 @@ impl Catalogue {
             Thing::Metric(_) => 3,
             Thing::Parameter(_) => 4,
             Thing::Host(_) => 5,
-            Thing::Writer(_) | Thing::Stream(_) => 6,
+            Thing::Writer(_) | Thing::Process(_) => 6,
         });
         let definition = define(self, id);
         self.put(&definition);
@@ -166,8 +166,8 @@ impl Catalogue {
         self.add_notes(Owner::Group(group), notes.into_iter().chain(figures.into_iter().flatten()).chain(lost));
     }
 
-    pub fn process_of(&mut self, writer: Option<u32>, stream: u32) -> u32 {
-        self.group(writer.map_or(Thing::Stream(stream), Thing::Writer), format!("process {stream}"), "")
+    pub fn process_of(&mut self, writer: Option<u32>, process: u32) -> u32 {
+        self.group(writer.map_or(Thing::Process(process), Thing::Writer), format!("process {process}"), "")
     }
 
     pub fn add_notes(&mut self, owner: Owner, notes: impl IntoIterator<Item = Note>) {

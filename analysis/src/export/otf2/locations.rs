@@ -110,7 +110,7 @@ impl<'a> Locations<'a> {
             self.append(place, &last)?;
             let path = self.folder.join(format!("{id}.def"));
             fs::write(&path, &no_definitions).on("write", &path)?;
-            let group = self.catalogue.process_of(stream.writer, stream.id);
+            let group = self.catalogue.process_of(stream.writer, stream.process);
             let name = self.catalogue.string(tables.name(Kind::Lane, lane));
             self.catalogue.put(&Definition::Location { id, name, events: writer.chunk.events, group });
             if let Some(writer) = stream.writer {

@@ -110,6 +110,7 @@ fn write_files(trace: &Trace, summary: &Summary, anchor: &Path) -> Result<()> {
         locations: count,
         definitions: catalogue.finish()?,
         creator: creator.as_bytes(),
+        id: random_id(),
     };
-    Ok(fs::write(anchor, about.encode(random_id())).on("write", anchor)?)
+    Ok(fs::write(anchor, about.encode()).on("write", anchor)?)
 }
