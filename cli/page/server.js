@@ -23,7 +23,7 @@ async function ask(...path) {
 
 /** Shows each later version of the report. @param {number} version @param {(report: ReportData) => void} show */
 async function followTrace(version, show) {
-  while (!serverFault.isConnected) {
+  for (;;) {
     await new Promise((done) => setTimeout(done, POLL_MS));
     const report = await ask('report', version);
     // Replacing a button under a finger would lose the click.

@@ -243,6 +243,16 @@ def test_view_follows_a_running_trace():
         assert coloured_shares(page)["second"] > 0.9
 
 
+def test_view_goes_on_after_the_server_has_been_out_of_reach():
+    with ppamltracer.Tracer() as tracer, viewed("t") as address, opened(address) as page:
+        page.evaluate("() => { window.realFetch = fetch; fetch = () => Promise.reject(new Error('no route')); }")
+        page.get_by_role("alert").filter(has_text="no route").wait_for()
+        with tracer.create_phase("later").running():
+            page.evaluate("() => { fetch = realFetch; }")
+            page.locator("#phases").get_by_role("button", name="later").wait_for()
+        assert "no route" not in page.inner_text("body")
+
+
 def test_the_main_paths_in_firefox(many_phases):
     with viewed("t") as address, firefox() as browser:
 
