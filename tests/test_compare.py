@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy
 import pytest
 from scipy import stats
-from support import ROOT, environment, files, on_a_terminal, run, write_runs
+from support import ROOT, environment, files, on_a_terminal, run, write_runs, write_trace
 
 BOTH = ["--before", "old", "--after", "new"]
 
@@ -97,6 +97,15 @@ def test_runs_that_prove_little_are_pointed_out():
     warnings = ["1 of the 10 earlier runs took over twice the typical time", "3 of the 3 later runs had no calls"]
     assert compare(*BOTH)[0]["warnings"] == warnings
     assert "old/0 is on both sides" in compare("--before", "old", "--after", "./old/0")[0]["warnings"]
+
+
+def test_a_stop_that_one_side_always_lacks_is_pointed_out():
+    write_runs("old", [{"a": 100}] * 3)
+    Path("new").mkdir()
+    for number in range(3):
+        write_trace(f"new/{number}", "0\n*1\nE1\n100\n*1\nE2\nL2\n")
+    assert "3 of the 3 later runs ended with calls still open" in compare(*BOTH)[0]["warnings"]
+    assert not any("still open" in it for it in compare("--before", "new/0", "--after", "new/1")[0]["warnings"])
 
 
 def test_a_damaged_run_is_named(runs):

@@ -199,6 +199,21 @@ def test_a_phase_that_appears_late_is_not_overlooked_and_sizes_are_not_gated():
     assert "differ in a parameter" in run("ppamltracer", "compare", *kept, "--fail-above", "5", code=2).stderr
 
 
+def test_two_runs_at_each_size_make_no_forecast_sure():
+    [program] = bench("--param", "n=1000,1100", "./made a={n} b={n}", runs=2)["growth"]
+    assert {program["dominant"]["name"], program["dominant"]["rival"]} == {"a", "b"}
+
+
+def test_kept_runs_of_one_command_go_by_their_folders_and_a_mixture_is_pointed_out():
+    for month in ["jan", "feb"]:
+        bench("--keep", month, "./made a=1", "./made a=2", runs=1)
+    folders = ["jan/before", "jan/after", "feb/after"]
+    variants = study("compare", *folders, "--baseline", "feb/after")["variants"]
+    assert {it["name"] for it in variants} == {"./made a=1", "jan/after", "feb/after"}
+    mixed = study("compare", "--before", *folders[:2], "--after", "feb/after")
+    assert any("runs of different commands" in it for it in mixed["warnings"])
+
+
 def test_a_setup_that_fails_ends_the_benchmark():
     message = run("ppamltracer", "bench", "--setup", "echo why; exit 5", "true", "true", code=1).stderr
     assert "why\n" in message and "`echo why; exit 5` failed with exit code 5" in message
@@ -267,6 +282,12 @@ def test_the_instruction_gate_sees_work_in_a_new_phase_and_on_another_thread(wor
     commands = [f"{work} 1000", f"EXTRA={place} {work} 1000"]
     result = study("bench", "--count", "instructions", "--fail-above", "5", *commands, code=3)
     assert [it["phase"] for it in result["gate"]["failures"] if it["phase"] != "all"] == rows
+
+
+def test_the_gate_fails_a_phase_that_had_no_misses(work):
+    gated = ["--count", "DLmw", "--fail-above", "1", f"{work} 10", f"EXTRA=memory {work} 10"]
+    done = run("ppamltracer", "bench", *gated, code=3)
+    assert re.search(r'"bent" has \S+, and had none', done.stderr), done
 
 
 def test_a_few_misses_more_are_no_change(work):

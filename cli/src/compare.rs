@@ -25,6 +25,7 @@ pub fn compare(Compare { variants, before, after, judging }: &Compare) -> Result
     };
     let (mut runs, mut owners) = (Runs::new(groups.iter().map(named).collect()), HashMap::new());
     let bar = progress::steps(bases.concat().len(), "reading");
+    let mut commands = Vec::new();
     for (variant, bases) in bases.iter().enumerate() {
         let mut noted = Vec::new();
         for base in bases {
@@ -36,8 +37,16 @@ pub fn compare(Compare { variants, before, after, judging }: &Compare) -> Result
             bar.inc(1);
         }
         noted.dedup();
-        if let [Some(noted)] = &noted[..] {
-            runs.variants[variant] = noted.clone();
+        if noted.iter().flatten().any(|it| Some(it) != noted.iter().flatten().next()) {
+            let side = &runs.variants[variant].name;
+            runs.warnings.push(format!("{side} has runs of different commands, which count as one variant"));
+        }
+        commands.push(if let [one] = &noted[..] { one.clone() } else { None });
+    }
+    // Where several folders hold runs of one command, only their own names tell them apart.
+    for (variant, command) in runs.variants.iter_mut().zip(&commands) {
+        if let Some(own) = command.as_ref().filter(|_| commands.iter().filter(|it| *it == command).count() == 1) {
+            variant.clone_from(own);
         }
     }
     rename(&mut runs.variants, &judging.name);

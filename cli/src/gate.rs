@@ -9,6 +9,7 @@ pub struct Failure {
     pub variant: Option<String>,
     /// `None` for the whole program.
     pub phase: Option<Name>,
+    /// Infinite for a count that was 0.
     pub percent: f64,
 }
 
@@ -37,6 +38,9 @@ impl Gate {
         self.failures.iter().map(move |Failure { variant, phase, percent }| {
             let what = phase.as_ref().map_or(whole.to_owned(), Name::quoted);
             let variant = variant.as_ref().map_or(String::new(), |it| format!(" in {}", Name::new(it).quoted()));
+            if let Some(events) = self.events.as_ref().filter(|_| percent.is_infinite()) {
+                return format!("{what}{variant} has {events}, and had none");
+            }
             let change = self.change(&format!("{percent:.*}", if self.events.is_some() { 2 } else { 1 }));
             format!("{what}{variant} {change}, above the limit of {}%", self.fail_above)
         })

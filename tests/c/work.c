@@ -1,11 +1,13 @@
 /* work N [CALLS] [PERMILLE]: phases whose cost is constant, linear, N log N, quadratic and bent, each in so many calls.
- * "linear" does so many thousandths of its work. $EXTRA adds more, "nested" in a new phase or on a "thread". */
+ * "linear" does so many thousandths of its work. $EXTRA adds more, "nested" in a new phase, on a "thread", or
+ * writes to "memory" in the last phase. */
 #include <math.h>
 #include <ppaml/tracer.h>
 #include <pthread.h>
 #include <stdlib.h>
 
 static volatile unsigned long sink = 1;
+static volatile char memory[1 << 20];
 
 static void spin(double steps) {
     unsigned long state = sink;
@@ -29,6 +31,8 @@ int main(int argc, char **argv) {
                   {"n log n", 100 * n * log2(n)},
                   {"quadratic", 0.5 * n * n},
                   {"bent", 2e6 + 0.03 * n * n}};
+    const char *place = getenv("EXTRA");
+    size_t written = place && *place == 'm' ? sizeof memory : 0;
     ppaml_tracer_t tracer;
     ppaml_phase_t all, phase;
     if (ppaml_tracer_init_from_env(&tracer) != 0 || ppaml_phase_init(&tracer, &all, "all") != 0)
@@ -39,14 +43,15 @@ int main(int argc, char **argv) {
         for (int call = 0; call < (i == 1 ? calls : 1); call++) {
             ppaml_phase_start(&phase);
             spin(phases[i].steps / (i == 1 ? calls : 1));
+            for (size_t at = 0; i == 4 && at < written; at += 64)
+                memory[at] = 1;
             ppaml_phase_stop(&phase);
         }
     }
-    const char *place = getenv("EXTRA");
     pthread_t thread;
     if (place && *place == 't' && pthread_create(&thread, NULL, extra, NULL) == 0) {
         pthread_join(thread, NULL);
-    } else if (place && ppaml_phase_init(&tracer, &phase, "new") == 0) {
+    } else if (place && *place == 'n' && ppaml_phase_init(&tracer, &phase, "new") == 0) {
         ppaml_phase_start(&phase);
         extra(NULL);
         ppaml_phase_stop(&phase);

@@ -176,7 +176,9 @@ impl Comparison {
 impl Change {
     /// Whether it is surely slower, and seems so by more than this fraction.
     pub fn is_regression(&self, fraction: f64) -> bool {
-        self.low > Some(1.0) && self.ratio > Some(1.0 + fraction) && !is_trifle(&self.before, &self.after)
+        let rose_from_zero = self.verdict == Verdict::Slower && self.ratio.is_none();
+        let is_above = self.low > Some(1.0) && self.ratio > Some(1.0 + fraction);
+        rose_from_zero || (is_above && !is_trifle(&self.before, &self.after))
     }
 
     fn size(&self) -> f64 {

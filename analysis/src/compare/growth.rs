@@ -156,7 +156,7 @@ fn dominant(xs: &[f64], runs: &[&[Observation]], names: &BTreeSet<&Name>, risk: 
         // Nothing says how a phase grows that has only just appeared.
         let Some(points) = points(xs, measured, risk) else { return Some((name.clone(), last.ln(), f64::INFINITY)) };
         let (centre, margin) = points.sum(&[-reach, 1.0 + reach]);
-        Some((name.clone(), centre, margin.unwrap_or(0.0)))
+        Some((name.clone(), centre, margin.unwrap_or(f64::INFINITY)))
     };
     let mut forecasts = Vec::from_iter(names.iter().filter_map(forecast));
     forecasts.sort_by(|a, b| b.1.total_cmp(&a.1));

@@ -140,7 +140,7 @@ fn changes(
             measure.gated(comparison).into_iter().filter(|it| it.is_regression(limit / 100.0)).map(|change| Failure {
                 variant: (variants.len() > 2).then(|| variant.name.clone()),
                 phase: Some(change.name.clone()),
-                percent: 100.0 * (change.ratio.unwrap_or(1.0) - 1.0),
+                percent: 100.0 * (change.ratio.unwrap_or(f64::INFINITY) - 1.0),
             })
         });
         Gate::new(limit, measure.count.as_deref(), can_judge, failures.collect())

@@ -132,14 +132,10 @@ impl Runs {
 
     pub fn observe(&self, judging: &Judging) -> Result<Observed> {
         let mut warnings = self.warnings.clone();
-        let usable = |variant| {
-            usable(
-                &label(&self.variants, variant, judging.baseline.is_some()),
-                &self.candidates[variant],
-                &mut warnings,
-            )
-        };
+        let label = |variant| label(&self.variants, variant, judging.baseline.is_some());
+        let usable = |variant| usable(&label(variant), &self.candidates[variant], &mut warnings);
         let variants = (0..self.variants.len()).map(usable).collect::<Result<Vec<_>>>()?;
+        warnings.extend(left_open(&variants, label));
         let (times, cpu_times) = match (judging.metric, by_cpu(&variants)) {
             (Metric::Cpu, None) => return Err("some runs ended too soon to have CPU times".into()),
             (Metric::Cpu, Some((runs, unknown))) => {
@@ -190,11 +186,10 @@ fn usable<'a>(label: &str, candidates: &'a [Candidate], warnings: &mut Vec<Strin
     let has_complete = candidates.iter().any(|candidate| candidate.fault.is_none());
     // A server is always stopped by a signal. One run alone cannot show that.
     let is_alone = candidates.len() == 1;
-    let (mut runs, mut unfinished) = (Vec::new(), 0);
+    let mut runs = Vec::new();
     for run @ Candidate { base, fault, .. } in candidates {
         let counts = fault.is_none() || !(has_complete || (run.is_interrupted && is_alone));
         let fate = if counts { "but counts, as its side has no better" } else { "and is left out" };
-        unfinished += usize::from(fault.is_none() && run.has_unfinished_calls);
         warnings
             .extend(fault.iter().map(|fault| format!("{} is incomplete, {fate}: {}", base.display(), fault.message)));
         runs.extend(counts.then_some(run));
@@ -203,10 +198,17 @@ fn usable<'a>(label: &str, candidates: &'a [Candidate], warnings: &mut Vec<Strin
         warnings.iter().for_each(|warning| output::warning(warning));
         return Err(format!("none of the {label} ran to its end").into());
     }
-    if (1..runs.len()).contains(&unfinished) {
-        warnings.push(format!("{unfinished} of the {} {label} ended with calls still open", runs.len()));
-    }
     Ok(runs)
+}
+
+/// Open calls spoil no comparison if every run has them.
+fn left_open(variants: &[Vec<&Candidate>], label: impl Fn(usize) -> String) -> Vec<String> {
+    let is_usual = variants.iter().flatten().all(|run| run.has_unfinished_calls);
+    let warning = |(variant, runs): (usize, &Vec<&Candidate>)| {
+        let open = runs.iter().filter(|run| run.fault.is_none() && run.has_unfinished_calls).count();
+        (open > 0).then(|| format!("{open} of the {} {} ended with calls still open", runs.len(), label(variant)))
+    };
+    variants.iter().enumerate().filter(|_| !is_usual).filter_map(warning).collect()
 }
 
 /// The runs by their CPU times, and the phases that are left out because some run lacks theirs.
