@@ -42,7 +42,7 @@ need_python_tools() {
         python3 -m venv --clear "$tools/venv"
     fi
     step "installing ci/$list"
-    "$tools/venv/bin/pip" install --quiet --requirement "$root/ci/$list"
+    "$tools/venv/bin/pip" install --quiet --no-compile --requirement "$root/ci/$list"
     cp "$root/ci/$list" "$tools/venv/"
 }
 
@@ -122,6 +122,13 @@ need_node_tools() {
     step "installing the Node tools"
     npm install --prefix "$root/ci/node" --silent --no-package-lock --no-audit --no-fund --ignore-scripts
     cp "$root/ci/node/package.json" "$root/ci/node/node_modules/installed.json"
+}
+
+need_linters() {
+    need_packages shellcheck=shellcheck clang-format=clang-format hlint=hlint python3=python3
+    need_python_tools requirements
+    need_node_tools
+    from_conda_forge actionlint actionlint=1.7
 }
 
 need_haskell() { need_packages ghc=ghc cabal-install=cabal; }
