@@ -42,12 +42,19 @@ need_python_tools() {
         python3 -m venv --clear "$tools/venv"
     fi
     step "installing ci/$list"
-    "$tools/venv/bin/pip" install --quiet --no-compile --requirement "$root/ci/$list"
+    "$tools/venv/bin/pip" install --quiet --requirement "$root/ci/$list"
     cp "$root/ci/$list" "$tools/venv/"
 }
 
 # A script that a test runs must not reinstall what other tests are using.
 are_packages_fresh() { [[ ${FRESH_PACKAGES:-} == "$target" ]]; }
+
+# for_the_command COMMAND…  runs a build of the command, or of the wheel that holds it. They take most of the compiling.
+# With QUICK_COMMAND set, they are optimised less, which is quicker.
+for_the_command() {
+    [[ -z ${QUICK_COMMAND:-} ]] || local -x CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_OPT_LEVEL=1
+    "$@"
+}
 
 # Builds the wheel in target/wheels, and installs it beside the Python tools.
 use_fresh_wheel() {
@@ -55,7 +62,7 @@ use_fresh_wheel() {
     need_cargo
     need_python_tools requirements
     rm -f "$target"/wheels/*.whl
-    (cd "$root" && maturin build --quiet --release --locked --manifest-path python/Cargo.toml --out "$target/wheels" >&2)
+    (cd "$root" && for_the_command maturin build --quiet --release --locked --manifest-path python/Cargo.toml --out "$target/wheels" >&2)
     "$tools/venv/bin/pip" install --quiet --force-reinstall --no-deps "$target"/wheels/*.whl
 }
 

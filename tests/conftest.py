@@ -1,9 +1,14 @@
 """These tests use the installed library and command, which `ci/test` puts on the search paths."""
 
 import os
+import signal
 
 import pytest
 from support import TESTS, Driver, compile_c, run
+
+# A shell's background job ignores these, and every program that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

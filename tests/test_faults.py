@@ -254,12 +254,13 @@ def test_without_locks_one_process_works_and_sharing_is_refused(driver, shim, er
 
 
 @pytest.mark.parametrize("name", THREE_FILES)
-def test_a_file_cut_at_any_byte_gives_whole_records_and_a_warning(driver, name):
+@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_file_cut_at_any_byte_gives_whole_records_and_a_warning(driver, name, stride):
     Path("../original").mkdir()
     driver("crossed", trace_base="../original/t")
     data = Path("../original", name).read_bytes()
     # Losing only the last newline loses nothing.
-    for length in range(len(data) - 1):
+    for length in range(0, len(data) - 1, stride):
         shutil.copytree("../original", ".", dirs_exist_ok=True)
         Path(name).write_bytes(data[:length])
         result = summary()

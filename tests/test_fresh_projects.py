@@ -121,7 +121,7 @@ def test_npm(kind, tmp_path, monkeypatch):
     [
         pytest.param("archive", marks=pytest.mark.packages),
         pytest.param("git", marks=pytest.mark.slow),
-        "system library",
+        pytest.param("system library", marks=pytest.mark.packages),
     ],
 )
 def test_cabal(kind, tmp_path, monkeypatch):

@@ -81,9 +81,10 @@ def test_a_thread_whose_end_cannot_be_seen_passes_nothing_to_the_next(driver):
 
 
 @pytest.mark.native
-def test_short_threads_reuse_a_few_files(driver):
-    run(*limited("-n 64", driver.path, "threads", 25_000, 4, 1))
-    assert whole().calls == {"a": 100_000}
+@pytest.mark.parametrize("rounds", [1000, pytest.param(25_000, marks=pytest.mark.slow)])
+def test_short_threads_reuse_a_few_files(driver, rounds):
+    run(*limited("-n 64", driver.path, "threads", rounds, 4, 1))
+    assert whole().calls == {"a": 4 * rounds}
     assert len(files()) <= 7
 
 

@@ -261,7 +261,7 @@ def gate(work, calls, permille, code):
     return study("bench", "--count", "instructions", "--fail-above", "0.5", *commands, code=code)
 
 
-@pytest.mark.parametrize("calls", [10, 2000], ids=["dumped", "toggled"])
+@pytest.mark.parametrize("calls", [10, pytest.param(2000, marks=pytest.mark.slow)], ids=["dumped", "toggled"])
 def test_the_instruction_gate_finds_one_percent_in_one_phase(work, calls):
     result = gate(work, calls, 1010, code=3)
     phases = by_name(result["phases"])

@@ -67,7 +67,10 @@ def assert_shares_are_true(page, calls, phases, lengths, seed):
             )
 
 
-@pytest.mark.parametrize(("seed", "count", "phase_count"), [(1, 2000, 4), (2, 100_000, 40), (3, 300_000, 9)])
+@pytest.mark.parametrize(
+    ("seed", "count", "phase_count"),
+    [(1, 2000, 4), (2, 100_000, 40), pytest.param(3, 300_000, 9, marks=pytest.mark.slow)],
+)
 def test_each_phase_has_its_share_of_the_coloured_area_at_any_zoom(seed, count, phase_count):
     phases = [f"phase {id}" for id in range(phase_count)]
     write_calls(calls := random_calls(seed, count, phases), phases)
