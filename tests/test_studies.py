@@ -341,4 +341,4 @@ def test_the_eight_schools_per_effective_sample_agree_with_arviz():
     theirs = math.exp((sum(logs[1]) - sum(logs[0])) / 8)
     print(result["sampler"], result["wall"], theirs, result["warnings"])
     assert result["sampler"]["verdict"] == "faster" and result["sampler"]["low"] < theirs < result["sampler"]["high"]
-    assert any("disagree" in warning for warning in result["warnings"])
+    assert any("earlier runs had divergences" in warning for warning in result["warnings"])

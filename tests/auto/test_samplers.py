@@ -37,6 +37,10 @@ def traced(program, *arguments, warns=(), **variables):
     plain, began = facts(), time.perf_counter()
     run("ppamltracer", "run", "--auto", "-q", "--", *command, timeout=600, **variables)
     seconds, theirs, profile = time.perf_counter() - began, facts(), summary("t", "--by", "lane")
+    if theirs.get("draws") != plain.get("draws"):
+        # What Numba has just compiled rounds differently from what it takes from its cache.
+        run(*command, timeout=600, **variables)
+        plain = facts()
     assert [theirs.get(it) for it in ["draws", "compilations"]] == [plain.get(it) for it in ["draws", "compilations"]]
     remarks = [warning["message"] for warning in profile["warnings"] if warning["kind"] == "auto"]
     assert profile["complete"] and len(remarks) == len(warns), profile["warnings"]
