@@ -2,6 +2,11 @@
 
 use std::ffi::c_void;
 
+// The libc crate gives it another signature on macOS.
+unsafe extern "C" {
+    fn pthread_once(once: *mut libc::pthread_once_t, act: extern "C" fn()) -> libc::c_int;
+}
+
 /// Runs `act` once. Unlike with `std::sync::Once`, a child that is forked meanwhile does not wait for ever.
 pub struct Once(std::cell::UnsafeCell<libc::pthread_once_t>);
 
@@ -15,7 +20,7 @@ impl Once {
 
     pub fn run(&'static self, act: extern "C" fn()) {
         // SAFETY: the control word is static and initialised.
-        unsafe { libc::pthread_once(self.0.get(), act) };
+        unsafe { pthread_once(self.0.get(), act) };
     }
 }
 
