@@ -22,7 +22,7 @@ typedef struct {
     double beta[COEFFICIENTS], gradient[COEFFICIENTS], log_density;
 } point;
 
-typedef unsigned short rng[3];
+typedef uint64_t rng[1];
 
 void check(int code) {
     if (code != 0) {
@@ -31,9 +31,15 @@ void check(int code) {
     }
 }
 
+/* POSIX's erand48, which Windows lacks. */
+static double uniform(rng state) {
+    *state = (*state * 0x5deece66d + 11) & 0xffffffffffff;
+    return ldexp((double)*state, -48);
+}
+
 static double normal(rng state) {
-    double radius = sqrt(-2 * log(1 - erand48(state)));
-    return radius * cos(2 * M_PI * erand48(state));
+    double radius = sqrt(-2 * log(1 - uniform(state)));
+    return radius * cos(2 * M_PI * uniform(state));
 }
 
 static double dot(const double *a, const double *b) {
@@ -44,11 +50,11 @@ static double dot(const double *a, const double *b) {
 }
 
 void hmc_prepare(ppaml_tracer_t *tracer) {
-    rng state = {1, 2, 3};
+    rng state = {0x300020001};
     for (int i = 0; i < OBSERVATIONS; i++) {
         for (int k = 0; k < COEFFICIENTS; k++)
             x[i][k] = k == 0 ? 1 : normal(state);
-        y[i] = erand48(state) < 1 / (1 + exp(-dot(x[i], truth)));
+        y[i] = uniform(state) < 1 / (1 + exp(-dot(x[i], truth)));
     }
     check(PPAML_PHASE_INIT(tracer, &warm_up, "warm-up"));
     check(PPAML_PHASE_INIT(tracer, &sampling, "sampling"));
@@ -77,7 +83,7 @@ static void evaluate(point *p, bool wants_density) {
 
 /* One transition. Returns the probability with which its proposal was accepted. */
 static double transition(point *current, double step_size, rng state) {
-    int steps = 1 + (int)(erand48(state) * MAX_STEPS);
+    int steps = 1 + (int)(uniform(state) * MAX_STEPS);
     ppaml_value_t length = ppaml_int(&steps_key, steps);
     ppaml_phase_start_with(&proposal, &length, 1);
     point next = *current;
@@ -97,13 +103,13 @@ static double transition(point *current, double step_size, rng state) {
     ppaml_phase_stop(&proposal);
 
     double acceptance = exp(fmin(0, energy - dot(momentum, momentum) / 2 + next.log_density));
-    if (erand48(state) < acceptance)
+    if (uniform(state) < acceptance)
         *current = next;
     return acceptance;
 }
 
 void hmc_chain(int seed, double means[COEFFICIENTS]) {
-    rng state = {0x330e, (unsigned short)seed, 7};
+    rng state = {0x70000330e + ((uint64_t)seed << 16)};
     point current = {0};
     double step_size = 0.02;
 

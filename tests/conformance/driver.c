@@ -19,7 +19,7 @@ int main(void) {
     while (scanf("%15s %1023s %ld %15s %1023s", operation, name, &number, kind, text) == 5) {
         decode(name), decode(text);
         ppaml_value_t value = *kind == 'i'   ? ppaml_int(&key, atoll(text))
-                              : *kind == 'f' ? ppaml_float(&key, atof(text))
+                              : *kind == 'f' ? ppaml_float(&key, strtod(text, NULL))
                                              : ppaml_text(&key, text);
         size_t count = *kind != 'n';
         ppaml_phase_t phase;
@@ -36,7 +36,7 @@ int main(void) {
         else if (!strcmp(operation, "record"))
             failed |= ppaml_phase_record(&phase, "past", PPAML_CLOCK_EPOCH, start, start + number, &value, count);
         else if (!strcmp(operation, "sample"))
-            failed |= ppaml_counter_init(&tracer, &counter, name) || ppaml_counter_sample(&counter, atof(text));
+            failed |= ppaml_counter_init(&tracer, &counter, name) || ppaml_counter_sample(&counter, strtod(text, NULL));
         else
             failed |= ppaml_tracer_name_lane(&tracer, name);
         puts(failed ? "error" : "ok");

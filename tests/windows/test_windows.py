@@ -45,6 +45,12 @@ def built(tmp_path_factory):
     return folder
 
 
+def adapter(language):
+    """Under Wine, Java and Node cannot use Linux's pipes, so they get files."""
+    script = 'cat >../in; "$@" <../in >../out 2>../err; code=$?; cat ../out; cat ../err >&2; exit $code'
+    return ["bash", "-c", script, "-"] if language in ("java", "node") else []
+
+
 def java(built):
     return ["wine", "java", "-cp", f"Z:{os.environ['JAR']};Z:{built}"]
 
@@ -58,7 +64,7 @@ def test_a_scenario_gives_its_trace(built, language, name):
         "java": [*java(built), "Driver"],
         "node": ["wine", "node", CONFORMANCE / "driver.js"],
     }
-    perform(drivers[language], name)
+    perform([*adapter(language), *drivers[language]], name)
 
 
 @pytest.mark.parametrize("language", ["c", "python", "java", "node"])
@@ -69,7 +75,7 @@ def test_the_sampler_runs_under_the_command(built, language):
         "java": [*java(built)[1:], "Sampler"],
         "node": ["node", shutil.copy(EXAMPLES / "node/sampler.js", "..")],
     }
-    shown = run(*COMMAND, "run", "--", *programs[language]).stdout
+    shown = run(*adapter(language), *COMMAND, "run", "--", *programs[language]).stdout
     assert "Posterior means" in shown and "sampling" in shown and whole().calls["sampling"] == 4
     assert json.loads(run(*COMMAND, "summary", "t", "--json").stdout) == summary()
 
