@@ -86,7 +86,7 @@ def with_emcee() -> Sampler:
     def work() -> None:
         numpy.random.seed(0)
         sampler = emcee.EnsembleSampler(16, 5, lambda slopes: -0.5 * numpy.sum((y - x @ slopes) ** 2))
-        sampler.run_mcmc(numpy.random.normal(size=(16, 5)), 100)
+        sampler.run_mcmc(numpy.random.normal(size=(16, 5)), 2000)
         kept.append(sampler)
 
     kept: list[object] = []

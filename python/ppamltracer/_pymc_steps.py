@@ -101,7 +101,7 @@ def replaced(module: Any, name: str, value: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def timing_population(tune: int, callback: Callable[[None, Any], None]) -> Iterator[None]:
+def timing_population(tune: int, callback: Callable[..., None]) -> Iterator[None]:
     """Within the block, a population sampler calls back after each iteration, which PyMC's does not."""
     population: Any = importlib.import_module("pymc.sampling.population")
     stack = contextlib.ExitStack()
@@ -115,7 +115,8 @@ def timing_population(tune: int, callback: Callable[[None, Any], None]) -> Itera
         def step(self, *args: Any, **kwargs: Any) -> Any:
             updates, iteration = super().step(*args, **kwargs), next(iterations)
             for chain, (_, stats) in enumerate(updates):
-                callback(None, SimpleNamespace(chain=chain, draw_idx=iteration, tuning=iteration < tune, stats=stats))
+                draw = SimpleNamespace(chain=chain, draw_idx=iteration, tuning=iteration < tune, stats=stats)
+                callback(trace=None, draw=draw)
             return updates
 
     iterations = itertools.count()

@@ -170,6 +170,25 @@ def test_other_ways_to_fit(library, phase):
     assert summary().calls[phase] == (8 * 50 if library == "population" else 1) and not summary().warnings("auto")
 
 
+STOPPED = """
+import os, signal, sys, time, pymc
+def stop(trace, draw):
+    time.sleep(0.005)
+    if draw.draw_idx == 149:
+        os.kill(os.getpid(), getattr(signal, sys.argv[1]))
+with pymc.Model():
+    pymc.Normal("x")
+    pymc.sample(1000, tune=100, chains=1, nuts_sampler="pymc", callback=stop, compute_convergence_checks=False)
+"""
+
+
+@pytest.mark.parametrize(("signal", "code", "least"), [("SIGINT", 0, 50), ("SIGKILL", 137, 40)])
+def test_an_interrupt_loses_no_iteration_and_a_kill_at_most_50_ms_of_them(signal, code, least):
+    run("ppamltracer", "run", "--auto", "--", sys.executable, "-c", STOPPED, signal, code=code, timeout=600)
+    calls = summary().calls
+    assert calls["tuning"] == 100 and least <= calls["drawing"] <= 50
+
+
 @pytest.mark.parametrize("library", ["pymc", "numpyro"])
 def test_a_helper_of_ours_does_not_record_the_chains_twice(library):
     run("ppamltracer", "run", "--auto", "--", sys.executable, PROGRAMS / "other_fits.py", f"our {library}", timeout=600)

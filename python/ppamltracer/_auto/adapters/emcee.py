@@ -26,19 +26,19 @@ def _each_call(name: str, original: Function) -> Function:
     start: Any = None
     stop: Any = None
 
-    def stand_in(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
         nonlocal seen, start, stop
         if sessions.current is not seen:
             seen = sessions.current
             start, stop = (None, None) if seen is None else (seen.phase(name).start, seen.phase(name).stop)
         if seen is None:
-            return original(self, *args, **kwargs)
+            return original(*args, **kwargs)
         try:
             start()
         except TracerError:
-            return original(self, *args, **kwargs)
+            return original(*args, **kwargs)
         try:
-            return original(self, *args, **kwargs)
+            return original(*args, **kwargs)
         finally:
             try:  # noqa: SIM105 (`suppress` would cost more than the event)
                 stop()

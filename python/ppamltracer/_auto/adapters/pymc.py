@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import time
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,9 +12,12 @@ from ... import _auto_state
 from ..._pymc_steps import timing, timing_population, values_of
 from .. import fits
 from ..fits import PYMC_NAMES, SAMPLING, WARM_UP, Fit, fitting, posterior_of
-from ..hooks import Call, around, guarded, timed
+from ..hooks import Call, Function, around, guarded, timed
 from . import _pymc_blackjax as _pymc_blackjax
 from ._pymc_variables import measure_model_later
+
+#: Iterations are recorded this often. Recording each at once, from cold caches, would slow a small model by a tenth.
+BATCH_SECONDS = 0.05
 
 timed("building", "pymc", "Model.__init__", "Distribution.__new__", "Deterministic", "Potential", "Data")
 timed("predictive sampling", "pymc", "sample_prior_predictive", "sample_posterior_predictive", "draw")
@@ -46,17 +52,36 @@ def _sample(call: Call) -> Iterator[None]:
 class _Iterations:
     """Records each from the end of the one before, so that PyMC's work between the steps counts too."""
 
-    def __init__(self, fit: Fit) -> None:
-        self._fit = fit
+    def __init__(self, fit: Fit, target: str, theirs: Function | None = None) -> None:
+        self._fit, self._theirs = fit, theirs
         self._phases = [fit.session.phase(name) for name in PYMC_NAMES[:2]]
         self._ends: dict[int, float] = {}
+        self._waiting: deque[Any] = deque()
+        self._flushed_at = float("-inf")
+        self._guarded_flush = guarded(fit.session, target, self._flush)
 
-    def __call__(self, trace: Any, draw: Any) -> None:
+    def take(self, **arguments: Any) -> None:
+        self._waiting.append(arguments.get("draw"))
+        if time.perf_counter() > self._flushed_at + BATCH_SECONDS:
+            self._guarded_flush()
+        if self._theirs is not None:
+            self._theirs(**arguments)
+
+    def close(self) -> None:
+        self._guarded_flush()
+
+    def _flush(self) -> None:
+        self._fit.enter(None)
+        while self._waiting:
+            self._record(self._waiting.popleft())
+        self._flushed_at = time.perf_counter()
+
+    def _record(self, draw: Any) -> None:
         fit, statistics, lane = self._fit, draw.stats, f"chain {draw.chain}"
-        if fit.stage is not None:
-            fit.enter(None)
         stage, end = WARM_UP if draw.tuning else SAMPLING, statistics.end
         start = self._ends.get(draw.chain, statistics.start)
+        if start < self._flushed_at <= statistics.start:
+            start = self._flushed_at
         # Numba compiles a function at its first call.
         start = max(start, statistics.compiled_at, _auto_state.compiled_at if _auto_state.compiled_at < end else start)
         self._ends[draw.chain] = end
@@ -77,16 +102,9 @@ def _sample_chains(call: Call) -> Iterator[None]:
     """The public callback would turn nutpie off. Here PyMC has chosen its own sampler already."""
     if (fit := fits.current.get()) is None:
         return
-    step, theirs = call.kwargs["step"], call.kwargs["callback"]
-    ours = guarded(call.session, "pymc.sample's callback", _Iterations(fit))
-
-    def both(**arguments: Any) -> None:
-        ours(**arguments)
-        if theirs is not None:
-            theirs(**arguments)
-
-    call.kwargs["callback"] = both
-    with timing([step]):
+    step, iterations = call.kwargs["step"], _Iterations(fit, "pymc.sample's callback", call.kwargs["callback"])
+    call.kwargs["callback"] = iterations.take
+    with timing([step]), contextlib.closing(iterations):
         yield
     fit.enter("conversion")
 
@@ -95,7 +113,7 @@ def _sample_chains(call: Call) -> Iterator[None]:
 def _sample_population(call: Call) -> Iterator[None]:
     if (fit := fits.current.get()) is None:
         return
-    ours = guarded(call.session, "pymc.sampling.population", _Iterations(fit))
-    with timing_population(call.kwargs["tune"], ours):
+    iterations = _Iterations(fit, "pymc.sampling.population")
+    with timing_population(call.kwargs["tune"], iterations.take), contextlib.closing(iterations):
         yield
     fit.enter("conversion")
