@@ -231,7 +231,8 @@ def test_memory_is_flat_in_the_writer_and_the_reader(driver, calls):
     Path("t.1.events").unlink()
 
 
-@pytest.mark.parametrize(("resolution", "tick_ns"), [("us", 1000), ("ns", 1)])
+# qemu's counter moves in steps of a microsecond.
+@pytest.mark.parametrize(("resolution", "tick_ns"), [("us", 1000), pytest.param("ns", 1, marks=pytest.mark.native)])
 @pytest.mark.parametrize("run_ms", [1500, pytest.param(60_000, marks=pytest.mark.slow)])
 def test_durations_agree_with_the_monotonic_clock(driver, resolution, tick_ns, run_ms):
     bounds = [
