@@ -28,7 +28,12 @@ def reads_and_misses(report):
 @pytest.mark.parametrize(("calls", "method"), [(200, "dump"), (4000, "toggle")])
 def test_columns_miss_sixteen_times_as_often_as_rows(matrix, manner, calls, method):
     report, reads = cache("--run", "--", matrix, calls, manner), 16 * calls
-    assert reads_and_misses(report) == {"rows": (reads, reads // 16), "columns": (reads, reads)}
+    # Valgrind may change threads within a call. The other thread then evicts, or has loaded, some of one set's 8 lines.
+    slack = 8 if manner == "threads" else 0
+    assert reads_and_misses(report) == {
+        "rows": (reads, pytest.approx(reads // 16, abs=slack)),
+        "columns": (reads, pytest.approx(reads, abs=slack)),
+    }
     assert report["method"] == method and report["warnings"] == [] and files() == []
     assert all(reads <= phase["costs"]["Dr"] < 2 * reads for phase in report["phases"])
 
