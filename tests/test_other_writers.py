@@ -1,6 +1,7 @@
 """Traces that ppamltracer did not write, files that are no traces, and the reader's limits."""
 
 import gzip
+import itertools
 import random
 import zlib
 from pathlib import Path
@@ -69,6 +70,15 @@ def test_another_programs_processes_of_one_name_keep_their_own_rows():
         result = summary(base, "--by", "lane")
         assert result.lane_calls == {"worker (process 1)": 1, "worker (process 2)": 1}
         assert result["slowest"]["lane"] == "worker (process 2)"
+
+
+def test_a_mean_does_not_depend_on_which_stream_is_read_first():
+    for values in itertools.permutations([2**53, 1, 1, 2]):
+        write_trace("t", "", more='DP3NM"three"\nDP4NM"four"\nDCNT1G0NM"energy"P5U""\n')
+        Path("t.otf").write_text("1:1\n2:2\n3:3\n4:4\n")
+        for stream, value in enumerate(values, 1):
+            Path(f"t.{stream}.events").write_text(f"1\n*{stream}\nCNT1V{value:x}\n")
+        assert summary()["counters"][0]["mean"] == 2**51 + 1, values
 
 
 def test_a_garbled_time_is_not_taken_for_a_record_to_skip():

@@ -77,10 +77,7 @@ def test_the_sampler_runs_under_the_command(built, language):
     }
     shown = run(*adapter(language), *COMMAND, "run", "--", *programs[language]).stdout
     assert "Posterior means" in shown and "sampling" in shown and whole().calls["sampling"] == 4
-    theirs, ours = json.loads(run(*COMMAND, "summary", "t", "--json").stdout), summary()
-    for counter in ours["counters"]:
-        counter["mean"] = pytest.approx(counter["mean"], rel=1e-12)
-    assert theirs == ours
+    assert json.loads(run(*COMMAND, "summary", "t", "--json").stdout) == summary()
 
 
 @pytest.mark.parametrize("library", ["shared", "static"])

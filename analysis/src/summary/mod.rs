@@ -10,6 +10,7 @@ mod rows;
 mod samplers;
 mod stream_tally;
 mod stretch;
+mod sum;
 mod tally;
 mod time_warnings;
 mod tree;

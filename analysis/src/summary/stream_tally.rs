@@ -8,6 +8,7 @@ use ppamltracer_format::fold::{Figures, Times};
 
 use super::distribution::Durations;
 use super::parts::{Account, add_piece};
+use super::sum::Sum;
 use super::tree::StreamTree;
 use crate::calls::{Entry, Exit, Observer, Piece, Values};
 use crate::datum::Datum;
@@ -24,7 +25,7 @@ pub struct PhaseTally {
     pub first: First,
     pub location: Option<(Name, u32)>,
     /// The total and the self part of each.
-    pub metrics: BTreeMap<Name, [f64; 2]>,
+    pub metrics: BTreeMap<Name, [Sum; 2]>,
 }
 
 /// The call that started first. Of several in one tick, it is the longest, which encloses the others.
@@ -53,7 +54,7 @@ impl First {
 pub struct CounterTally {
     pub samples: u64,
     pub numbers: u64,
-    pub sum: f64,
+    pub sum: Sum,
     pub min: f64,
     pub max: f64,
     /// Its time and stream, then its value.
@@ -62,7 +63,7 @@ pub struct CounterTally {
 
 impl Default for CounterTally {
     fn default() -> Self {
-        Self { samples: 0, numbers: 0, sum: 0.0, min: f64::NAN, max: f64::NAN, last: ((0, 0), f64::NAN) }
+        Self { samples: 0, numbers: 0, sum: Sum::default(), min: f64::NAN, max: f64::NAN, last: ((0, 0), f64::NAN) }
     }
 }
 
@@ -149,7 +150,8 @@ impl StreamTally {
         for (&id, counter) in &figures.counters {
             let (samples, it, last) =
                 (counter.samples, counter.numbers, ((counter.last.0, self.stream), counter.last.1));
-            let counter = CounterTally { samples, numbers: it.count, sum: it.sum, min: it.min, max: it.max, last };
+            let counter =
+                CounterTally { samples, numbers: it.count, sum: it.sum.into(), min: it.min, max: it.max, last };
             slot(&mut self.counters, tables.index(Kind::Counter, id)).absorb(counter);
         }
         for (&id, &count) in &figures.unmatched {
@@ -188,7 +190,7 @@ impl Observer for StreamTally {
         slot(&mut self.counters, counter).absorb(CounterTally {
             samples: 1,
             numbers,
-            sum,
+            sum: sum.into(),
             min: value,
             max: value,
             last,

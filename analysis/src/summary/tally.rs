@@ -138,11 +138,12 @@ impl Tally {
         }
         // A call that a stretch cuts still has the growth of its whole length.
         let is_uncut = trace.narrowing.as_ref().is_none_or(|it| it.ticks == (0..u64::MAX));
-        for (&(phase, key), growth) in part.metrics.iter().filter(|_| is_uncut) {
+        for (&(phase, key), &growth) in part.metrics.iter().filter(|_| is_uncut) {
             let name = tables.name(Kind::Key, key).as_bytes();
             let of_self = name.strip_suffix(SELF_SUFFIX).filter(|_| tables.detail(Kind::Key, key) == METRIC_SELF);
             let metrics = &mut self.phases.entry(phase_name(phase)).or_default().metrics;
-            metrics.entry(Name::new(of_self.unwrap_or(name))).or_default()[usize::from(of_self.is_some())] += growth;
+            metrics.entry(Name::new(of_self.unwrap_or(name))).or_default()[usize::from(of_self.is_some())] +=
+                growth.into();
         }
         self.skipped += whole.skipped;
         self.pauses = self.pauses.max(whole.pauses);
@@ -203,7 +204,11 @@ impl Tally {
                 metrics: phase
                     .metrics
                     .iter()
-                    .map(|(name, &[total, own])| PhaseMetric { name: name.clone(), total, own })
+                    .map(|(name, &[total, own])| PhaseMetric {
+                        name: name.clone(),
+                        total: total.value(),
+                        own: own.value(),
+                    })
                     .collect(),
             }
         };
@@ -238,7 +243,7 @@ impl Tally {
                 name: name.clone(),
                 samples: counter.samples,
                 min: counter.min,
-                mean: counter.sum / counter.numbers as f64,
+                mean: counter.sum.value() / counter.numbers as f64,
                 max: counter.max,
                 last: counter.last.1,
                 last_sum: by_process.values().map(|part| part.last.1).sum(),
