@@ -284,10 +284,28 @@ def test_the_instruction_gate_sees_work_in_a_new_phase_and_on_another_thread(wor
     assert [it["phase"] for it in result["gate"]["failures"] if it["phase"] != "all"] == rows
 
 
+def test_counts_of_a_program_with_threads_come_with_a_warning(work):
+    def about_threads(result):
+        return [warning for warning in result["warnings"] if "threads" in warning]
+
+    alone, threaded = f"{work} 10", f"EXTRA=thread {work} 10"
+    [warning] = about_threads(study("bench", "--count", "misses", alone, threaded, f"{threaded} 1"))
+    assert warning.startswith("the program ran 2 threads")
+    # Processes have caches of their own.
+    for name, command in [("alone", f"{alone}; {alone}"), ("threaded", threaded)]:
+        assert study("cache", "--save", name, "--run", "--", "sh", "-c", command)["warnings"] == []
+    assert about_threads(study("cache", "--diff", "alone", "alone")) == []
+    for pair in [("alone", "threaded"), ("threaded", "alone"), ("threaded", "threaded")]:
+        assert about_threads(study("cache", "--diff", *pair)) == [warning]
+
+
 def test_the_gate_fails_a_phase_that_had_no_misses(work):
-    gated = ["--count", "DLmw", "--fail-above", "1", f"{work} 10", f"EXTRA=memory {work} 10"]
-    done = run("ppamltracer", "bench", *gated, code=3)
-    assert re.search(r'"bent" has \S+, and had none', done.stderr), done
+    commands = [f"{work} 10", f"EXTRA=memory {work} 10"]
+    for name, command in zip(["old", "new"], commands, strict=True):
+        run("ppamltracer", "cache", "--save", name, "--run", "--", "sh", "-c", command)
+    for options in [["bench", "--count", "DLmw", *commands], ["cache", "--sort", "DLmw", "--diff", "old", "new"]]:
+        done = run("ppamltracer", *options, "--fail-above", "1", code=3)
+        assert re.search(r'"bent" has .+, and had none', done.stderr), done
 
 
 def test_a_few_misses_more_are_no_change(work):

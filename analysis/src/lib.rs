@@ -46,8 +46,9 @@ mod watch;
 
 pub use auto::add_results;
 pub use compare::{
-    Change, Comparison, CounterChange, CounterVerdict, Curve, Dominant, Growth, LOOKS, MAX_SUGGESTED_RUNS, MIN_RUNS,
-    Measured, Metric, Observation, Rules, Run, Variant, Verdict, find_runs, is_time_to_look, mark_variant, variant_of,
+    Change, Comparison, CounterChange, CounterVerdict, Curve, Dominant, Growth, LEAST_CHANGE_OF_A_COUNT, LOOKS,
+    MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Metric, Observation, Rules, Run, Variant, Verdict, find_runs,
+    is_time_to_look, mark_variant, variant_of,
 };
 pub use datum::Datum;
 pub use error::{Error, Result};

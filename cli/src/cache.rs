@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use ppamltracer_analysis::Name;
-use ppamltracer_analysis::cache::{Costs, Profile, Reader, is_profile};
+use ppamltracer_analysis::cache::{Costs, Phase, Profile, Reader, is_profile};
+use ppamltracer_analysis::{LEAST_CHANGE_OF_A_COUNT, Name};
 
 use crate::arguments::Cache;
 use crate::error::{Result, usage};
@@ -111,10 +111,14 @@ fn gate(difference: &Profile, columns: &Columns, limit: f64, threshold: f64) -> 
         |change: &Costs, before: &Option<Costs>| [change.get(measure), before.as_ref().map_or(0, |it| it.get(measure))];
     let [change, before] = counts(&difference.totals, &difference.before);
     let loaders_change = difference.loader().map_or(0, |loader| loader.costs.get(measure));
-    let phases = difference.phases.iter().map(|phase| (Some(phase.name.clone()), counts(&phase.costs, &phase.before)));
+    // A new phase may only have taken work over from the one around it, so the whole must judge it.
+    let is_old = |phase: &&Phase| phase.before.as_ref().is_some_and(|costs| *costs != costs.zero());
+    let phases = difference.phases.iter().filter(is_old);
+    let phases = phases.map(|phase| (Some(phase.name.clone()), counts(&phase.costs, &phase.before)));
     let failure = |(phase, [change, earlier]): (Option<Name>, [i128; 2])| {
         let percent = 100.0 * change as f64 / earlier as f64;
-        let counts = earlier > 0 && percent > limit && change as f64 >= threshold * before as f64;
+        let is_growth = earlier > 0 || (earlier == 0 && change as f64 >= LEAST_CHANGE_OF_A_COUNT);
+        let counts = is_growth && percent > limit && change as f64 >= threshold * before as f64;
         counts.then_some(Failure { variant: None, phase, percent })
     };
     let rows = [(None, [change - loaders_change, before])].into_iter().chain(phases);

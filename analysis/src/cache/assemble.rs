@@ -43,6 +43,7 @@ pub fn profile(sums: &Sums, written: Option<SystemTime>, mut warnings: Vec<Strin
         phases: sums.phases.keys.iter().zip(by_phase).map(phase).collect(),
         access_sizes,
         warnings,
+        threads: sums.threads,
     }
 }
 

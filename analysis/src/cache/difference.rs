@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::costs::Costs;
 use super::owners::is_loader;
-use super::profile::{Function, Line, Phase, Profile};
+use super::profile::{Function, Line, Phase, Profile, warning_of_threads};
 use super::sums::UNKNOWN;
 use crate::name::Name;
 use crate::source::common_ending;
@@ -76,6 +76,8 @@ impl Profile {
         if self.phases.is_empty() != before.phases.is_empty() {
             warnings.push("only one of the profiles has phases, so they are left out".to_owned());
         }
+        let threads = self.threads.max(before.threads);
+        warnings.extend(warning_of_threads(threads));
         Some(Self {
             format: 1,
             commands: [before, self].iter().filter_map(|profile| profile.commands.first().cloned()).collect(),
@@ -88,6 +90,7 @@ impl Profile {
             phases,
             access_sizes: Vec::new(),
             warnings,
+            threads,
         })
     }
 }

@@ -61,7 +61,10 @@ impl Header {
                 self.is_by_valgrind = value.starts_with(b"callgrind-");
                 self.unfinished_scripts += u64::from(value.starts_with(b"xdebug"));
             }
-            b"thread" => value.clone_into(&mut self.thread),
+            b"thread" => {
+                value.clone_into(&mut self.thread);
+                sums.threads = sums.threads.max(String::from_utf8_lossy(value).trim().parse().unwrap_or(0));
+            }
             b"pid" => self.next_phases.clear(),
             b"desc" => self.take_description(value, sums),
             b"cmd" => {

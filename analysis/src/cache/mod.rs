@@ -15,5 +15,5 @@ mod words;
 
 pub use costs::{Costs, Measure};
 pub(crate) use owners::{is_loader, is_tracer};
-pub use profile::{AccessSize, Function, Inlined, Line, Phase, Profile};
+pub use profile::{AccessSize, Function, Inlined, Line, Phase, Profile, warning_of_threads};
 pub use reader::{Reader, is_profile};

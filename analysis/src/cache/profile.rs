@@ -32,6 +32,9 @@ pub struct Profile {
     pub access_sizes: Vec<AccessSize>,
     /// What affects how the figures should be read.
     pub warnings: Vec<String>,
+    /// The most that any process had at once, or 0 if the profiles do not say.
+    #[serde(skip)]
+    pub threads: u32,
 }
 
 /// One function.
@@ -108,6 +111,16 @@ pub struct AccessSize {
     pub last_level_read_misses: i128,
     /// The writes that did.
     pub last_level_write_misses: i128,
+}
+
+/// What a comparison of counts must say if a process had that many threads.
+pub fn warning_of_threads(threads: u32) -> Option<String> {
+    (threads > 1).then(|| {
+        format!(
+            "the program ran {threads} threads, which take turns differently in each run. That alone can change the \
+             misses, and all counts of a thread that waits for another; compare the program with itself to see by how much"
+        )
+    })
 }
 
 impl Profile {

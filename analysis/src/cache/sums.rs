@@ -91,6 +91,8 @@ pub struct Sums {
     /// Phases that dumps have named but not measured.
     pub unmeasured: Numbering<Name>,
     pub phases_lack_loader: bool,
+    /// The highest number of a thread. Valgrind counts them from 1 in each process, and reuses the numbers.
+    pub threads: u32,
     pub function_points: Table<Point>,
     pub phase_points: Table<Point>,
     pub accesses: Accesses,

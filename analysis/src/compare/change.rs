@@ -12,7 +12,7 @@ use crate::name::Name;
 
 const CONFIDENCE: f64 = 0.95;
 /// Counts differ by some tens of events with the size of the environment, or the digits of a process id.
-const LEAST_CHANGE_OF_A_COUNT: f64 = 100.0;
+pub const LEAST_CHANGE_OF_A_COUNT: f64 = 100.0;
 /// A phase under this part of the whole is mostly the timer's rounding, and more runs would not narrow its interval.
 pub(super) const NEGLIGIBLE: f64 = 0.01;
 

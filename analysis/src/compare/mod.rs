@@ -8,7 +8,7 @@ mod measured;
 mod runs;
 mod stopping;
 
-pub use change::{Change, Comparison, Rules, Verdict};
+pub use change::{Change, Comparison, LEAST_CHANGE_OF_A_COUNT, Rules, Verdict};
 pub use counters::{CounterChange, CounterVerdict};
 pub use estimate::{MAX_SUGGESTED_RUNS, MIN_RUNS};
 pub use growth::{Curve, Dominant, Growth};

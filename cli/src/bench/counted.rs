@@ -1,9 +1,10 @@
-//! `bench --count`: each phase's events under Valgrind, which a busy machine does not disturb.
+//! `bench --count`: each phase's events under Valgrind, which a busy machine changes only through the turns of threads.
 
 use std::env;
 use std::process::Command;
 
 use ppamltracer_analysis::Observation;
+use ppamltracer_analysis::cache::warning_of_threads;
 
 use super::plan::{Job, variants};
 use super::shell::{Hooks, ROUND_VARIABLE, failure};
@@ -22,6 +23,7 @@ const HASH_SEED: &str = "PYTHONHASHSEED";
 struct Counted {
     run: Observation,
     is_toggled: bool,
+    threads: u32,
     warnings: Vec<String>,
 }
 
@@ -42,6 +44,7 @@ pub fn study(bench: &Bench, jobs: &[Job], event: &str) -> Result<Study> {
             *counted = count(job, "toggle")?;
         }
     }
+    observed.warnings.extend(all.iter().map(|counted| counted.threads).max().and_then(warning_of_threads));
     for Counted { run, warnings, .. } in all {
         observed.runs.push(vec![run]);
         observed.warnings.extend(warnings);
@@ -65,5 +68,5 @@ fn count(bench: &Bench, job: &Job, event: &str, method: &str) -> Result<Counted>
     measured.reader.skip_access_sizes();
     let profile = measured.reader.finish()?;
     let run = Observation::of_counts(&profile, &Columns::new(&profile, false, Some(event))?.key().1);
-    Ok(Counted { run, is_toggled: method.name == "toggle", warnings: profile.warnings })
+    Ok(Counted { run, is_toggled: method.name == "toggle", threads: profile.threads, warnings: profile.warnings })
 }
