@@ -1,5 +1,7 @@
 """Tasks, spans, named lanes, values, counters and finished calls."""
 
+import re
+
 import pytest
 from support import (
     KILLED,
@@ -92,6 +94,22 @@ def test_finished_calls_may_come_backwards_and_overlap(driver, killed):
     run("ppamltracer", "recover", "t")
     assert checked()["phases"] == before["phases"]
     assert len(files()) == 6
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(("unclosed", "budget"), [(0, {}), (0, {"max_size": "20kB"}), (1, {})])
+def test_a_finished_call_costs_about_the_same_however_many_overlap_it(driver, unclosed, budget):
+    def instructions(*command):
+        counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]
+        return int(re.search(r"I +refs: +([\d,]+)", run(*counter, *command, **budget).stderr)[1].replace(",", ""))
+
+    def costs(calls):
+        recording = instructions(driver.path, "finished_calls_at_once", calls, unclosed)
+        assert summary().calls == dict.fromkeys("abc", calls // 3)
+        return recording, instructions("ppamltracer", "summary", "t")
+
+    for few, many in zip(costs(3000), costs(12_000)):
+        assert many < 6 * few
 
 
 def test_finished_calls_take_bounded_memory(driver):

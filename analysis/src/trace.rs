@@ -12,7 +12,7 @@ use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView, read_ch
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::fold::{Figures, Prefix};
 use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, Timing, WriterEntry};
-use ppamltracer_format::master;
+use ppamltracer_format::{batch, master};
 
 use crate::error::{Error, Result};
 use crate::locate::{identity, locate};
@@ -321,7 +321,7 @@ impl Trace {
 
     pub(crate) fn definition<'a>(&'a self, stream: &'a Stream, kind: Kind, id: u32) -> Option<&'a Definition> {
         let twins = stream.view.as_ref().filter(|_| kind == Kind::Lane).map_or(&[][..], |view| &view.twins);
-        let id = twins.iter().find(|twin| twin.0 == id).map_or(id, |twin| twin.1);
+        let id = batch::lane_of(twins, id);
         stream.local.iter().chain([&self.definitions]).find_map(|definitions| definitions.named.get(&(kind, id)))
     }
 

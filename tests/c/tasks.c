@@ -146,6 +146,20 @@ SCENARIO(finished_calls) {
     close_tracer();
 }
 
+/* Calls of three phases that all overlap, and nest where they can; and whether to leave the trace unclosed. */
+SCENARIO(finished_calls_at_once) {
+    open_tracer();
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), count = arguments[0];
+    for (uint64_t i = 0; i < count; i++) {
+        ppaml_phase_t *phase = (ppaml_phase_t *[]){&a, &b, &c}[i % 3];
+        OK(ppaml_phase_record(phase, "past", PPAML_CLOCK_MONOTONIC, now - 1000 * (count - i),
+                              now + 1000 * (i * 7919 % count), NULL, 0));
+    }
+    if (arguments[1])
+        _exit(0);
+    close_tracer();
+}
+
 /* The latest first, each overlapping the next. */
 SCENARIO(finished_calls_backwards) {
     open_tracer();

@@ -302,7 +302,7 @@ impl Sums {
     }
 
     pub fn named_lane(&self, lane: u32) -> u32 {
-        self.twins.get(Tag::MAX_ID.wrapping_sub(lane) as usize).map_or(lane, |twin| twin.1)
+        crate::batch::lane_of(&self.twins, lane)
     }
 
     /// Brings the counts of brief calls into the sums, and ends the counting.

@@ -7,9 +7,12 @@
 //! start u64 | end u64 | lane u32 | phase u32 | n u32 | n bytes of OTF key-value lines
 //! ```
 
+mod room;
+
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
+use self::room::Rooms;
 use crate::encode::{self, Out, Position, Tag};
 
 pub const FIXED_LEN: usize = 28;
@@ -48,19 +51,22 @@ struct Lane {
     tag: Tag,
     /// The phase and end of each open call.
     open: Vec<(u32, u64)>,
+    /// Its family's index, and its own in that.
+    place: (usize, usize),
 }
 
-impl Lane {
-    /// A call nests in one that contains it. Two calls of one phase are concurrent, not recursive.
-    fn takes(&self, call: &Entry<'_>) -> bool {
-        self.open.iter().all(|&(phase, end)| phase != call.phase && call.end <= end)
-    }
+/// A lane and its twins. A call nests in one that contains it, but two calls of one phase are concurrent, not recursive.
+#[derive(Default)]
+struct Family {
+    lanes: Vec<usize>,
+    rooms: Rooms,
 }
 
 #[derive(Default)]
 struct Arrangement {
     text: Vec<u8>,
     lanes: Vec<Lane>,
+    families: Vec<Family>,
     ends: BinaryHeap<Reverse<(u64, usize)>>,
     position: Position,
 }
@@ -73,6 +79,7 @@ impl Arrangement {
             if let Some((phase, _)) = self.lanes[lane].open.pop() {
                 encode::leave(Tag::new(phase), &mut self.text);
             }
+            self.update_room(lane);
         }
     }
 
@@ -82,6 +89,12 @@ impl Arrangement {
         encode::enter(Tag::new(call.phase), &mut self.text);
         self.lanes[lane].open.push((call.phase, call.end));
         self.ends.push(Reverse((call.end, lane)));
+        self.update_room(lane);
+    }
+
+    fn update_room(&mut self, lane: usize) {
+        let Lane { open, place: (family, twin), .. } = &self.lanes[lane];
+        self.families[*family].rooms.update(*twin, open);
     }
 }
 
@@ -93,20 +106,22 @@ pub fn arrange<E>(log: &[u8], mut twin_of: impl FnMut(u32) -> Result<u32, E>) ->
     calls.reverse();
     calls.sort_by_key(|call| (call.start, Reverse(call.end)));
 
-    let mut arrangement = Arrangement::default();
-    let mut families = HashMap::<u32, Vec<usize>>::new();
+    let (mut arrangement, mut family_of) = (Arrangement::default(), HashMap::new());
     for call in &calls {
         arrangement.leave_until(call.start);
-        let family = families.entry(call.lane).or_default();
-        let lane = match family.iter().find(|&&lane| arrangement.lanes[lane].takes(call)) {
-            Some(&lane) => lane,
-            None => {
-                let id = if family.is_empty() { call.lane } else { twin_of(call.lane)? };
-                arrangement.lanes.push(Lane { tag: Tag::new(id), open: Vec::new() });
-                family.push(arrangement.lanes.len() - 1);
-                arrangement.lanes.len() - 1
-            }
-        };
+        let Arrangement { lanes, families, .. } = &mut arrangement;
+        let index = *family_of.entry(call.lane).or_insert_with(|| {
+            families.push(Family::default());
+            families.len() - 1
+        });
+        let family = &mut families[index];
+        let twin = family.rooms.first_for(call.phase, call.end);
+        if twin == family.lanes.len() {
+            let id = if twin == 0 { call.lane } else { twin_of(call.lane)? };
+            family.lanes.push(lanes.len());
+            lanes.push(Lane { tag: Tag::new(id), open: Vec::new(), place: (index, twin) });
+        }
+        let lane = family.lanes[twin];
         arrangement.enter(call, lane);
     }
     arrangement.leave_until(u64::MAX);
@@ -121,4 +136,10 @@ pub fn arrange_with_spare_lanes(log: &[u8]) -> (Vec<u8>, Vec<(u32, u32)>) {
         Ok::<_, std::convert::Infallible>(twins[twins.len() - 1].0)
     });
     (text, twins)
+}
+
+/// The lane that an id stands for, given the twins from [`arrange_with_spare_lanes`].
+#[inline]
+pub fn lane_of(twins: &[(u32, u32)], id: u32) -> u32 {
+    twins.get(Tag::MAX_ID.wrapping_sub(id) as usize).map_or(id, |twin| twin.1)
 }
