@@ -13,7 +13,7 @@
 enum Kind { PLAIN, VALUES, TASK, SPAN, COUNTER, RECORDED, CROSSED, KINDS };
 
 static ppaml_counter_t counter;
-static atomic_long recording, parked;
+static atomic_long recording, recorders, parked;
 
 /* Returns how many of its events failed. */
 static int one_call(enum Kind kind, ppaml_phase_t *phase, long task) {
@@ -82,10 +82,14 @@ SCENARIO(jump_out) {
     carry_on_afterwards();
 }
 
+/* The threads start together. Otherwise the first would write gigabytes while the last create their files. */
 static void *record_without_end(void *number) {
-    one_call(arguments[0] % KINDS, &a, (long)number);
-    for (recording++;;)
-        one_call(arguments[0] < KINDS ? arguments[0] : (long)number % KINDS, &a, (long)number);
+    enum Kind kind = arguments[0] < KINDS ? arguments[0] : (long)number % KINDS;
+    one_call(kind, &a, (long)number);
+    for (recording++; recording < recorders;)
+        sleep_ms(1);
+    for (;;)
+        one_call(kind, &a, (long)number);
     return NULL;
 }
 
@@ -121,10 +125,12 @@ SCENARIO(exit_with_parked_threads) {
     open_with_counter();
     calls(&c, 5);
     signal(SIGUSR1, park);
+    recorders = THREADS;
     for (long i = 0; i < THREADS; i++)
         threads[i] = spawn(record_without_end, i);
     while (recording < THREADS)
         sleep_ms(1);
+    sleep_ms(20);
     for (long i = 0; i < THREADS; i++)
         OK(pthread_kill(threads[i], SIGUSR1));
     sleep_ms(100);

@@ -146,6 +146,15 @@ def test_a_call_keeps_its_values_in_a_trace_of_sixty_thousand():
         assert tip(page, page.locator(".stage"), 0.5, FIRST_ROW)[2] == "n = 50000"
 
 
+def slice_of_the_slowest_call(phase):
+    """The tooltip of the slice in which it starts. A fixed place may be blank, if the test was held up."""
+    file = report()
+    with opened(file) as page:
+        start = page.evaluate(f"pageData().overview.slowest[{phase}][0].start") * 1000
+    with opened(file.absolute().as_uri() + f"#from={start}&to={start + 1000}") as page:
+        return tip(page, page.locator(".stage"), 0.5, FIRST_ROW)
+
+
 def test_a_size_budget_gets_a_row_for_all_calls(monkeypatch):
     monkeypatch.setenv("PPAMLTRACER_MAX_SIZE", "1MB")
     with ppamltracer.Tracer() as tracer:
@@ -153,11 +162,11 @@ def test_a_size_budget_gets_a_row_for_all_calls(monkeypatch):
         for phase, work in phases * 150_000:
             with phase.running():
                 sum(range(work))
-    light, heavy = (summary().phase(name)["self_ns"] for name in ["light", "heavy"])
+    light, heavy = (summary().phase(name)["self_cpu_ns"] for name in ["light", "heavy"])
     with opened(report()) as page:
         assert lanes(page) == [["main", 1], ["main", 1]] and "size budget kept" in page.inner_text(".reduced")
-        assert tip(page, page.locator(".stage"), 0.9, FIRST_ROW)[0].startswith("Self time of the short calls")
         assert coloured_shares(page)["heavy"] == pytest.approx(heavy / (light + heavy), abs=0.1)
+    assert slice_of_the_slowest_call(0)[0].startswith("Self time of the short calls")
 
 
 def test_under_a_budget_a_long_call_is_neither_smeared_nor_repeated(monkeypatch):
@@ -168,9 +177,9 @@ def test_under_a_budget_a_long_call_is_neither_smeared_nor_repeated(monkeypatch)
         for n in range(300_000):
             with step.running():
                 n == 200_000 and time.sleep(0.2)
+    assert "main 0.0%" in slice_of_the_slowest_call(0)
+    assert not any(line.startswith("main ") for line in slice_of_the_slowest_call(1))
     with opened(report()) as page:
-        assert "main 0.0%" in tip(page, page.locator(".stage"), 0.002, FIRST_ROW)
-        assert not any(line.startswith("main ") for line in tip(page, page.locator(".stage"), 0.98, FIRST_ROW))
         assert page.evaluate("pageData().overview.phases[1].series.filter((step) => step[4] >= 200_000).length") == 1
 
 
