@@ -5,6 +5,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
 tools=$target/tools
 export PATH="$tools/bin:$tools/venv/bin:$PATH"
+# Most modules of the Python tools are never imported, so each is compiled at its first import, not when installed.
+unset PYTHONDONTWRITEBYTECODE
 
 step() { printf '\n== %s\n' "$*" >&2; }
 
@@ -42,19 +44,23 @@ need_python_tools() {
         python3 -m venv --clear "$tools/venv"
     fi
     step "installing ci/$list"
-    "$tools/venv/bin/pip" install --quiet --requirement "$root/ci/$list"
+    "$tools/venv/bin/pip" install --quiet --no-compile --requirement "$root/ci/$list"
     cp "$root/ci/$list" "$tools/venv/"
 }
 
 # A script that a test runs must not reinstall what other tests are using.
 are_packages_fresh() { [[ ${FRESH_PACKAGES:-} == "$target" ]]; }
 
-# for_the_command COMMAND…  runs a build of the command, or of the wheel that holds it. They take most of the compiling.
-# With QUICK_COMMAND set, they are optimised less, which is quicker.
-for_the_command() {
-    [[ -z ${QUICK_COMMAND:-} ]] || local -x CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_OPT_LEVEL=1
-    "$@"
+# From here on, release builds are optimised less and keep their checks, so that the packages and the Rust tests share one.
+use_quick_profile() {
+    export CARGO_PROFILE_RELEASE_{LTO=off,OPT_LEVEL=1,DEBUG_ASSERTIONS=true,OVERFLOW_CHECKS=true} CARGO_INCREMENTAL=0
 }
+
+# as_shipped COMMAND…  undoes that for a build of the C libraries. Cargo.toml says why they need the real profile.
+as_shipped() (
+    unset CARGO_PROFILE_RELEASE_{LTO,OPT_LEVEL,DEBUG_ASSERTIONS,OVERFLOW_CHECKS}
+    "$@"
+)
 
 # Builds the wheel in target/wheels, and installs it beside the Python tools.
 use_fresh_wheel() {
@@ -62,7 +68,7 @@ use_fresh_wheel() {
     need_cargo
     need_python_tools requirements
     rm -f "$target"/wheels/*.whl
-    (cd "$root" && for_the_command maturin build --quiet --release --locked --manifest-path python/Cargo.toml --out "$target/wheels" >&2)
+    (cd "$root" && maturin build --quiet --release --locked --manifest-path python/Cargo.toml --out "$target/wheels" >&2)
     "$tools/venv/bin/pip" install --quiet --force-reinstall --no-deps "$target"/wheels/*.whl
 }
 
@@ -195,7 +201,7 @@ use_fresh_haskell_package() {
         rm -rf "$out"
         cabal_sdist "$out"
         tar -xzf "$CABAL_SDIST" -C "$out"
-        (cd "${CABAL_SDIST%.tar.gz}" && cabal install --lib --package-env "$out/environment" . >&2)
+        (cd "${CABAL_SDIST%.tar.gz}" && as_shipped cabal install --lib --package-env "$out/environment" . >&2)
         cp "$CABAL_SDIST" "$out/installed.tar.gz"
     fi
     export GHC_ENVIRONMENT=$out/environment

@@ -5,9 +5,9 @@
 build_command_and_libraries() {
     local libraries=(-p ppamltracer-capi)
     [[ $1 != linux ]] || libraries+=(-p ppamltracer-preload)
-    "${@:2}" "${libraries[@]}"
+    as_shipped "${@:2}" "${libraries[@]}"
     # Naming the Python crate gives both the same features, so the wheel and the command share what they depend on.
-    for_the_command "${@:2}" -p ppamltracer-cli -p ppamltracer-python --bin ppamltracer
+    "${@:2}" -p ppamltracer-cli -p ppamltracer-python --bin ppamltracer
 }
 
 # lay_out SYSTEM BUILT PREFIX COMMAND  takes the files from the folder BUILT. COMMAND is a ppamltracer that runs here.

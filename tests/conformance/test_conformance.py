@@ -20,7 +20,8 @@ LANGUAGES = ["rust", "c", "python", "java", "node", "haskell"]
 def drivers(tmp_path_factory):
     build = tmp_path_factory.mktemp("drivers")
     compile_c(build / "c", HERE / "driver.c")
-    built = run("cargo", "build", "--locked", "-p", "ppamltracer-conformance", "--message-format=json", cwd=ROOT)
+    options = ["--release", "--locked", "--package=ppamltracer-conformance", "--message-format=json"]
+    built = run("cargo", "build", *options, cwd=ROOT, timeout=600)
     return {
         "rust": [re.search(r'"executable":"(.*?)"', built.stdout)[1]],
         "c": [build / "c"],
