@@ -26,7 +26,8 @@ need_packages() {
     command -v apt-get >/dev/null || die "install these first (their Debian names): ${missing[*]}"
     ((EUID == 0)) || as_root=(sudo)
     step "installing ${missing[*]}"
-    "${as_root[@]}" apt-get update -qq
+    [[ -n ${is_apt_updated:-} ]] || "${as_root[@]}" apt-get update -qq
+    is_apt_updated=1
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
@@ -53,7 +54,8 @@ are_packages_fresh() { [[ ${FRESH_PACKAGES:-} == "$target" ]]; }
 
 # From here on, release builds are optimised less and keep their checks, so that the packages and the Rust tests share one.
 use_quick_profile() {
-    export CARGO_PROFILE_RELEASE_{LTO=off,OPT_LEVEL=1,DEBUG_ASSERTIONS=true,OVERFLOW_CHECKS=true} CARGO_INCREMENTAL=0
+    export CARGO_PROFILE_RELEASE_{LTO=off,OPT_LEVEL=1,DEBUG_ASSERTIONS=true,OVERFLOW_CHECKS=true}
+    export CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
 }
 
 # as_shipped COMMAND…  undoes that for a build of the C libraries. Cargo.toml says why they need the real profile.
@@ -209,11 +211,12 @@ use_fresh_haskell_package() {
 
 # Every language's package. Arguments go to Maven.
 use_fresh_packages() {
+    # It has a build folder of its own, so it need not wait for a build that is under way.
+    use_fresh_haskell_package
     use_fresh_wheel
     need_node_tools
     use_fresh_npm_package
     use_fresh_jar "$@"
-    use_fresh_haskell_package
     use_fresh_install
     export FRESH_PACKAGES=$target
 }

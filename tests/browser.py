@@ -16,10 +16,22 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 NO_OTHER_HOSTS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
+running = []
+
+
 @contextlib.contextmanager
 def chromium():
+    """Starting one takes seconds, so a use within another shares it. Each page still has a profile of its own."""
+    if running:
+        yield running[0]
+        return
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*QUIET, NO_OTHER_HOSTS])
+        arguments = [*QUIET, NO_OTHER_HOSTS]
+        running.append(playwright.chromium.launch(executable_path=shutil.which("chromium"), args=arguments))
+        try:
+            yield running[0]
+        finally:
+            running.clear()
 
 
 @contextlib.contextmanager
@@ -50,8 +62,8 @@ def viewed(*arguments):
 @contextlib.contextmanager
 def opened(place, width=1240, **options):
     """A file of ours, or an address. Afterwards, it must have logged nothing, and asked nobody else for anything."""
-    with chromium() as browser:
-        page, complaints = browser.new_page(viewport={"width": width, "height": 900}, **options), []
+    with chromium() as browser, browser.new_page(viewport={"width": width, "height": 900}, **options) as page:
+        complaints = []
         page.set_default_timeout(15_000)
         address = place if isinstance(place, str) else place.absolute().as_uri()
         page.on("console", lambda message: complaints.append(message.text))
