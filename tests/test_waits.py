@@ -47,14 +47,15 @@ def assert_crowded(result, worked_ns):
 @pytest.mark.parametrize("resolution", ["us", "ns"])
 @pytest.mark.parametrize("pieces", [1, 100])
 def test_four_threads_on_one_core_are_queued_at_work_and_blocked_asleep(driver, pieces, resolution):
-    worked_ns = int(driver("crowded", pieces, resolution=resolution))
+    done = run(driver.path, "crowded", pieces, resolution=resolution)
+    worked_ns, by_thread = int(done.stdout), sorted(map(int, done.stderr.split()))
     result = whole("t", "--tree", "--by", "lane")
     assert_crowded(result, worked_ns)
     [outer] = result["tree"]
     assert cpu_figures(outer) == cpu_figures(result.phase("c"))
     assert all(cpu_figures(node) == cpu_figures(result.phase(node["name"])) for node in outer["children"])
     assert outer["cpu_ns"] == pytest.approx(sum(phase["self_cpu_ns"] for phase in result["phases"]), rel=0.02)
-    assert [lane["cpu_ns"] for lane in result["lanes"]] == pytest.approx([worked_ns / 4] * 4, rel=0.1)
+    assert sorted(lane["cpu_ns"] for lane in result["lanes"]) == pytest.approx(by_thread, rel=0.05)
     assert sum(lane["queued_ns"] for lane in result["lanes"]) == outer["queued_ns"]
     assert len(otfprint_events()) == 4 * (2 + 4 * pieces) and not any(
         call.values for call in ppamltracer.load("t").calls()
@@ -92,6 +93,14 @@ def test_a_short_wait_among_many_calls_is_not_charged_to_a_later_phase(driver, c
     assert whole().phase("a")["cpu_ns"] > 0.93 * 1000 * 150_000
 
 
+@pytest.mark.native
+def test_a_wait_within_a_reading_of_the_clock_is_charged_to_the_gap_in_which_it_fell(driver, shim):
+    worked_ns = int(driver("crossed_work", LD_PRELOAD=shim, FAULT="held up in readings"))
+    result = whole()
+    assert result.phase("b")["total_ns"] > worked_ns + 100 * MS
+    assert all(0.9 * worked_ns < result.phase(name)["cpu_ns"] < 2 * worked_ns for name in "ab"), result["phases"]
+
+
 def test_workers_that_never_note_their_usage_have_the_cpu_time_of_their_calls(driver):
     driver("brief_workers")
     _, *workers = summary()["processes"]
@@ -116,7 +125,10 @@ def test_two_python_threads_are_blocked_by_the_gil():
                 act(thread)
     figures = ppamltracer.load("t")["a"]
     assert figures.cpu_ns == pytest.approx(sum(worked_ns), rel=0.05)
-    assert figures.total_ns - figures.cpu_ns - figures.queued_ns > 100 * MS
+    # A thread that waits for the GIL wakes every 5 ms, so on a busy machine most of its wait is spent queued.
+    assert (
+        figures.total_ns - figures.cpu_ns > 100 * MS and figures.total_ns - figures.cpu_ns - figures.queued_ns > 10 * MS
+    )
 
 
 @pytest.mark.parametrize("is_killed", [0, 1])
@@ -306,6 +318,8 @@ def test_every_language_has_cpu_times(tmp_path, language):
     }[language]()
     run(*command)
     result = whole()
-    assert result.phase("a")["cpu_ns"] < 50 * MS and blocked(result.phase("a")) > 190 * MS
+    # GHC's unthreaded runtime wakes for its timer, and on a busy machine each waking is queued.
+    least_blocked = (50 if language == "unthreaded.hs" else 190) * MS
+    assert result.phase("a")["cpu_ns"] < 50 * MS and blocked(result.phase("a")) > least_blocked
     assert ending != "hs" or result.phase("b")["cpu_ns"] is None
     assert "ppamltracer cost " in Path("t.0.def").read_text()

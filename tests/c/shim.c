@@ -1,11 +1,14 @@
-/* Preloaded to imitate what $FAULT names: a filesystem without locks or mappings, or a kill in mid-write. */
+/* Preloaded to imitate what $FAULT names: a filesystem without locks or mappings, a kill in mid-write, or a crowded
+ * core. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 static int is_fault(const char *name) { return strcmp(getenv("FAULT"), name) == 0; }
@@ -20,6 +23,16 @@ void *mmap(void *address, size_t len, int protection, int flags, int file, off_t
     if (is_fault("no mappings") && (flags & MAP_SHARED))
         return errno = ENODEV, MAP_FAILED;
     return (void *)syscall(SYS_mmap, address, len, protection, flags, file, offset);
+}
+
+/* The tracer reads a thread's CPU clock by an id below zero, and the program does not. */
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    static int (*real)(clockid_t, struct timespec *);
+    if (!real)
+        real = dlsym(RTLD_NEXT, "clock_gettime");
+    if (clock < 0 && is_fault("held up in readings"))
+        usleep(10000);
+    return real(clock, time);
 }
 
 /* Dies in write number $WRITE, after $PERCENT of its bytes. */

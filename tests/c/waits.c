@@ -23,6 +23,7 @@ static atomic_long worked_ns;
 static void *work_and_sleep_in_pieces(void *unused) {
     long pieces = arguments[0];
     OK(ppaml_phase_start(&c));
+    uint64_t at_first = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     for (long piece = 0; piece < pieces; piece++) {
         uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         OK(ppaml_phase_start(&a));
@@ -35,12 +36,13 @@ static void *work_and_sleep_in_pieces(void *unused) {
         for (long call = 0; call < arguments[1]; call++)
             calls(&c, 1);
     }
+    fprintf(stderr, "%ld\n", (long)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - at_first));
     OK(ppaml_phase_stop(&c));
     return unused;
 }
 
 /* Four threads on one core: within "c", each works 200 ms in "a" and sleeps 100 ms in "b", in so many pieces. Each
- * piece is followed by so many empty calls. */
+ * piece is followed by so many empty calls. Each thread writes its CPU time in "c" to stderr. */
 SCENARIO(crowded) {
     use_one_core();
     open_tracer();
@@ -48,6 +50,21 @@ SCENARIO(crowded) {
     printf("%ld\n", (long)worked_ns), fflush(stdout);
     if (arguments[2])
         raise(SIGKILL);
+    close_tracer();
+}
+
+/* Ten times, "a" and "b" share 2 ms of work, and "a" stops first. Such a stop has its time before the CPU clock is
+ * read. */
+SCENARIO(crossed_work) {
+    open_tracer();
+    for (int round = 0; round < 10; round++) {
+        OK(ppaml_phase_start(&a) || ppaml_phase_start(&b));
+        uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        work_us(2000);
+        worked_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
+        OK(ppaml_phase_stop(&a) || ppaml_phase_stop(&b));
+    }
+    printf("%ld\n", (long)worked_ns);
     close_tracer();
 }
 

@@ -72,6 +72,7 @@ impl DelayWatch {
         let [gap_ns, now_ns] = [tick.saturating_sub(last), tick].map(|ticks| ticks.saturating_mul(ns_per_tick));
         let (mut waits, mut usage) = ([None; 2], None);
         if let Some(thread) = self.waits.as_mut().filter(|it| gap_ns >= it.least_gap_ns() || it.is_overdue(now_ns)) {
+            let began_ns = clock.now().saturating_mul(ns_per_tick);
             if let Some(schedule) = self.usage.as_mut().filter(|schedule| now_ns >= schedule.due_ns) {
                 let (start, reading, end) = (clock.now(), schedule.meter.read(), clock.now());
                 (usage, self.paused) = (reading, (self.paused.0.saturating_add(end.saturating_sub(start)), end));
@@ -81,6 +82,7 @@ impl DelayWatch {
             let mut latest = None;
             let missing = thread.read(|| latest.insert(clock.current()).number.saturating_mul(ns_per_tick));
             tick = latest.map_or(tick, postpone);
+            let missing = thread.until(tick.saturating_mul(ns_per_tick), began_ns, missing);
             waits = thread.place(missing, last, tick, ns_per_tick);
         }
         let (paused, pause_end) = self.paused;

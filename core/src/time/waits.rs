@@ -97,6 +97,20 @@ impl WaitClock {
         Missing { since_ns, ns, queued_ns }
     }
 
+    /// Leaves for the next reading what was missed after `event_ns`. An event whose time is settled comes before its
+    /// reading, which began at `began_ns`, and in which the thread may have lost its core.
+    pub fn until(&mut self, event_ns: u64, began_ns: u64, missing: Missing) -> Missing {
+        let Some(ns) = missing.ns else { return missing };
+        let in_reading_ns =
+            Some(self.read_at_ns.saturating_sub(began_ns)).filter(|&it| it >= LONG_GAP * self.reading_ns);
+        let excess_ns = ns.saturating_sub(event_ns.saturating_sub(missing.since_ns));
+        let later_ns = excess_ns.max(in_reading_ns.unwrap_or(0)).min(ns).min(self.read_at_ns.saturating_sub(event_ns));
+        let later_queued_ns = missing.queued_ns.unwrap_or(0).min(later_ns);
+        self.read_at_ns -= later_ns;
+        self.queued_ns = self.queued_ns.map(|it| it - later_queued_ns);
+        Missing { ns: Some(ns - later_ns), queued_ns: missing.queued_ns.map(|it| it - later_queued_ns), ..missing }
+    }
+
     /// Divides what is missing between the gap from the tick `last` to `tick`, and the events before it.
     pub fn place(&mut self, missing: Missing, last: u64, tick: u64, ns_per_tick: u64) -> [Option<Delay>; 2] {
         let ticks = |ns: u64| ns.saturating_add(ns_per_tick / 2).checked_div(ns_per_tick).unwrap_or(0);
