@@ -101,6 +101,13 @@ def test_a_wait_within_a_reading_of_the_clock_is_charged_to_the_gap_in_which_it_
     assert all(0.9 * worked_ns < result.phase(name)["cpu_ns"] < 2 * worked_ns for name in "ab"), result["phases"]
 
 
+@pytest.mark.native
+def test_a_reading_that_holds_up_another_thread_moves_no_wait(driver, shim):
+    driver("close_beside_work", LD_PRELOAD=shim, FAULT="held up in readings")
+    call = summary().phase("a")
+    assert call["total_ns"] - call["cpu_ns"] > 48 * MS
+
+
 def test_workers_that_never_note_their_usage_have_the_cpu_time_of_their_calls(driver):
     driver("brief_workers")
     _, *workers = summary()["processes"]

@@ -82,7 +82,7 @@ SCENARIO(jump_out) {
     carry_on_afterwards();
 }
 
-/* The threads start together. Otherwise the first would write gigabytes while the last create their files. */
+/* It waits for so many `recorders`, lest the first write gigabytes while the last create their files. */
 static void *record_without_end(void *number) {
     enum Kind kind = arguments[0] < KINDS ? arguments[0] : (long)number % KINDS;
     one_call(kind, &a, (long)number);

@@ -68,6 +68,26 @@ SCENARIO(crossed_work) {
     close_tracer();
 }
 
+static atomic_int has_slept;
+
+static void *sleep_and_work(void *unused) {
+    OK(ppaml_phase_start(&a));
+    sleep_ms(50);
+    has_slept = 1;
+    work_us(300000);
+    return unused;
+}
+
+/* Closes the tracer while another thread's call, which has slept for 50 ms, is at work. */
+SCENARIO(close_beside_work) {
+    open_tracer();
+    pthread_t thread = spawn(sleep_and_work, 0);
+    while (!has_slept)
+        sleep_ms(1);
+    close_tracer();
+    OK(pthread_join(thread, NULL));
+}
+
 /* Waits that are far shorter than the gap that always gets a reading. */
 SCENARIO(short_waits) {
     open_tracer();

@@ -27,6 +27,7 @@ const MAX_CREDIT: u64 = 64;
 /// Its times count from tick 0.
 pub struct WaitClock {
     thread: ThreadClock,
+    thread_id: usize,
     reading_ns: u64,
     /// At the last reading.
     read_at_ns: u64,
@@ -47,6 +48,7 @@ pub struct Missing {
 }
 
 impl WaitClock {
+    /// On the thread that it is to watch.
     pub fn new(thread: ThreadClock, mut now_ns: impl FnMut() -> u64) -> Self {
         let timed = |_| {
             let (start, cpu_ns) = (sys::monotonic_ns(), thread.cpu_ns().unwrap_or(0));
@@ -57,6 +59,7 @@ impl WaitClock {
         let (read_at_ns, queued_ns) = (now_ns(), thread.queued_ns(cpu_ns));
         Self {
             thread,
+            thread_id: sys::thread_id(),
             reading_ns,
             read_at_ns,
             cpu_ns,
@@ -97,12 +100,13 @@ impl WaitClock {
         Missing { since_ns, ns, queued_ns }
     }
 
-    /// Leaves for the next reading what was missed after `event_ns`. An event whose time is settled comes before its
-    /// reading, which began at `began_ns`, and in which the thread may have lost its core.
+    /// An event whose time is settled comes before its reading, which began at `began_ns`. This leaves for the next
+    /// reading a wait within this one, and whatever does not fit before `event_ns`.
     pub fn until(&mut self, event_ns: u64, began_ns: u64, missing: Missing) -> Missing {
         let Some(ns) = missing.ns else { return missing };
-        let in_reading_ns =
-            Some(self.read_at_ns.saturating_sub(began_ns)).filter(|&it| it >= LONG_GAP * self.reading_ns);
+        // That another thread's reading was held up says nothing of the watched one.
+        let in_reading_ns = Some(self.read_at_ns.saturating_sub(began_ns))
+            .filter(|&it| it >= LONG_GAP * self.reading_ns && sys::thread_id() == self.thread_id);
         let excess_ns = ns.saturating_sub(event_ns.saturating_sub(missing.since_ns));
         let later_ns = excess_ns.max(in_reading_ns.unwrap_or(0)).min(ns).min(self.read_at_ns.saturating_sub(event_ns));
         let later_queued_ns = missing.queued_ns.unwrap_or(0).min(later_ns);
