@@ -5,7 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
 tools=$target/tools
 export PATH="$tools/bin:$tools/venv/bin:$PATH"
-# Most modules of the Python tools are never imported, so each is compiled at its first import, not when installed.
+# The Python tools are installed without bytecode, since most of their modules are never imported. The rest must save theirs.
 unset PYTHONDONTWRITEBYTECODE
 
 step() { printf '\n== %s\n' "$*" >&2; }
@@ -52,13 +52,14 @@ need_python_tools() {
 # A script that a test runs must not reinstall what other tests are using.
 are_packages_fresh() { [[ ${FRESH_PACKAGES:-} == "$target" ]]; }
 
-# From here on, release builds are optimised less and keep their checks, so that the packages and the Rust tests share one.
+# From here on, release builds are optimised less and keep their checks, so that the command and the Rust tests share one.
 use_quick_profile() {
     export CARGO_PROFILE_RELEASE_{LTO=off,OPT_LEVEL=1,DEBUG_ASSERTIONS=true,OVERFLOW_CHECKS=true}
     export CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
 }
 
-# as_shipped COMMAND…  undoes that for a build of the C libraries. Cargo.toml says why they need the real profile.
+# as_shipped COMMAND…  undoes that. The C libraries need the real profile, as Cargo.toml says, and other projects may use
+# the jar and the Node library from where they are built.
 as_shipped() (
     unset CARGO_PROFILE_RELEASE_{LTO,OPT_LEVEL,DEBUG_ASSERTIONS,OVERFLOW_CHECKS}
     "$@"
@@ -165,7 +166,7 @@ need_java() {
 use_fresh_jar() {
     need_cargo
     need_java
-    mvn --batch-mode --quiet --file "$root/java/pom.xml" "$@" install >&2
+    as_shipped mvn --batch-mode --quiet --file "$root/java/pom.xml" "$@" install >&2
     JAR=$root/java/target/ppamltracer-$(version).jar
     export JAR
 }
@@ -175,7 +176,7 @@ use_fresh_npm_package() {
     are_packages_fresh && return 0
     need_cargo
     mkdir -p "$target/npm"
-    NPM_TARBALL=$target/npm/$(cd "$root/node" && npm pack --silent --pack-destination "$target/npm")
+    NPM_TARBALL=$target/npm/$(cd "$root/node" && as_shipped npm pack --silent --pack-destination "$target/npm")
     rm -rf "$target/npm/node_modules"
     npm install --prefix "$target/npm" --silent --no-save --no-audit --no-fund "$NPM_TARBALL"
     export NPM_TARBALL NODE_PATH=$target/npm/node_modules:$root/ci/node/node_modules
