@@ -329,3 +329,17 @@ def test_a_difference_follows_lines_that_moved_and_folds_the_loader(loader):
     assert "The gate passed" in run("ppamltracer", "cache", "--diff", "old", "new", "--fail-above", "2").stdout
     failed = run("ppamltracer", "cache", "--diff", "old", "new", "--fail-above", "1", code=3)
     assert "the whole program has 1.50% more misses" in failed.stderr and re.search(r"a.c:16 +0 +\+3 ", failed.stdout)
+
+
+@pytest.mark.parametrize(
+    ("phase", "misses", "failed"), [("quiet", 99, []), ("quiet", 100, ["quiet"]), ("new", 100, [])]
+)
+def test_the_gate_passes_a_new_phase_and_a_few_first_misses(phase, misses, failed):
+    def write(name, *phases):
+        part = "part: 1\ndesc: Trigger: Client Request: {}\nevents: Dr Dw D1mr D1mw\nfl=a.c\nfn=f\n1 9000 0 {} 0\n"
+        Path(name).write_text("".join(part.format(*costs) for costs in phases))
+
+    write("old", ("main", 1000), ("quiet", 0))
+    write("new", ("main", 1000 - misses), (phase, misses))
+    gate = cache("--diff", "old", "new", "--fail-above", "1", code=3 if failed else 0)["gate"]
+    assert [failure["phase"] for failure in gate["failures"]] == failed

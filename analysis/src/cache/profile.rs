@@ -118,7 +118,7 @@ pub fn warning_of_threads(threads: u32) -> Option<String> {
     (threads > 1).then(|| {
         format!(
             "the program ran {threads} threads, which take turns differently in each run. That alone can change the \
-             misses, and all counts of a thread that waits for another; compare the program with itself to see by how much"
+             misses, and it can change every count of a thread that waits; compare the program with itself to see by how much"
         )
     })
 }
