@@ -119,6 +119,19 @@ def test_names_keep_their_ids_for_processes_that_skip_what_came_before(driver):
     assert whole().calls == {"shared": 150, **{f'own "{number}"': 4 if number < 50 else 2 for number in range(100)}}
 
 
+def test_files_that_a_kill_left_in_mid_removal_go_though_their_writer_was_skipped(driver):
+    with driver.paused("pause_midway", 1, run_id="job"):
+        left = {name: Path(name).read_bytes() for name in files() if name.endswith((".side", ".alive"))}
+        driver("many_children", 100, stdin=b"\n", run_id="job")
+        run("ppamltracer", "recover", "t", code=1)  # completes the last child, so that the paused writer ends last
+    journal = Path("t.0.def").read_text()
+    assert "ppamltracer index" in journal and journal.endswith('end writer=1"\n') and len(left) == 2 and is_tidy()
+    for name, contents in left.items():
+        Path(name).write_bytes(contents)
+    driver("many_calls", 1, run_id="job")
+    assert is_tidy()
+
+
 def test_processes_with_one_pid_on_two_hosts_keep_their_own_lanes(driver):
     driver("many_calls", 1, run_id="job")
     for calls, host in enumerate(["alpha", "beta"], 2):

@@ -54,8 +54,8 @@ impl Journal {
             Entry::Cost { writer, cost } => self.writers.get_mut(&writer)?.cost = Some(cost),
             Entry::Usage { writer, usage } => self.writers.get_mut(&writer)?.usage = Some(usage),
             Entry::End { writer, ending } => {
-                self.writers.get_mut(&writer)?.ending = Some(ending);
                 self.last_ended = Some(writer);
+                self.writers.get_mut(&writer)?.ending = Some(ending);
             }
             Entry::Damage(what) => self.damage.push(what),
             Entry::Interrupted => self.interrupted = true,

@@ -170,7 +170,7 @@ impl Locked<'_> {
         ending: Ending,
         notes: impl IntoIterator<Item = Note>,
     ) -> FileResult<()> {
-        self.remove_leftovers(self.journal().last_ended);
+        self.tidy_after_last_ended();
         self.note(notes.into_iter().chain([ending.note(writer)]))?;
         self.leftovers(writer).iter().for_each(|path| _ = remove(path));
         Ok(())

@@ -16,7 +16,7 @@ impl Locked<'_> {
     pub(crate) fn keep_indexed(&mut self) {
         if self.index().is_due() && self.check_format().is_ok() {
             // The index does not say who ended last. And without it, others only take longer.
-            self.remove_leftovers(self.journal().last_ended);
+            self.tidy_after_last_ended();
             let _ = self.write_index();
         }
     }
@@ -65,6 +65,16 @@ impl Locked<'_> {
     /// For writers that ended some time ago, so that the user may have taken those names since.
     pub(crate) fn remove_leftovers(&self, writers: impl IntoIterator<Item = u32>) {
         writers.into_iter().flat_map(|writer| self.leftovers(writer)).for_each(|path| remove_unless_users(&path));
+    }
+
+    /// Removes what is left of the writer that ended last, in case it was killed before it could.
+    pub(super) fn tidy_after_last_ended(&mut self) {
+        let Some(writer) = self.journal().last_ended else { return };
+        // Its files may be listed in the part of the journal that we skipped.
+        if !self.journal().writers.contains_key(&writer) && self.paths().writer_lock(writer).exists() {
+            let _ = self.read_all();
+        }
+        self.remove_leftovers([writer]);
     }
 
     /// Removes what a writer had created, but not yet entered in the journal, when it died.
