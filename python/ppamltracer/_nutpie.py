@@ -75,6 +75,12 @@ class Progress:
 
         return {"progress_callback": report, "progress_rate": REPORT_EVERY_MS}
 
+    def record_start(self, phase: Phase, called: float) -> None:
+        """nutpie's clock leaves out the start of a chain. Only the first one's is known: others may wait for a core."""
+        if self.chains:
+            start, number = min((chain.start, number) for number, chain in self.chains.items())
+            phase.record(min(called, start), start, lane=f"chain {number}")
+
     def record(self, tuning: Phase, drawing: Phase) -> None:
         for number, chain in self.chains.items():
             lane, tuned = f"chain {number}", min(chain.last.draws, chain.tune)

@@ -69,6 +69,7 @@ PYMC = {
     "numpyro": {"nuts_sampler": "numpyro"},
     "blackjax": {"nuts_sampler": "blackjax", "progressbar": False},
 }
+NUTPIES_OTHER_WORK = {("chain 0", "chain initialisation"), ("main", "conversion")}
 
 
 @pytest.mark.parametrize("case", [case for case in PYMC if not (IS_NEWEST and case in ("blackjax", "nutpie"))])
@@ -82,13 +83,25 @@ def test_pymc(case):
     if case == "nutpie":
         assert "tuning and drawing" in profile.calls
         return
-    assert phases_on(profile, "chain 0") == phases_on(profile, "chain 1") == {"tuning", "drawing"}
+    starting = {"chain initialisation"} if case == "the default" and IS_NEWEST else set()
+    assert phases_on(profile, "chain 0") - starting == phases_on(profile, "chain 1") == {"tuning", "drawing"}
     # PyMC keeps no statistics of NumPyro's warm-up.
     assert counters["gradients"] == theirs["gradients"] or case == "numpyro"
     if case in ("own", "the default"):
-        # With nutpie, PyMC's time goes on to the end of its conversion.
-        more = profile.phase("conversion")["total_ns"] / 1e9 if case == "the default" and IS_NEWEST else 0
+        # With nutpie, PyMC's time also has the start of its first chain, and its conversion.
+        calls = [it for it in load("t").calls() if (it.lane, it.phase) in NUTPIES_OTHER_WORK] if starting else []
+        more = sum(call.duration_ns for call in calls) / 1e9
         assert counters["sampler_seconds"] + more == pytest.approx(theirs["seconds"], rel=0.05)
+
+
+@pytest.mark.skipif(not IS_NEWEST, reason="PyMC 5's nutpie does not report on its chains")
+def test_initialisation_lasts_until_the_first_of_nutpies_chains_begins():
+    run("ppamltracer", "run", "--auto", "-q", "--", sys.executable, PROGRAMS / "with_pymc.py", "{}", timeout=600)
+    calls = list(load("t").calls())
+    began = min(call.start_ns for call in calls if call.phase == "tuning")
+    ended = max(call.start_ns + call.duration_ns for call in calls if call.phase.endswith("initialisation"))
+    assert ended == pytest.approx(began, abs=1_000_000)
+    assert summary().phase("initialisation")["cpu_ns"] > 0
 
 
 @pytest.mark.parametrize(

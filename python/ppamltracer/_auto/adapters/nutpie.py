@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import time
 from collections.abc import Iterator
 
 from ..._nutpie import Progress, reports_progress
@@ -32,9 +33,11 @@ def _by_chain(call: Call, fit: Fit) -> Iterator[None]:
         del options["progress_rate"]
     call.kwargs.update(options)
     fit.enter(None)
+    called = time.perf_counter()
     try:
         yield
     finally:
+        progress.record_start(session.phase("chain initialisation"), called)
         progress.record(session.phase(fit.names[WARM_UP]), session.phase(fit.names[SAMPLING]))
     for chain in progress.chains.values():
         fit.seconds[BOTH] += chain.last.seconds
