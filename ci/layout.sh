@@ -10,6 +10,21 @@ build_command_and_libraries() {
     "${@:2}" -p ppamltracer-cli -p ppamltracer-python --bin ppamltracer
 }
 
+# lay_out_preload BUILT FOLDER  also puts it under each name that glibc has for its processor. cli/src/preload.rs says why.
+lay_out_preload() {
+    local library=libppamltracer_preload.so platform platforms=(aarch64)
+    install -C -m 755 "$1/$library" "$2/"
+    if readelf --file-header "$1/$library" | grep -q X86-64; then
+        platforms=(x86_64 haswell xeon_phi)
+        mkdir -p "$2/ppamltracer/i686"
+        cc -m32 -shared -nostdlib -x c /dev/null -o "$2/ppamltracer/i686/$library"
+    fi
+    for platform in "${platforms[@]}"; do
+        mkdir -p "$2/ppamltracer/$platform"
+        ln -sf "../../$library" "$2/ppamltracer/$platform/"
+    done
+}
+
 # lay_out SYSTEM BUILT PREFIX COMMAND  takes the files from the folder BUILT. COMMAND is a ppamltracer that runs here.
 lay_out() {
     local system=$1 built=$2 prefix=$3 command=$4 shared=libppamltracer.so soname=libppamltracer.so.0
@@ -24,7 +39,7 @@ lay_out() {
         return
         ;;
     macos) shared=libppamltracer.dylib soname=libppamltracer.0.dylib ;;
-    linux) install -C -m 755 "$built/libppamltracer_preload.so" "$prefix/lib/" ;;
+    linux) lay_out_preload "$built" "$prefix/lib" ;;
     esac
     install -C -m 755 "$built/ppamltracer" "$prefix/bin/"
     install -C -m 755 "$built/$shared" "$prefix/lib/$soname"

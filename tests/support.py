@@ -107,6 +107,20 @@ def write_trace(base, events, phases="abc", more=""):
     Path(f"{base}.otf").write_text("1:1,2\n")
 
 
+def write_measured(base, events, *notes, more=""):
+    """As `write_trace`, for a thread whose CPU clock was read."""
+    notes = [
+        "trace format=1 id=1 hz=1000000",
+        "writer id=1 pid=1 host=h label= call_ns=0",
+        "stream id=1 writer=1 cpu=1",
+        "lane id=1 stream=1",
+        "usage writer=1 cpu_ns=1000000",
+        "end writer=1",
+        *notes,
+    ]
+    write_trace(base, events, more=more + "".join(f'DCMT"ppamltracer {note}"\n' for note in notes))
+
+
 def write_runs(folder, runs):
     """A trace for each run, which gives the microseconds of one call of each phase."""
     Path(folder).mkdir()

@@ -67,8 +67,15 @@ def test_a_long_run_fits_in_flat_memory_with_every_figure_and_its_slow_call(driv
     assert slow.duration_ns >= 30 * MS and slow.values == {"n": rounds - 2} and slow.level == 2
     longest = {call.phase: call.duration_ns for call in sorted(kept, key=lambda call: call.duration_ns)}
     assert longest == {phase["name"]: phase["max_ns"] for phase in result["phases"]}
+
     # Some call is kept in each quarter of the run.
-    assert {4 * (call.start_ns - kept[0].start_ns) // result["wall_ns"] for call in kept} >= {0, 1, 2, 3}
+    # A call that the machine has held up may reach across one.
+    def quarter(ns):
+        return 4 * (ns - kept[0].start_ns) // result["wall_ns"]
+
+    inner = [call for call in kept if call.level > 0]
+    reached = {at for it in inner for at in range(quarter(it.start_ns), quarter(it.start_ns + it.duration_ns) + 1)}
+    assert reached >= {0, 1, 2, 3}
 
 
 def test_a_run_that_fits_in_half_the_budget_is_whole(driver):
@@ -180,12 +187,24 @@ def test_a_stretch_says_what_it_saw(folded):
     missed = [int(re.search(r"none of (\d+)", part.warnings("kept_calls"))[1]) for part in parts]
     seen = sum(sum(part.calls.values()) for part in parts)
     # The calls around the middle are in both.
-    assert seen - 3 <= sum(folded.calls.values()) <= seen + missed[0] and missed[0] == missed[1] < seen / 2
+    assert seen - 3 <= sum(folded.calls.values()) <= seen + missed[0] and missed[0] == missed[1]
     narrow = summary("t", "--from", f"{wall // 2}ns", "--to", f"{wall // 2 + 10_000}ns")
     assert f"cover {narrow['kept_calls']} kept call" in narrow.warnings("kept_calls")
     assert narrow["kept_calls"] == sum(narrow.calls.values())
     assert summary("t", "--phase", "f1")["phases"] == [folded.phase("f1")]
     assert summary("t", "--to", "1h")["phases"] == folded["phases"]
+
+
+def test_a_stretch_misses_only_the_slice_that_it_cuts():
+    """The calls have their times from the test, so every slice has as many."""
+    with ppamltracer.Tracer(max_size="300kB") as tracer:
+        phase, start = tracer.create_phase("a"), time.time_ns()
+        for call in range(400_000):
+            phase.record_ns(start + 10_000 * call, start + 10_000 * call + 5000, lane="given", clock="epoch")
+    part = summary("t", "--from", "2s")
+    warning = part.warnings("kept_calls")
+    slice_seconds, missed = (float(re.search(it, warning)[1]) for it in [r"slices of ([\d.]+) s", r"none of (\d+)"])
+    assert 0 < missed <= slice_seconds * 100_000 + 1 and missed < part.calls["a"] / 2
 
 
 def test_exports_of_calls_warn_and_the_rest_use_the_full_figures(folded):

@@ -175,3 +175,24 @@ def test_the_optimised_sampler_takes_the_same_path():
 @pytest.mark.slow
 def test_the_optimisation_of_the_sampler_is_detected():
     assert optimisation("--runs", "20")["verdict"] == "faster"
+
+
+@pytest.mark.parametrize(("slow_runs", "factor"), [(2, 50), (1, 50), (2, 5)])
+def test_a_few_far_slower_runs_are_never_the_same_and_fail_the_gate(slow_runs, factor):
+    write_runs("old", [{"a": 10_000 + run, "b": 5000 + run} for run in range(10)])
+    write_runs(
+        "new", [{"a": (10_000 + run) * (factor if run < slow_runs else 1), "b": 5000 + run} for run in range(10)]
+    )
+    result, phases = compare(*BOTH, "--fail-above", 10, code=3)
+    assert (phases["a"]["verdict"], result["wall"]["verdict"], phases["b"]["verdict"]) == ("unclear", "unclear", "same")
+    [failure] = result["gate"]["failures"]
+    assert failure["percent"] == pytest.approx(10 * slow_runs * (factor - 1), rel=0.01)
+    assert "A few runs of a are far from the others" in run("ppamltracer", "compare", *BOTH).stdout
+    # Their going is no fault, and no more the same.
+    assert compare("--before", "new", "--after", "old", "--fail-above", 10)[1]["a"]["verdict"] == "unclear"
+
+
+def test_one_disturbed_run_changes_no_verdict():
+    write_runs("old", [{"a": 10_000 + run} for run in range(10)])
+    write_runs("new", [{"a": 10_000 + run} for run in range(9)] + [{"a": 25_000}])
+    assert compare(*BOTH, "--fail-above", 5)[1]["a"]["verdict"] == "same"

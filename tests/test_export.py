@@ -228,3 +228,27 @@ def test_a_log_behind_standard_error_is_appended_to():
     Path("log").write_text("earlier\n")
     run("sh", "-c", "ppamltracer export t --format folded -o /dev/stderr 2>>log")
     assert Path("log").read_text().startswith("earlier\na 1000\n")
+
+
+@pytest.mark.parametrize("file", ["t.json", "t.pftrace"])
+def test_perfetto_has_the_true_end_of_every_call_however_deep(file):
+    depth = 1200
+    events = [f"{tick:x}\n*1\n{'E1' if tick < depth else 'L1'}\n" for tick in range(2 * depth)]
+    write_trace("t", "".join(events))
+    queries = [
+        "select json_group_array(dur / 1000) from slice",
+        "select json_group_array(name) from thread where utid in (select utid from thread_track)",
+    ]
+    durations, threads = perfetto.query(export(file), queries)
+    assert sorted(durations) == list(range(1, 2 * depth, 2))
+    # The newest importer drops what lies over 512 deep on one thread, though the one here may not.
+    assert len(threads) > depth / 512 and "one, from depth 250" in threads
+
+
+def test_csv_keeps_a_formula_behind_blanks_as_text():
+    names = [" =1+1", "\u00a0@SUM(1)", "\u3000\uff1d1", "  -1", " plain"]
+    write_trace("t", "1\n*1\n" + "".join(f"E{id}\nL{id}\n" for id in range(1, 6)), names)
+    assert [row[1] for row in csv.reader(export("t.csv").open(newline=""))][1:] == [
+        *(f"'{it}" for it in names[:4]),
+        " plain",
+    ]

@@ -157,7 +157,7 @@ def test_when_writing_fails_every_event_is_kept_or_counted(driver, cause):
         result = summary()
         phase = result.phase("a")
         assert result["lost_events"] == failures == 2 * calls - (2 * phase["calls"] - phase["unfinished"]) > 0
-        assert not result["complete"] and "free space" in result.warnings("lost_events")
+        assert not result["complete"] and ("disk" in result.warnings("lost_events")) == ("space" in cause)
         run("ppamltracer", "recover", "t")
     checked()
 

@@ -3,6 +3,7 @@
 import fcntl
 import re
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -85,3 +86,18 @@ def test_a_program_that_waits_for_the_lock_can_be_terminated(driver):
         time.sleep(0.3)
         process.terminate()
         assert process.wait(timeout=30) == -signal.SIGTERM
+
+
+def test_on_an_overlay_a_program_that_closes_our_descriptors_does_not_seem_dead():
+    Path("script.py").write_text("""if True:
+        import os, subprocess, ppamltracer
+        with ppamltracer.Tracer("merged/t") as tracer, tracer.create_phase("a").running():
+            os.closerange(3, 1000)
+            subprocess.run(["ppamltracer", "summary", "--json", "merged/t"])
+    """)
+    mounting = (
+        "mkdir layers merged && mount -t tmpfs none layers && mkdir layers/lower layers/upper layers/work && "
+        'mount -t overlay -o lowerdir=layers/lower,upperdir=layers/upper,workdir=layers/work none merged && exec "$@"'
+    )
+    shown = run("unshare", "--map-root-user", "--mount", "sh", "-c", mounting, "-", sys.executable, "script.py").stdout
+    assert "still being written" in shown

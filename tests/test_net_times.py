@@ -94,9 +94,46 @@ def test_a_budget_gives_the_net_times_of_the_whole_trace(driver):
     [note] = re.findall(r"same_tick_ps=(\d+) new_tick_ps=(\d+) inside_percent=(\d+)", Path("t.0.def").read_text())
     least, most = sorted(int(ps) / 1000 * 300_000 * (1 - int(note[2]) / 100) for ps in note[:2])
     rounds = result.phase("b")
-    assert min(0.99 * least, rounds["self_ns"]) <= rounds["self_ns"] - rounds["net_self_ns"] and most > 0
+    assert min(0.99 * least, rounds["self_ns"]) <= rounds["self_ns"] - rounds["net_self_ns"]
+    # The range is a quarter of the calls' cost to each side, whatever pauses there were.
+    low, high = rounds["net_self_range_ns"]
+    assert high - low <= 1.01 * most / 2
     assert net(result["tree"][0]["children"][0])[1] == rounds["net_self_ns"]
     assert all(0 <= it["net_self_ns"] <= it["net_total_ns"] <= it["total_ns"] for it in result["phases"])
+
+
+def test_no_more_is_taken_off_than_the_calls_and_the_noted_pauses_cost(driver):
+    driver("long_run", 300_000)
+    [note] = re.findall(r"same_tick_ps=(\d+) new_tick_ps=(\d+) inside_percent=(\d+)", Path("t.0.def").read_text())
+    most_ns = max(map(int, note[:2])) / 1000 * 300_101
+    paused_ns = 1000 * sum(int(it, 16) for it in re.findall(r'ppaml pause \w+ (\w+)"', Path("t.1.events").read_text()))
+    outer = whole().phase("a")
+    assert 0 < outer["total_ns"] - outer["net_total_ns"] <= 1.001 * most_ns + paused_ns
+
+
+def write_hooked(base):
+    """Of the 100 ms of "a", 80 are said to be hooks. "b" takes 30 ms, and "c" 50, of which 10 are hooks."""
+    write_costly(base)
+    ends = [(100_000, 1, 80_000), (130_000, 2, 0), (180_000, 3, 10_000)]
+    calls = (f'E{id}\n{end:x}\n*1\n#"ppaml hooks {hooks:x} {hooks:x}"\nL{id}\n' for end, id, hooks in ends)
+    Path(f"{base}.1.events").write_text("0\n*1\n" + "".join(calls))
+
+
+def test_a_time_that_may_be_all_hooks_is_a_bound_and_ranks_by_what_is_sure():
+    write_hooked("t")
+    run("ppamltracer", "merge", "t", "-o", "merged")
+    run("ppamltracer", "export", "t", "-o", "archive.otf2")
+    for base in ["t", "merged", "archive.otf2"]:
+        ranges = {it["name"]: [round(ns / 1e6) for ns in it["net_self_range_ns"]] for it in summary(base)["phases"]}
+        assert list(ranges.items()) == [("c", [35, 45]), ("b", [30, 30]), ("a", [0, 60])]
+    for options in [[], ["--net"], ["--sort=net-self"], ["--tree"]]:
+        rows = re.findall(r"^([abc]) .*", run("ppamltracer", "summary", "t", *options).stdout, re.M)
+        assert rows == ["c", "b", "a"]
+    assert re.search(r"^a +1 +100 ms +100 ms +<60.0 ms ", run("ppamltracer", "summary", "t").stdout, re.M)
+    assert re.search(r"^a +1 +<60.0 ms +<60.0 ms ", run("ppamltracer", "summary", "t", "--net").stdout, re.M)
+    run("ppamltracer", "report", "t")
+    with opened(Path("t.html")) as page:
+        assert column(page, "phases", 4) == ["40.0 ms", "30.0 ms", "<60.0 ms"]
 
 
 def noted_costs():

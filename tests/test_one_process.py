@@ -203,7 +203,8 @@ def test_calls_beyond_the_depth_limit_are_counted_as_lost(driver):
     assert "10 events were lost: more than 1048576 calls" in driver("too_deep")
     result = summary("t", "--tree")
     assert (result.calls, result["lost_events"], result["unmatched_stops"]) == ({"a": 2**20}, 10, 0)
-    assert not result["complete"] and result.warnings("lost_events")
+    assert not result["complete"] and "too many calls were open" in result.warnings("lost_events")
+    assert "disk" not in result.warnings("lost_events")
 
 
 def test_a_start_beyond_the_depth_limit_takes_no_other_calls_stop(driver):

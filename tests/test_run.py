@@ -74,10 +74,57 @@ def test_a_summary_sent_to_the_file_that_has_the_output_is_added_to_it(driver):
     assert Path("log").read_text().startswith("out\nt: 2 calls")
 
 
-def test_killing_run_leaves_no_orphan():
-    with started(*RUN, "--", "sh", "-c", "echo ready; exec sleep 100") as process:
+@pytest.mark.parametrize(
+    "line",
+    [
+        "exec {}",
+        "{}; true",
+        "({} &); sleep 100",
+        "setsid {} & wait",
+        "env -i {}; true",
+        "ppamltracer run -- sh -c '{}; true'",
+    ],
+)
+def test_killing_run_kills_all_that_it_has_started(line):
+    Path("sleeper").write_text("#!/bin/sh\necho ready\n/bin/sleep 100\ntrue\n")
+    Path("sleeper").chmod(0o700)
+    with started(*RUN, "--", "sh", "-c", line.format("./sleeper")) as process:
         process.kill()
-        assert process.communicate(timeout=30)[0] == ""
+        # The output ends only when the last process that has it is gone.
+        assert process.communicate(timeout=60)[0] == ""
+
+
+WITHOUT_PROC = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"', "-"]
+
+
+def test_without_proc_a_signal_to_the_group_comes_once():
+    with started(*WITHOUT_PROC, *RUN, "--", sys.executable, "-c", LISTENER, 2, 10) as process:
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.stdout.readline() == "got 2\n"
+        os.kill(process.pid, signal.SIGUSR1)
+        assert process.stdout.readline() == "got 10\n"
+        process.communicate(timeout=60)
+
+
+def test_without_proc_nohup_still_holds():
+    asking = "import signal; print(signal.getsignal(signal.SIGHUP).name)"
+    assert run(*WITHOUT_PROC, "nohup", *RUN, "--", sys.executable, "-c", asking).stdout == "SIG_IGN\n"
+
+
+@pytest.mark.parametrize(
+    ("leaving", "line"),
+    [
+        ("os.execvp('true', ['true'])", "exec {}"),
+        ("os._exit(0)", "exec {}"),
+        ("sys.argv[1:] or os.execv(sys.executable, [*sys.orig_argv, 'again']); tracer.close()", "{}; true"),
+    ],
+)
+def test_a_program_that_leaves_by_itself_is_complete(leaving, line):
+    source = "import os, sys, ppamltracer\ntracer = ppamltracer.Tracer().open()\n"
+    Path("script.py").write_text(f"{source}with tracer.create_phase('a').running(): pass\n{leaving}")
+    run(*RUN, "--", "sh", "-c", line.format(f"{sys.executable} script.py"))
+    run("ppamltracer", "merge", "t", "-o", "merged")
+    assert all(summary(base)["complete"] and summary(base).calls["a"] >= 1 for base in ["t", "merged"])
 
 
 def test_after_ctrl_c_the_summary_is_printed_and_a_shells_loop_ends():

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from browser import column, opened
 from scipy import stats
-from support import ROOT, TESTS, compile_c, files, run, write_runs
+from support import ROOT, TESTS, compile_c, files, run, write_measured, write_runs
 
 #: Records calls of given lengths, without taking that time.
 #: Its arguments are NAME=EXPRESSION, in ms, or COUNTER:EXPRESSION.
@@ -360,3 +360,28 @@ def test_the_eight_schools_per_effective_sample_agree_with_arviz():
     print(result["sampler"], result["wall"], theirs, result["warnings"])
     assert result["sampler"]["verdict"] == "faster" and result["sampler"]["low"] < theirs < result["sampler"]["high"]
     assert any("earlier runs had divergences" in warning for warning in result["warnings"])
+
+
+def test_the_forecast_is_not_thrown_by_two_close_values_and_its_phase_is_plotted():
+    phases = ["'constant=300*(1.2 if {n}>95 else 0.8 if {n}>85 else 1)'", "rising={n}**3/1e4"]
+    phases += [f"other{number}=200" for number in range(12)]
+    [program] = bench("--param", "n=20,40,60,80,90,100", f"./made {' '.join(phases)}", "-o", "page.html", runs=3)[
+        "growth"
+    ]
+    assert program["dominant"]["name"] == "rising" and program["dominant"]["total"] == pytest.approx(1e11, rel=0.2)
+    with opened(Path("page.html")) as page:
+        assert "rising" in page.inner_text("#growth figcaption")
+
+
+def test_times_per_unit_are_headed_so_and_waiting_is_not_blamed_for_the_counter():
+    for side in ["old", "new"]:
+        Path(side).mkdir()
+        for number, (wait, samples) in enumerate(zip([0, 90, 20, 70, 40], [100, 900, 300, 50, 600])):
+            events = f'0\n*1\nE1\n{1000 + wait:x}\n*1\n#"ppaml wait {1000 + wait:x} {wait:x} 0"\nL1\nCNT1V{samples:x}\n'
+            write_measured(f"{side}/{number}", events, more='DCNT1G0NM"samples"P5U""\n')
+    sides = ["--before", "old", "--after", "new"]
+    assert "waiting made" in run("ppamltracer", "compare", *sides).stderr
+    done = run("ppamltracer", "compare", *sides, "--per", "samples", "-o", "page.html")
+    assert "unclear" in done.stdout and "waiting" not in done.stderr
+    with opened(Path("page.html")) as page:
+        assert page.inner_text("#changes h2") == "Time per samples, by phase"

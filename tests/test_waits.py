@@ -22,6 +22,7 @@ from support import (
     run,
     summary,
     whole,
+    write_measured,
     write_trace,
 )
 
@@ -115,27 +116,72 @@ def test_workers_that_never_note_their_usage_have_the_cpu_time_of_their_calls(dr
 
 
 def test_two_python_threads_are_blocked_by_the_gil():
-    worked_ns = []
+    worked_ns, both_in_their_calls = [], threading.Barrier(2)
 
     def work():
-        before = time.thread_time_ns()
-        while time.thread_time_ns() < before + 200 * MS:
-            with phase.running():
+        with phase.running():
+            before = time.thread_time_ns()
+            both_in_their_calls.wait()
+            while time.thread_time_ns() < before + 200 * MS:
                 sum(range(50_000))
-        worked_ns.append(time.thread_time_ns() - before)
+            worked_ns.append(time.thread_time_ns() - before)
 
-    with ppamltracer.Tracer() as tracer:
-        phase = tracer.create_phase("a")
-        threads = [threading.Thread(target=work) for _ in range(2)]
-        for act in [threading.Thread.start, threading.Thread.join]:
-            for thread in threads:
-                act(thread)
+    # A thread that waits for the GIL wakes at this interval, and on a busy machine each waking is queued.
+    usual_interval = sys.getswitchinterval()
+    sys.setswitchinterval(60)
+    try:
+        with ppamltracer.Tracer() as tracer:
+            phase = tracer.create_phase("a")
+            threads = [threading.Thread(target=work) for _ in range(2)]
+            for act in [threading.Thread.start, threading.Thread.join]:
+                for thread in threads:
+                    act(thread)
+    finally:
+        sys.setswitchinterval(usual_interval)
     figures = ppamltracer.load("t")["a"]
     assert figures.cpu_ns == pytest.approx(sum(worked_ns), rel=0.05)
-    # A thread that waits for the GIL wakes every 5 ms, so on a busy machine most of its wait is spent queued.
+    assert figures.total_ns - figures.cpu_ns - figures.queued_ns > 100 * MS
+
+
+@pytest.mark.parametrize("budget", [{}, {"max_size": "10kB"}])
+@pytest.mark.parametrize("is_traced", [0, 1])
+def test_a_child_that_was_waited_for_counts_once(driver, is_traced, budget):
+    childs_ns = int(driver("work_in_a_child", 100_000, is_traced, **budget))
+    run("ppamltracer", "merge", "t", "-o", "merged")
+    for base in ["t", "merged"]:
+        result = summary(base)
+        assert result.phase("a")["children_cpu_ns"] == pytest.approx(childs_ns, abs=MS)
+        assert result.phase("c")["children_cpu_ns"] == 0
+        parent, *child = result["processes"]
+        assert parent["children_cpu_ns"] + sum(it["cpu_ns"] for it in child) == pytest.approx(childs_ns, abs=MS)
+
+
+def test_work_that_moves_to_a_child_or_a_thread_fails_the_gate_by_cpu_time(driver):
+    def compared(other):
+        command = [
+            "--metric=cpu",
+            "--fail-above=10",
+            "--runs=5",
+            "--json",
+            f"{driver.path} work_in_a_child 1000",
+            other,
+        ]
+        return json.loads(run("ppamltracer", "bench", *command, code=3).stdout)
+
+    result = compared(f"{driver.path} work_in_a_child 100000")
     assert (
-        figures.total_ns - figures.cpu_ns > 100 * MS and figures.total_ns - figures.cpu_ns - figures.queued_ns > 10 * MS
+        result["phases"][0]["name"] == "a" and result["phases"][0]["verdict"] == result["wall"]["verdict"] == "slower"
     )
+    assert compared(f"{driver.path} helped")["wall"]["verdict"] == "slower"
+
+
+def test_a_user_in_many_groups_has_a_peak_memory(driver):
+    """The groups stand before the peak in the kernel's account. Only root can join any, so a file stands in for it."""
+    status = Path("/proc/self/status").read_text()
+    Path("status").write_text(re.sub("Groups:.*", "Groups:\t" + "1234567890 " * 5000, status))
+    line = 'mount --bind status /proc/$$/status && exec "$@"'
+    run("unshare", "--map-root-user", "--mount", "sh", "-c", line, "-", driver.path, "many_calls", 1)
+    assert summary()["processes"][0]["peak_memory_bytes"] == 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])
 
 
 @pytest.mark.parametrize("is_killed", [0, 1])
@@ -187,20 +233,6 @@ def test_without_measurements_the_figures_are_null(driver):
         refused = run("ppamltracer", "compare", "--metric", "cpu", "--before", base, "--after", base, code=1)
         assert "has no CPU times" in refused.stderr
     assert "PPAMLTRACER_CPU" in run(driver.path, "many_calls", 1, cpu="maybe", code=None).stderr
-
-
-def write_measured(base, events, *more):
-    """As `write_trace`, for a thread whose CPU clock was read."""
-    notes = [
-        "trace format=1 id=1 hz=1000000",
-        "writer id=1 pid=1 host=h label= call_ns=0",
-        "stream id=1 writer=1 cpu=1",
-        "lane id=1 stream=1",
-        "usage writer=1 cpu_ns=1000000",
-        "end writer=1",
-        *more,
-    ]
-    write_trace(base, events, more="".join(f'DCMT"ppamltracer {note}"\n' for note in notes))
 
 
 def test_a_stretch_has_the_waits_that_surely_lie_in_it():
@@ -321,12 +353,13 @@ def test_every_language_has_cpu_times(tmp_path, language):
         "js": lambda: ["node", source],
         "java": lambda: [*compile_java(tmp_path, source), "Main"],
         "hs": lambda: [compile_haskell(tmp_path, source)],
-        "unthreaded.hs": lambda: run("ghc", "-o", tmp_path / "main", source) and [tmp_path / "main"],
+        # This runtime would wake for its timer, and on a busy machine each waking is queued.
+        "unthreaded.hs": lambda: (
+            run("ghc", "-with-rtsopts=-V0", "-o", tmp_path / "main", source) and [tmp_path / "main"]
+        ),
     }[language]()
     run(*command)
     result = whole()
-    # GHC's unthreaded runtime wakes for its timer, and on a busy machine each waking is queued.
-    least_blocked = (50 if language == "unthreaded.hs" else 190) * MS
-    assert result.phase("a")["cpu_ns"] < 50 * MS and blocked(result.phase("a")) > least_blocked
+    assert result.phase("a")["cpu_ns"] < 50 * MS and blocked(result.phase("a")) > 190 * MS
     assert ending != "hs" or result.phase("b")["cpu_ns"] is None
     assert "ppamltracer cost " in Path("t.0.def").read_text()

@@ -120,7 +120,9 @@ def test_without_a_terminal_there_is_a_table_for_each_interval(driver):
     assert "so far" not in done.stdout and "t: 2,401 calls" in done.stdout
     last = done.stderr.split("calls so far")[-1]
     rate = {name: float(re.search(rf"^{name} .* ([\d,.]+) +[\d.]+%", last, re.M)[1].replace(",", "")) for name in "abc"}
-    assert rate["a"] == 0 and 0 < rate["b"] <= 1100 and rate["c"] == pytest.approx(2 * rate["b"], rel=0.2)
+    # An interval lasts at least 0.1 s, and its ends may each part a call of "b" from its two of "c".
+    assert rate["a"] == 0 and rate["b"] <= 1100 and rate["c"] == pytest.approx(2 * rate["b"], abs=40, rel=0.01)
+    assert any(float(it.replace(",", "")) > 0 for it in re.findall(r"^b .* ([\d,.]+) +[\d.]+%", done.stderr, re.M))
 
 
 def test_an_update_reads_only_what_is_new(driver):

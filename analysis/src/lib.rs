@@ -20,11 +20,13 @@ mod archived;
 mod auto;
 pub mod cache;
 mod calls;
+mod claim;
 mod compare;
 mod datum;
 mod error;
 mod export;
 mod lane_names;
+mod last_trace;
 mod listing;
 mod locate;
 mod merge;
@@ -36,15 +38,19 @@ mod overview;
 mod progress;
 mod records;
 mod recover;
+mod scratch;
 mod selection;
 mod sniff;
 pub mod source;
 mod summary;
+mod sys;
 mod table;
 mod trace;
 mod watch;
 
-pub use auto::add_results;
+pub use auto::{add_results, remarks_in};
+#[doc(hidden)]
+pub use claim::Claim;
 pub use compare::{
     Change, Comparison, CounterChange, CounterVerdict, Curve, Dominant, Growth, LEAST_CHANGE_OF_A_COUNT, LOOKS,
     MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Metric, Observation, Rules, Run, Variant, Verdict, find_runs,
@@ -52,14 +58,18 @@ pub use compare::{
 };
 pub use datum::Datum;
 pub use error::{Error, Result};
-pub use export::{Format, discard_archive, export};
+pub use export::{Format, export};
+#[doc(hidden)]
+pub use last_trace::LastTrace;
 pub use listing::Call;
 pub use locate::{base_for, identity, is_trace_file};
-pub use merge::{Merged, discard_merge, merge};
+pub use merge::{Merged, merge};
 pub use name::Name;
 pub use overview::{Explorer, Overview};
 pub use progress::Progress;
 pub use recover::{Recovery, complete_run, has_run, is_running, mark_interrupted, recover};
+#[doc(hidden)]
+pub use scratch::Scratch;
 pub use selection::Selection;
 pub use summary::{
     CounterRow, Detail, Distribution, Efficiency, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, ModelRow,

@@ -67,6 +67,13 @@ pub fn is_trace_file(file: &Path) -> bool {
     file.is_file() && (base_of(file).is_some_and(|base| is_trace(&Paths::new(base))) || anchor_of(file).is_some())
 }
 
+/// The files that are named as a trace's are.
+pub(crate) fn files_of(paths: &Paths) -> Result<Vec<PathBuf>> {
+    let folder = paths.base().parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let is_its_own = |name: &OsString| base_of(name.as_ref()).map(Path::as_os_str) == paths.base().file_name();
+    Ok(names_in(folder)?.into_iter().filter(is_its_own).map(|name| folder.join(name)).collect())
+}
+
 /// Like [`locate`], but a folder may hold many traces.
 pub fn locate_all(given: &Path) -> Result<Vec<Paths>> {
     if given.is_dir() && (base_for(given) != given || !is_trace(&Paths::new(given))) {

@@ -30,7 +30,7 @@ pub struct Recovery {
     pub unmended: Vec<String>,
 }
 
-fn journal(base: &Path) -> Option<Journal> {
+pub(crate) fn journal(base: &Path) -> Option<Journal> {
     Some(Definitions::read(&Paths::new(base).definitions()).ok()??.journal)
 }
 

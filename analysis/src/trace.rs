@@ -12,6 +12,7 @@ use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView, read_ch
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::fold::{Figures, Prefix};
 use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, Timing, WriterEntry};
+use ppamltracer_format::loss::Loss;
 use ppamltracer_format::{batch, master};
 
 use crate::error::{Error, Result};
@@ -301,8 +302,8 @@ impl Trace {
         self.narrowing.as_ref().is_none_or(|it| it.selection.phases.is_empty() || it.selection.phases.contains(phase))
     }
 
-    pub(crate) fn lost_events(&self) -> u64 {
-        self.writers.values().fold(0, |sum, writer| sum.saturating_add(writer.entry.lost))
+    pub(crate) fn lost(&self) -> Loss {
+        self.writers.values().fold(Loss::default(), |sum, writer| sum.and(writer.entry.lost))
     }
 
     /// How far the current pass over the events has come. Another thread may watch it.

@@ -178,7 +178,7 @@ fn run_random_program(seed: u64) -> u32 {
             }
             0..=4 | 20 | 21 => {
                 let is_quick = worker.run(move || {
-                    let is_quick = values.is_empty() && phase.try_start();
+                    let is_quick = values.is_empty() && phase.starting(None).record_or(true, || false);
                     if is_quick { Ok(true) } else { phase.start_with(&values).map(|()| false) }
                 });
                 quick_starts += u32::from(is_quick);

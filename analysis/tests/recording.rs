@@ -178,7 +178,7 @@ fn nests_on_the_real_clock_keep_their_order_and_their_times() {
     while ended.len() < 100_000 || !open.is_empty() {
         if ended.len() < 100_000 && random.usize(..8) >= open.len() {
             let (name, phase) = phases[random.usize(..3)];
-            if phase.try_start() {
+            if phase.starting(None).record_or(true, || false) {
                 quick += 1
             } else {
                 phase.start().unwrap()

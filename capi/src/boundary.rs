@@ -1,16 +1,30 @@
 //! What every entry point passes through: null checks, the last error, and the panic guard.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ffi::{CStr, c_char, c_int};
 
 use ppamltracer_core::{Error, ErrorKind, Result, catch_panic, uninterrupted};
 
+/// Room for a usual message. It is small because thread-local memory is taken from every thread's stack.
+const SHORT_LEN: usize = 200;
 /// Room for the longest path and its cause.
-const MESSAGE_LEN: usize = 4608;
+const LONG_LEN: usize = 4608;
 
 thread_local! {
-    // With no destructor, it still works in `atexit` handlers.
-    static LAST_ERROR: UnsafeCell<[u8; MESSAGE_LEN]> = const { UnsafeCell::new([0; MESSAGE_LEN]) };
+    // With no destructor, these two still work in `atexit` handlers.
+    static SHORT_MESSAGE: UnsafeCell<[u8; SHORT_LEN]> = const { UnsafeCell::new([0; SHORT_LEN]) };
+    static IS_CUT_SHORT: Cell<bool> = const { Cell::new(false) };
+    static LONG_MESSAGE: Box<UnsafeCell<[u8; LONG_LEN]>> = Box::new(UnsafeCell::new([0; LONG_LEN]));
+}
+
+/// Stores as much of the message as fits, and a NUL.
+fn store<const LEN: usize>(message: &[u8], buffer: &UnsafeCell<[u8; LEN]>) {
+    let (start, len) = (buffer.get().cast::<u8>(), message.len().min(LEN - 1));
+    // SAFETY: the buffer is this thread's, has room for `len` bytes and a NUL, and no reference into it exists.
+    unsafe {
+        start.copy_from(message.as_ptr(), len);
+        start.add(len).write(0);
+    }
 }
 
 /// What a function does, which decides its failure codes.
@@ -47,13 +61,14 @@ impl Action {
     #[cold]
     #[inline(never)]
     fn fail(self, error: Error) -> c_int {
-        let (message, last) = (error.message().as_bytes(), ppaml_last_error().cast::<u8>().cast_mut());
-        let len = message.len().min(MESSAGE_LEN - 1);
-        // SAFETY: the buffer is this thread's, has room for `len` bytes and a NUL, and no reference to it exists.
-        unsafe {
-            last.copy_from(message.as_ptr(), len);
-            last.add(len).write(0);
+        let message = error.message().as_bytes();
+        SHORT_MESSAGE.with(|buffer| store(message, buffer));
+        let is_cut_short = message.len() >= SHORT_LEN;
+        if is_cut_short {
+            // A thread that is ending may have freed this buffer, and then gets the start of the message.
+            let _ = uninterrupted(|| LONG_MESSAGE.try_with(|buffer| store(message, buffer)));
         }
+        IS_CUT_SHORT.set(is_cut_short);
         self.code(error.kind())
     }
 }
@@ -62,7 +77,12 @@ impl Action {
 /// has been none. It is overwritten by the thread's next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn ppaml_last_error() -> *const c_char {
-    LAST_ERROR.with(|last| last.get().cast_const().cast())
+    if IS_CUT_SHORT.get()
+        && let Ok(long) = LONG_MESSAGE.try_with(|buffer| buffer.get())
+    {
+        return long.cast_const().cast();
+    }
+    SHORT_MESSAGE.with(|buffer| buffer.get().cast_const().cast())
 }
 
 #[cold]

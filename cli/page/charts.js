@@ -1,6 +1,6 @@
 // Histograms and series over the run, drawn by uPlot.
-/* global uPlot, element, themed, colour, duration, count, counted, showTip, hideTip, visible, addGestures, zoomButtons */
-/* exported histogramChart, durationChart, counterChart, shortNumber, drawEveryChart */
+/* global uPlot, element, themed, colour, duration, fineDuration, count, counted, showTip, hideTip, visible, addGestures, zoomButtons */
+/* exported histogramChart, durationChart, counterChart, shortNumber, drawEveryChart, keepingCharts */
 'use strict';
 
 /**
@@ -9,6 +9,7 @@
  * @typedef {{histogram: Histogram, series: Series, step_bits: number}} PhaseCharts
  * @typedef {(value: number, step: number) => string} Label
  * @typedef {object} Chart
+ * @property {string} subject tells it from the other charts of its section, in every version of the report
  * @property {string} caption
  * @property {uPlot.AlignedData} data
  * @property {Label} xLabel
@@ -33,6 +34,27 @@ addEventListener('theme', () => everyChart().forEach((chart) => plots.get(chart)
 
 function drawEveryChart() {
   everyChart().forEach((chart) => undrawn.get(chart)?.());
+}
+
+/** The stretch that each chart is zoomed to, by its key. @type {Map<string, [number, number]>} */
+const zooms = new Map();
+/** @param {Element} chart */
+const keyOf = (chart) => `${chart.closest('section')?.id} ${chart.getAttribute('data-subject')}`;
+
+/** Makes a change that replaces the charts, and gives the focus to the successor of the one that had it.
+ * @param {() => void} change */
+function keepingCharts(change) {
+  const focused = document.activeElement;
+  const used = focused?.closest('.chart');
+  const key = used && keyOf(used);
+  const controls = (/** @type {Element} */ chart) => [...chart.querySelectorAll('button, [tabindex]')];
+  const index = used && focused ? controls(used).indexOf(focused) : -1;
+  const drawn = new Set([...everyChart()].filter((chart) => plots.has(chart)).map(keyOf));
+  change();
+  for (const chart of everyChart()) {
+    if (drawn.has(keyOf(chart))) undrawn.get(chart)?.();
+    if (keyOf(chart) === key) /** @type {HTMLElement | undefined} */ (controls(chart)[index])?.focus({ preventScroll: true });
+  }
 }
 
 /** Whole numbers in full, and others to seven digits. @param {number | null} value */
@@ -99,6 +121,7 @@ function figure(chart) {
   const { caption, data, xLabel, yLabel, points, describe, options } = chart;
   const buttons = element('span', 'controls');
   const made = element('figure', 'chart', element('figcaption', '', caption, buttons));
+  made.dataset.subject = chart.subject;
   const draw = () => {
     undrawn.delete(made);
     watcher.disconnect();
@@ -111,6 +134,13 @@ function figure(chart) {
     const size = () => ({ width: made.clientWidth, height: CHART_HEIGHT });
     const plot = new uPlot({ ...size(), legend: { show: false }, cursor: { y: false, points: { show: false } }, ...options, scales, axes }, data, made);
     plots.set(made, plot);
+    const [key, zoom] = [keyOf(made), zooms.get(keyOf(made))];
+    if (zoom && zoom[0] < max && zoom[1] > min) plot.setScale('x', { min: zoom[0], max: zoom[1] });
+    (plot.hooks.setScale ??= []).push(({ scales: { x } }) => {
+      const isAll = Number(x.max) - Number(x.min) >= 0.999 * (max - min);
+      if (isAll) zooms.delete(key);
+      else zooms.set(key, [Number(x.min), Number(x.max)]);
+    });
     new ResizeObserver(() => !made.isConnected || plot.width === made.clientWidth || plot.setSize(size())).observe(made);
     if (!points.length) return;
     const controls = controlsOf(plot, chart, [min, max]);
@@ -129,13 +159,14 @@ function figure(chart) {
 const nearest = (points, index) => points.reduce((a, b) => (Math.abs(b - index) < Math.abs(a - index) ? b : a));
 
 /** Bins are drawn equally wide, which makes the axis logarithmic.
- * @param {Histogram} histogram @param {number} tickNs @param {string} fill */
-function histogramChart({ edges, counts }, tickNs, fill) {
+ * @param {Histogram} histogram @param {number} tickNs @param {string} fill @param {string} phase */
+function histogramChart({ edges, counts }, tickNs, fill, phase) {
   /** @param {number} bin */
   const edge = (bin) => duration(edges[bin] * tickNs);
   const [paths, top] = [uPlot.paths.bars?.({ size: [0.9, 60] }), 1.05 * Math.max(1, ...counts)];
   const wholeNumbers = Array.from({ length: 40 }, (_, index) => [1, 2, 5][index % 3] * 10 ** Math.floor(index / 3));
   return figure({
+    subject: `histogram of ${phase}`,
     caption: 'Calls by duration, on a logarithmic scale',
     // One slow call among a million must still show.
     data: [counts.map((_, bin) => bin), counts.map((calls) => calls && Math.max(calls, top / 60))],
@@ -168,27 +199,32 @@ function spread(series, steps, field, scaled = (value) => value) {
   return values;
 }
 
-/** @param {PhaseCharts} charts @param {Overview} overview @param {string} stroke */
-function durationChart({ series, step_bits: stepBits }, overview, stroke) {
+/** @param {PhaseCharts} charts @param {Overview} overview @param {string} stroke @param {string} phase */
+function durationChart({ series, step_bits: stepBits }, overview, stroke, phase) {
   const [times, tickNs] = [overTheRun(overview, 1 << stepBits), overview.tick_ns];
   const means = series.map((step) => step[3]).sort((a, b) => a - b);
   const longest = Math.max(1, ...series.map((step) => step[4]));
   // One disturbed call would flatten the rest.
-  const isLogarithmic = longest > TOO_TALL * Math.max(1, means[means.length >> 1] ?? Infinity);
+  const isLogarithmic = longest > TOO_TALL * (means.filter(Boolean)[means.filter(Boolean).length >> 1] ?? Infinity);
+  // Zero has no logarithm, so it is drawn at the foot of the axis, below every figure that is not zero.
+  const least = Math.min(1, ...series.flatMap((step) => step.slice(2)).filter(Boolean));
+  const shortest = Math.min(...series.map((step) => step[2])) || least / 2;
+  const foot = Math.floor(Math.log10(shortest * tickNs));
   /** @param {number} ticks */
-  const scaled = (ticks) => (isLogarithmic ? Math.log10(Math.max(ticks, 0.5) * tickNs) : ticks * tickNs);
+  const scaled = (ticks) => (isLogarithmic ? Math.max(Math.log10(ticks * tickNs), foot) : ticks * tickNs);
   const [min, mean, max] = [2, 3, 4].map((field) => spread(series, times.length, field, scaled));
-  const range = isLogarithmic ? [Math.floor(scaled(Math.min(...series.map((step) => step[2])))), scaled(longest) + 0.1] : [0, 1.05 * scaled(longest)];
+  const range = isLogarithmic ? [foot, scaled(longest) + 0.1] : [0, 1.05 * scaled(longest)];
   const edge = { width: 0, spanGaps: true, points: { show: false } };
   return figure({
+    subject: `durations of ${phase}`,
     caption: `Duration over the run: the mean, in a band from shortest to longest${isLogarithmic ? ', on a logarithmic scale' : ''}`,
     data: [times, max, min, mean],
     xLabel: duration,
-    yLabel: isLogarithmic ? (power) => duration(10 ** power) : duration,
+    yLabel: isLogarithmic ? (power) => fineDuration(10 ** power) : duration,
     points: series.map(([step]) => step),
     describe(index) {
       const [, calls, ...figures] = series.find(([step]) => step === index) ?? series[0];
-      const [least, mean, most] = figures.map((ticks) => duration(ticks * tickNs));
+      const [least, mean, most] = figures.map((ticks) => fineDuration(ticks * tickNs));
       return [`${counted(calls, 'call')} near ${duration(times[index])}`, calls > 1 ? `mean ${mean}, from ${least} to ${most}` : mean];
     },
     options: {
@@ -200,8 +236,8 @@ function durationChart({ series, step_bits: stepBits }, overview, stroke) {
   });
 }
 
-/** @param {[lane: string, series: Series][]} lanes @param {Overview} overview */
-function counterChart(lanes, overview) {
+/** @param {[lane: string, series: Series][]} lanes @param {Overview} overview @param {string} counter */
+function counterChart(lanes, overview, counter) {
   const times = overTheRun(overview, 1);
   /** @param {Series} series @param {number} index */
   const valueNear = (series, index) => {
@@ -212,6 +248,7 @@ function counterChart(lanes, overview) {
     return min === max ? mean : `mean ${mean}, from ${min} to ${max}`;
   };
   return figure({
+    subject: counter,
     caption: 'The samples over the run, by lane: the mean, between the least and the greatest',
     data: [times, ...lanes.flatMap(([, series]) => [2, 4, 3].map((field) => spread(series, times.length, field)))],
     xLabel: duration,

@@ -11,8 +11,8 @@ const placeOf = ({ file, line }) => (file ? `${file.split('/').pop()}:${line}` :
 
 /** @param {Overview} overview @param {Phases} phases @param {number} phase */
 function chartsOf(overview, phases, phase) {
-  const [charts, fill] = [overview.phases[phase], phases.colour(phase)];
-  return element('div', 'charts', histogramChart(charts.histogram, overview.tick_ns, fill), durationChart(charts, overview, fill));
+  const [charts, fill, name] = [overview.phases[phase], phases.colour(phase), phases.labels[phase]];
+  return element('div', 'charts', histogramChart(charts.histogram, overview.tick_ns, fill, name), durationChart(charts, overview, fill, name));
 }
 
 /** @param {Overview} overview @param {number} phase @param {(call: SlowCall) => void} goTo */

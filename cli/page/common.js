@@ -1,5 +1,5 @@
 // What all pages share. Text from a trace only ever becomes a text node.
-/* exported pageData, count, counted, duration, percent, colour, themed, swatch, bar, header, section, button, showTip,
+/* exported pageData, count, counted, duration, fineDuration, percent, colour, themed, swatch, bar, header, section, button, showTip,
    hideTip, main, part, visible, shortened, keepingFocus */
 'use strict';
 
@@ -56,9 +56,14 @@ function duration(ns, stepNs) {
   if (!stepNs && ns >= 599.5e9) units.unshift(ns < 7170e9 ? ['min', 6e10] : ['h', 3.6e12]);
   const [unit, size] = units.find(([, size]) => ns >= 0.9995 * size) ?? ['ns', 1];
   const usual = Number(ns / size < 9.995) + Number(ns / size < 99.95);
-  const decimals = stepNs ? Math.ceil(Math.log10(size / stepNs) - 1e-9) : usual;
+  // A step of 2.5 needs one more digit than a step of 2.
+  const isHalved = stepNs && Math.abs(stepNs / 10 ** Math.floor(Math.log10(stepNs)) - 2.5) < 1e-6;
+  const decimals = stepNs ? Math.ceil(Math.log10(size / stepNs) - 1e-9) + Number(isHalved) : usual;
   return ns <= 0 ? '0' : `${(ns / size).toFixed(Math.max(0, Math.min(decimals, Math.log10(size))))} ${unit}`;
 }
+
+/** A mean, or a time for each unit of work, may be under a nanosecond. @param {number} ns */
+const fineDuration = (ns) => (ns > 0 && ns < 100 && !Number.isInteger(ns) ? `${ns.toPrecision(3)} ns` : duration(ns));
 
 const PALETTE = ['#6fa8ea', '#f2a65a', '#6cc5a1', '#e98ba6', '#b59ce8', '#dcc659', '#6cc8dc', '#a9c86b', '#d9a38a'];
 /** @param {number} index */

@@ -9,9 +9,7 @@
  * @typedef {{title: string, facts: string[], subjects: string[][], tables: StudyTable[], notes: string[]}} Study
  */
 
-const TABLE_TITLES = {
-  ranking: 'Ranking', changes: 'Total time by phase', counts: 'Counts by phase', counters: 'Counters', growth: 'Growth',
-};
+const TABLE_TITLES = { ranking: 'Ranking', changes: '', counts: '', counters: 'Counters', growth: 'Growth' };
 
 /** @param {StudyTable} table @returns {Column<StudyRow>[]} */
 function plotColumns({ kind, rows, data }) {
@@ -45,9 +43,9 @@ function addTable(table, id) {
   });
   // The verdict stands beside the name, where a narrow screen has room for it.
   columns.unshift(textColumn(first, (row) => row.name), ...columns.splice(-1));
-  const made = section(id, title.join('') || TABLE_TITLES[kind], '');
+  const made = section(id, title.join('') || data?.heading || TABLE_TITLES[kind], (title.length && data?.heading) || '');
   made.append(sortableTable([...columns, ...plotColumns(table)], rows, (row) => row.is_sum), ...findings.map((pieces) => element('p', '', ...pieces)));
-  if (kind === 'growth') made.append(growthPlot(data, rows.slice(0, -1).map((row) => ({ name: row.name, totals: row.data.totals }))));
+  if (kind === 'growth') made.append(growthPlot(data, rows.slice(0, -1).map((row) => ({ name: row.name, ...row.data }))));
 }
 
 /** @param {{study: Study, warnings: string[], gate: string[], has_failed: boolean}} page */

@@ -1,5 +1,5 @@
 // The plots on the page of a comparison.
-/* global element, duration, count, colour, swatch, showTip, hideTip */
+/* global element, fineDuration, count, colour, swatch, showTip, hideTip */
 /* exported intervalPlot, runsPlot, growthPlot */
 'use strict';
 
@@ -26,9 +26,6 @@ function withTip(target, lines) {
   return target;
 }
 
-/** A time for each unit of work may be under a nanosecond. @param {number} ns */
-const fineDuration = (ns) => (ns > 0 && ns < 100 && !Number.isInteger(ns) ? `${ns.toPrecision(3)} ns` : duration(ns));
-
 /** The ratio and its interval, over the band of the tolerance. `reach` is the logarithm at the plot's edge.
  * @param {Change} change @param {string} tone @param {number} tolerance @param {number} reach */
 function intervalPlot({ ratio, low, high }, tone, tolerance, reach) {
@@ -54,11 +51,11 @@ function runsPlot(name, { runs: sides }) {
   return shape('svg', { width: PLOT_WIDTH, height: 24 }, shape('path', { d: 'M4 0v24', stroke: 'var(--line)' }), ...dots);
 }
 
-/** The largest phases on logarithmic axes, where a power law is a straight line.
- * @param {Axis} axis @param {{name: string, totals: (number | null)[]}[]} phases */
+/** The largest phases, and those that the forecast names, on logarithmic axes, where a power law is a straight line.
+ * @param {Axis} axis @param {{name: string, totals: (number | null)[], is_foreseen: boolean}[]} phases */
 function growthPlot({ parameter, values, is_timed: isTimed }, phases) {
   const [width, height, left, right, top, bottom] = [720, 340, 110, 50, 12, 44];
-  const curves = phases.slice(0, MAX_CURVES).map(({ name, totals }) => (
+  const curves = phases.filter((phase, rank) => rank < MAX_CURVES || phase.is_foreseen).map(({ name, totals }) => (
     { name, points: totals.flatMap((total, at) => (total ? [[values[at], total]] : [])) }
   ));
   const logs = curves.flatMap(({ points }) => points.map(([, total]) => Math.log10(total)));

@@ -1,6 +1,7 @@
 // The page of `ppamltracer report` and `view`.
 /* global pageData, element, header, part, button, count, keepingFocus, view, Phases, Timeline, followTrace, addFlameGraph,
-   addChosen, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters, drawEveryChart */
+   addChosen, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters, drawEveryChart,
+   keepingCharts */
 'use strict';
 
 /**
@@ -14,10 +15,11 @@
  * @property {[name: string, lanes: [string, Series][]][]} counters
  *
  * @typedef {'calls' | 'total_ns' | 'self_ns' | 'net_self_ns' | 'first_ns' | 'mean_ns' | 'p50_ns' | 'p95_ns' | 'p99_ns' | 'max_ns'} Figure
- * @typedef {{name: string, file: string | null, line: number | null} & Record<Figure, number> & Work & Metrics} PhaseRow
+ * @typedef {{name: string, file: string | null, line: number | null} & Record<Figure, number> & Ranges & Work & Metrics} PhaseRow
+ * @typedef {Record<'net_total_range_ns' | 'net_self_range_ns', [least: number, most: number]>} Ranges
  * @typedef {{metrics?: {name: string, total: number, self: number}[]}} Metrics
  * @typedef {{cpu_ns: number | null, queued_ns: number | null}} Work
- * @typedef {{name: string, cpu_ns: number | null, peak_memory_bytes: number | null}} ProcessRow
+ * @typedef {{name: string, cpu_ns: number | null, children_cpu_ns: number, peak_memory_bytes: number | null}} ProcessRow
  * @typedef {{name: string} & Record<'samples' | 'min' | 'mean' | 'max' | 'last', number>} CounterRow
  * @typedef {{name: string, file: string | null, line: number | null}} Placed
  * @typedef {Placed & {lane: string, calls: number, total_ns: number}} TotalRow
@@ -30,6 +32,7 @@
  * @property {string[]} warnings
  * @property {string[]} reductions
  * @property {number} run_ns
+ * @property {boolean} is_net
  * @property {boolean} has_overhead
  * @property {PhaseRow[]} phases
  * @property {ProcessRow[]} processes
@@ -83,22 +86,20 @@ function showReport(report) {
   addPhaseTable(report, phases);
   addSamplers(report);
   addMetrics(phases);
-  // A chart that is in use keeps its zoom and its focus, and is brought up to date later.
-  const inUse = document.activeElement?.closest('.chart')?.closest('section')?.id;
-  if (inUse !== 'chosen') addChosen(report, phases, (call) => timeline?.goTo(call));
+  addChosen(report, phases, (call) => timeline?.goTo(call));
   timeline?.load(report, phases);
   timeline ??= new Timeline(report, phases);
   addFlameGraph(report.tree, phases);
   if ([...report.phases, ...report.processes].some((row) => row.cpu_ns !== null)) addWork(report, phases);
-  if (inUse !== 'durations') showEveryCard = addDurations(report, phases);
-  if (inUse !== 'counters') addCounters(report);
+  showEveryCard = addDurations(report, phases);
+  addCounters(report);
 }
 
 /** @param {ReportData} report */
 function showLaterReport(report) {
   const tables = () => [...document.querySelectorAll('.scroller')];
   const scrolled = tables().map(({ scrollLeft, scrollTop }) => [scrollLeft, scrollTop]);
-  keepingFocus(() => showReport(report));
+  keepingCharts(() => keepingFocus(() => showReport(report)));
   tables().forEach((table, index) => table.matches('.timeline') || table.scrollTo(scrolled[index]?.[0], scrolled[index]?.[1]));
 }
 
@@ -106,6 +107,7 @@ addEventListener('keydown', ({ key }) => key === 'Escape' && view.set({ phase: '
 addEventListener('beforeprint', () => {
   showEveryCard();
   drawEveryChart();
+  timeline?.drawForPrint();
 });
 
 {

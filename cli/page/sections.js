@@ -19,18 +19,28 @@ function followSearch(owner, table, phases) {
 }
 
 /** @param {ReportData} report @param {Phases} phases */
-function addPhaseTable({ run_ns: runNs, has_overhead: hasOverhead }, phases) {
+function addPhaseTable({ run_ns: runNs, is_net: isNet, has_overhead: hasOverhead }, phases) {
   /** @typedef {PhaseRow & {index: number}} Row */
   /** @type {Figure[]} */
   const figures = ['total_ns', 'self_ns', 'first_ns', 'mean_ns', 'p50_ns', 'p95_ns', 'p99_ns', 'max_ns'];
   if (hasOverhead) figures.splice(2, 0, 'net_self_ns');
+  /** A net time that may be nothing is shown as a bound, and is sorted by what is sure. @param {Row} row @param {Figure} figure */
+  const rangeOf = (row, figure) => {
+    if (figure === 'net_self_ns' || (isNet && figure === 'self_ns')) return row.net_self_range_ns;
+    return isNet && figure === 'total_ns' ? row.net_total_range_ns : [row[figure], row[figure]];
+  };
   /** @type {Column<Row>[]} */
   const columns = [
     phases.column(),
     { title: 'calls', value: (row) => row.calls, show: (row) => count(row.calls) },
-    ...figures.map((figure) => /** @type {Column<Row>} */ (
-      { title: figure.replace('_ns', '').replace('_', ' '), value: (row) => row[figure], show: (row) => duration(row[figure]) }
-    )),
+    ...figures.map((figure) => /** @type {Column<Row>} */ ({
+      title: figure.replace('_ns', '').replace('_', ' '),
+      value: (row) => rangeOf(row, figure)[0],
+      show(row) {
+        const [least, most] = rangeOf(row, figure);
+        return least === 0 && most > 0 ? `<${duration(most)}` : duration(row[figure]);
+      },
+    })),
     {
       title: 'share',
       value: (row) => row.total_ns,
@@ -82,6 +92,9 @@ function addWork({ processes }, phases) {
       show: ({ peak_memory_bytes: bytes }) => (bytes === null ? '-' : `${(bytes / 1e6).toFixed(1)} MB`),
     },
   ];
+  if (processes.some((row) => row.children_cpu_ns > 0)) {
+    processColumns.push({ title: 'CPU of untraced children', value: (row) => row.children_cpu_ns, show: (row) => duration(row.children_cpu_ns) });
+  }
   const legend = parts.map((part) => element('span', 'faint', element('span', `swatch ${part}`), part));
   const hint = 'Queued is waiting for a core; blocked is waiting for a lock, I/O or other threads';
   section('work', 'Work and waiting', hint, ...legend)
@@ -156,7 +169,7 @@ function addCounters({ counters, overview }) {
   ];
   const cards = overview.counters.filter(([, lanes]) => lanes.length).map(([name, lanes]) => {
     const legend = lanes.flatMap(([lane], index) => ['\u2003', swatch(index), element('bdi', 'faint', visible(lane))]);
-    return element('div', 'card frame', element('h3', '', element('bdi', '', visible(name)), ...legend), counterChart(lanes, overview));
+    return element('div', 'card frame', element('h3', '', element('bdi', '', visible(name)), ...legend), counterChart(lanes, overview, name));
   });
   section('counters', 'Counters', '').append(sortableTable(columns, counters), element('p', ''), ...cards);
 }

@@ -1,6 +1,6 @@
 // What the page of `ppamltracer view` asks its server for.
 /* global element, main */
-/* exported ask, followTrace */
+/* exported ask, askAtOnce, followTrace */
 'use strict';
 
 const POLL_MS = 1000;
@@ -17,6 +17,18 @@ async function ask(...path) {
   } catch (error) {
     serverFault.textContent = `ppamltracer view does not answer, so the timeline cannot be zoomed (${/** @type {Error} */ (error).message}).`;
     main.before(serverFault);
+    return null;
+  }
+}
+
+/** The same for printing, which does not wait for a promise. @param {(string | number)[]} path @returns {any} */
+function askAtOnce(...path) {
+  const request = new XMLHttpRequest();
+  try {
+    request.open('GET', path.join('/'), false);
+    request.send();
+    return JSON.parse(request.responseText);
+  } catch {
     return null;
   }
 }

@@ -13,6 +13,10 @@
  */
 
 const FIRST_ROWS = 500;
+/** The order of each table that the reader has sorted, by its titles, for when it is made anew. @type {Map<string, string>} */
+const orders = new Map();
+/** The same for those that show all their rows. @type {Set<string>} */
+const expanded = new Set();
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 /** @template Row */
@@ -23,7 +27,10 @@ class Table {
   /** @type {(row: Row) => boolean} */
   isShown = () => true;
   /** Called when the reader sorts. @type {(order: string) => void} */
-  onSort = (order) => void this.sort(order);
+  onSort = (order) => {
+    orders.set(this.key, order);
+    this.sort(order);
+  };
   /** The column's title, with a minus in front if it falls. */
   order = '';
 
@@ -32,6 +39,9 @@ class Table {
     this.columns = columns;
     this.rows = rows;
     this.staysLast = staysLast;
+    this.key = columns.map(({ title }) => title).join('\n');
+    this.order = orders.get(this.key) ?? '';
+    if (expanded.has(this.key)) this.limit = Infinity;
     this.headings = columns.map(({ title, value, isText }, index) => {
       // Two columns may have one title.
       const key = columns.findIndex((other) => other.title === title) === index ? title : `${title} ${index}`;
@@ -46,6 +56,7 @@ class Table {
 
   showAll() {
     this.limit = Infinity;
+    expanded.add(this.key);
     keepingFocus(() => this.draw());
   }
 

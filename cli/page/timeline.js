@@ -1,6 +1,6 @@
 // The lanes over time. Only the rows in view are drawn, and with a server, only those are fetched.
 /* global element, section, themed, duration, counted, percent, showTip, hideTip, visible, view, addGestures,
-   zoomButtons, unpackRow, firstReaching, ask, Picture, ROW_HEIGHT, Captions, NAME_HEIGHT, AXIS_HEIGHT */
+   zoomButtons, unpackRow, firstReaching, ask, askAtOnce, Picture, ROW_HEIGHT, Captions, NAME_HEIGHT, AXIS_HEIGHT */
 /* exported Timeline */
 'use strict';
 
@@ -13,6 +13,8 @@
 
 const MAX_TIMELINE_HEIGHT = 600;
 const MIX_LINES = 6;
+/** The printed timeline is in pieces of this size, so that it can go on over several pages. */
+const [PRINT_WIDTH, PRINT_HEIGHT] = [1000, 600];
 
 class Timeline {
   /** The colours, a pixel to a point; and above them the text and the outlines. */
@@ -23,6 +25,7 @@ class Timeline {
   frame = element('div', 'timeline frame scroller', this.content);
   caption = element('output', 'faint');
   details = element('p', 'details');
+  printed = element('div', 'printed');
   /** @type {TimelineRow[]} */
   rows = [];
   /** The ends of a drag, in pixels. @type {[number, number] | null} */
@@ -33,6 +36,9 @@ class Timeline {
   /** The last question that the server has answered, and whether another is under way. */
   answered = '';
   isAsking = false;
+  /** The call that was picked last, as it was then. A later version of the trace may have it in a joined block.
+   * @type {{call: string, block: Block} | undefined} */
+  lastPicked;
 
   /** @param {ReportData} report @param {Phases} phases */
   constructor(report, phases) {
@@ -40,7 +46,7 @@ class Timeline {
     this.phases = phases;
     this.picture = new Picture(phases, themed('ink'));
     const hint = 'Drag or Ctrl-scroll to zoom, Shift-scroll to pan, click for details';
-    section('timeline', 'Timeline', hint, this.caption, ...zoomButtons(this, 'the timeline')).append(this.frame, this.details);
+    section('timeline', 'Timeline', hint, this.caption, ...zoomButtons(this, 'the timeline')).append(this.frame, this.printed, this.details);
     this.details.ariaLive = 'polite';
     this.frame.style.maxHeight = `${MAX_TIMELINE_HEIGHT + 2}px`;
     this.listen();
@@ -53,7 +59,7 @@ class Timeline {
 
   /** @param {ReportData} report @param {Phases} phases */
   load(report, phases) {
-    const [earlier, earlierLabels] = [this.rows, this.phases.labels];
+    const [earlier, earlierLabels, picked] = [this.rows, this.phases.labels, this.picked()];
     [this.report, this.phases, this.rows] = [report, phases, []];
     let top = AXIS_HEIGHT;
     for (const lane of report.overview.lanes) {
@@ -68,10 +74,26 @@ class Timeline {
     if (earlierLabels.every((label, phase) => label === phases.labels[phase])) {
       earlier.forEach(({ lane, index, blocks }) => this.rows[index]?.lane.name === lane.name && (this.rows[index].blocks = blocks));
     }
+    if (picked) this.pickAgain(picked, earlier, earlierLabels);
     this.content.style.height = `${top + 4}px`;
     this.stage.style.height = `${Math.min(top + 4, MAX_TIMELINE_HEIGHT)}px`;
     this.recolour();
     this.followView();
+  }
+
+  /** Finds a picked call's row in a later version of the trace, where rows may have been added above it.
+   * @param {Spot} spot @param {TimelineRow[]} earlier @param {string[]} earlierLabels */
+  pickAgain({ row, block }, earlier, earlierLabels) {
+    const namesakes = (/** @type {TimelineRow[]} */ rows) => rows.filter(({ lane }) => lane.name === row.lane.name);
+    const successor = namesakes(this.rows)[namesakes(earlier).indexOf(row)];
+    const call = successor ? [successor.index, block.start, block.end].join('_') : '';
+    // The indexes of the phases change with their ranks.
+    const renumbered = (/** @type {number} */ phase) => this.phases.indexes.get(earlierLabels[phase]) ?? -1;
+    const mix = block.mix.map((value, at) => (at % 2 ? value : renumbered(value)));
+    // An open call has grown, so it is looked for again.
+    const isOver = !block.note.includes('unfinished');
+    this.lastPicked = isOver ? { call, block: { ...block, phase: renumbered(block.phase), mix } } : undefined;
+    view.set({ call });
   }
 
   recolour() {
@@ -147,8 +169,9 @@ class Timeline {
     if (!row) return undefined;
     const slow = this.report.overview.slowest[phase]?.find((it) => it.row === index && it.piece_start === start && it.end === end);
     if (slow) return { row, block: { start, end, phase, calls: 1, mix: [], note: slow.note } };
+    if (this.lastPicked?.call === view.get('call')) return { row, block: this.lastPicked.block };
     const [blocks, first] = [this.blocksOf(row), firstReaching(row.blocks, end)];
-    const block = blocks.slice(first, first + 100).find((it) => it.start === start && it.end === end);
+    const block = blocks.slice(first, first + 100).find((it) => it.start === start && (it.end === end || it.phase >= 0));
     return block && { row, block };
   }
 
@@ -232,6 +255,7 @@ class Timeline {
       this.recolour();
       this.draw();
     });
+    addEventListener('afterprint', () => this.printed.replaceChildren());
     frame.addEventListener('scroll', () => {
       view.set({ top: frame.scrollTop ? String(frame.scrollTop) : '' });
       this.drawSoon();
@@ -269,11 +293,16 @@ class Timeline {
     if (phase >= 0) return [labels[phase], length, ...note, place];
     const parts = mix.flatMap((value, at) => (at % 2 ? [] : [{ phase: value, ticks: mix[at + 1] }])).sort((a, b) => b.ticks - a.ticks);
     /** @param {typeof parts} some */
-    const share = (some) => percent(some.reduce((sum, { ticks }) => sum + ticks, 0), end - start);
+    const sumOf = (some) => some.reduce((sum, { ticks }) => sum + ticks, 0);
+    // A slice has the calls that started in it, on any of its lanes, so they can add up to more than its length.
+    const whole = Math.max(end - start, sumOf(parts));
+    /** @param {typeof parts} some */
+    const share = (some) => percent(sumOf(some), whole);
+    const sliced = whole > end - start ? `The ${duration(whole * tickNs)} of self time of the short calls that started` : 'Self time of the short calls';
     const named = parts.filter((it, rank) => rank < MIX_LINES || it.phase === this.phases.chosen);
     const rest = parts.filter((it) => !named.includes(it));
     return [
-      lane.is_sliced ? `Self time of the short calls in a slice of ${length}` : `${counted(calls, 'call')} in ${length}, joined`,
+      lane.is_sliced ? `${sliced} in a slice of ${length}` : `${counted(calls, 'call')} in ${length}, joined`,
       ...named.map((it) => `${labels[it.phase]} ${share([it])}`),
       rest.length ? `${counted(rest.length, 'other phase')} ${share(rest)}` : '',
       place,
@@ -307,16 +336,44 @@ class Timeline {
     this.isDrawDue = true;
   }
 
+  /** @param {HTMLCanvasElement[]} canvases @param {number[]} size @param {TimelineRow[]} rows @param {number} scrolled */
+  paint([colours, marks], [width, height], rows, scrolled) {
+    if (colours.width !== width || colours.height !== height) [colours.width, colours.height] = [width, height];
+    this.picture.paint(colours, rows.map((row) => ({ top: row.top - scrolled, blocks: this.blocksOf(row) })), this.from, this.to);
+    const captions = new Captions(marks, width, height, this);
+    rows.forEach((row) => captions.drawRow(row, row.top - scrolled));
+    return captions;
+  }
+
+  /** Paper cannot scroll, so it gets every row, in pictures that each have the axis. */
+  drawForPrint() {
+    const { version } = this.report;
+    if (version !== null && this.rows.length) {
+      const answer = askAtOnce('rows', version, 0, this.rows.length, Math.floor(this.from), Math.ceil(this.to), PRINT_WIDTH);
+      this.rows.forEach((row) => (row.packed = answer?.[row.index] ?? row.packed));
+    }
+    this.printed.replaceChildren();
+    for (let first = 0; first < this.rows.length;) {
+      const scrolled = this.rows[first].top - NAME_HEIGHT - AXIS_HEIGHT;
+      const rows = this.rows.slice(first).filter(({ top }) => top + ROW_HEIGHT <= scrolled + PRINT_HEIGHT);
+      const size = [PRINT_WIDTH, rows[rows.length - 1].top + ROW_HEIGHT + 4 - scrolled];
+      const [colours, marks] = [element('canvas', ''), element('canvas', '')];
+      const captions = this.paint([colours, marks], size, rows, scrolled);
+      captions.drawAxis();
+      captions.pen.globalCompositeOperation = 'destination-over';
+      captions.pen.drawImage(colours, 0, 0);
+      this.printed.append(marks);
+      first += rows.length;
+    }
+  }
+
   draw() {
     const { canvas, colours, width } = this;
     const [height, scrolled, rows] = [this.stage.clientHeight, Math.round(this.frame.scrollTop), this.shownRows()];
     this.isDrawDue = false;
     if (!height) return;
     this.fetchRows(rows);
-    if (colours.width !== width || colours.height !== height) [colours.width, colours.height] = [width, height];
-    this.picture.paint(colours, rows.map((row) => ({ top: row.top - scrolled, blocks: this.blocksOf(row) })), this.from, this.to);
-    const captions = new Captions(canvas, width, height, this);
-    rows.forEach((row) => captions.drawRow(row, row.top - scrolled));
+    const captions = this.paint([colours, canvas], [width, height], rows, scrolled);
     const picked = this.picked();
     const told = picked ? this.describe(picked).join(' · ') : '';
     if (this.details.textContent !== told) this.details.textContent = told;

@@ -6,22 +6,22 @@ use std::io::{self, IsTerminal, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use ppamltracer_analysis::Name;
 use ppamltracer_analysis::cache::Reader;
+use ppamltracer_analysis::{Name, Scratch};
 use ppamltracer_core::store::label::{METHOD_VARIABLE, Method};
-use tempfile::TempDir;
 
 use crate::arguments::{Measuring, Recording};
 use crate::error::Result;
 use crate::format::counted;
 use crate::supervise::Supervisor;
+use crate::sys::file::write_script;
 use crate::sys::signals::Exit;
 use crate::{destination, output};
 
 /// Without `--phase`, no more phases than this get a run of their own.
 const MAX_TOGGLED_PHASES: usize = 12;
 
-const OPTIONS: [&str; 14] = [
+const OPTIONS: [&str; 19] = [
     "--tool=callgrind",
     "--command-line-only=yes",
     "--quiet",
@@ -37,6 +37,14 @@ const OPTIONS: [&str; 14] = [
     "--dump-before=_Fork",
     "--dump-before=vfork",
     "--dump-before=posix_spawn*",
+    // That dumps only the forking thread. These dumps let the reader tell what the child has inherited from the others: a
+    // child's first part, and a part at the start of each thread, which is when the C library calls the last function.
+    "--dump-after=_Fork",
+    "--dump-after=vfork",
+    "--dump-before=__ctype_init",
+    // Valgrind writes nothing at `exec`, so the thread that calls it dumps first, and each other thread at its end.
+    "--dump-before=execve",
+    "--dump-before=__call_tls_dtors",
     // A thread that spins would starve the one that it waits for.
     "--fair-sched=try",
 ];
@@ -91,7 +99,7 @@ struct Run {
     code: u8,
     exit: Exit,
     profiles: Vec<PathBuf>,
-    _folder: TempDir,
+    _folder: Scratch,
 }
 
 impl<'a> Runner<'a> {
@@ -192,7 +200,7 @@ impl<'a> Runner<'a> {
     fn run(&mut self, method: &Method, connect: impl FnOnce(&mut Command)) -> Result<Run> {
         self.supervisor.check()?;
         let Measuring { command: words, d1, ll, .. } = self.measuring;
-        let folder = tempfile::Builder::new().prefix("ppamltracer-").tempdir()?;
+        let folder = Scratch::temporary()?;
         let mut command = Command::new("valgrind");
         command.args(OPTIONS).args([format!("--D1={d1}"), format!("--LL={ll}")]);
         command.arg(if let Method::Toggle(_) = method { "--collect-atstart=no" } else { "--dump-instr=yes" });
@@ -200,6 +208,7 @@ impl<'a> Runner<'a> {
             .args([file_option("--callgrind-out-file", &folder, "profile"), file_option("--log-file", &folder, "log")]);
         connect(command.arg("--").args(words).env(METHOD_VARIABLE, method.encode()));
         (self.prepare)(&mut command);
+        command.envs(relauncher(&folder).map(|script| ("VALGRIND_LAUNCHER", script)));
         let ending = self.supervisor.run(&mut command, &folder.path().join("trace"))?;
         let (code, exit) = (ending.code, ending.exit());
         let profiles = written(folder.path(), "profile")?;
@@ -214,17 +223,40 @@ impl<'a> Runner<'a> {
     }
 }
 
+/// After `exec`, Valgrind starts anew through the program that `VALGRIND_LAUNCHER` names, and empties the process's profile.
+/// This script first moves that aside. `None` where the folder's programs cannot be run.
+fn relauncher(folder: &Scratch) -> Option<PathBuf> {
+    const SCRIPT: &str = r#"#!/bin/sh
+[ $# -gt 0 ] || exit 0
+folder=${0%/*} number=1
+while [ -e "$folder/profile.$$-$number" ]; do number=$((number + 1)); done
+[ ! -e "$folder/profile.$$" ] || command -p mv "$folder/profile.$$" "$folder/profile.$$-$number"
+read -r valgrind <"$folder/valgrind"
+VALGRIND_LAUNCHER=$0 exec "$valgrind" "$@"
+"#;
+    let script = folder.path().join("relaunch");
+    let valgrind = destination::find_program("valgrind".as_ref())?;
+    fs::write(folder.path().join("valgrind"), [valgrind.as_os_str().as_encoded_bytes(), b"\n"].concat()).ok()?;
+    write_script(&script, SCRIPT).ok()?;
+    Command::new(&script).status().ok()?.success().then_some(script)
+}
+
 /// Valgrind puts each process's id in place of `%p`.
-fn file_option(option: &str, folder: &TempDir, name: &str) -> OsString {
-    let folder = std::path::absolute(folder.path()).unwrap_or_else(|_| folder.path().to_owned());
-    format!("{option}={}/{name}.%p", folder.to_string_lossy().replace('%', "%%")).into()
+fn file_option(option: &str, folder: &Scratch, name: &str) -> OsString {
+    format!("{option}={}/{name}.%p", folder.path().to_string_lossy().replace('%', "%%")).into()
 }
 
 /// The files of that name that are not empty, in the order in which their processes began.
 fn written(folder: &Path, name: &str) -> io::Result<Vec<PathBuf>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     files.retain(|file| file.file_stem() == Some(name.as_ref()) && file.metadata().is_ok_and(|file| file.len() > 0));
-    files.sort_by_key(|file| (file.as_os_str().len(), file.clone()));
+    // The programs that a process was before have a number after its id.
+    let numbers = |file: &PathBuf| {
+        let ending = file.extension().unwrap_or_default().to_string_lossy();
+        let mut numbers = ending.split('-').map(|number| number.parse().ok());
+        [(); 2].map(|()| numbers.next().flatten().unwrap_or(u64::MAX))
+    };
+    files.sort_by_key(numbers);
     Ok(files)
 }
 

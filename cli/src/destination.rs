@@ -1,17 +1,17 @@
 //! Where `-o` leads. A file is replaced only once the new one is whole.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
-use ppamltracer_analysis::is_trace_file;
+use ppamltracer_analysis::{Scratch, is_trace_file};
 
 use crate::error::{Result, usage};
 use crate::output;
 use crate::render::sheet::Sheet;
-use crate::sys::file::{is_same_file, usual_permissions};
+use crate::sys::file::is_same_file;
 use crate::sys::signals;
 
 pub fn is_stdout(path: &Path) -> bool {
@@ -49,6 +49,16 @@ pub fn inputs_of(command: &[OsString]) -> Vec<PathBuf> {
     let programs = env::split_paths(&search_path).filter_map(|folder| Some(folder.join(command.first()?)));
     let values = command.iter().filter_map(|word| Some(word.to_str()?.split_once('=')?.1.into()));
     command.iter().map(PathBuf::from).chain(programs).chain(values).chain(["/dev/stdin".into()]).collect()
+}
+
+/// The file that a command of this name would run.
+pub fn find_program(name: &OsStr) -> Option<PathBuf> {
+    if Path::new(name).components().count() > 1 {
+        return path::absolute(name).ok();
+    }
+    let search_path = env::var_os("PATH")?;
+    let mut files = env::split_paths(&search_path).map(|folder| folder.join(name));
+    path::absolute(files.find(|file| file.is_file())?).ok()
 }
 
 /// As [`check`], for `--save`. What a program reads cannot be known beforehand, so only a profile is replaced.
@@ -150,15 +160,13 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<(
         return write_stream(File::options().append(true).open(path).map_err(failure)?, fill);
     }
     let target = followed(path);
-    let mut builder = tempfile::Builder::new();
-    builder.prefix("ppamltracer-").suffix(".partial");
-    usual_permissions().map(|usual| builder.permissions(usual));
-    let mut file = builder.tempfile_in(folder_of(&target)).map_err(|cause| failure(cause.kind().into()))?;
-    old.map(|old| file.as_file().set_permissions(old.permissions())).transpose().map_err(failure)?;
-    let partial = file.path().to_owned();
-    signals::cleaning_up(|| _ = fs::remove_file(partial), || fill(file.as_file_mut()))?;
-    file.persist(&target).map_err(|cause| failure(cause.error))?;
-    Ok(())
+    let scratch = Scratch::beside(&target).map_err(failure)?;
+    let draft = scratch.path().join("draft");
+    let mut file = File::create_new(&draft).map_err(failure)?;
+    old.map(|old| file.set_permissions(old.permissions())).transpose().map_err(failure)?;
+    signals::cleaning_up(Scratch::remove_all, || fill(&mut file))?;
+    drop(file);
+    Ok(fs::rename(draft, &target).map_err(failure)?)
 }
 
 pub fn write_text(path: &Path, text: &str) -> Result<()> {

@@ -15,6 +15,7 @@ mod gate;
 mod order;
 mod output;
 mod panel;
+mod preload;
 mod progress;
 mod read;
 pub mod render;
@@ -33,6 +34,8 @@ use ppamltracer_analysis as analysis;
 
 #[doc(hidden)]
 pub use auto::{Auto, lend_python_package};
+#[doc(hidden)]
+pub use run::claim_base;
 
 use arguments::{Arguments, Command};
 use error::{FAILURE, Result};
@@ -79,7 +82,7 @@ fn execute(command: Command) -> Result<Exit> {
         Command::Merge { traces, output } => {
             let output = analysis::base_for(&output);
             let merge = || progress::waiting("merging", || analysis::merge(&traces, &output));
-            let merged = signals::cleaning_up(|| analysis::discard_merge(&output), merge)?;
+            let merged = signals::cleaning_up(analysis::Scratch::remove_all, merge)?;
             merged.warnings.iter().for_each(|warning| output::warning(warning));
             let (traces, streams) = (counted(merged.traces as u64, "trace"), counted(merged.streams as u64, "stream"));
             output::sentence(&format!("Merged {traces} ({streams}) into {}", output.display()))?;

@@ -29,7 +29,7 @@ impl Order {
             Self::Total => Some(total_ns),
             Self::Own => Some(self_ns),
             Self::Calls => Some(calls),
-            Self::NetSelf => Some(parts.net_self_ns),
+            Self::NetSelf => Some(parts.net_self_range_ns[0]),
             Self::Cpu => parts.cpu_ns,
             _ => None,
         }

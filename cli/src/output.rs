@@ -48,6 +48,11 @@ pub fn note(message: &str) {
     }
 }
 
+/// A note that even `--quiet` shows, since whoever missed it would read the wrong results.
+pub fn notice(message: &str) {
+    remark("note", AnsiColor::Cyan, message);
+}
+
 pub fn warning(message: &str) {
     if !is_quiet() {
         remark("warning", AnsiColor::Yellow, message);

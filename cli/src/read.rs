@@ -111,7 +111,7 @@ pub fn export(Export { trace, format, output: file, part }: &Export) -> Result<(
         return destination::write(file, |out| write(out, file));
     }
     let anchor = &anchor_for(file);
-    signals::cleaning_up(|| analysis::discard_archive(anchor), || write(&mut io::sink(), anchor))
+    signals::cleaning_up(analysis::Scratch::remove_all, || write(&mut io::sink(), anchor))
 }
 
 /// A folder gets the name that Score-P gives an archive.

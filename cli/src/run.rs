@@ -1,10 +1,13 @@
 //! `ppamltracer run`: a program and all its descendants, in one trace.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{env, thread};
 
-use ppamltracer_analysis as analysis;
+use ppamltracer_analysis::{self as analysis, Claim, LastTrace};
+use ppamltracer_core::store::job_from_environment;
 use ppamltracer_core::variable;
 
 use crate::arguments::Run;
@@ -24,11 +27,19 @@ pub fn run(run: &Run) -> Result<Exit> {
         output::keep_to_errors();
     }
     let from_env = env::var_os(variable::BASE).filter(|base| !base.is_empty()).map(PathBuf::from);
-    let base = analysis::base_for(&run.output.clone().or(from_env).unwrap_or_else(|| "trace".into()));
+    let wanted = run.output.clone().or(from_env).unwrap_or_else(|| "trace".into());
+    let (claim, notice) = claim_base(&wanted, run.output.is_none())?;
+    if let Some(notice) = notice {
+        output::notice(&notice);
+    }
+    let (base, job) = (claim.base(), job_from_environment());
     let mut command = Command::new(&run.command[0]);
     let mut supervisor = Supervisor::new(&run.recording)?;
     supervisor.watch_interval = run.watch.then_some(run.interval);
-    let ending = supervisor.run(command.args(&run.command[1..]), &base)?;
+    // A run that shares its trace with others cannot judge it alone.
+    let last_trace = (job.run_id.is_none() && job.rank.is_none()).then(|| LastTrace::keep(base)).flatten();
+    let (ending, last_trace) = keeping_a_while(last_trace, || supervisor.run(command.args(&run.command[1..]), base));
+    let ending = ending?;
     drop(supervisor);
     if let Some(signal) = ending.signal {
         output::warning(&format!("{} was ended by {}", run.command[0].display(), signals::name(signal)));
@@ -37,9 +48,38 @@ pub fn run(run: &Run) -> Result<Exit> {
         output::warning(&format!("the program wrote no trace at {}; {}", base.display(), ending.no_trace_remedy()));
         return Ok(ending.exit());
     }
-    let failures = Vec::from_iter([ending.complete(), summarise(run, &base)].into_iter().filter_map(Result::err));
+    let completed = ending.complete();
+    if let Some(last_trace) = last_trace.filter(|_| completed.is_ok())
+        && last_trace.restore_over_nothing(ending.code != 0).unwrap_or(false)
+    {
+        output::warning(&format!("the program recorded nothing, so {} is still the last run's trace", base.display()));
+        ending.remarks().iter().for_each(|remark| output::warning(remark));
+        return Ok(ending.exit());
+    }
+    let failures = Vec::from_iter([completed, summarise(run, base)].into_iter().filter_map(Result::err));
     failures.iter().for_each(|error| output::error(&error.to_string()));
     Ok(if ending.exit() == Exit::Code(0) && !failures.is_empty() { Exit::Code(FAILURE) } else { ending.exit() })
+}
+
+/// Keeps other runs away from a base. If one has it and ours `may_move`, this takes another, and gives a sentence that says so.
+pub fn claim_base(given: &Path, may_move: bool) -> analysis::Result<(Claim, Option<String>)> {
+    let (usual, job) = (analysis::base_for(given), job_from_environment());
+    let claim = if may_move { Claim::near(&usual, &job) } else { Claim::exactly(&usual, &job)? };
+    let notice = format!("another run has the trace {}, so this one's is {}", usual.display(), claim.base().display());
+    let has_moved = claim.base() != usual;
+    Ok((claim, has_moved.then_some(notice)))
+}
+
+/// Does `work`, and gives the last trace back if that was soon over. A long run may need the room on the disk.
+fn keeping_a_while<T>(last_trace: Option<LastTrace>, work: impl FnOnce() -> T) -> (T, Option<LastTrace>) {
+    const A_WHILE: Duration = Duration::from_secs(120);
+    let Some(last_trace) = last_trace else { return (work(), None) };
+    let (working, done) = mpsc::channel::<()>();
+    let keep = move || (done.recv_timeout(A_WHILE) != Err(RecvTimeoutError::Timeout)).then_some(last_trace);
+    let keeper = thread::Builder::new().spawn(keep);
+    let result = work();
+    drop(working);
+    (result, keeper.ok().and_then(|keeper| keeper.join().ok()?))
 }
 
 fn summarise(run: &Run, base: &Path) -> Result<()> {

@@ -1,18 +1,19 @@
 //! Runs a traced program, and waits for its descendants.
 
+use std::ffi::{OsStr, OsString};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use ppamltracer_analysis as analysis;
-use ppamltracer_core::store::{Death, new_run_id, run_id_from_environment};
+use ppamltracer_core::store::{Death, job_from_environment, new_run_id};
 use ppamltracer_core::variable;
 
 use crate::arguments::{More, Recording};
 use crate::auto::{self, Auto};
 use crate::error::Result;
-use crate::sys::process::{Parent, Status};
+use crate::sys::process::{HAS_POSIX_SHELL, Parent, Status};
 use crate::sys::signals::{self, Exit, Interrupted};
 use crate::{output, progress, watch};
 
@@ -63,8 +64,17 @@ impl Ending {
         self.auto.as_ref().map_or(Ok(()), add_results)
     }
 
+    /// What `--auto` has to say of its programs.
+    pub fn remarks(&self) -> Vec<String> {
+        self.auto.as_ref().map(Auto::remarks).unwrap_or_default()
+    }
+
     /// What to do if it has no trace.
     pub fn no_trace_remedy(&self) -> String {
+        let remarks = self.remarks();
+        if !remarks.is_empty() {
+            return remarks.join("; ");
+        }
         let remedy = "open its tracer without a base (in C, with ppaml_tracer_init_from_env), and check that the opening \
                       succeeds and that PPAMLTRACER_ENABLED is not 0; or try --auto";
         if self.auto.is_some() { auto::no_trace_remedy() } else { remedy.to_owned() }
@@ -86,6 +96,11 @@ impl Supervisor {
         self.parent.interruption.map_or(Ok(()), |signal| Err(Interrupted(signal).into()))
     }
 
+    /// What a shell is to run for this line, so that it is traced.
+    pub fn shell_line(&self, line: &OsStr) -> OsString {
+        if self.recording.is_auto() && HAS_POSIX_SHELL { auto::keeping_our_entries(line) } else { line.to_owned() }
+    }
+
     /// Gives its exit code. What it leaves running, such as a server, is not waited for.
     pub fn run_untraced(&mut self, command: &mut Command) -> Result<u8> {
         let status = self.parent.run(command.env(variable::ENABLED, "0"))?;
@@ -98,18 +113,21 @@ impl Supervisor {
         if let Some(folder) = absolute.parent().filter(|folder| !folder.is_dir()) {
             return Err(format!("{}: there is no such folder for the trace", folder.display()).into());
         }
-        let run_id = run_id_from_environment().unwrap_or_else(new_run_id);
+        let run_id = job_from_environment().run_id.unwrap_or_else(new_run_id);
         command.env(variable::BASE, &absolute).env(variable::RUN_ID, &run_id);
         let Recording { auto: more, functions, .. } = &self.recording;
-        let auto = || Auto::new(*more == Some(Some(More::Variables)), functions.as_deref())?.with_preload();
+        let auto = || {
+            Auto::new(*more == Some(Some(More::Variables)), functions.as_deref())?.with_preload(command.get_program())
+        };
         let auto = self.recording.is_auto().then(auto).transpose()?;
         command.envs(auto.iter().flat_map(Auto::variables).cloned());
         command.envs(self.recording.resolution.iter().map(|resolution| (variable::RESOLUTION, resolution)));
         command.envs(self.recording.max_size.map(|size| (variable::MAX_SIZE, size.0.to_string())));
         let status = watch::beside(self.watch_interval, base, &run_id, || self.parent.run(command));
-        let Status { pid, code, signal } =
+        let Status { pid, code, signal, has_exited } =
             status.map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
-        let (death, impatience) = (Death::now(pid), self.wait_for_descendants(base));
+        let death = if has_exited { Death::by_exit(pid) } else { Death::now(pid) };
+        let impatience = self.wait_for_descendants(base);
         // Even with code 0: PyMC, for one, takes Ctrl-C to mean "return the draws so far".
         let is_cut_short =
             self.parent.interruption.is_some() || signal.is_some_and(|signal| signals::ENDING.contains(&signal));

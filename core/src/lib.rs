@@ -39,17 +39,19 @@ mod time;
 
 pub use api::{Counter, Phase, Scope, Span, Task, Tracer};
 #[doc(hidden)]
-pub use api::{Event, NamedValues, Rehearsal, as_guest};
+pub use api::{Event, NamedValues, Rehearsal, as_guest, give_up_events, median_ns, note_departure};
 #[doc(hidden)]
 pub use base::catch_panic;
 pub use base::{Error, ErrorKind, Handle, Key, MAX_DEPTH, MAX_TEXT_LEN, MAX_VALUES, Result, Value};
+#[doc(hidden)]
+pub use hooks::install as install_hooks;
 pub use ppamltracer_format::definitions::MAX_NAME_LEN;
 #[doc(hidden)]
-pub use ppamltracer_format::{journal::CallCost, path_of};
+pub use ppamltracer_format::{journal::CallCost, loss::LossCause, path_of};
 #[doc(hidden)]
 pub use settings::Given;
 pub use settings::{Options, Size, variable};
 pub use sys::monotonic_ns;
 #[doc(hidden)]
-pub use sys::uninterrupted;
+pub use sys::{is_uninterrupted, uninterrupted};
 pub use time::{Clock, Interval, Resolution};

@@ -11,12 +11,12 @@ pub use crate::files::{
     check_standing, read_checkpoint,
 };
 
-/// Its name in the first release.
-pub type Ledger = DefinitionsFile;
+pub use crate::settings::Job;
+pub use crate::sys::{Access, HeldFile, LockMode, host_name};
 
-/// The run id that a tracer opened in this environment would have.
-pub fn run_id_from_environment() -> Option<String> {
-    crate::settings::Job::from_environment(None).run_id
+/// The run and the launch that a tracer opened in this environment would belong to.
+pub fn job_from_environment() -> Job {
+    Job::from_environment(None)
 }
 
 /// A run id for `ppamltracer run`.

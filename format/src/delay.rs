@@ -21,10 +21,24 @@ pub enum Cause {
     Unknown,
     /// The open calls have lost their thread, so nothing more will be known of them.
     Orphaned,
+    /// The hooks of functions that are not recorded took about so long. This is a sample, which may stand for earlier
+    /// calls of the same phase too, so it belongs to the innermost call however young that is.
+    Hooks,
+    /// Child processes that have just been waited for had used so much CPU time. It too belongs to the innermost call.
+    Children,
 }
 
 impl Cause {
-    pub const ALL: [Self; 6] = [Self::Wait, Self::Scattered, Self::Pause, Self::Stall, Self::Unknown, Self::Orphaned];
+    pub const ALL: [Self; 8] = [
+        Self::Wait,
+        Self::Scattered,
+        Self::Pause,
+        Self::Stall,
+        Self::Unknown,
+        Self::Orphaned,
+        Self::Hooks,
+        Self::Children,
+    ];
 
     pub fn word(self) -> &'static [u8] {
         match self {
@@ -34,6 +48,8 @@ impl Cause {
             Self::Stall => b"stall",
             Self::Unknown => b"unknown",
             Self::Orphaned => b"orphaned",
+            Self::Hooks => b"hooks",
+            Self::Children => b"children",
         }
     }
 }
@@ -53,6 +69,11 @@ impl Delay {
 
     pub const fn whole(cause: Cause, span: u64) -> Self {
         Self { cause, span, ticks: span, queued: None }
+    }
+
+    /// If it is told at `tick`, it belongs to the innermost call that had started by the tick that this gives.
+    pub fn owner_started_by(self, tick: u64) -> u64 {
+        if matches!(self.cause, Cause::Hooks | Cause::Children) { tick } else { tick.saturating_sub(self.span) }
     }
 
     pub fn put(self, out: &mut impl Out) {
@@ -131,11 +152,24 @@ pub struct Delays {
     pub stalled: u64,
     /// [`u64::MAX`] if there is no bound on it.
     pub unknown: u64,
+    /// An estimate for the hooks of functions that are not recorded.
+    pub hooks: u64,
+    /// The CPU time of child processes that were waited for.
+    pub children: u64,
 }
 
 impl Delays {
-    pub const UNKNOWN: Self =
-        Self { waited: 0, scattered: 0, queued: 0, maybe_queued: 0, paused: 0, stalled: 0, unknown: u64::MAX };
+    pub const UNKNOWN: Self = Self {
+        waited: 0,
+        scattered: 0,
+        queued: 0,
+        maybe_queued: 0,
+        paused: 0,
+        stalled: 0,
+        unknown: u64::MAX,
+        hooks: 0,
+        children: 0,
+    };
 
     pub fn of(Delay { cause, ticks, queued, .. }: Delay) -> Self {
         let wait = Self { queued: queued.unwrap_or(0), maybe_queued: queued.map_or(ticks, |_| 0), ..Self::default() };
@@ -146,12 +180,14 @@ impl Delays {
             Cause::Stall => Self { stalled: ticks, ..Self::default() },
             Cause::Unknown => Self { unknown: ticks, ..Self::default() },
             Cause::Orphaned => Self::UNKNOWN,
+            Cause::Hooks => Self { hooks: ticks, ..Self::default() },
+            Cause::Children => Self { children: ticks, ..Self::default() },
         }
     }
 
-    fn parts(&mut self) -> [&mut u64; 7] {
-        let Self { waited, scattered, queued, maybe_queued, paused, stalled, unknown } = self;
-        [waited, scattered, queued, maybe_queued, paused, stalled, unknown]
+    fn parts(&mut self) -> [&mut u64; 9] {
+        let Self { waited, scattered, queued, maybe_queued, paused, stalled, unknown, hooks, children } = self;
+        [waited, scattered, queued, maybe_queued, paused, stalled, unknown, hooks, children]
     }
 
     pub fn absorb(&mut self, mut other: Self) {

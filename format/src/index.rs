@@ -57,7 +57,11 @@ impl Index {
             }
             Entry::Stream(id, _) => self.last_stream = self.last_stream.max(id),
             Entry::Lane { .. } | Entry::Sealed { .. } | Entry::Lost { .. } | Entry::Folded { .. } => {}
-            Entry::Cost { .. } | Entry::Usage { .. } | Entry::Finding(_) => {}
+            Entry::Cost { .. }
+            | Entry::Usage { .. }
+            | Entry::Children { .. }
+            | Entry::Departure { .. }
+            | Entry::Finding(_) => {}
             Entry::Spent(bytes) => self.spent = bytes,
             Entry::Index => return (self.unindexed, self.last_len) = (0, place.end - place.start),
             _ => return self.shared.insert(place),

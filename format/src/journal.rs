@@ -8,6 +8,7 @@ use crate::definitions::{self, Kind};
 use crate::delay::Usage;
 use crate::finding::Finding;
 use crate::fold::{OWN_TIME_KEY, OWN_TIME_KEY_ID};
+use crate::loss::{Loss, LossCauses};
 use crate::note::Note;
 use crate::sys::path_of;
 
@@ -76,6 +77,38 @@ impl Ending {
     }
 }
 
+/// A program's own way out that does not close its tracer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Departure {
+    /// When it left, if that was seen.
+    pub tick: Option<u64>,
+}
+
+impl Departure {
+    pub fn note(self, writer: u32) -> Note {
+        Note::new("left").number("writer", writer).optional("tick", self.tick.map(|tick| tick.to_string()))
+    }
+
+    /// The note that takes a departure back, after an `exec` that failed.
+    pub fn stayed_note(writer: u32) -> Note {
+        Note::new("stayed").number("writer", writer)
+    }
+}
+
+/// The child processes that a writer's process has waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Children {
+    pub cpu_ns: u64,
+    /// How many writers joined while it was open. Those may be among the children.
+    pub later_writers: u32,
+}
+
+impl Children {
+    pub fn note(self, writer: u32) -> Note {
+        Note::new("children").number("writer", writer).number("cpu_ns", self.cpu_ns).number("later", self.later_writers)
+    }
+}
+
 /// What recording adds to a call, as measured in its process.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CallCost {
@@ -131,6 +164,8 @@ pub struct WriterEntry {
     pub cost: Option<CallCost>,
     /// What its process had used when it closed.
     pub usage: Option<Usage>,
+    /// The same for its children, if they had used anything.
+    pub children: Option<Children>,
     /// What its launcher calls the launch.
     pub launch: Option<String>,
     /// Its rank there.
@@ -144,7 +179,9 @@ pub struct WriterEntry {
     /// Where its side files are, if not beside the trace.
     pub side_dir: Option<PathBuf>,
     /// Events that it could not record.
-    pub lost: u64,
+    pub lost: Loss,
+    /// Its program has left through `exec` or `_exit`, and so was not cut short.
+    pub departure: Option<Departure>,
     /// `None` while it runs, and after its death until it is recovered.
     pub ending: Option<Ending>,
     /// Its streams.
@@ -175,9 +212,26 @@ impl WriterEntry {
         Note::new("usage").number("writer", id).number("cpu_ns", usage.cpu_ns).optional("peak_bytes", peak)
     }
 
-    /// The note that gives a writer's total of lost events.
-    pub fn lost_note(id: u32, events: u64) -> Note {
-        Note::new("lost").number("writer", id).number("events", events)
+    /// The note that gives a writer's total of lost events, if there are any.
+    pub fn lost_note(id: u32, lost: Loss) -> Option<Note> {
+        let note = Note::new("lost").number("writer", id).number("events", lost.events);
+        (lost.events > 0).then(|| note.number("causes", lost.causes.0))
+    }
+
+    /// All the notes of a writer that has ended, for a copy of it as `id` in another trace.
+    pub fn notes_for_copy(&self, id: u32, ending: Ending) -> impl Iterator<Item = Note> {
+        // Without its run id, no late process of that run mistakes the other trace for its own.
+        let copy = Self { run: None, launch: None, side_dir: None, ..self.clone() };
+        let notes = [
+            Some(copy.note(id)),
+            Some(ending.note(id)),
+            Self::lost_note(id, self.lost),
+            self.cost.map(|cost| cost.note(id)),
+            self.usage.map(|usage| Self::usage_note(id, usage)),
+            self.children.map(|children| children.note(id)),
+            self.departure.map(|departure| departure.note(id)),
+        ];
+        notes.into_iter().flatten()
     }
 }
 
@@ -260,9 +314,11 @@ pub enum Entry {
     Stream(u32, StreamEntry),
     Lane { id: u32, stream: u32 },
     Sealed { stream: u32, bytes: u64 },
-    Lost { writer: u32, events: u64 },
+    Lost { writer: u32, lost: Loss },
+    Departure { writer: u32, departure: Option<Departure> },
     Cost { writer: u32, cost: CallCost },
     Usage { writer: u32, usage: Usage },
+    Children { writer: u32, children: Children },
     End { writer: u32, ending: Ending },
     Folded { stream: u32 },
     Spent(u64),
@@ -312,7 +368,14 @@ impl Entry {
             }
             "lane" => Self::Lane { id: note.get("id")?, stream: note.get("stream")? },
             "sealed" => Self::Sealed { stream: note.get("stream")?, bytes: note.get("bytes")? },
-            "lost" => Self::Lost { writer: note.get("writer")?, events: note.get("events")? },
+            "lost" => {
+                let lost = Loss { events: note.get("events")?, causes: LossCauses(note.get("causes").unwrap_or(0)) };
+                Self::Lost { writer: note.get("writer")?, lost }
+            }
+            "left" => {
+                Self::Departure { writer: note.get("writer")?, departure: Some(Departure { tick: note.get("tick") }) }
+            }
+            "stayed" => Self::Departure { writer: note.get("writer")?, departure: None },
             "cost" => {
                 let number = |field| note.get::<u32>(field).map(f64::from);
                 let cost = CallCost {
@@ -326,6 +389,10 @@ impl Entry {
             "usage" => {
                 let usage = Usage { cpu_ns: note.get("cpu_ns")?, peak_bytes: note.get("peak_bytes") };
                 Self::Usage { writer: note.get("writer")?, usage }
+            }
+            "children" => {
+                let children = Children { cpu_ns: note.get("cpu_ns")?, later_writers: note.get("later")? };
+                Self::Children { writer: note.get("writer")?, children }
             }
             "end" => {
                 let ending = if note.has("recovered") { Ending::Recovered } else { Ending::Closed };

@@ -26,6 +26,7 @@ pub mod ids;
 pub mod index;
 pub mod journal;
 pub mod label;
+pub mod loss;
 pub mod master;
 pub mod name_table;
 pub mod note;

@@ -11,7 +11,8 @@
 //!     24     8  base: the events-file offset that the data continues from
 //!     32     8  end: base plus the length of the published data
 //!     40     8  events lost by the writer (in its first stream only)
-//!     48     8  1 while the trace stands; zeroed to tell the writer that it is replaced
+//!     48     4  1 while the trace stands; zeroed, with the next field, to tell the writer that it is replaced
+//!     52     4  the causes of those lost events, a bit for each
 //!     56     8  the length of the log
 //!     64     …  data
 //! ```
@@ -28,6 +29,8 @@ pub const BASE_AT: usize = 24;
 pub const END_AT: usize = 32;
 pub const LOST_AT: usize = 40;
 pub const CURRENT_AT: usize = 48;
+/// Where the causes of losses stand within the word at [`CURRENT_AT`].
+pub const CAUSES_SHIFT: u32 = 32;
 pub const LOG_LEN_AT: usize = 56;
 pub const HEADER_LEN: usize = 64;
 

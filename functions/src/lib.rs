@@ -3,7 +3,9 @@
 #![forbid(unsafe_code)]
 
 mod filter;
+mod left_out;
 mod table;
 
 pub use filter::{Filter, Function};
+pub use left_out::LeftOut;
 pub use table::{Known, Table};

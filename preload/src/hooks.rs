@@ -3,9 +3,8 @@
 use std::ffi::{c_int, c_void};
 
 use crate::frames::Site;
-use crate::sys;
-use crate::sys::jumps::{stack_pointer, wrap_jumps};
-use crate::{calls, phases};
+use crate::sys::wrap::{stack_pointer, wrap};
+use crate::{calls, left_out, lifetime, phases, reach, sys};
 
 #[unsafe(no_mangle)]
 extern "C" fn __cyg_profile_func_enter(function: usize, caller: usize) {
@@ -14,11 +13,23 @@ extern "C" fn __cyg_profile_func_enter(function: usize, caller: usize) {
 
 #[unsafe(no_mangle)]
 extern "C" fn __cyg_profile_func_exit(function: usize, caller: usize) {
-    calls::exit(function, caller);
+    if calls::exit(function, caller) {
+        left_out::count_call(HOOKS);
+    }
 }
 
-wrap_jumps!(calls::before_setjmp => setjmp _setjmp __sigsetjmp);
-wrap_jumps!(calls::before_longjmp => longjmp _longjmp siglongjmp __longjmp_chk);
+const HOOKS: [sys::Hook; 2] = [__cyg_profile_func_enter, __cyg_profile_func_exit];
+
+wrap!(|[buffer, _]| calls::before_setjmp(buffer) => setjmp _setjmp __sigsetjmp getcontext);
+wrap!(|[buffer, _]| calls::before_longjmp(buffer) => longjmp _longjmp siglongjmp __longjmp_chk);
+wrap!(|[context, entry]| calls::before_makecontext(context, entry) => makecontext);
+wrap!(|[from, to]| calls::before_switch(Some(from), to) => swapcontext);
+wrap!(|[to, _]| calls::before_switch(None, to) => setcontext);
+wrap!(|[path, _]| lifetime::before_exec(Some(path)) => execl execle execlp execv execve execvp execvpe);
+wrap!(|_| lifetime::before_exec(None) => fexecve);
+wrap!(|_| lifetime::before_abrupt_exit() => _exit _Exit);
+wrap!(|[_, flags]| reach::before_dlopen(flags as c_int, HOOKS) => dlopen);
+wrap!(|[namespace, path]| reach::before_dlmopen(namespace, path) => dlmopen);
 
 /// Another library may come to have the same addresses.
 #[unsafe(no_mangle)]
@@ -28,3 +39,8 @@ unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
     phases::forget_unloaded();
     status
 }
+
+sys::at_load!(|| {
+    lifetime::watch();
+    reach::check_for_other_hooks();
+});

@@ -4,12 +4,21 @@
 #![allow(non_camel_case_types, non_upper_case_globals, clippy::missing_safety_doc)]
 
 mod calls;
+mod coroutines;
+mod debug_file;
+mod demangle;
+mod events;
 mod frames;
 mod hooks;
+mod left_out;
+mod lifetime;
 mod names;
 mod phases;
+mod reach;
+mod remarks;
 mod symbols;
 mod sys;
+mod thread;
 
 // The C interface again. It takes the place of libppamltracer's, so that marks made by hand nest with the functions.
 #[path = "../../capi/src/boundary.rs"]

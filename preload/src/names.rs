@@ -3,17 +3,16 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use cpp_demangle::DemangleOptions;
 use ppamltracer_functions::{Filter, Function};
 
+use crate::demangle::demangled;
 use crate::symbols::Symbols;
-use crate::sys::Library;
+use crate::sys::{self, Library};
 
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/include/", "/usr/lib/"];
 /// Where compilers keep the C++ library's headers, wherever they are installed.
 const STANDARD_HEADERS: &str = "/include/c++/";
 const STANDARD_NAMESPACES: [&str; 2] = ["std::", "__gnu_cxx::"];
-const FORTRAN_ENDINGS: [&str; 6] = ["f", "for", "f90", "f95", "f03", "f08"];
 
 pub struct Description {
     /// No other function has it.
@@ -42,8 +41,9 @@ impl Description {
 
 #[derive(Default)]
 pub struct Names {
-    /// With the name of each one's file.
-    libraries: HashMap<Library, (String, Symbols)>,
+    /// What was loaded when we last looked.
+    loaded: Vec<Library>,
+    symbols: HashMap<Library, Symbols>,
     /// Where the first function of each name is from.
     origins: HashMap<String, String>,
 }
@@ -53,19 +53,38 @@ fn file_name(path: impl AsRef<Path>) -> String {
 }
 
 impl Names {
-    pub fn describe(&mut self, library: Option<Library>, address: usize) -> Description {
-        let library = library.unwrap_or_default();
-        let offset = address.wrapping_sub(library.bias) as u64;
-        let (library_name, symbols) = &*self.libraries.entry(library).or_insert_with_key(|library| {
-            let path = library.path();
-            (file_name(&path), Symbols::read(&path))
-        });
+    fn library_at(&self, address: usize) -> Option<&Library> {
+        self.loaded.iter().find(|library| library.addresses.contains(&address))
+    }
+
+    pub fn is_loaded(&self, address: usize) -> bool {
+        self.library_at(address).is_some()
+    }
+
+    /// Looks again at what is loaded.
+    pub fn refresh(&mut self) {
+        self.loaded = sys::libraries();
+        self.symbols.retain(|library, _| self.loaded.contains(library));
+    }
+
+    pub fn describe(&mut self, address: usize) -> Description {
+        if !self.is_loaded(address) {
+            self.refresh();
+        }
+        let library = self.library_at(address).cloned().unwrap_or_default();
+        let library_name = &file_name(&library.path);
+        let symbols = &*self.symbols.entry(library).or_insert_with_key(Symbols::read);
+        let offset = symbols.address_in_file(address);
         let (symbol, (file, line)) = (symbols.function(offset), symbols.location(offset).unzip());
         let file = file.or_else(|| symbol?.unit.clone()).unwrap_or_default();
         let (mut name, short_name) = match symbol {
             Some(symbol) => demangled(&symbol.name, &file),
             None => (format!("{library_name}+{offset:#x}"), String::new()),
         };
+        let earlier = symbols.earlier_namesakes(offset);
+        if earlier > 0 {
+            name = format!("{name} #{}", earlier + 1);
+        }
         let origin = if file.is_empty() { library_name } else { &file };
         let is_taken = self.origins.entry(name.clone()).or_insert_with(|| origin.clone()) != origin;
         if is_taken || symbol.is_some_and(|symbol| symbol.has_namesake) {
@@ -76,31 +95,4 @@ impl Names {
         }
         Description { name, short_name, library: library_name.clone(), file, line }
     }
-
-    pub fn keep_only(&mut self, loaded: &[Library]) {
-        self.libraries.retain(|library, _| loaded.contains(library));
-    }
-}
-
-/// With its parameters, which tell overloads apart, and without.
-fn demangled(symbol: &str, file: &str) -> (String, String) {
-    let from_cpp = || {
-        let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
-        let [whole, short] = [DemangleOptions::new(), DemangleOptions::new().no_params()]
-            .map(|options| parsed.demangle_with_options(&options.no_return_type()).ok());
-        whole.zip(short)
-    };
-    from_cpp().unwrap_or_else(|| {
-        let name = from_fortran(symbol, file).unwrap_or_else(|| symbol.to_owned());
-        (name.clone(), name)
-    })
-}
-
-/// gfortran makes `__module_MOD_name` and `name_`.
-fn from_fortran(symbol: &str, file: &str) -> Option<String> {
-    if let Some((module, name)) = symbol.strip_prefix("__").and_then(|rest| rest.split_once("_MOD_")) {
-        return Some(format!("{module}::{name}"));
-    }
-    let ending = Path::new(file).extension()?.to_str()?.to_lowercase();
-    FORTRAN_ENDINGS.contains(&&*ending).then(|| symbol.trim_end_matches('_').to_owned())
 }

@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ppamltracer_core::{Handle, Options, Phase, as_guest, monotonic_ns, variable};
+use ppamltracer_core::{Handle, LossCause, Options, Phase, as_guest, monotonic_ns, variable};
 use ppamltracer_functions::{Filter, Known, Table};
 
 use crate::names::Names;
-use crate::sys;
+use crate::remarks;
 
+/// An address at which no code can be. It counts as a function that is left out.
+pub const NO_FUNCTION: usize = 1;
 /// What the two hooks add to a start and its stop, roughly.
 const HOOK_COST: Duration = Duration::from_nanos(12);
 
@@ -41,37 +43,64 @@ pub fn known(function: usize) -> Option<Option<Phase>> {
     })
 }
 
-/// As [`known`], after defining the phase. `None` if that fails. `once_open` runs after the first.
-pub fn learn(function: usize, once_open: impl FnOnce()) -> Option<Option<Phase>> {
-    // Before our lock: the loader holds its own while it runs a library's constructors, which may be instrumented.
-    let (since_ns, library) = (monotonic_ns(), sys::library_at(function));
+/// Its methods do nothing unless [`is_tracing`].
+pub fn tracer() -> Handle {
+    Handle::from_bits(TRACER.load(Ordering::Relaxed))
+}
+
+pub fn is_tracing() -> bool {
+    TRACER.load(Ordering::Relaxed) != 0
+}
+
+/// A function's phase, which is defined now if need be. `None` if its calls are left out, or if this one is lost.
+/// `once_open` runs after the first.
+pub fn learn(function: usize, once_open: impl FnOnce()) -> Option<Phase> {
+    let since_ns = monotonic_ns();
     let mut learner = lock();
     let is_first = learner.is_none();
-    let Learner { tracer, filter, names, addresses } = learner.get_or_insert_with(|| {
+    let learner = learner.get_or_insert_with(|| {
         let learner = Learner::new();
         once_open();
         learner
     });
     if known(function).is_none() {
-        let description = tracer.map(|_| names.describe(library, function)).filter(|it| it.is_chosen_by(filter));
-        let known = match tracer.zip(description) {
-            Some((tracer, it)) => Known::Phase(tracer.phase_at(&it.name, it.location()).ok()?.to_bits()[1]),
-            None => Known::Ignored,
-        };
-        TABLE.set(function, Some(known)).then(|| addresses.push(function))?;
-        tracer.filter(|_| !is_first).inspect(|tracer| tracer.note_pause(since_ns));
+        learner.add(function);
     }
-    known(function)
+    if !is_first {
+        tracer().note_pause(since_ns);
+    }
+    known(function)?
 }
 
 impl Learner {
     fn new() -> Self {
         let opened = Options::new().binding_cost(HOOK_COST).shared().open();
-        let tracer = opened.map(|it| it.into_handle()).inspect_err(|error| sys::complain(error.message())).ok();
+        let complain = |error: &_| remarks::send(format_args!("a compiled program was not traced: {error}"));
+        let tracer = opened.map(|it| it.into_handle()).inspect_err(complain).ok();
         let tracer = tracer.filter(|tracer| !tracer.is_disabled());
         TRACER.store(tracer.map_or(0, Handle::to_bits), Ordering::Relaxed);
         let filter = Filter::new(&env::var(variable::AUTO_FUNCTIONS).unwrap_or_default());
+        TABLE.set(NO_FUNCTION, Some(Known::Ignored));
         Self { tracer, filter, names: Names::default(), addresses: Vec::new() }
+    }
+
+    /// If it fails, the call is counted as lost, and the next one tries again.
+    fn add(&mut self, function: usize) {
+        let mut known = Known::Ignored;
+        if let Some(tracer) = self.tracer {
+            let description = self.names.describe(function);
+            if description.is_chosen_by(&self.filter) {
+                match tracer.phase_at(&description.name, description.location()) {
+                    Ok(phase) => known = Known::Phase(phase.to_bits()[1]),
+                    Err(error) => return tracer.count_lost_to(2, &error),
+                }
+            }
+        }
+        if TABLE.set(function, Some(known)) {
+            self.addresses.push(function);
+        } else if known != Known::Ignored {
+            tracer().count_lost(2, LossCause::TooManyFunctions);
+        }
     }
 }
 
@@ -84,23 +113,17 @@ pub fn freeze() -> Frozen {
     Frozen { _learner: lock() }
 }
 
-pub fn count_lost(events: u64) {
-    if events > 0 {
-        Handle::from_bits(TRACER.load(Ordering::Relaxed)).count_lost(events);
-    }
-}
-
 pub fn forget_unloaded() {
     let forget = || {
-        let loaded = sys::libraries();
         if let Some(Learner { names, addresses, .. }) = &mut *lock() {
-            names.keep_only(&loaded);
-            let is_gone = |address: &mut usize| !loaded.iter().any(|library| library.addresses.contains(address));
-            addresses.extract_if(.., is_gone).for_each(|address| _ = TABLE.set(address, None));
+            names.refresh();
+            for address in addresses.extract_if(.., |address| !names.is_loaded(*address)) {
+                TABLE.set(address, None);
+            }
         }
         Ok(())
     };
-    if TRACER.load(Ordering::Relaxed) != 0 {
+    if is_tracing() {
         let _ = as_guest(forget);
     }
 }

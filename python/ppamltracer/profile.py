@@ -51,6 +51,11 @@ class PhaseFigures:
     #: The two times, less what recording cost.
     net_total_ns: int = 0
     net_self_ns: int = 0
+    #: The least and the most that those can be.
+    net_total_range_ns: tuple[int, int] = (0, 0)
+    net_self_range_ns: tuple[int, int] = (0, 0)
+    #: The CPU time of the child processes that were waited for in its calls.
+    children_cpu_ns: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,6 +83,8 @@ class ProcessFigures:
     host: str
     cpu_ns: int | None
     peak_memory_bytes: int | None
+    #: The CPU time of the untraced children that it has waited for.
+    children_cpu_ns: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,7 +135,8 @@ class Call(NamedTuple):
 
 
 def _build(cls: type[T], fields: dict[str, Any]) -> T:
-    return cls(**{name: fields[name] for name in cls.__annotations__})
+    values = {name: fields[name] for name in cls.__annotations__}
+    return cls(**{name: tuple(it) if isinstance(it, list) else it for name, it in values.items()})
 
 
 def _by_name(cls: type[T], rows: list[dict[str, Any]]) -> dict[str, T]:

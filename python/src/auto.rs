@@ -1,10 +1,14 @@
 //! The command's side of `--auto`, for a `with ppamltracer.auto():` block.
 
+use std::error::Error;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 use std::sync::Mutex;
 
-use ppamltracer_cli::Auto;
+use ppamltracer_analysis::Claim;
+use ppamltracer_cli::{Auto, claim_base};
+use ppamltracer_core::store::new_run_id;
+use ppamltracer_core::variable;
 use pyo3::prelude::*;
 
 use crate::error::named;
@@ -13,7 +17,10 @@ use crate::error::named;
 pub struct AutoRun {
     #[pyo3(get)]
     variables: Vec<(&'static str, OsString)>,
-    auto: Mutex<Option<Auto>>,
+    /// Says so if another run has the usual base.
+    #[pyo3(get)]
+    notice: Option<String>,
+    auto: Mutex<Option<(Auto, Claim)>>,
     /// A forked child must leave the folder alone.
     owner: u32,
 }
@@ -21,24 +28,36 @@ pub struct AutoRun {
 #[pymethods]
 impl AutoRun {
     #[new]
-    fn new(py: Python<'_>, measures_variables: bool, functions: Option<Vec<String>>) -> PyResult<Self> {
-        let auto = Auto::new(measures_variables, functions.as_deref());
-        let auto = auto.map_err(|error| named(py, "OTFWriterInitializationError", error))?;
-        let mut variables = auto.variables().to_vec();
-        variables.push((ppamltracer_core::variable::RUN_ID, ppamltracer_core::store::new_run_id().into()));
-        Ok(Self { variables, auto: Mutex::new(Some(auto)), owner: std::process::id() })
+    fn new(
+        py: Python<'_>,
+        base: PathBuf,
+        may_move: bool,
+        measures_variables: bool,
+        functions: Option<Vec<String>>,
+    ) -> PyResult<Self> {
+        let start = || -> Result<_, Box<dyn Error>> {
+            let (claim, notice) = claim_base(&base, may_move)?;
+            let auto = Auto::new(measures_variables, functions.as_deref()).map_err(|error| error.to_string())?;
+            let mut variables = auto.variables().to_vec();
+            variables.push((variable::RUN_ID, new_run_id().into()));
+            variables.push((variable::BASE, path::absolute(claim.base())?.into()));
+            Ok(Self { variables, notice, auto: Mutex::new(Some((auto, claim))), owner: std::process::id() })
+        };
+        start().map_err(|error| named(py, "OTFWriterInitializationError", error))
     }
 
     /// Adds the results to the trace, if there is one, and removes the folder.
     fn finish(&self, py: Python<'_>, base: Option<PathBuf>) -> PyResult<()> {
-        let add = |(auto, base): (Auto, PathBuf)| auto.add_results(&base).map_err(|error| error.to_string());
+        let add = |((auto, _claim), base): ((Auto, Claim), PathBuf)| {
+            auto.add_results(&base).map_err(|error| error.to_string())
+        };
         let auto = self.take();
         py.detach(|| auto.zip(base).map_or(Ok(()), add)).map_err(|error| named(py, "OTFWriterCloseError", error))
     }
 }
 
 impl AutoRun {
-    fn take(&self) -> Option<Auto> {
+    fn take(&self) -> Option<(Auto, Claim)> {
         let auto = self.auto.try_lock().ok()?.take();
         if self.owner == std::process::id() {
             return auto;
@@ -57,4 +76,9 @@ impl Drop for AutoRun {
 #[pyfunction]
 pub fn lend_package(folder: PathBuf) {
     ppamltracer_cli::lend_python_package(folder);
+}
+
+#[pyfunction]
+pub fn note_departure(is_leaving: bool) {
+    ppamltracer_core::note_departure(is_leaving);
 }

@@ -6,10 +6,10 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use ppamltracer_core::{Handle, Phase, catch_panic, monotonic_ns};
-use ppamltracer_functions::{Filter, Function, Known, Table};
+use ppamltracer_core::{Handle, LossCause, Phase, catch_panic, monotonic_ns};
+use ppamltracer_functions::{Filter, Function, Known, LeftOut, Table};
 use pyo3::exceptions::{PyMemoryError, PyRecursionError};
 use pyo3::ffi::{self, Py_ssize_t, PyObject};
 use pyo3::prelude::*;
@@ -29,8 +29,12 @@ static TRACER: AtomicU64 = AtomicU64::new(0);
 static DESCRIBE: OnceLock<Py<PyAny>> = OnceLock::new();
 /// `sys.monitoring.DISABLE`.
 static DISABLE: OnceLock<Py<PyAny>> = OnceLock::new();
+/// What the profile function adds to a call of a function that is left out, and to one of a built-in function.
+static FUNCTION_COST_PS: AtomicU32 = AtomicU32::new(0);
+static BUILTIN_COST_PS: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
+    static LEFT_OUT: LeftOut = const { LeftOut::new() };
     /// At 0, a function that ends began before the recording, or in a parent process.
     static OPEN_CALLS: Cell<usize> = const { Cell::new(0) };
 }
@@ -69,25 +73,32 @@ fn learn(py: Python<'_>, code: *mut PyObject) -> Result<Option<Known>, Raised> {
         // SAFETY: the interpreter keeps the code alive while it runs.
         let description = describe.bind(py).call1((unsafe { Borrowed::from_ptr(py, code) },));
         let known = match description.and_then(|it| it.extract::<Option<(Vec<u8>, Vec<u8>, u32)>>()) {
-            Ok(None) => Some(Known::Ignored),
-            Ok(Some((name, file, line))) => {
-                tracer.phase_at(name, Some((&file, line))).ok().map(|phase| Known::Phase(phase.to_bits()[1]))
-            }
+            Ok(None) => Known::Ignored,
+            Ok(Some((name, file, line))) => match tracer.phase_at(name, Some((&file, line))) {
+                Ok(phase) => Known::Phase(phase.to_bits()[1]),
+                Err(error) => {
+                    tracer.count_lost_to(2, &error);
+                    return Ok(None);
+                }
+            },
             Err(error) if error.is_instance_of::<PyRecursionError>(py) || error.is_instance_of::<PyMemoryError>(py) => {
-                None
+                tracer.count_lost(2, LossCause::Interpreter);
+                return Ok(None);
             }
             Err(error) => {
                 error.restore(py);
                 return Err(Raised);
             }
         };
-        let known = known.filter(|_| TABLE.set(code as usize, known));
-        match known {
-            Some(Known::Phase(_)) => tracer.note_pause(since_ns),
-            Some(Known::Ignored) => {}
-            None => tracer.count_lost(2),
+        if !TABLE.set(code as usize, Some(known)) && known != Known::Ignored {
+            tracer.count_lost(2, LossCause::TooManyFunctions);
+            return Ok(None);
         }
-        Ok(known)
+        // A thread that has only run a library's code has no stream, and needs none.
+        if known != Known::Ignored || OPEN_CALLS.get() > 0 {
+            tracer.note_pause(since_ns);
+        }
+        Ok(Some(known))
     })
 }
 
@@ -109,14 +120,32 @@ unsafe extern "C" fn on_event<const STARTS: bool, const MAY_DISABLE: bool>(
 unsafe extern "C" fn profile(_: *mut PyObject, frame: *mut PyObject, what: c_int, _: *mut PyObject) -> c_int {
     const CALL: c_int = 0;
     const RETURN: c_int = 3;
+    const BUILTIN_RAISED: c_int = 5;
+    const BUILTIN_RETURNED: c_int = 6;
+    // SAFETY: Python calls this on an attached thread.
+    let py = unsafe { Python::assume_attached() };
+    if what == BUILTIN_RETURNED || what == BUILTIN_RAISED {
+        count_left_out(py, &BUILTIN_COST_PS);
+    }
     if what != CALL && what != RETURN {
         return 0;
     }
-    // SAFETY: Python calls this on an attached thread, with a frame, which has a code object.
-    let code = unsafe { Bound::from_owned_ptr(Python::assume_attached(), PyFrame_GetCode(frame)) };
-    let record =
-        if what == CALL { record::<true>(code.py(), code.as_ptr()) } else { record::<false>(code.py(), code.as_ptr()) };
-    record.map_or(-1, |_| 0)
+    // SAFETY: Python gives a frame, which has a code object.
+    let code = unsafe { Bound::from_owned_ptr(py, PyFrame_GetCode(frame)) };
+    let recorded = if what == CALL { record::<true>(py, code.as_ptr()) } else { record::<false>(py, code.as_ptr()) };
+    if what == RETURN && matches!(recorded, Ok(Some(Known::Ignored))) {
+        count_left_out(py, &FUNCTION_COST_PS);
+    }
+    recorded.map_or(-1, |_| 0)
+}
+
+#[inline(always)]
+fn count_left_out(py: Python<'_>, cost_ps: &AtomicU32) {
+    LEFT_OUT.with(|sum| {
+        if OPEN_CALLS.get() > 0 && sum.spend(cost_ps.load(Relaxed)) {
+            sum.note(Handle::from_bits(TRACER.load(Relaxed)), task::greenlet(py), || {});
+        }
+    });
 }
 
 type Callback = unsafe extern "C" fn(*mut PyObject, *const *mut PyObject, Py_ssize_t) -> *mut PyObject;
@@ -172,6 +201,11 @@ impl FunctionHooks {
     fn record_into(&self, connection: Option<&Connection>) {
         TRACER.store(connection.map_or(0, |it| it.0.to_bits()), Relaxed);
         OPEN_CALLS.set(0);
+    }
+
+    fn set_left_out_costs(&self, function_ps: u32, builtin_ps: u32) {
+        FUNCTION_COST_PS.store(function_ps, Relaxed);
+        BUILTIN_COST_PS.store(builtin_ps, Relaxed);
     }
 
     /// For a forked child.

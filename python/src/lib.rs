@@ -21,7 +21,7 @@ mod values;
 #[pyo3::pymodule(gil_used = false)]
 mod _native {
     #[pymodule_export]
-    use super::auto::{AutoRun, lend_package};
+    use super::auto::{AutoRun, lend_package, note_departure};
     #[pymodule_export]
     use super::defined::Defined;
     #[pymodule_export]

@@ -81,6 +81,10 @@ impl Connection {
         Some((self.0.base()?.into(), self.0.trace_id()?))
     }
 
+    fn remark(&self, text: &str) {
+        self.0.remark(text);
+    }
+
     fn phase(&self, py: Python<'_>, name: &[u8], location: Option<(Vec<u8>, u32)>) -> PyResult<(u64, u64)> {
         let location = location.as_ref().map(|(file, line)| (&file[..], *line));
         Ok(py.detach(|| self.0.phase_at(name, location)).or_raise(py)?.to_bits().into())

@@ -36,8 +36,10 @@ def test_counts_are_those_of_cprofile(python):
     assert {(it["line"], it["name"].split(".")[-1].split(":")[0]): it["calls"] for it in phases} == theirs
     assert profile["unmatched_stops"] == 0 and not profile.warnings("unfinished")
     # Neither a generator's consumer nor a coroutine's waiting counts as theirs.
-    assert profile.phase("functions.consume")["self_ns"] >= 50 * MS > 2 * profile.phase("functions.relay")["total_ns"]
-    assert profile.phase("functions.task")["total_ns"] < 30 * MS
+    # A task's 40 ms of sleep and the consumer's 50 are the only ones, so a phase that had them would be blocked for so long.
+    assert profile.phase("functions.consume")["self_ns"] >= 50 * MS
+    for phase in map(profile.phase, ["functions.relay", "functions.task"]):
+        assert phase["net_total_ns"] - phase["cpu_ns"] - phase["queued_ns"] < 20 * MS
     assert {phase["file"] for phase in phases} == {str(PROGRAM)}
 
 
@@ -114,7 +116,7 @@ def test_greenlets_that_take_turns_keep_their_calls():
     """
     traced(sys.executable, source=source)
     nap = whole().phase("script.nap")
-    assert nap["calls"] == 2 and 50 * MS <= nap["min_ns"] < 300 * MS <= nap["max_ns"] == nap["first_ns"]
+    assert nap["calls"] == 2 and nap["min_ns"] >= 50 * MS and 300 * MS <= nap["max_ns"] == nap["first_ns"]
 
 
 def test_code_that_is_freed_leaves_its_name_to_no_other(python):

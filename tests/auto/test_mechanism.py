@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -28,6 +29,12 @@ def write(path, *sources):
 
 def auto(*arguments, **settings):
     return run("ppamltracer", "run", "--auto", "--", sys.executable, *arguments, **settings)
+
+
+def traced_ns():
+    """From the first time in the program's own stream to its last."""
+    ticks = [int(line, 16) for line in Path("t.1.events").read_text().split("\n") if re.fullmatch("[0-9a-f]+", line)]
+    return 1000 * (ticks[-1] - ticks[0])
 
 
 def counters(base="t"):
@@ -74,8 +81,8 @@ def test_counters_are_for_the_whole_script_so_far_and_survive_a_merge():
     ess, profile = counters()["ess_bulk"], whole()
     assert ess["samples"] == 3 and ess["min"] < ess["last"] == ess["max"]
     assert "1 of the 3 fits add no effective samples" in profile.warnings("auto")
-    last_call_ns = max(call.start_ns + call.duration_ns for call in ppamltracer.load("t").calls())
-    assert profile["wall_ns"] < last_call_ns - ppamltracer.load("t").calls()[0].start_ns + 300_000_000
+    # The counters are added after the program's end, but at their own times, so the trace gets no longer.
+    assert profile["wall_ns"] <= traced_ns()
     run("ppamltracer", "run", "--auto", "-o", "u", "--", sys.executable, "script.py")
     run("ppamltracer", "merge", "t", "u", "-o", "both")
     assert counters("both")["ess_bulk"]["last_sum"] == pytest.approx(ess["last"] + counters("u")["ess_bulk"]["last"])
@@ -210,10 +217,54 @@ def test_our_own_wrapper_does_not_count_twice():
     assert whole().calls["log-probability"] == 88
 
 
-def test_a_python_without_the_package_says_so_and_runs_on():
+def test_a_python_without_the_package_prints_the_same_and_is_named_in_the_summary():
     run(sys.executable, "-m", "venv", "--without-pip", "bare")
-    done = run("ppamltracer", "run", "--auto", "--", "bare/bin/python", "-c", "print(1)", PYTHONPATH="")
+    done = run("ppamltracer", "run", "--auto", "--", "sh", "-c", "bare/bin/python -c 'print(1)' 2>&1", PYTHONPATH="")
     assert done.stdout == "1\n" and "is not traced: No module named 'ppamltracer'" in done.stderr
+    source = "import subprocess; print(subprocess.getoutput('bare/bin/python -c \"print(1)\"'))"
+    assert auto("-c", source).stdout.startswith("1\nt: ")
+    assert "bare/bin/python is not traced" in summary().warnings("auto")
+
+
+@pytest.mark.parametrize("options", [["--auto"], ["--functions"]], ids=" ".join)
+def test_the_program_imports_the_same_modules(options):
+    for name in ["weakref", "json", "_weakrefset"]:
+        write(f"{name}.py", f"print('my own {name}')")
+    write("script.py", "import sys; print(sorted(it for it in sys.modules if 'ppaml' not in it)); import weakref, json")
+    for path in ["", "."]:
+        plain = run(sys.executable, "script.py", PYTHONPATH=path)
+        ours = run("ppamltracer", "run", *options, "-q", "--", sys.executable, "script.py", PYTHONPATH=path)
+        assert (ours.stdout, ours.stderr) == (plain.stdout, "") and whole()["processes"]
+
+
+def test_an_adapter_neither_runs_nor_hides_a_module_of_the_programs():
+    write("site-packages/nutpie/__init__.py", "compile_pymc_model = compile_stan_model = sample = lambda: 1")
+    for name in ["signal", "dataclasses"]:
+        write(f"{name}.py", f"print('my own {name}')")
+    write("script.py", "import sys; sys.path.append('site-packages'); import nutpie; print('then'); import signal")
+    assert auto("script.py").stdout.startswith("then\nmy own signal\nt: ")
+
+
+def test_a_command_that_sets_its_own_path_is_traced():
+    for version in ["old", "new"]:
+        write(f"{version}/model.py", f"def {version}(): pass\n{version}()")
+    lines = [f"PYTHONPATH=old {sys.executable} -m model", f"true && env PYTHONPATH=new {sys.executable} -m model"]
+    compared = json.loads(run("ppamltracer", "bench", "--functions", "--runs=1", "--json", *lines).stdout)
+    verdicts = {phase["name"]: phase["verdict"] for phase in compared["phases"]}
+    assert (verdicts["model.old"], verdicts["model.new"]) == ("removed", "added")
+
+
+@pytest.mark.parametrize("leaving", ["os.execvp('true', ['true'])", "os._exit(0)"])
+def test_a_python_that_leaves_by_itself_is_complete(leaving):
+    run("ppamltracer", "run", "--auto", "--", "sh", "-c", f'{sys.executable} -c "import json, os; {leaving}"; true')
+    assert whole().calls["imports"] >= 1
+
+
+def test_an_exec_that_fails_looks_the_same():
+    write("script.py", "import os\nprint(os.execve in os.supports_fd)\nos.execv('/nonexistent', ['nothing'])")
+    plain = run(sys.executable, "script.py", code=1)
+    ours = run("ppamltracer", "run", "--auto", "-q", "--", sys.executable, "script.py", code=1)
+    assert (ours.stdout, ours.stderr) == (plain.stdout, plain.stderr)
 
 
 def test_a_block_traces_libraries_that_are_loaded_already_and_leaves_nothing_behind():

@@ -3,6 +3,7 @@
 
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 static void work_us(long us) {
     uint64_t until = clock_ns(CLOCK_THREAD_CPUTIME_ID) + us * 1000;
@@ -139,6 +140,27 @@ SCENARIO(brief_workers) {
         }
         wait_for(child);
     }
+    close_tracer();
+}
+
+/* Within "a", a child works for so many microseconds, and perhaps in "b". It prints what the child has used. The calls
+ * of "c" around that are enough to outgrow a small budget. */
+SCENARIO(work_in_a_child) {
+    struct rusage used;
+    open_tracer();
+    calls(&c, 1);
+    OK(ppaml_phase_start(&a));
+    if (fork() == 0) {
+        OK(arguments[1] && ppaml_phase_start(&b));
+        work_us(arguments[0]);
+        OK(arguments[1] && (ppaml_phase_stop(&b) || ppaml_tracer_done(&tracer)));
+        _exit(0);
+    }
+    EXPECT(wait4(-1, NULL, 0, &used) > 0);
+    OK(ppaml_phase_stop(&a));
+    calls(&c, 50000);
+    long seconds = used.ru_utime.tv_sec + used.ru_stime.tv_sec;
+    printf("%ld\n", 1000 * (1000000 * seconds + used.ru_utime.tv_usec + used.ru_stime.tv_usec));
     close_tracer();
 }
 

@@ -181,3 +181,17 @@ def test_every_binding_has_its_phases_measured(name, scratch):
     report = cache("--run", "--", *command, timeout=900)
     reads = {phase["name"]: phase["costs"]["Dr"] for phase in report["phases"]}
     assert reads["heavy"] > 300_000 and reads["heavy"] > 5 * reads["light"] > 0
+
+
+@pytest.mark.parametrize("method", ["dump", "toggle"])
+@pytest.mark.parametrize("manner", ["exec", "thread, exec", "fork", "thread, fork", "living thread, fork"])
+def test_work_before_a_fork_or_an_exec_counts_once(manner, method):
+    def instructions(rows, name):
+        return sum(row["costs"]["Ir"] for row in rows if row["name"] == name)
+
+    compile_c("forks", HERE / "forks.c")
+    once = instructions(cache("--run", "--", "./forks", "plain")["functions"], "heavy")
+    report = cache("--run", "--method", method, "--save", "saved", "--", "./forks", manner)
+    assert instructions(report["functions"], "heavy") == instructions(cache("saved")["functions"], "heavy") == once
+    assert instructions(report["phases"], "a") == pytest.approx(once, rel=0.25)
+    assert instructions(report["functions"], "light") == pytest.approx(("fork" in manner) * once / 100, rel=0.01)

@@ -41,6 +41,15 @@ def test_class_loaders_and_jvms_load_at_once_and_leave_no_litter(java):
     assert summary().phase("step")["unfinished"] == 1 and files("../temporary") == []
 
 
+def test_a_copy_of_the_library_that_an_earlier_jvm_could_not_delete_is_removed(java):
+    for folder, file in [("ppamltracer1", "libppamltracer_java.so"), ("ppamltracer2", "notes.txt")]:
+        Path("../temporary", folder).mkdir(parents=True)
+        Path("../temporary", folder, file).touch()
+        os.utime(f"../temporary/{folder}", (0, 0))
+    run(*java, "-Djava.io.tmpdir=../temporary", SIMPLE)
+    assert files("../temporary") == ["ppamltracer2"]
+
+
 @pytest.mark.parametrize("folder", ["/missing", "/proc"])
 def test_an_unusable_temporary_folder_is_named_with_the_override(java, folder):
     broken = [*java, f"-Djava.io.tmpdir={folder}"]

@@ -2,6 +2,7 @@
 
 mod diagnostics;
 mod results;
+mod untraceable;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,6 +15,7 @@ use ppamltracer_format::finding::Finding;
 
 use crate::error::{Error, Result};
 use crate::summary::counter;
+pub use results::remarks_in;
 use results::{Fit, Results};
 
 /// The counters' lane.

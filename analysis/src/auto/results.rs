@@ -1,5 +1,9 @@
-//! The files in which the programs of `run --auto` leave their results. `python/ppamltracer/_auto/results.py` writes them.
+//! The files in which the programs of `run --auto` leave their results. Each appears whole, or not at all.
+//!
+//! A `.json` file is a [`Message`] from `python/ppamltracer/_auto/session.py`. A `.remark` file is the text of a warning. A
+//! `.program` file is a link to a program that has run.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +12,7 @@ use ppamltracer_format::finding::{Finding, Place};
 use serde::Deserialize;
 
 use super::diagnostics::{Diagnoser, Diagnostics};
+use super::untraceable;
 use crate::error::{Error, Result};
 
 #[derive(Deserialize)]
@@ -16,7 +21,6 @@ enum Message {
     Fit(Fit),
     Totals(Vec<Total>),
     Model { name: String, gradient_ns: u64, call_ns: u64, terms: Vec<Term> },
-    Remark(String),
 }
 
 #[derive(Deserialize)]
@@ -66,13 +70,28 @@ pub struct Results {
     pub findings: Vec<Finding>,
 }
 
+fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).on("read", folder)?.filter_map(|entry| Some(entry.ok()?.path()));
+    let mut files = Vec::from_iter(entries.filter(|file| file.extension().is_some_and(|it| it == extension)));
+    files.sort();
+    Ok(files)
+}
+
+/// The warnings about the programs that have used this folder, each once.
+pub fn remarks_in(folder: &Path) -> Result<BTreeSet<String>> {
+    let mut remarks = BTreeSet::new();
+    for file in files_in(folder, "remark")? {
+        remarks.insert(String::from_utf8_lossy(&fs::read(&file).on("read", &file)?).into_owned());
+    }
+    remarks.extend(files_in(folder, "program")?.iter().filter_map(|link| untraceable::remark_on(link)));
+    Ok(remarks)
+}
+
 impl Results {
     pub fn read(folder: &Path) -> Result<Self> {
-        let entries = fs::read_dir(folder).on("read", folder)?.filter_map(|entry| Some(entry.ok()?.path()));
-        let mut files = Vec::from_iter(entries.filter(|file| file.extension().is_some_and(|it| it == "json")));
-        files.sort();
-        let mut results = Self::default();
-        for file in files {
+        let findings = remarks_in(folder)?.into_iter().map(Finding::Remark).collect();
+        let mut results = Self { fits: Vec::new(), findings };
+        for file in files_in(folder, "json")? {
             let text = fs::read(&file).on("read", &file)?;
             results.take(serde_json::from_slice(&text).map_err(|error| Error::about(&file, error))?);
         }
@@ -96,10 +115,6 @@ impl Results {
                 self.findings.push(Finding::Model { name, gradient_ns, call_ns });
                 let finding = |Term { name, gradient_ns, place }| Finding::Term { name, gradient_ns, place };
                 self.findings.extend(terms.into_iter().map(finding));
-            }
-            Message::Remark(text) => {
-                let remark = Finding::Remark(text);
-                self.findings.extend((!self.findings.contains(&remark)).then_some(remark));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The `key: value` lines of a profile, and the checks that they allow.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use ppamltracer_format::label::Label;
 
 use super::accesses;
@@ -23,6 +23,12 @@ pub struct Header {
     /// That of the current part.
     pub phase: Option<u32>,
     thread: Vec<u8>,
+    /// The threads of this process that have had a part.
+    dumped_threads: HashSet<Vec<u8>>,
+    /// The process's first part was written as it returned from `fork`.
+    is_forked: bool,
+    /// The current part has the costs that a thread of the parent had before the fork, which the parent's profile has too.
+    pub is_inherited: bool,
     /// The phase that each thread has said it is in.
     next_phases: HashMap<Vec<u8>, Option<u32>>,
     /// The costs that no total has covered yet.
@@ -65,7 +71,11 @@ impl Header {
                 value.clone_into(&mut self.thread);
                 sums.threads = sums.threads.max(String::from_utf8_lossy(value).trim().parse().unwrap_or(0));
             }
-            b"pid" => self.next_phases.clear(),
+            b"pid" => {
+                self.next_phases.clear();
+                self.dumped_threads.clear();
+                self.is_inherited = false;
+            }
             b"desc" => self.take_description(value, sums),
             b"cmd" => {
                 self.has_command = true;
@@ -131,6 +141,7 @@ impl Header {
 
     fn take_description(&mut self, value: &[u8], sums: &mut Sums) {
         if let Some(trigger) = value.strip_prefix(b"Trigger:") {
+            self.note_inheritance(trigger);
             self.phase = self.next_phases.get(&self.thread).copied().flatten();
             let mut number = |name: Option<Vec<u8>>| name.map(|name| sums.phases.number(Name::new(name)));
             match trigger.strip_prefix(b" Client Request: ").map(Label::decode) {
@@ -145,6 +156,16 @@ impl Header {
         {
             sums.caches.number(Name::new(format!("{}: {}", name.replace("L2", "LL"), size.join(" "))));
         }
+    }
+
+    /// It relies on the dumps that `cache --run` asks for.
+    fn note_inheritance(&mut self, trigger: &[u8]) {
+        let is_first_of_process = self.dumped_threads.is_empty();
+        if is_first_of_process {
+            self.is_forked = matches!(trigger.trim_ascii(), b"--dump-after=_Fork" | b"--dump-after=vfork");
+        }
+        let is_first_of_thread = self.dumped_threads.insert(self.thread.clone());
+        self.is_inherited = self.is_forked && is_first_of_thread && !is_first_of_process;
     }
 
     fn check(&mut self, value: &[u8], key: &str, sums: &Sums) -> Result<(), Fault> {

@@ -171,7 +171,7 @@ impl<'a> Parser<'a> {
         }
         self.base_file = self.file;
         add(header.unchecked.get_or_insert_with(|| vec![0; self.counts.len()]), &self.counts);
-        if !has_costs {
+        if !has_costs || header.is_inherited {
             return Ok(());
         }
         let number = header.positions.line.map_or(0, |column| self.position[column]);

@@ -278,7 +278,9 @@ impl<'a, 'o, O: Observer> Walker<'a, 'o, O> {
                 let from = self.tick.saturating_sub(delay.span);
                 let delays = within(delay, from..self.tick, &self.stretch);
                 self.load.absorb(StreamLoad { usage: None, scattered: delays.scattered });
-                self.current.delays.add(self.current.frames.partition_point(|frame| frame.start <= from), delays);
+                let started_by = delay.owner_started_by(self.tick);
+                let depth = self.current.frames.partition_point(|frame| frame.start <= started_by);
+                self.current.delays.add(depth, delays);
             }
         }
     }

@@ -15,6 +15,8 @@ const CONFIDENCE: f64 = 0.95;
 pub const LEAST_CHANGE_OF_A_COUNT: f64 = 100.0;
 /// A phase under this part of the whole is mostly the timer's rounding, and more runs would not narrow its interval.
 pub(super) const NEGLIGIBLE: f64 = 0.01;
+/// A few slow runs fail a gate if they make the ratio of the means so many times that of the typical runs.
+const GROSS: f64 = 1.5;
 
 /// What the runs show about a phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -50,6 +52,12 @@ pub struct Change {
     pub verdict: Verdict,
     /// For an unclear one, about how many runs a side would do, if [`MAX_SUGGESTED_RUNS`](crate::MAX_SUGGESTED_RUNS) would.
     pub runs_needed: Option<usize>,
+    /// After over before by the plain means, if a few slow runs make that tell another story than the typical runs. The
+    /// verdict is then neither the same nor faster.
+    pub erratic_ratio: Option<f64>,
+    /// Those runs are the later ones, they are far slower, and the whole run is the longer for it.
+    #[serde(skip)]
+    has_gross_runs: bool,
     /// In the earlier runs.
     pub before: Option<Measured>,
     /// In the later runs.
@@ -126,9 +134,12 @@ impl Comparison {
         let has_sampler = !before.is_empty() && before.iter().chain(after).all(|run| run.sampler.is_some());
         let shared_risk = RISK / (rules.variants * rules.looks) as f64;
         let risk = shared_risk / (earlier.intersection(&later).count() + 1 + usize::from(has_sampler)) as f64;
+        let quickest_whole = before.iter().map(Observation::whole).fold(f64::INFINITY, f64::min);
         let change = |name: &Name, pick: Pick<'_>| {
             let mut sides = measure(&[before, after], pick).into_iter();
-            Change::new(name.clone(), sides.next().flatten(), sides.next().flatten(), risk, rules.tolerance)
+            let change =
+                Change::new(name.clone(), sides.next().flatten(), sides.next().flatten(), risk, rules.tolerance);
+            change.minding_slow_runs(rules.tolerance, NEGLIGIBLE * quickest_whole)
         };
         let mut phases: Vec<Change> =
             earlier.union(&later).map(|name| change(name, &|run| run.phases.get(name).copied())).collect();
@@ -174,11 +185,42 @@ impl Comparison {
 }
 
 impl Change {
-    /// Whether it is surely slower, and seems so by more than this fraction.
+    /// Whether it is surely slower, and seems so by more than this fraction, or is so on average through a few runs.
     pub fn is_regression(&self, fraction: f64) -> bool {
         let rose_from_zero = self.verdict == Verdict::Slower && self.ratio.is_none();
         let is_above = self.low > Some(1.0) && self.ratio > Some(1.0 + fraction);
-        rose_from_zero || (is_above && !is_trifle(&self.before, &self.after))
+        let is_erratic = self.has_gross_runs && self.erratic_ratio > Some(1.0 + fraction);
+        rose_from_zero || is_erratic || (is_above && !is_trifle(&self.before, &self.after))
+    }
+
+    /// The verdict leaves out the slowest runs, so it must not stand where they contradict it. A change of the mean by less
+    /// than `least` is jitter.
+    fn minding_slow_runs(mut self, tolerance: f64, least: f64) -> Self {
+        let Some(((before, after), ratio)) = self.before.as_ref().zip(self.after.as_ref()).zip(self.ratio) else {
+            return self;
+        };
+        let (before, after) = (before.mean(), after.mean());
+        let mean_ratio = after / before;
+        let is_higher = mean_ratio > (1.0 + tolerance) * ratio.max(1.0);
+        let is_gross = is_higher && mean_ratio > GROSS * ratio;
+        let contradicts = match self.verdict {
+            Verdict::Same => is_higher || mean_ratio < (1.0 - tolerance) * ratio.min(1.0),
+            Verdict::Faster => is_higher,
+            Verdict::Unclear => is_gross && self.low.is_some(),
+            Verdict::Slower | Verdict::Added | Verdict::Removed => false,
+        };
+        if !mean_ratio.is_finite() || (after - before).abs() < least {
+            return self;
+        }
+        self.has_gross_runs = is_gross && self.low.is_some();
+        if contradicts || self.has_gross_runs {
+            self.erratic_ratio = Some(mean_ratio);
+        }
+        if contradicts {
+            self.verdict = Verdict::Unclear;
+            self.runs_needed = None;
+        }
+        self
     }
 
     fn size(&self) -> f64 {
@@ -208,6 +250,6 @@ impl Change {
         let (low, high) = interval.filter(|_| has_ratio).unzip();
         let ratio = estimate.as_ref().filter(|_| has_ratio).map(Estimate::ratio);
         let runs_needed = estimate.filter(|_| verdict == Verdict::Unclear).and_then(|it| it.runs_needed(tolerance));
-        Self { name, ratio, low, high, verdict, runs_needed, before, after }
+        Self { name, ratio, low, high, verdict, runs_needed, erratic_ratio: None, has_gross_runs: false, before, after }
     }
 }

@@ -14,6 +14,8 @@ use crate::name::Name;
 const MAX_BEND: f64 = 0.1;
 /// The phase that dominates is named for so many times the largest value.
 const FORECAST: f64 = 10.0;
+/// It goes by the last values that span this factor. Over less, noise in the times would decide the exponents.
+const BASIS: f64 = 3.0;
 
 /// One phase's total at each value.
 #[derive(Clone, Debug, Serialize)]
@@ -145,17 +147,20 @@ impl Growth {
     }
 }
 
-/// Goes on from the last two values, since a phase that bends is nearer its final exponent there.
+/// Goes on from the last values, since a phase that bends is nearer its final exponent there.
 fn dominant(xs: &[f64], runs: &[&[Observation]], names: &BTreeSet<&Name>, risk: f64, at: f64) -> Option<Dominant> {
-    let (xs, runs) = (&xs[xs.len() - 2..], &runs[runs.len() - 2..]);
-    let reach = FORECAST.ln() / (xs[1] - xs[0]);
+    let first = xs.iter().rposition(|x| xs[xs.len() - 1] - x >= BASIS.ln() - 1e-9).unwrap_or(0);
+    let (xs, runs) = (&xs[first..], &runs[first..]);
+    let reach = at.ln() - xs.iter().sum::<f64>() / xs.len() as f64;
     let forecast = |&name: &&Name| {
         let own = |run: &Observation| run.phases.get(name).map(|figure| Figure { total: figure.own, ..*figure });
         let measured = measure(runs, &own);
-        let last = measured[1].as_ref().map(|(it, _)| it.total).filter(|&total| total > 0.0)?;
+        let last = measured.last()?.as_ref().map(|(it, _)| it.total).filter(|&total| total > 0.0)?;
         // Nothing says how a phase grows that has only just appeared.
         let Some(points) = points(xs, measured, risk) else { return Some((name.clone(), last.ln(), f64::INFINITY)) };
-        let (centre, margin) = points.sum(&[-reach, 1.0 + reach]);
+        // The line of least squares goes through the mean of the points.
+        let weights = points.slope_weights(0..xs.len()).into_iter().map(|slope| 1.0 / xs.len() as f64 + reach * slope);
+        let (centre, margin) = points.sum(&Vec::from_iter(weights));
         Some((name.clone(), centre, margin.unwrap_or(f64::INFINITY)))
     };
     let mut forecasts = Vec::from_iter(names.iter().filter_map(forecast));

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::locate::{identity, locate_all};
 use crate::name::Name;
 use crate::summary::counter::{GRADIENT_SECONDS, GRADIENTS, R_HAT};
-use crate::summary::{CounterRow, Summary};
+use crate::summary::{CounterRow, ProcessRow, Summary};
 use crate::trace::Trace;
 
 /// The bases of the traces at these paths, each once however many of its files are named.
@@ -51,10 +51,14 @@ impl From<&Summary> for Run {
 }
 
 impl Run {
-    /// With CPU times: the processes' for the whole, and the phases' where they are known. `None` if the first is not.
+    /// With CPU times: the processes' for the whole, and the phases' where they are known. Both include
+    /// the children that were waited for. `None` if the first is not.
     pub fn of_cpu_times(summary: &Summary) -> Option<Self> {
-        let processes = summary.processes.iter().filter_map(|process| process.cpu_ns);
-        let phases = summary.phases.iter().filter_map(|it| Some((it.name.clone(), (it.calls, it.parts.cpu_ns?))));
+        let processes = summary.processes.iter().filter_map(ProcessRow::cpu_with_children_ns);
+        let phases = summary.phases.iter().filter_map(|phase| {
+            let ns = phase.parts.cpu_ns?.saturating_add(phase.parts.children_cpu_ns);
+            Some((phase.name.clone(), (phase.calls, ns)))
+        });
         Some(Self { wall_ns: processes.reduce(u64::saturating_add)?, phases: phases.collect(), ..Self::from(summary) })
     }
 }
@@ -138,7 +142,8 @@ impl Observation {
         let is_wall = metric == Metric::Wall;
         let mut this = Self::from(&if is_wall { Run::from(summary) } else { Run::of_cpu_times(summary)? });
         for phase in &summary.phases {
-            let own = if is_wall { Some(phase.self_ns) } else { phase.parts.self_cpu_ns };
+            let own_cpu_ns = phase.parts.self_cpu_ns.map(|ns| ns.saturating_add(phase.parts.self_children_cpu_ns));
+            let own = if is_wall { Some(phase.self_ns) } else { own_cpu_ns };
             this.phases.entry(phase.name.clone()).and_modify(|figure| figure.own = own.unwrap_or(0) as f64);
         }
         for total in

@@ -6,6 +6,7 @@ use std::fmt;
 use ppamltracer_format::definitions::Kind;
 
 use super::output::{Output, quoted, title};
+use super::tiers::{Tier, Tiers};
 use crate::calls::{Entry, Observer, Piece, Values, walk};
 use crate::datum::Datum;
 use crate::error::Result;
@@ -21,11 +22,11 @@ pub fn write(trace: &Trace, summary: &Summary, output: &mut Output<'_>) -> Resul
     ));
     let mut threads = 1;
     for stream in trace.pass() {
-        let (threads, ids, names) = (&mut threads, Vec::new(), Default::default());
+        let (threads, tiers, names) = (&mut threads, Tiers::default(), Default::default());
         walk(
             trace,
             stream,
-            &mut Writer { trace, origin: summary.origin, output, threads, ids, names, written: Ok(()) },
+            &mut Writer { trace, origin: summary.origin, output, threads, tiers, names, written: Ok(()) },
         )?;
     }
     output.put("\n],\"displayTimeUnit\":\"ns\"}\n");
@@ -38,7 +39,7 @@ struct Writer<'a, 'o> {
     output: &'a mut Output<'o>,
     /// The last thread id given out. Viewers take thread 1 for the process's main thread.
     threads: &'a mut u64,
-    ids: Vec<Option<u64>>,
+    tiers: Tiers,
     names: [Vec<Option<String>>; Kind::ALL.len()],
     written: Result<()>,
 }
@@ -61,10 +62,10 @@ impl Writer<'_, '_> {
     }
 
     /// Writes up to the event's name.
-    fn begin_event(&mut self, letter: char, lane: usize, tick: u64, tables: &Tables<'_>) {
-        let id = *slot(&mut self.ids, lane).get_or_insert_with(|| {
+    fn begin_event(&mut self, letter: char, tier: Tier, tick: u64, tables: &Tables<'_>) {
+        let id = *self.tiers.thread(tier).get_or_insert_with(|| {
             *self.threads += 1;
-            let (id, name) = (*self.threads, quoted(tables.name(Kind::Lane, lane)));
+            let (id, name) = (*self.threads, quoted(&tier.name(tables)));
             self.output.put(format_args!(
                 ",\n{{\"ph\":\"M\",\"pid\":1,\"tid\":{id},\"name\":\"thread_name\",\"args\":{{\"name\":{name}}}}}"
             ));
@@ -99,13 +100,15 @@ impl Observer for Writer<'_, '_> {
     type State = ();
 
     fn enter(&mut self, entry: &Entry<'_>, _: bool, (): &mut (), tables: &Tables<'_>) {
-        self.begin_event('B', entry.lane, entry.tick, tables);
+        let tier = self.tiers.enter(entry.lane);
+        self.begin_event('B', tier, entry.tick, tables);
         self.put_name(Kind::Phase, entry.phase, tables);
         self.end_event(entry.values, false, tables);
     }
 
     fn leave(&mut self, piece: &Piece<'_>, (): &mut (), tables: &Tables<'_>) {
-        self.begin_event('E', piece.lane, piece.end, tables);
+        let tier = self.tiers.leave(piece.lane);
+        self.begin_event('E', tier, piece.end, tables);
         self.put_name(Kind::Phase, piece.phase, tables);
         self.end_event(piece.values, piece.exit.is_unfinished(), tables);
     }
@@ -113,7 +116,7 @@ impl Observer for Writer<'_, '_> {
     /// A counter belongs to the process there, so each lane is a series of it. JSON has no infinity or NaN.
     fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'_>) {
         if value.is_finite() {
-            self.begin_event('C', lane, tick, tables);
+            self.begin_event('C', Tier::first(lane), tick, tables);
             self.put_name(Kind::Counter, counter, tables);
             self.output.put(",\"args\":{");
             self.put_name(Kind::Lane, lane, tables);

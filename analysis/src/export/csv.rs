@@ -28,9 +28,13 @@ pub fn write(trace: &Trace, output: &mut Output<'_>) -> Result<()> {
     writer.flush().map_err(|cause| cannot_write(name, cause))
 }
 
-/// Puts an apostrophe before text that a spreadsheet would run as a formula.
+/// Puts an apostrophe before text that a spreadsheet would run as a formula. Some skip blanks first, and some take the
+/// full-width signs for the plain ones.
 fn inert(text: &mut String) -> &str {
-    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+    let is_unseen =
+        |it: char| it.is_whitespace() || it.is_control() || matches!(it, '\u{200b}'..='\u{200f}' | '\u{feff}');
+    let is_formula = text.trim_start_matches(is_unseen).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if is_formula || text.starts_with(['\t', '\r', '\n']) {
         text.insert(0, '\'');
     }
     text

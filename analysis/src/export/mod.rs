@@ -10,6 +10,7 @@ mod perfetto;
 mod pprof;
 mod rows;
 mod speedscope;
+mod tiers;
 
 use std::io::Write;
 use std::path::Path;
@@ -17,7 +18,6 @@ use std::path::Path;
 use crate::error::Result;
 use crate::summary::{Detail, Summary, Warning, WarningKind};
 use crate::trace::Trace;
-pub use otf2::discard_archive;
 use output::Output;
 
 /// What to write.

@@ -7,6 +7,7 @@ use ppamltracer_format::definitions::Kind;
 use prost::Message;
 
 use super::output::{Output, file_name};
+use super::tiers::{Tier, Tiers};
 use crate::calls::{Entry, Observer, Piece, Values, walk};
 use crate::datum::Datum;
 use crate::error::Result;
@@ -145,7 +146,7 @@ struct Writer<'a, 'o> {
     sequence: u32,
     last_track: u64,
     /// These three are by the stream's indexes.
-    lanes: Vec<Option<u64>>,
+    lanes: Tiers,
     counters: HashMap<(usize, usize), u64>,
     has_name: Vec<bool>,
     written: Result<()>,
@@ -165,11 +166,11 @@ impl Writer<'_, '_> {
         self.last_track
     }
 
-    fn lane_track(&mut self, lane: usize, tables: &Tables<'_>) -> u64 {
-        let thread = |tid| Some(Thread { pid: PROCESS.into(), tid, name: tables.name(Kind::Lane, lane).to_string() });
-        let known = *slot(&mut self.lanes, lane);
+    fn track_of(&mut self, tier: Tier, tables: &Tables<'_>) -> u64 {
+        let thread = |tid| Some(Thread { pid: PROCESS.into(), tid, name: tier.name(tables) });
+        let known = *self.lanes.thread(tier);
         let track = known.unwrap_or_else(|| self.new_track(|id| Track { thread: thread(id), ..Track::default() }));
-        *self.lanes[lane].insert(track)
+        *self.lanes.thread(tier).insert(track)
     }
 
     fn put_event(&mut self, tick: u64, event: Event, interned: Option<Interned>) {
@@ -194,7 +195,8 @@ impl Observer for Writer<'_, '_> {
     type State = ();
 
     fn enter(&mut self, entry: &Entry<'_>, _: bool, (): &mut (), tables: &Tables<'_>) {
-        let (track, name_id) = (self.lane_track(entry.lane, tables), entry.phase as u64 + 1);
+        let tier = self.lanes.enter(entry.lane);
+        let (track, name_id) = (self.track_of(tier, tables), entry.phase as u64 + 1);
         let name = || Some(EventName { id: name_id, name: tables.name(Kind::Phase, entry.phase).to_string() });
         let is_new = !std::mem::replace(slot(&mut self.has_name, entry.phase), true);
         let event = Event { kind: BEGIN, name_id, track, arguments: arguments(entry.values, tables), value: None };
@@ -202,7 +204,8 @@ impl Observer for Writer<'_, '_> {
     }
 
     fn leave(&mut self, piece: &Piece<'_>, (): &mut (), tables: &Tables<'_>) {
-        let (track, mut arguments) = (self.lane_track(piece.lane, tables), arguments(piece.values, tables));
+        let tier = self.lanes.leave(piece.lane);
+        let (track, mut arguments) = (self.track_of(tier, tables), arguments(piece.values, tables));
         if piece.exit.is_unfinished() {
             arguments.push(Argument {
                 name: "ppamltracer.unfinished".to_owned(),

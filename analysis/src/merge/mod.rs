@@ -23,11 +23,11 @@ use crate::datum::Datum;
 use crate::error::{Error, Result};
 use crate::locate::{identity, locate};
 use crate::name::Name;
+use crate::scratch::Scratch;
 use crate::table::{Tables, slot};
 use crate::trace::{Fate, Stream, Trace};
 
 const NS_PER_SECOND: u64 = 1_000_000_000;
-const DRAFT: &str = ".ppamltracer-draft";
 const WRITE_LEN: usize = 128 << 10;
 
 /// What [`merge`] wrote.
@@ -47,35 +47,25 @@ pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
     let paths = Paths::new(&Paths::base_for(base));
     let traces = open_inputs(inputs, &paths)?;
     paths.check_replaceable()?;
-    let draft = Paths::new(&paths.with(DRAFT));
+    let scratch = Scratch::beside(&paths.master()).on("create", &paths.master())?;
+    let (draft, access) = (Paths::new(&scratch.path().join("merged")), paths.access());
     let mut output = Output::new(&draft, &traces);
     let prefixes = lane_prefixes(&traces);
-    let written = traces.iter().zip(&prefixes).try_for_each(|(trace, prefixes)| output.add_trace(trace, prefixes));
+    traces.iter().zip(&prefixes).try_for_each(|(trace, prefixes)| output.add_trace(trace, prefixes))?;
+    output.finish()?;
+    output.folded.iter().try_for_each(|&stream| check_replaceable(&paths.figures(stream)))?;
+    remove_old(&paths, output.lanes.len() as u32)?;
     // The master file comes last, as it is what makes them a trace.
-    let files = |paths: &Paths, output: &Output<'_>| {
+    let files = |paths: &Paths| {
         let events = (1..=output.lanes.len() as u32).map(|stream| paths.events(stream));
         let figures = output.folded.iter().map(|&stream| paths.figures(stream));
         events.chain(figures).chain([paths.definitions(), paths.master()]).collect::<Vec<_>>()
     };
-    let moved = written.and_then(|()| output.finish()).and_then(|()| {
-        output.folded.iter().try_for_each(|&stream| check_replaceable(&paths.figures(stream)))?;
-        remove_old(&paths, output.lanes.len() as u32)?;
-        let mut moves = files(&draft, &output).into_iter().zip(files(&paths, &output)).filter(|it| it.0.exists());
-        Ok(moves.try_for_each(|(from, to)| fs::rename(from, &to).on("create", &to))?)
-    });
-    moved.inspect_err(|_| discard_merge(base))?;
-    Ok(Merged { traces: traces.len(), streams: output.lanes.len(), warnings: output.warnings })
-}
-
-/// Removes what an unfinished [`merge`] to `base` has written.
-pub fn discard_merge(base: &Path) {
-    let draft = std::path::absolute(Paths::new(&Paths::base_for(base)).with(DRAFT)).unwrap_or_default();
-    let prefix = [draft.as_os_str().as_encoded_bytes(), b"."].concat();
-    let beside = draft.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
-    for file in beside.map(|entry| entry.path()).filter(|file| file.as_os_str().as_encoded_bytes().starts_with(&prefix))
-    {
-        let _ = fs::remove_file(file);
+    for (from, to) in files(&draft).into_iter().zip(files(&paths)).filter(|(from, _)| from.exists()) {
+        access.grant(&File::open(&from).on("open", &from)?);
+        fs::rename(from, &to).on("create", &to)?;
     }
+    Ok(Merged { traces: traces.len(), streams: output.lanes.len(), warnings: output.warnings })
 }
 
 /// Makes way for a trace with so many streams, or fails and removes nothing.
@@ -187,16 +177,13 @@ impl<'a> Output<'a> {
     /// Returns the writer's new id. Each of its ticks becomes `factor` of them.
     fn add_writer(&mut self, entry: &WriterEntry, ending: Ending, factor: u64) -> u32 {
         self.writers += 1;
-        // Without its run id, no late process of that run mistakes this trace for its own.
-        let copy = WriterEntry { run: None, launch: None, side_dir: None, ..entry.clone() };
-        let lost = (entry.lost > 0).then(|| WriterEntry::lost_note(self.writers, entry.lost));
-        let notes = [copy.note(self.writers), ending.note(self.writers)];
         let cost = entry.cost.map(|cost| {
             let merged_ticks = Some(cost.merged_ticks.unwrap_or(1).saturating_mul(factor)).filter(|&it| it > 1);
-            CallCost { merged_ticks, ..cost }.note(self.writers)
+            CallCost { merged_ticks, ..cost }
         });
-        let usage = entry.usage.map(|usage| WriterEntry::usage_note(self.writers, usage));
-        notes.into_iter().chain(lost).chain(cost).chain(usage).for_each(|note| note.write(&mut self.definitions));
+        for note in (WriterEntry { cost, ..entry.clone() }).notes_for_copy(self.writers, ending) {
+            note.write(&mut self.definitions);
+        }
         self.writers
     }
 

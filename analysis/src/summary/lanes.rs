@@ -78,10 +78,13 @@ pub fn rows(tally: &Tally, trace: &Trace) -> Vec<LaneRow> {
         let (times, (total_ns, self_ns, parts)) = (account.times, account.figures(trace));
         LanePhase { name: name.clone(), calls: times.calls, unfinished: times.unfinished, total_ns, self_ns, parts }
     };
-    let mut rows = Vec::new();
+    let (mut rows, ranks_by_what_is_sure) = (Vec::new(), tally.ranks_by_what_is_sure(trace));
     for (name, times) in &tally.lanes {
         let mut phases: Vec<LanePhase> = times.iter().map(phase).collect();
         phases.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
+        if ranks_by_what_is_sure {
+            phases.sort_by_key(|phase| std::cmp::Reverse(phase.parts.net_total_range_ns));
+        }
         let (busy_ns, _, parts) = Account::of_lane(times.values()).figures(trace);
         rows.push(LaneRow {
             name: name.clone(),

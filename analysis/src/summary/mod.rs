@@ -162,7 +162,7 @@ impl Summary {
             wall_ns,
             complete: !warnings.iter().any(|warning| warning.kind.means_incomplete()),
             unmatched_stops: tally.unmatched.values().sum(),
-            lost_events: trace.lost_events(),
+            lost_events: trace.lost().events,
             skipped_records: tally.skipped,
             kept_calls: phases.iter().map(|phase| phase.kept_calls).sum(),
             lane_count: lanes.len(),
@@ -175,7 +175,7 @@ impl Summary {
             removed_ns: phases.iter().fold(0, |sum, phase| {
                 sum.saturating_add(trace.to_ns(tally.phases[&phase.name].account.times.own) - phase.self_ns)
             }),
-            tree: tree_levels.map(|_| tally.tree.roots(trace)),
+            tree: tree_levels.map(|_| tally.tree.roots(trace, tally.ranks_by_what_is_sure(trace))),
             imbalance: has_lanes.then(|| lanes::imbalance(&lanes)),
             slowest: has_lanes.then(|| lanes::slowest(&lanes)).flatten(),
             lanes: has_lanes.then_some(lanes),
@@ -218,6 +218,6 @@ impl Summary {
 
     /// Whether recording is over 5% of some phase's self time.
     pub fn has_overhead(&self) -> bool {
-        self.phases.iter().any(|phase| time_warnings::is_much_overhead(phase.self_ns, phase.parts.net_self_ns))
+        self.phases.iter().any(|phase| parts::is_much_overhead(phase.self_ns, phase.parts.net_self_ns))
     }
 }

@@ -10,6 +10,11 @@ use crate::trace::{Stream, Trace};
 
 /// A figure is given while no more than this part of its time is in doubt.
 const DOUBT_DIVISOR: u64 = 50;
+/// The errors of the corrections, as fractions of them: for a cost that was measured with calls of the same kind, for any
+/// other, and for the hooks of calls that are left out, which also keep a compiler from optimising their callers.
+const MEASURED_ERROR: f64 = 0.25;
+const ESTIMATED_ERROR: f64 = 1.0;
+const HOOKS_ERROR: f64 = 0.5;
 
 /// What the measured times of a phase or a path consist of. What is neither CPU time nor queued is blocked.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -25,9 +30,61 @@ pub struct TimeParts {
     pub net_total_ns: u64,
     /// The same for the self time.
     pub net_self_ns: u64,
+    /// The least and the most that the net total can be, given the error of that correction.
+    pub net_total_range_ns: [u64; 2],
+    /// The same for the net self time.
+    pub net_self_range_ns: [u64; 2],
+    /// The CPU time of the child processes that were waited for in its calls.
+    pub children_cpu_ns: u64,
+    /// The same outside nested calls.
+    pub self_children_cpu_ns: u64,
+}
+
+/// What recording some calls has cost.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    ns: f64,
+    /// How far that may be from the truth.
+    error_ns: f64,
+}
+
+impl Cost {
+    fn absorb(&mut self, other: Self) {
+        self.ns += other.ns;
+        self.error_ns += other.error_ns;
+    }
+}
+
+/// A time less what recording cost.
+struct Net {
+    ns: u64,
+    range_ns: [u64; 2],
+}
+
+impl Net {
+    fn of(ticks: u64, delays: Delays, cost: Cost, trace: &Trace) -> Self {
+        let (unpaused_ns, hooks_ns) = (trace.to_ns(ticks.saturating_sub(delays.paused)), trace.to_ns(delays.hooks));
+        let less = |ns: f64| unpaused_ns.saturating_sub(ns.round() as u64);
+        let correction_ns = cost.ns + hooks_ns as f64;
+        let error_ns = cost.error_ns + HOOKS_ERROR * hooks_ns as f64;
+        let range_ns = [less(correction_ns + error_ns), less(correction_ns - error_ns)];
+        // What is left may then be nothing but the hooks' effect on the code around them.
+        let is_within_hooks_error = less(correction_ns + HOOKS_ERROR * hooks_ns as f64) == 0;
+        Self { ns: if is_within_hooks_error { 0 } else { less(correction_ns) }, range_ns }
+    }
 }
 
 impl TimeParts {
+    /// The most that the net self time can be, if it may as well be nothing.
+    pub fn net_self_bound_ns(&self) -> Option<u64> {
+        bound(self.net_self_range_ns)
+    }
+
+    /// The same for the net total.
+    pub fn net_total_bound_ns(&self) -> Option<u64> {
+        bound(self.net_total_range_ns)
+    }
+
     /// Recording is work, so CPU times fall as net times do, but for the time that the tracer itself `stalled`.
     fn with_net_cpu(self, measured: [u64; 2], stalled: [u64; 2]) -> Self {
         let less = |cpu_ns: Option<u64>, which: usize, net_ns: u64| {
@@ -39,6 +96,10 @@ impl TimeParts {
             ..self
         }
     }
+}
+
+fn bound([least, most]: [u64; 2]) -> Option<u64> {
+    (least == 0 && most > 0).then_some(most)
 }
 
 /// Adds a piece's times. `is_outermost` unless its total is in another's.
@@ -57,23 +118,23 @@ pub struct Account {
     pub times: Times,
     pub delays: CallDelays,
     /// What their events cost, within their total and within their self time.
-    total_cost_ns: f64,
-    own_cost_ns: f64,
+    total_cost: Cost,
+    own_cost: Cost,
 }
 
 impl Account {
     pub fn absorb(&mut self, other: &Self) {
         self.times.absorb(other.times);
         self.delays.absorb(&other.delays, true);
-        self.total_cost_ns += other.total_cost_ns;
-        self.own_cost_ns += other.own_cost_ns;
+        self.total_cost.absorb(other.total_cost);
+        self.own_cost.absorb(other.own_cost);
     }
 
     /// A lane's, from those of its phases: all its time is some phase's self time.
     pub fn of_lane<'a>(phases: impl Iterator<Item = &'a Self>) -> Self {
         let mut sum = Self::default();
         phases.for_each(|phase| sum.absorb(phase));
-        (sum.times.total, sum.delays.total, sum.total_cost_ns) = (sum.times.own, sum.delays.own, sum.own_cost_ns);
+        (sum.times.total, sum.delays.total, sum.total_cost) = (sum.times.own, sum.delays.own, sum.own_cost);
         sum.delays.own.waited = sum.delays.own.waited.saturating_add(sum.delays.own.scattered);
         sum
     }
@@ -96,25 +157,41 @@ impl Account {
         };
         let waited = delays.total.waited.saturating_add(delays.total.scattered).min(total);
         let queue_doubt = delays.total.unknown.saturating_add(delays.total.maybe_queued);
-        let net = |ticks: u64, of: Delays, cost_ns: f64| {
-            trace.to_ns(ticks.saturating_sub(of.paused)).saturating_sub(cost_ns.round() as u64)
-        };
-        let (cpu_ns, net_self_ns) =
-            (known(total - waited, delays.total.unknown, total), net(own, delays.own, self.own_cost_ns));
+        let cpu_ns = known(total - waited, delays.total.unknown, total);
+        let net_self = Net::of(own, delays.own, self.own_cost, trace);
+        let net_total = Net::of(total, delays.total, self.total_cost, trace);
+        let between = |ns: u64, self_ns: u64| ns.max(self_ns).min(trace.to_ns(total));
         let self_cpu_ns = known(own.saturating_sub(delays.own.waited), delays.own.unknown, own);
         TimeParts {
             cpu_ns,
             self_cpu_ns: self_cpu_ns.map(|ns| ns.min(cpu_ns.unwrap_or(ns))),
             queued_ns: known(delays.total.queued.min(waited), queue_doubt, total),
-            net_total_ns: net(total, delays.total, self.total_cost_ns).max(net_self_ns).min(trace.to_ns(total)),
-            net_self_ns,
+            net_total_ns: between(net_total.ns, net_self.ns),
+            net_self_ns: net_self.ns,
+            net_total_range_ns: [0, 1].map(|end| between(net_total.range_ns[end], net_self.range_ns[end])),
+            net_self_range_ns: net_self.range_ns,
+            children_cpu_ns: trace.to_ns(delays.total.children),
+            self_children_cpu_ns: trace.to_ns(delays.own.children),
         }
     }
+
+    /// Whether the hooks of calls that are left out are much of its self time.
+    pub fn has_many_hooks(&self, trace: &Trace) -> bool {
+        let (self_ns, hooks_ns) = (trace.to_ns(self.times.own), trace.to_ns(self.delays.own.hooks));
+        is_much_overhead(self_ns, self_ns.saturating_sub(hooks_ns))
+    }
+}
+
+pub fn is_much_overhead(self_ns: u64, net_self_ns: u64) -> bool {
+    /// Less than this is not worth a word.
+    const NOTICEABLE_NS: u64 = 10_000;
+    self_ns - net_self_ns > (self_ns / 20).max(NOTICEABLE_NS)
 }
 
 /// What is known of one stream's calls beyond their times.
 pub struct Rates {
     cost: CallCost,
+    error: f64,
     has_cpu: bool,
 }
 
@@ -122,7 +199,13 @@ impl Rates {
     /// Without `has_delays`, its waits are not all known.
     pub fn new(trace: &Trace, stream: &Stream, has_delays: bool) -> Self {
         let writer = stream.writer.filter(|_| stream.timing != Timing::Given).map(|id| &trace.writers[&id].entry);
+        // The cost was measured on the writer's first stream, and a task's call costs more than a thread's.
+        let is_measured = writer.is_some_and(|writer| {
+            let first = writer.streams.first().and_then(|id| trace.definitions.journal.streams.get(id));
+            writer.cost.is_some() && first.is_none_or(|first| first.timing == stream.timing)
+        });
         Self {
+            error: if is_measured { MEASURED_ERROR } else { ESTIMATED_ERROR },
             cost: writer.map(|it| it.cost.unwrap_or(CallCost::even(it.call_ns as f64))).unwrap_or_default(),
             has_cpu: stream.timing == Timing::Cpu && has_delays,
         }
@@ -147,6 +230,7 @@ impl Rates {
         if !self.has_cpu {
             delays.absorb(&CallDelays { total: Delays::UNKNOWN, own: Delays::UNKNOWN }, true);
         }
-        Account { times, delays, total_cost_ns, own_cost_ns }
+        let [total_cost, own_cost] = [total_cost_ns, own_cost_ns].map(|ns| Cost { ns, error_ns: ns * self.error });
+        Account { times, delays, total_cost, own_cost }
     }
 }

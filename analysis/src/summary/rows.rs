@@ -64,8 +64,17 @@ pub struct ProcessRow {
     pub host: Name,
     /// What all its threads have used since it opened the tracer, in phases or not.
     pub cpu_ns: Option<u64>,
+    /// The same for the children that it has waited for, other than those that have rows of their own.
+    pub children_cpu_ns: u64,
     /// Its most resident memory.
     pub peak_memory_bytes: Option<u64>,
+}
+
+impl ProcessRow {
+    /// The sum of its two CPU times.
+    pub fn cpu_with_children_ns(&self) -> Option<u64> {
+        self.cpu_ns.map(|ns| ns.saturating_add(self.children_cpu_ns))
+    }
 }
 
 /// One counter over all lanes. The mean, minimum and maximum leave out NaN.

@@ -1,5 +1,6 @@
 //! One pass over a trace, adding up its calls in ticks.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ppamltracer_format::definitions::Kind;
@@ -214,25 +215,48 @@ impl Tally {
         };
         let mut rows: Vec<PhaseRow> = self.phases.iter().map(row).collect();
         rows.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
+        if self.ranks_by_what_is_sure(trace) {
+            rows.sort_by_key(|row| Reverse(row.parts.net_total_range_ns));
+        }
         rows
+    }
+
+    /// Whether rows go by the least that their net totals can be. The hooks of calls that are left out can make a cheap
+    /// phase's measured time the largest, and nothing else in its row shows that.
+    pub fn ranks_by_what_is_sure(&self, trace: &Trace) -> bool {
+        trace.is_net || self.phases.values().any(|phase| phase.account.has_many_hooks(trace))
     }
 
     pub fn process_rows(&self, trace: &Trace) -> Vec<ProcessRow> {
         // A merge makes up a writer for another program's trace, and `run --auto` has one for its results.
         let writers = trace.writers.iter().filter(|(_, writer)| writer.entry.pid != 0);
-        let rows = writers.map(|(id, Writer { entry, .. })| {
-            let usage = entry.usage.or(self.usage.get(id).copied());
+        let mut rows = BTreeMap::<u32, ProcessRow>::new();
+        // A writer's children come after it, and their own rows are needed for its.
+        for (&id, Writer { entry, .. }) in writers.rev() {
+            let usage = entry.usage.or(self.usage.get(&id).copied());
             // A process that did not close may have run on since its last note.
-            let ran_ns = self.ran_ns.get(id).copied().filter(|_| entry.usage.is_none());
-            ProcessRow {
+            let ran_ns = self.ran_ns.get(&id).copied().filter(|_| entry.usage.is_none());
+            let children_cpu_ns = entry.children.map_or(0, |children| {
+                let later = rows.range(..=id.saturating_add(children.later_writers));
+                let traced = later.filter(|(id, _)| {
+                    let other = &trace.writers[id].entry;
+                    other.host == entry.host && other.rank == entry.rank
+                });
+                traced.fold(children.cpu_ns, |rest, (_, row)| {
+                    rest.saturating_sub(row.cpu_with_children_ns().unwrap_or(0))
+                })
+            });
+            let row = ProcessRow {
                 name: Name::new(if entry.label.is_empty() { "main" } else { &entry.label }),
                 pid: entry.pid,
                 host: Name::new(&entry.host),
                 cpu_ns: usage.map(|usage| usage.cpu_ns).max(ran_ns),
+                children_cpu_ns,
                 peak_memory_bytes: usage.and_then(|usage| usage.peak_bytes),
-            }
-        });
-        rows.collect()
+            };
+            rows.insert(id, row);
+        }
+        rows.into_values().collect()
     }
 
     pub fn counter_rows(&self) -> Vec<CounterRow> {

@@ -2,19 +2,14 @@
 
 use std::cmp::Reverse;
 
-use super::parts::Account;
+use super::parts::{Account, is_much_overhead};
 use super::tally::Tally;
 use super::words::list;
 use crate::otf2::Pauses;
 use crate::trace::Trace;
 
-/// Less overhead, or less waiting, than this is not worth a word.
-const NOTICEABLE_OVERHEAD_NS: u64 = 10_000;
+/// Less waiting than this is not worth a word.
 const NOTICEABLE_WAIT_NS: u64 = 50_000_000;
-
-pub fn is_much_overhead(self_ns: u64, net_self_ns: u64) -> bool {
-    self_ns - net_self_ns > (self_ns / 20).max(NOTICEABLE_OVERHEAD_NS)
-}
 
 fn percent(part: u64, whole: u64) -> u64 {
     (100.0 * part as f64 / whole.max(1) as f64).round() as u64
@@ -83,6 +78,13 @@ pub fn overhead(trace: &Trace, tally: &Tally) -> Option<String> {
     let mut costly = Vec::from_iter(costly);
     costly.sort();
     let shares = list(costly.iter().map(|(Reverse((percent, _)), name)| format!("{percent}% of {}", name.quoted())))?;
+    if tally.phases.values().any(|phase| phase.account.has_many_hooks(trace)) {
+        return Some(format!(
+            "tracing overhead is about {shares}, by self time, with the hooks of calls that are left out. Net times leave \
+             it out, and phases are ranked by what is sure of those. To avoid it, compile with `pkg-config \
+             --variable=instrument_gcc ppamltracer` (or instrument_clang), or use Python 3.12 or later"
+        ));
+    }
     let trust = if trace.has_measured_costs() {
         "as measured when the tracer opened; trust that correction to about a quarter of its size, for calls without values"
     } else {

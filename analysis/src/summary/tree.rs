@@ -1,5 +1,6 @@
 //! The call tree. A phase that calls itself directly stays one node.
 
+use std::cmp::Reverse;
 use std::hash::Hash;
 
 use foldhash::HashMap;
@@ -169,11 +170,14 @@ impl Tree {
         }
     }
 
-    pub fn roots(&self, trace: &Trace) -> Vec<TreeNode> {
+    pub fn roots(&self, trace: &Trace, ranks_by_what_is_sure: bool) -> Vec<TreeNode> {
         let mut children = vec![Vec::new(); self.nodes.len()];
         let take_sorted = |children: &mut Vec<Vec<TreeNode>>, index: usize| {
             let mut nodes = std::mem::take(&mut children[index]);
             nodes.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
+            if ranks_by_what_is_sure {
+                nodes.sort_by_key(|node| Reverse(node.parts.net_total_range_ns));
+            }
             nodes
         };
         for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
@@ -184,6 +188,7 @@ impl Tree {
             // Children whose net times were held at zero must still fit under their parent in a flame graph.
             let inner = done.children.iter().fold(0, |sum: u64, child| sum.saturating_add(child.parts.net_total_ns));
             done.parts.net_total_ns = done.parts.net_total_ns.max(inner.min(trace.to_ns(node.sum.times.total)));
+            done.parts.net_total_range_ns[1] = done.parts.net_total_range_ns[1].max(done.parts.net_total_ns);
             done.total_ns = done.total_ns.max(done.parts.net_total_ns);
             children[node.parent].push(done);
         }

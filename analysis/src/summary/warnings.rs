@@ -93,6 +93,7 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
     use WarningKind::*;
     let (unclosed, children): (Vec<_>, Vec<_>) = (trace.writers.iter())
         .filter(|(_, writer)| matches!(writer.fate, Fate::Died { .. }))
+        .filter(|(_, writer)| writer.entry.departure.is_none() || writer.volatile)
         .partition(|(id, writer)| !writer.entry.inherited || writer.volatile || tally.interrupted.contains(id));
     let running: Vec<_> = trace.writers.iter().filter(|(_, writer)| writer.fate == Fate::Running).collect();
     let mut messages = vec![
@@ -129,7 +130,7 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
     messages.extend(BTreeSet::from_iter(remarks).into_iter().map(|text| (Auto, Some(text.clone()))));
     messages.extend(tracer_paused(trace, tally).map(|message| (TracerPaused, Some(message))));
     messages.extend([
-        (Unfinished, unfinished(phases, !running.is_empty())),
+        (Unfinished, unfinished(phases, !running.is_empty()).filter(|_| !have_left_calls_open(trace, tally))),
         (UnmatchedStops, unmatched(tally)),
         (ShortCalls, short_calls(trace, tally, phases)),
         (EmptySelection, empty_selection(trace, tally, phases)),
@@ -155,7 +156,7 @@ fn processes(writers: &[(&u32, &Writer)]) -> Option<String> {
 
 fn did_not_close(trace: &Trace, writers: &[(&u32, &Writer)]) -> Option<String> {
     let mut message =
-        format!("{} did not close the trace (killed, crashed or left through _exit)", processes(writers)?);
+        format!("{} did not close the trace (killed, crashed, or left through exec or _exit)", processes(writers)?);
     if writers.iter().any(|(_, writer)| writer.volatile) {
         message += "; its side files could not be mapped, so its last events are missing: set PPAMLTRACER_SIDE_DIR to a local folder";
     } else {
@@ -182,9 +183,12 @@ fn unclear_run(trace: &Trace) -> Option<String> {
 }
 
 fn lost(trace: &Trace) -> Option<String> {
-    let lost = trace.lost_events();
-    let remedy = "closing the tracer gave the cause; usually the disk was full: free space, or trace to another folder";
-    (lost > 0).then(|| format!("{} could not be recorded, so the figures are too low; {remedy}", count(lost, "event")))
+    let lost = trace.lost();
+    let mut message = format!("{} could not be recorded, so the figures are too low", count(lost.events, "event"));
+    for cause in lost.causes.iter() {
+        message = format!("{message}; {}", cause.explanation());
+    }
+    (lost.events > 0).then_some(message)
 }
 
 fn damage<'a>(trace: &'a Trace, tally: &'a Tally) -> impl Iterator<Item = String> {
@@ -194,6 +198,12 @@ fn damage<'a>(trace: &'a Trace, tally: &'a Tally) -> impl Iterator<Item = String
     let shown =
         found.into_iter().take(MAX_DAMAGE_WARNINGS).map(|what| format!("{what}; only whole records are counted"));
     shown.chain(more.map(|more| format!("and {more} more faults in the trace's files")))
+}
+
+/// Whether all unfinished calls are of programs that were seen to leave through `exec`, which ends them at a known moment.
+fn have_left_calls_open(trace: &Trace, tally: &Tally) -> bool {
+    let was_seen = |id| trace.writers[id].entry.departure.is_some_and(|departure| departure.tick.is_some());
+    !tally.interrupted.is_empty() && tally.interrupted.iter().all(was_seen)
 }
 
 fn unfinished(phases: &[PhaseRow], is_running: bool) -> Option<String> {

@@ -57,7 +57,7 @@ fn run_untraced(supervisor: &mut Supervisor, line: Option<&OsStr>, round: Option
 }
 
 pub fn run_traced(supervisor: &mut Supervisor, line: &OsStr, round: u32, base: &Path) -> Result<()> {
-    let (mut command, log) = command(line, Some(round))?;
+    let (mut command, log) = command(&supervisor.shell_line(line), Some(round))?;
     let ending = supervisor.run(&mut command, base)?;
     // The trace may be kept, and must not count in a later comparison.
     if (ending.code != 0 || supervisor.check().is_err()) && ending.has_trace() {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use ppamltracer_analysis::{self as analysis, is_time_to_look};
+use ppamltracer_analysis::{self as analysis, Scratch, is_time_to_look};
 
 use super::plan::{Job, variants};
 use super::shell::{Hooks, run_traced};
@@ -19,7 +19,7 @@ const DEFAULT_RUNS: u32 = 10;
 const DEFAULT_MAX_TIME: Duration = Duration::from_secs(600);
 
 pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
-    let (scratch, judging) = (tempfile::Builder::new().prefix("ppamltracer-").tempdir()?, &bench.judging);
+    let (scratch, judging) = (Scratch::temporary()?, &bench.judging);
     let is_pair = jobs.len() == 2 && bench.param.is_none() && judging.baseline.is_none();
     let name = |index: usize| if is_pair { ["before", "after"][index].to_owned() } else { format!("{:02}", index + 1) };
     let folders: Vec<PathBuf> =
@@ -44,7 +44,7 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
         (!is_pair).then(|| fastrand::Rng::with_seed(round.into()).shuffle(&mut order));
         for (index, job) in order.into_iter().map(|index| (index, &jobs[index])) {
             // A new folder each time, so that old traces neither pile up nor are joined.
-            let passing = tempfile::tempdir_in(&scratch)?;
+            let passing = tempfile::tempdir_in(scratch.path())?;
             let kept = number.zip(folders.get(index)).map(|(number, folder)| folder.join(format!("run-{number:03}")));
             let base = kept.unwrap_or_else(|| passing.path().join("trace"));
             hooks.before(&mut supervisor, job, round)?;

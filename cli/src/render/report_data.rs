@@ -70,6 +70,7 @@ pub fn data(trace: &Trace, summary: &Summary, overview: &Overview, version: Opti
         "models": displayable(&summary.models),
         "methods": Vec::from_iter(summary.models.iter().map(samplers::method)),
         "efficiency": summary.efficiency.as_ref().map(samplers::efficiency).unwrap_or_default(),
+        "is_net": summary.is_net,
         "has_overhead": summary.has_overhead(),
         "processes": displayable(&Vec::from_iter(summary.processes.iter().take(MAX_TABLE_ROWS))),
         "edges": edges,

@@ -25,6 +25,8 @@ const UNEVEN: f64 = 1.05;
 struct Extra {
     net: bool,
     cpu: bool,
+    /// The total and the self time are net themselves.
+    is_all_net: bool,
 }
 
 impl Extra {
@@ -35,12 +37,18 @@ impl Extra {
 
     /// A lane has no self time.
     fn cells(self, calls: u64, total_ns: u64, self_ns: Option<u64>, parts: &TimeParts) -> Vec<String> {
-        let mut cells = cells(calls, [total_ns]);
-        cells.push(self_ns.map(duration).unwrap_or_default());
-        cells.extend(self.net.then(|| self_ns.map(|_| duration(parts.net_self_ns)).unwrap_or_default()));
+        let shown = |ns, bound_ns: Option<u64>| figure_or_bound(ns, bound_ns.filter(|_| self.is_all_net));
+        let mut cells = vec![count(calls), shown(total_ns, parts.net_total_bound_ns())];
+        cells.push(self_ns.map(|ns| shown(ns, parts.net_self_bound_ns())).unwrap_or_default());
+        let net_self = self_ns.map(|_| figure_or_bound(parts.net_self_ns, parts.net_self_bound_ns()));
+        cells.extend(self.net.then(|| net_self.unwrap_or_default()));
         cells.extend(self.cpu.then(|| or_dash(parts.cpu_ns.map(duration))));
         cells
     }
+}
+
+fn figure_or_bound(ns: u64, bound_ns: Option<u64>) -> String {
+    bound_ns.map_or_else(|| duration(ns), |bound_ns| format!("<{}", duration(bound_ns)))
 }
 
 fn or_dash(cell: Option<String>) -> String {
@@ -62,7 +70,7 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
             "\nNo calls were recorded.\n"
         };
     } else {
-        let extra = Extra { net: summary.has_overhead(), cpu: summary.has_waiting() };
+        let extra = Extra { net: summary.has_overhead(), cpu: summary.has_waiting(), is_all_net: summary.is_net };
         if let Some(roots) = &summary.tree {
             tree(roots, summary.run_ns(), extra, layout, &mut out);
         }
@@ -263,12 +271,15 @@ fn processes(all: &[ProcessRow], out: &mut String) {
     let is_measured = all.iter().any(|process| process.cpu_ns.is_some());
     let mut busiest = Vec::from_iter(all.iter().filter(|_| is_measured));
     busiest.sort_by_key(|process| Reverse(process.cpu_ns));
-    let rows = busiest.iter().take(MAX_LANES).map(|process| Row {
-        name: name(&process.name),
-        cells: [process.cpu_ns.map(duration), process.peak_memory_bytes.map(size)].map(or_dash).into(),
-        ..Row::default()
+    let has_children = all.iter().any(|process| process.children_cpu_ns > 0);
+    let rows = busiest.iter().take(MAX_LANES).map(|process| {
+        let mut cells = Vec::from([process.cpu_ns.map(duration), process.peak_memory_bytes.map(size)].map(or_dash));
+        cells.extend(has_children.then(|| duration(process.children_cpu_ns)));
+        Row { name: name(&process.name), cells, ..Row::default() }
     });
-    section(&["process", "CPU time", "peak memory"], &rows.collect::<Vec<_>>(), out);
+    let mut headings = vec!["process", "CPU time", "peak memory"];
+    headings.extend(has_children.then_some("CPU of untraced children"));
+    section(&headings, &rows.collect::<Vec<_>>(), out);
     if busiest.len() > MAX_LANES {
         let _ = writeln!(
             out,

@@ -75,9 +75,16 @@ pub fn of_disagreement(observed: &Observed, pair: [usize; 2], rules: Rules, judg
 }
 
 /// Names the unclear phases whose CPU times vary much less.
-pub fn of_waiting(observed: &Observed, [before, after]: [usize; 2], rules: Rules) -> Option<String> {
-    let compare = |runs: &Vec<Vec<Observation>>| Comparison::between(&runs[before], &runs[after], rules);
-    let (cpu, wall) = (compare(observed.cpu_times.as_ref()?), compare(&observed.times));
+pub fn of_waiting(observed: &Observed, [before, after]: [usize; 2], rules: Rules, judging: &Judging) -> Option<String> {
+    let compare = |runs: &[Vec<Observation>]| Comparison::between(&runs[before], &runs[after], rules);
+    let (cpu_times, wall) = (observed.cpu_times.as_ref()?, compare(&observed.runs));
+    let cpu = match &judging.per {
+        // The row for all chains is the one that counts then, and CPU times have none.
+        Some(_) if wall.sampler.is_some() => return None,
+        // The counter's own spread is in both.
+        Some(counter) => compare(&divided(cpu_times, counter)?),
+        None => compare(cpu_times),
+    };
     let width = |change: &Change| Some((change.high? / change.low?).ln());
     let widths = HashMap::<&Name, _>::from_iter(cpu.phases.iter().map(|change| (&change.name, width(change))));
     let is_spoilt = |change: &&Change| {

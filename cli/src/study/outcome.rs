@@ -63,6 +63,8 @@ impl Measure {
         match comparison.sampler.as_ref().filter(|_| self.per.is_some()) {
             Some(all_chains) => vec![all_chains],
             None if self.count.is_some() => comparison.changes().collect(),
+            // Work that moves to other threads shows only in the processes' CPU time.
+            None if self.metric == Metric::Cpu => comparison.phases.iter().chain([&comparison.wall]).collect(),
             None => comparison.phases.iter().collect(),
         }
     }
@@ -125,8 +127,10 @@ fn changes(
         let mut comparison = Comparison::between(&runs[baseline], &runs[index], rules);
         (comparison.metric, comparison.net) = (measure.metric, measure.net);
         let pair = [baseline, index];
-        let advice =
-            [advice::of_waiting(observed, pair, rules), advice::of_disagreement(observed, pair, rules, judging)];
+        let advice = [
+            advice::of_waiting(observed, pair, rules, judging),
+            advice::of_disagreement(observed, pair, rules, judging),
+        ];
         warnings.extend(Vec::from_iter(advice.into_iter().flatten().filter(|it| !warnings.contains(it))));
         Rival { variant: variants[index].clone(), comparison }
     };
@@ -140,7 +144,7 @@ fn changes(
             measure.gated(comparison).into_iter().filter(|it| it.is_regression(limit / 100.0)).map(|change| Failure {
                 variant: (variants.len() > 2).then(|| variant.name.clone()),
                 phase: Some(change.name.clone()),
-                percent: 100.0 * (change.ratio.unwrap_or(f64::INFINITY) - 1.0),
+                percent: 100.0 * (change.erratic_ratio.or(change.ratio).unwrap_or(f64::INFINITY) - 1.0),
             })
         });
         Gate::new(limit, measure.count.as_deref(), can_judge, failures.collect())

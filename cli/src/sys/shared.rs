@@ -37,6 +37,8 @@ pub struct Status {
     /// As a shell would give it.
     pub code: u8,
     pub signal: Option<i32>,
+    /// It was surely neither killed nor crashed.
+    pub has_exited: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -8,6 +8,7 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use oxhttp::Server;
 use oxhttp::model::header::HOST;
@@ -19,7 +20,9 @@ use crate::error::Result;
 use crate::render::page::displayable;
 use crate::render::report_page;
 
-const MAX_CONNECTIONS: usize = 64;
+/// Each connection has a thread until it has been silent this long. Their number has no limit, since stalled ones would
+/// use it up.
+const PATIENCE: Duration = Duration::from_secs(30);
 const HTML: &str = "text/html; charset=utf-8";
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -46,6 +49,7 @@ pub fn serve(shown: Arc<Mutex<Arc<Snapshot>>>, port: Option<u16>) -> Result<Stri
         let (status, kind, body) = answer(request, &token, &snapshot);
         let headers = [
             ("Content-Type", kind),
+            ("Connection", "close"),
             ("Cache-Control", "no-store"),
             ("Referrer-Policy", "no-referrer"),
             ("X-Content-Type-Options", "nosniff"),
@@ -54,7 +58,7 @@ pub fn serve(shown: Arc<Mutex<Arc<Snapshot>>>, port: Option<u16>) -> Result<Stri
         let response = headers.into_iter().fold(Response::builder(), |it, (name, value)| it.header(name, value));
         response.status(status).body(Body::from(body)).expect("the headers are ours")
     });
-    let server = server.bind((Ipv4Addr::LOCALHOST, port)).with_max_concurrent_connections(MAX_CONNECTIONS);
+    let server = server.bind((Ipv4Addr::LOCALHOST, port)).with_global_timeout(PATIENCE);
     server.spawn().map_err(|error| format!("cannot listen on port {port}: {error}"))?;
     Ok(address)
 }

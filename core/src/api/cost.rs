@@ -28,7 +28,8 @@ pub trait Rehearsal {
     fn unmarked(&mut self, calls: u32);
 }
 
-fn median_ns(mut round: impl FnMut()) -> f64 {
+/// The usual time for each of the `calls` that a round makes.
+pub fn median_ns(calls: u32, mut round: impl FnMut()) -> f64 {
     round();
     let mut times = [(); ROUNDS].map(|()| {
         let start = sys::monotonic_ns();
@@ -36,7 +37,7 @@ fn median_ns(mut round: impl FnMut()) -> f64 {
         sys::monotonic_ns().saturating_sub(start)
     });
     times.sort_unstable();
-    times[ROUNDS / 2] as f64 / f64::from(CALLS)
+    times[ROUNDS / 2] as f64 / f64::from(calls)
 }
 
 /// In ticks, without the longest fifth. Some counters move in steps of 10 ns, which a median would not see past.
@@ -59,7 +60,7 @@ impl Handle {
         let timebase = (!self.is_disabled() && self.sink() == SinkKind::Text)
             .then(|| thread::with_recorder(self, |it| Ok(it.shared().writer.timebase.clone())).ok())?
             .filter(|timebase| !timebase.is_manual())?;
-        let work_ns = median_ns(|| loops.unmarked(CALLS));
+        let work_ns = median_ns(CALLS, || loops.unmarked(CALLS));
         let (new_tick_ns, duration_ns) = self.rehearse(task, Resolution::Nanoseconds, loops)?;
         let same_tick_ns = match timebase.resolution {
             Resolution::Nanoseconds => new_tick_ns,
@@ -89,7 +90,8 @@ impl Handle {
             real = scratch_stream(stream.sink.clock.with_resolution(resolution)).map(|it| mem::replace(stream, it));
         })?;
         real.as_ref()?;
-        let (each_ns, mut duration) = (median_ns(|| loops.marked(Phase { tracer: self, id: id_of(1) }, CALLS)), 0.0);
+        let (each_ns, mut duration) =
+            (median_ns(CALLS, || loops.marked(Phase { tracer: self, id: id_of(1) }, CALLS)), 0.0);
         with_stream(&mut |stream| {
             duration = usual_duration(stream.sink.undrained());
             real.take().map(|real| mem::replace(stream, real));

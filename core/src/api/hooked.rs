@@ -1,7 +1,11 @@
 //! What the hooks of `run --auto` need, which record calls that the program did not mark.
 
-use crate::base::{Handle, Result, catch_panic};
-use crate::process::registry;
+use ppamltracer_format::finding::Finding;
+use ppamltracer_format::loss::{Loss, LossCause};
+
+use super::phase::Phase;
+use crate::base::{Error, Handle, Result, catch_panic};
+use crate::process::{TextStream, registry};
 use crate::sys::{self, SyscallGuard};
 use crate::thread;
 
@@ -23,20 +27,85 @@ impl Handle {
 
     /// Says that this thread has worked for the tracer since that moment on the monotonic clock. Net times leave it out.
     pub fn note_pause(self, since_ns: u64) {
-        // It fails only where the next event will.
-        let _ = thread::with_recorder(self, |recorder| {
-            recorder.with_stream_of(None, |stream| {
-                stream.sink.note_pause(sys::monotonic_ns().saturating_sub(since_ns));
-                Ok(())
-            })
-        });
-    }
-
-    /// Counts events that a hook could not record.
-    pub fn count_lost(self, events: u64) {
-        let _ = thread::with_recorder(self, |recorder| {
-            recorder.shared().first_side.count_lost(events);
+        self.with_stream(None, |stream| {
+            stream.sink.note_pause(sys::monotonic_ns().saturating_sub(since_ns));
             Ok(())
         });
     }
+
+    /// Says that the hooks of functions that are not recorded have taken about so long. Net times leave it out.
+    pub fn note_hooks(self, task: Option<u64>, ns: u64) {
+        self.with_stream(task, |stream| {
+            let ns_per_tick = stream.sink.clock.ns_per_tick();
+            stream.note_hooks(task, (ns + ns_per_tick / 2) / ns_per_tick)
+        });
+    }
+
+    /// Whether a signal handler has interrupted this thread in an event. Until it returns, the thread can record nothing.
+    pub fn is_in_event(self) -> bool {
+        thread::is_in_event(self)
+    }
+
+    /// It fails only where the next event will, and that is counted.
+    fn with_stream<T>(self, task: Option<u64>, act: impl FnOnce(&mut TextStream) -> Result<T>) -> Option<T> {
+        thread::with_recorder(self, |recorder| recorder.with_stream_of(task, act)).ok()
+    }
+
+    /// Adds a warning to the trace's summary, if the trace can be written.
+    pub fn remark(self, text: &str) {
+        let note = Finding::Remark(text.to_owned()).note();
+        let _ = thread::with_recorder(self, |it| Ok(it.shared().writer.with_definitions(|locked| locked.note([note]))));
+    }
+
+    /// Counts events that a hook could not record.
+    pub fn count_lost(self, events: u64, cause: LossCause) {
+        self.count_loss(Loss::new(events, cause));
+    }
+
+    /// The same where the events are lost to a failure.
+    pub fn count_lost_to(self, events: u64, failure: &Error) {
+        self.count_loss(Loss { events, causes: failure.loss_causes() });
+    }
+
+    fn count_loss(self, loss: Loss) {
+        let _ = thread::with_recorder(self, |recorder| {
+            recorder.shared().first_side.count_lost(loss);
+            Ok(())
+        });
+    }
+}
+
+#[doc(hidden)]
+impl Phase {
+    /// Records a start or a stop that had to wait, at its own moment on the monotonic clock. A failure is counted.
+    pub fn record_late(self, is_start: bool, task: Option<u64>, at_ns: u64) {
+        let _ = thread::record_with(self.tracer, |recorder| recorder.record_late(self.id, is_start, task, at_ns));
+    }
+
+    /// How many of its calls a task, or else this thread, has open.
+    pub fn open_calls(self, task: Option<u64>) -> usize {
+        self.tracer.with_stream(task, |stream| Ok(stream.open_calls(task, self.id))).unwrap_or(0)
+    }
+}
+
+/// For a signal handler that is about to leave for good. The thread can then record again at once.
+///
+/// # Safety
+/// The thread must return to no event that a handler has interrupted.
+pub unsafe fn give_up_events() {
+    let _ = thread::guarded(|| {
+        thread::give_up_events();
+        Ok(())
+    });
+}
+
+/// Tells the traces of this process that it is about to call `exec` or `_exit`, or else that it has stayed after all.
+pub fn note_departure(is_leaving: bool) {
+    let _ = thread::guarded(|| {
+        for recorder in registry::recorders()? {
+            // Without the note, the program only seems to have been killed.
+            let _ = recorder.writer.note_departure(is_leaving);
+        }
+        Ok(())
+    });
 }

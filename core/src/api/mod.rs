@@ -8,9 +8,9 @@ mod names;
 mod phase;
 mod tracer;
 
-pub use cost::Rehearsal;
+pub use cost::{Rehearsal, median_ns};
 pub use event::Event;
-pub use hooked::as_guest;
+pub use hooked::{as_guest, give_up_events, note_departure};
 pub use named::NamedValues;
 pub use phase::{Counter, Phase, Scope, Span, Task};
 pub use tracer::Tracer;

@@ -50,21 +50,6 @@ impl Phase {
         self.stopping(None).record_with(values).map(drop)
     }
 
-    /// The part of [`Phase::start`] that cannot fail or panic, for bindings that count instructions.
-    /// If it returns `false`, it has done nothing, and `start` must be called.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn try_start(self) -> bool {
-        self.starting(None).record_or(true, || false)
-    }
-
-    /// As [`Phase::try_start`], for [`Phase::stop`].
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn try_stop(self) -> bool {
-        self.stopping(None).record_or(true, || false)
-    }
-
     /// Starts a call that stops when the guard is dropped.
     #[inline]
     pub fn scope(self) -> Result<Scope> {

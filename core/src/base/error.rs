@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
+use ppamltracer_format::loss::{LossCause, LossCauses};
+
 /// The result of a tracer operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -49,6 +51,8 @@ struct Detail {
     message: String,
     path: Option<PathBuf>,
     os_error: Option<i32>,
+    /// What the trace says of the events that are lost to it.
+    causes: LossCauses,
 }
 
 impl Error {
@@ -59,7 +63,23 @@ impl Error {
     /// An error with no file behind it. Bindings use this for arguments they refuse.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Repr::Detailed(Arc::new(Detail { kind, message, path: None, os_error: None })))
+        let causes = LossCauses::default();
+        Self(Repr::Detailed(Arc::new(Detail { kind, message, path: None, os_error: None, causes })))
+    }
+
+    /// The error of an event that is lost for this cause.
+    pub(crate) fn of_loss(cause: LossCause, message: String) -> Self {
+        let (kind, causes) = (ErrorKind::Record, LossCauses::of(cause));
+        Self(Repr::Detailed(Arc::new(Detail { kind, message, path: None, os_error: None, causes })))
+    }
+
+    pub(crate) fn loss_causes(&self) -> LossCauses {
+        match &self.0 {
+            Repr::Reentered => LossCauses::of(LossCause::Handler),
+            Repr::Suspended => LossCauses::of(LossCause::Suspended),
+            Repr::Closed | Repr::Panicked => LossCauses::default(),
+            Repr::Detailed(detail) => detail.causes,
+        }
     }
 
     /// What failed.
@@ -107,6 +127,7 @@ impl Error {
             message: format!("{outcome}: {self}"),
             path: self.path().map(Path::to_owned),
             os_error: self.os_error(),
+            causes: self.loss_causes(),
         })))
     }
 }
@@ -143,11 +164,18 @@ impl FileError {
     }
 
     pub(crate) fn during(self, kind: ErrorKind) -> Error {
+        let cause = match self.cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => LossCause::DiskFull,
+            io::ErrorKind::FileTooLarge => LossCause::FileSizeLimit,
+            io::ErrorKind::OutOfMemory => LossCause::Memory,
+            _ => LossCause::Files,
+        };
         Error(Repr::Detailed(Arc::new(Detail {
             kind,
             message: self.to_string(),
             os_error: self.cause.raw_os_error(),
             path: Some(self.path),
+            causes: LossCauses::of(cause),
         })))
     }
 }

@@ -2,6 +2,9 @@
 
 use std::collections::VecDeque;
 
+use ppamltracer_format::loss::LossCause;
+
+use super::call::Call;
 use super::event::SpanId;
 use super::lanes::{Caller, Holder, Lanes};
 use super::stack::CallStack;
@@ -134,6 +137,13 @@ impl<S: Sink> Stream<S> {
         task.map_or(self.home, |task| self.lanes.of_task(task))
     }
 
+    fn lane_for(&mut self, task: Option<u64>, define: impl Fn() -> Result<Id>) -> Result<usize> {
+        match task {
+            Some(task) => self.lanes.for_task(task, define),
+            None => self.home(None, define),
+        }
+    }
+
     pub fn start(
         &mut self,
         task: Option<u64>,
@@ -141,10 +151,7 @@ impl<S: Sink> Stream<S> {
         values: impl Values,
         define: impl Fn() -> Result<Id>,
     ) -> Result<()> {
-        let lane = match task {
-            Some(task) => self.lanes.for_task(task, define),
-            None => self.home(None, define),
-        };
+        let lane = self.lane_for(task, define);
         if lane.is_err() && self.stops_failed_starts {
             self.laneless_starts.truncate(MAX_LANELESS_STARTS - 1);
             self.laneless_starts.push_front((self.caller(task), phase));
@@ -267,6 +274,30 @@ impl<S: Sink> Stream<S> {
         self.put_alone(lane, tick, Record::Sample(counter, value))
     }
 
+    /// Charges the caller's innermost call, if it has one, with so many ticks of hooks.
+    pub fn note_hooks(&mut self, task: Option<u64>, ticks: u64) -> Result<()> {
+        let Some(lane) = self.lane_of(task).filter(|&lane| !self.lanes[lane].calls.is_empty()) else { return Ok(()) };
+        let tick = self.sink.now();
+        self.put_alone(lane, tick, Record::Hooks(ticks))
+    }
+
+    /// Starts a call at a tick that has passed.
+    pub fn start_at(&mut self, task: Option<u64>, phase: Id, tick: u64, define: impl Fn() -> Result<Id>) -> Result<()> {
+        let lane = self.lane_for(task, define)?;
+        if !self.lanes[lane].calls.grow() {
+            return Err(too_deep());
+        }
+        self.put_alone(lane, tick, Record::Enter(phase)).inspect_err(|_| self.lanes.release_if_done(lane))?;
+        self.lanes[lane].calls.push(Call::new(phase, tick));
+        self.lanes.note_change(lane);
+        Ok(())
+    }
+
+    /// How many calls of a phase the caller has open.
+    pub fn open_calls(&self, task: Option<u64>, phase: Id) -> usize {
+        self.lane_of(task).map_or(0, |lane| self.lanes[lane].calls.iter().filter(|call| call.phase() == phase).count())
+    }
+
     fn put_alone(&mut self, lane: usize, tick: u64, record: Record) -> Result<()> {
         self.sink.put(self.lanes[lane].id, tick, record, ()).map(|()| self.sink.publish())
     }
@@ -311,5 +342,5 @@ impl<S: Sink> Stream<S> {
 
 #[cold]
 fn too_deep() -> Error {
-    Error::new(ErrorKind::Record, format!("more than {MAX_DEPTH} calls are open on one lane; is a stop missing?"))
+    Error::of_loss(LossCause::TooDeep, format!("more than {MAX_DEPTH} calls are open on one lane; is a stop missing?"))
 }

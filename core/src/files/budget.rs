@@ -120,7 +120,7 @@ impl Locked<'_> {
             write_checkpoint(self.paths(), trace_id, stream, &checkpoint)?;
             self.mark_folded(stream)?;
             self.note([StreamEntry::sealed_note(stream, prefix.len)])?;
-            replace(&path, &text)?;
+            replace(&path, self.paths().access(), &text)?;
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ use super::lock::lock_file;
 use super::paths::Paths;
 use super::{recognise, snapshot};
 use crate::base::{FileError, FileResult, OnFile};
-use crate::sys::{self, HeldFile};
+use crate::sys::{self, Access, HeldFile};
 
 /// What one process has read of the definitions.
 #[derive(Debug)]
@@ -67,7 +67,16 @@ impl DefinitionsFile {
 
     /// Locks the definitions, creating an empty file if there is none.
     pub fn lock_or_create(&mut self) -> FileResult<Locked<'_>> {
-        self.lock_with(existing().create(true))
+        self.lock_or_create_with(self.paths.access())
+    }
+
+    /// The same, where a new file is to have this access.
+    pub(crate) fn lock_or_create_with(&mut self, access: Access) -> FileResult<Locked<'_>> {
+        let locked = self.lock_with(access.withhold(existing().create(true)))?;
+        if locked.is_blank() {
+            access.grant(&locked.file);
+        }
+        Ok(locked)
     }
 
     fn lock_with(&mut self, options: &OpenOptions) -> FileResult<Locked<'_>> {
@@ -298,7 +307,8 @@ impl Locked<'_> {
             note.write(&mut lines);
         }
         self.append(&lines)?;
-        append_lines(&self.paths().master(), master::text([(stream, &[id][..])]).as_bytes())?;
+        let line = master::text([(stream, &[id][..])]);
+        append_lines(&self.paths().master(), self.paths().access(), line.as_bytes())?;
         Ok(id)
     }
 
@@ -316,7 +326,8 @@ impl Locked<'_> {
         if is_whole || streams.is_empty() {
             return Ok(());
         }
-        recognise::replace(&path, master::text(streams.iter().map(|(&id, lanes)| (id, &lanes[..]))).as_bytes())
+        let text = master::text(streams.iter().map(|(&id, lanes)| (id, &lanes[..])));
+        recognise::replace(&path, self.paths().access(), text.as_bytes())
     }
 
     /// Adds a lane with the name of `lane`.

@@ -33,7 +33,7 @@ pub fn read_checkpoint(paths: &Paths, trace_id: u64, stream: u32) -> FileResult<
 
 pub fn write_checkpoint(paths: &Paths, trace_id: u64, stream: u32, checkpoint: &Checkpoint) -> FileResult<()> {
     check_replaceable(&paths.figures(stream))?;
-    replace(&paths.figures(stream), &checkpoint.encode(trace_id))
+    replace(&paths.figures(stream), paths.access(), &checkpoint.encode(trace_id))
 }
 
 /// Fails if the trace has been replaced or removed.

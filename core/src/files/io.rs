@@ -7,7 +7,7 @@ use std::path::Path;
 use ppamltracer_format::whole_lines;
 
 use crate::base::{FileResult, OnFile};
-use crate::sys;
+use crate::sys::{self, Access};
 
 /// Options that open an existing file for reading and writing.
 pub fn existing() -> OpenOptions {
@@ -33,10 +33,13 @@ pub fn remove(path: &Path) -> FileResult<()> {
 }
 
 /// Appends lines, in place of a last line that a dying writer left unfinished.
-pub fn append_lines(path: &Path, lines: &[u8]) -> FileResult<()> {
+pub fn append_lines(path: &Path, access: Access, lines: &[u8]) -> FileResult<()> {
     let append = || {
-        let file = existing().create(true).open(path)?;
+        let file = access.withhold(existing().create(true)).open(path)?;
         let len = file.metadata()?.len();
+        if len == 0 {
+            access.grant(&file);
+        }
         let (start, tail) = read_tail(&file, len, 4096)?;
         let end = start + whole_lines(&tail).len() as u64;
         if end < len {

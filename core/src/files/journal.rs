@@ -50,9 +50,11 @@ impl Journal {
             }
             Entry::Lane { id, stream } => self.streams.get_mut(&stream)?.lanes.push(id),
             Entry::Sealed { stream, bytes } => self.streams.get_mut(&stream)?.sealed = Some(bytes),
-            Entry::Lost { writer, events } => self.writers.get_mut(&writer)?.lost = events,
+            Entry::Lost { writer, lost } => self.writers.get_mut(&writer)?.lost = lost,
+            Entry::Departure { writer, departure } => self.writers.get_mut(&writer)?.departure = departure,
             Entry::Cost { writer, cost } => self.writers.get_mut(&writer)?.cost = Some(cost),
             Entry::Usage { writer, usage } => self.writers.get_mut(&writer)?.usage = Some(usage),
+            Entry::Children { writer, children } => self.writers.get_mut(&writer)?.children = Some(children),
             Entry::End { writer, ending } => {
                 self.last_ended = Some(writer);
                 self.writers.get_mut(&writer)?.ending = Some(ending);

@@ -7,6 +7,7 @@ use ppamltracer_format::recognise::Origin;
 
 use super::{io, recognise};
 use crate::base::FileResult;
+use crate::sys::Access;
 
 /// The files of one trace.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,6 +79,11 @@ impl Paths {
             Some(folder) => folder.join(format!("ppamltracer-{trace_id:016x}.{stream:x}.side")),
             None => self.of_stream(stream, "side"),
         }
+    }
+
+    /// Who may read the trace. Each of its new files takes that over.
+    pub fn access(&self) -> Access {
+        Access::of(&self.definitions()).and(Access::of(&self.master()))
     }
 
     /// Fails if `BASE.otf` or `BASE.0.def` is something other than a trace's. OpenType fonts share the one extension,

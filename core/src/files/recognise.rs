@@ -8,7 +8,7 @@ use ppamltracer_format::recognise::{self, Origin};
 
 use super::io::{existing, len_before_nuls, remove, write_at};
 use crate::base::{FileError, FileResult, OnFile};
-use crate::sys;
+use crate::sys::{self, Access};
 
 /// Judges by the file's first lines.
 pub fn origin(path: &Path) -> FileResult<Origin> {
@@ -39,10 +39,11 @@ pub fn check_replaceable(path: &Path) -> FileResult<()> {
 
 /// Creates a file, in place of any that a trace has left. Truncating could pull a mapping from under
 /// its owner, and makes ext4 flush the file when it is closed.
-pub fn create(path: &Path, content: &[u8]) -> FileResult<File> {
+pub fn create(path: &Path, access: Access, content: &[u8]) -> FileResult<File> {
     check_replaceable(path)?;
     remove(path)?;
-    let file = existing().create_new(true).open(path).on("create", path)?;
+    let file = access.withhold(existing().create_new(true)).open(path).on("create", path)?;
+    access.grant(&file);
     write_at(&file, 0, content).on("write", path).inspect_err(|_| {
         let _ = remove(path);
     })?;
@@ -50,10 +51,10 @@ pub fn create(path: &Path, content: &[u8]) -> FileResult<File> {
 }
 
 /// Replaces a file in one step, so that a reader sees the old content or the new.
-pub fn replace(path: &Path, content: &[u8]) -> FileResult<()> {
+pub fn replace(path: &Path, access: Access, content: &[u8]) -> FileResult<()> {
     let draft = draft_of(path);
     remove(&draft)?;
-    create(&draft, content)?;
+    create(&draft, access, content)?;
     sys::rename(&draft, path).on("replace", path)
 }
 

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 
 use ppamltracer_format::fold::{Checkpoint, Figures, Folder, Prefix};
-use ppamltracer_format::journal::{Ending, StreamEntry, Timing, WriterEntry};
+use ppamltracer_format::journal::{Departure, Ending, StreamEntry, Timing, WriterEntry};
 use ppamltracer_format::note::Note;
 use ppamltracer_format::replay::Replay;
 use ppamltracer_format::{batch, delay, encode};
@@ -27,12 +27,19 @@ use crate::sys;
 pub struct Death {
     pid: u32,
     epoch_ns: u64,
+    /// It ended with an exit code of its own choosing.
+    has_exited: bool,
 }
 
 impl Death {
     /// The process `pid` ended at this moment.
     pub fn now(pid: u32) -> Self {
-        Self { pid, epoch_ns: sys::epoch_ns() }
+        Self { pid, epoch_ns: sys::epoch_ns(), has_exited: false }
+    }
+
+    /// The same for one that was neither killed nor crashed.
+    pub fn by_exit(pid: u32) -> Self {
+        Self { has_exited: true, ..Self::now(pid) }
     }
 
     fn tick(self, journal: &Journal, writer: &WriterEntry) -> Option<u64> {
@@ -61,6 +68,9 @@ impl Locked<'_> {
         self.read_all()?;
         self.remove_unannounced();
         self.remove_leftovers(self.journal().untidy(self.paths()));
+        if let Some(death) = death.filter(|death| death.has_exited) {
+            self.note_departures(death.pid)?;
+        }
         let mut recovered = Recovered::default();
         for writer in self.journal().unended() {
             if self.is_alive(writer) {
@@ -76,6 +86,18 @@ impl Locked<'_> {
             self.trim_to_budget()?;
         }
         Ok(recovered)
+    }
+
+    /// For a process that has not been killed. Those of its writers that are gone have left through `exec` or `_exit`.
+    pub(crate) fn note_departures(&mut self, pid: u32) -> FileResult<()> {
+        let mut notes = Vec::new();
+        for (&id, writer) in self.journal().writers.iter().filter(|(_, writer)| writer.pid == pid) {
+            let is_unexplained = writer.ending != Some(Ending::Closed) && writer.departure.is_none();
+            if is_unexplained && writer.host == sys::host_name() && !self.is_alive(id) {
+                notes.push(Departure { tick: None }.note(id));
+            }
+        }
+        if notes.is_empty() { Ok(()) } else { self.note(notes) }
     }
 
     /// For the last writer to close.
@@ -157,7 +179,7 @@ impl Locked<'_> {
             notes.extend(loss.map(|fault| Journal::damage_note(&fault.describe(&path))));
             notes.push(StreamEntry::sealed_note(stream.id, len));
         }
-        notes.extend((view.lost > 0).then(|| WriterEntry::lost_note(writer, view.lost)));
+        notes.extend(WriterEntry::lost_note(writer, view.lost));
         self.restore_master()?;
         self.end_writer(writer, ending, notes)
     }
@@ -199,7 +221,7 @@ impl Locked<'_> {
         let path = self.paths().events(stream);
         let text = batch::arrange(log, |lane| self.add_twin_lane(stream, lane))?;
         if !text.is_empty() {
-            replace(&path, &text)?;
+            replace(&path, self.paths().access(), &text)?;
         }
         Ok(fs::metadata(&path).on("read", &path)?.len())
     }

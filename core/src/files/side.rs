@@ -6,14 +6,15 @@ use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use ppamltracer_format::loss::{Loss, LossCauses};
 use ppamltracer_format::side::{
-    BASE_AT, CURRENT_AT, Content, END_AT, HEADER_LEN, LOG_AT, LOG_LEN_AT, LOST_AT, MAX_DATA_LEN,
+    BASE_AT, CAUSES_SHIFT, CURRENT_AT, Content, END_AT, HEADER_LEN, LOG_AT, LOG_LEN_AT, LOST_AT, MAX_DATA_LEN,
 };
 
 use super::io::{existing, remove};
 use super::{handover, recognise};
 use crate::base::{FileResult, OnFile};
-use crate::sys::{self, Mapping};
+use crate::sys::{self, Access, Mapping};
 
 /// The writer's view.
 #[derive(Debug)]
@@ -24,9 +25,16 @@ pub struct Side {
 }
 
 impl Side {
-    pub fn create(path: &Path, content: Content, trace_id: u64, base: u64, capacity: usize) -> FileResult<Self> {
+    pub fn create(
+        path: &Path,
+        access: Access,
+        content: Content,
+        trace_id: u64,
+        base: u64,
+        capacity: usize,
+    ) -> FileResult<Self> {
         let len = HEADER_LEN + capacity;
-        let side = match Mapping::of_file(&recognise::create(path, b"")?, len) {
+        let side = match Mapping::of_file(&recognise::create(path, access, b"")?, len) {
             Ok(mapping) => Self { mapping, volatile: false },
             Err(_) => {
                 remove(path)?;
@@ -120,14 +128,23 @@ impl Side {
         handover::publish(self.word(LOG_LEN_AT), 0);
     }
 
-    pub fn count_lost(&self, events: u64) {
-        let add = |lost| Some(u64::from_le(lost).saturating_add(events).to_le());
+    pub fn count_lost(&self, loss: Loss) {
+        let add = |lost| Some(u64::from_le(lost).saturating_add(loss.events).to_le());
         let _ = self.word(LOST_AT).fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
+        // The word of a trace that has been replaced must stay zero.
+        let causes = (u64::from(loss.causes.0) << CAUSES_SHIFT).to_le();
+        let add = |word| (word != 0).then_some(word | causes);
+        let _ = self.word(CURRENT_AT).fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
     }
 
-    pub fn lost(&self) -> u64 {
-        u64::from_le(self.word(LOST_AT).load(Ordering::Relaxed))
+    pub fn lost(&self) -> Loss {
+        let read = |offset| u64::from_le(self.word(offset).load(Ordering::Relaxed));
+        loss_in(read(LOST_AT), read(CURRENT_AT))
     }
+}
+
+fn loss_in(lost_word: u64, current_word: u64) -> Loss {
+    Loss { events: lost_word, causes: LossCauses((current_word >> CAUSES_SHIFT) as u32) }
 }
 
 /// A reader's copy.
@@ -138,7 +155,7 @@ pub struct Saved {
     pub data: Vec<u8>,
     /// It is read after the data, so it reaches `base` unless the figures file does by now.
     pub log: Vec<u8>,
-    pub lost: u64,
+    pub lost: Loss,
 }
 
 impl Saved {
@@ -154,7 +171,8 @@ impl Saved {
         let mut found = [0; BASE_AT];
         sys::read_exact_at(file, &mut found, 0)?;
         let Some(content) = Content::of_header(&found, trace_id) else { return Ok(None) };
-        let (saved, lost) = (handover::read(file)?, read_word(file, LOST_AT)?);
+        let saved = handover::read(file)?;
+        let lost = loss_in(read_word(file, LOST_AT)?, read_word(file, CURRENT_AT)?);
         let mut log = vec![0; read_word(file, LOG_LEN_AT)?.min(MAX_DATA_LEN) as usize];
         std::sync::atomic::fence(Ordering::Acquire);
         sys::read_exact_at(file, &mut log, (HEADER_LEN + LOG_AT) as u64)?;

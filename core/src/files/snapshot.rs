@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use ppamltracer_format::decode::{self, whole_records};
 use ppamltracer_format::fold::{Checkpoint, Figures, Finished, Folder, Prefix};
 use ppamltracer_format::journal::WriterEntry;
+use ppamltracer_format::loss::Loss;
 use ppamltracer_format::side::Content;
 use ppamltracer_format::{batch, tokens};
 
@@ -93,7 +94,7 @@ pub struct WriterView {
     /// The latest time on its clock in any of them: its last sign of life.
     pub last_tick: u64,
     /// Events that it could not record.
-    pub lost: u64,
+    pub lost: Loss,
 }
 
 /// Whether a writer that has not ended is still running.
@@ -101,7 +102,11 @@ pub(super) fn is_alive(paths: &Paths, writer: u32, entry: Option<&WriterEntry>) 
     let file = HeldFile::open(OpenOptions::new().read(true), &paths.writer_lock(writer));
     // A live writer holds an exclusive lock. Probes are shared, so they cannot mislead each other.
     match file.and_then(|file| file.try_lock(LockMode::Shared)) {
-        Ok(is_free) => !is_free,
+        Ok(false) => true,
+        // On an overlay filesystem the lock goes if the program closes our descriptor, though the file stays mapped.
+        Ok(true) => {
+            entry.is_some_and(|it| it.host == sys::host_name() && sys::has_mapped(it.pid, &paths.writer_lock(writer)))
+        }
         Err(error) if error.kind() == io::ErrorKind::NotFound => false,
         // Without locks, only a process on this host can be known to be dead.
         Err(error) if error.kind() == io::ErrorKind::Unsupported => {
@@ -153,7 +158,9 @@ impl Journal {
     /// The same, for a writer that is known to have lived until `tick`.
     pub fn view_until(&self, paths: &Paths, writer: u32, tick: u64) -> FileResult<WriterView> {
         let (entry, trace_id, mut folders) = (&self.writers[&writer], self.trace_id(), Vec::new());
-        let mut view = WriterView { lost: entry.lost, last_tick: tick, ..WriterView::default() };
+        // After `exec` its process lives on, but its calls do not.
+        let last_tick = entry.departure.map_or(tick, |departure| departure.tick.unwrap_or(0));
+        let mut view = WriterView { lost: entry.lost, last_tick, ..WriterView::default() };
         for &id in &entry.streams {
             if self.streams[&id].sealed.is_some() || self.streams[&id].lanes.is_empty() {
                 continue;
@@ -162,7 +169,9 @@ impl Journal {
             let mut stream = StreamView { id, ..StreamView::default() };
             // The side file comes first: the events file only grows, so it then has all before `base`.
             let saved = Saved::read(&side, trace_id)?;
-            view.lost = view.lost.max(saved.as_ref().map_or(0, |saved| saved.lost));
+            if let Some(saved) = saved.as_ref().filter(|saved| saved.lost.events > view.lost.events) {
+                view.lost = saved.lost;
+            }
             let file = WholeRecords::open(&events).on("read", &events)?;
             let is_folded = self.streams[&id].folded;
             match (saved, is_folded.then(|| read_checkpoint(paths, trace_id, id)).transpose()?) {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::ids::Location;
 use ppamltracer_format::journal::{StreamEntry, Timing};
+use ppamltracer_format::loss::{Loss, LossCause};
 
 use super::batch::{Batches, PastCall};
 use super::burst::Burst;
@@ -100,7 +101,7 @@ impl Recorder {
 
     #[cold]
     pub fn count_lost(&self, events: u64, cause: &Error) {
-        self.first_side.count_lost(events);
+        self.first_side.count_lost(Loss { events, causes: cause.loss_causes() });
         self.first_loss.get_or_init(|| cause.clone());
     }
 
@@ -278,15 +279,14 @@ impl Recorder {
         self.verdict(lost, failure, self.writer.leave(outcome, lost))
     }
 
-    fn verdict(&self, lost: u64, failure: Option<Error>, left: FileResult<()>) -> Result<()> {
+    fn verdict(&self, lost: Loss, failure: Option<Error>, left: FileResult<()>) -> Result<()> {
+        // Some losses are counted where no error can be kept.
         let elsewhere = || {
-            Error::new(
-                ErrorKind::Record,
-                "a signal or fork handler interrupted the tracer, or a forked child could not join",
-            )
+            let causes = Vec::from_iter(lost.causes.iter().map(LossCause::explanation));
+            Error::new(ErrorKind::Record, causes.join("; "))
         };
-        match ((lost > 0).then(|| self.first_loss.get().cloned().unwrap_or_else(elsewhere)), failure) {
-            (Some(cause), _) => Err(cause.causing(ErrorKind::Close, format_args!("{lost} events were lost"))),
+        match ((lost.events > 0).then(|| self.first_loss.get().cloned().unwrap_or_else(elsewhere)), failure) {
+            (Some(cause), _) => Err(cause.causing(ErrorKind::Close, format_args!("{} events were lost", lost.events))),
             (None, Some(cause)) => Err(cause.causing(ErrorKind::Close, "the trace needs `ppamltracer recover`")),
             (None, None) => left.map_err(|error| error.during(ErrorKind::Close)),
         }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::{iter, mem};
 
 use ppamltracer_format::journal::CallCost;
+use ppamltracer_format::loss::{Loss, LossCause};
 
 use super::joining::JoinPolicy;
 use super::recorder::Recorder;
@@ -121,7 +122,7 @@ pub fn set_cost(tracer: Handle, cost: CallCost) -> Result<()> {
 
 /// For a forked child that could not join the trace, and so has no count of its own.
 pub fn count_lost_in_parent(tracer: Handle) -> Result<()> {
-    entry(tracer).map(|entry| entry.first_side.count_lost(1))
+    entry(tracer).map(|entry| entry.first_side.count_lost(Loss::new(1, LossCause::ChildCouldNotJoin)))
 }
 
 /// `None` if the tracer has other users, and in a forked child that never used it.

@@ -7,7 +7,10 @@ use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode::{self, Tag};
 use ppamltracer_format::fold::Checkpoint;
 use ppamltracer_format::ids::{Ids, Location};
-use ppamltracer_format::journal::{BUDGET_FORMAT, CallCost, Ending, StreamEntry, Timing, TraceEntry, WriterEntry};
+use ppamltracer_format::journal::{
+    BUDGET_FORMAT, CallCost, Children, Departure, Ending, StreamEntry, Timing, TraceEntry, WriterEntry,
+};
+use ppamltracer_format::loss::Loss;
 use ppamltracer_format::note::Note;
 use ppamltracer_format::side::{BUDGETED_LEN, Content};
 
@@ -68,9 +71,11 @@ impl Writer {
         let _syscalls = sys::SyscallGuard::enter();
         settings.paths.check_replaceable()?;
         let (inherited, mut ranks) = (joining != JoinPolicy::OrReplace, None);
+        // A trace that replaces another is as private as that was.
+        let access = settings.paths.access();
         loop {
             let mut definitions = DefinitionsFile::for_writer(settings.paths.clone());
-            let mut locked = if inherited { definitions.lock()? } else { definitions.lock_or_create()? };
+            let mut locked = if inherited { definitions.lock()? } else { definitions.lock_or_create_with(access)? };
             locked.keep_indexed();
             let (trace, rerun) = match joining::choose(&mut locked, settings, joining)? {
                 Choice::Join(trace) => (trace, false),
@@ -84,6 +89,8 @@ impl Writer {
                     continue;
                 }
             };
+            // Without the note, the program that this process was before would only seem to have been killed.
+            let _ = locked.note_departures(std::process::id());
             locked.reap_some();
             let writer =
                 Self::new(&locked, settings, &trace, WriterEntry { inherited, rerun, ranks, ..WriterEntry::default() });
@@ -215,6 +222,13 @@ impl Writer {
         self.with_definitions(|locked| locked.note([cost.note(self.id)]))
     }
 
+    /// Says that the program is leaving through `exec` or `_exit` now, or that it has stayed after all.
+    pub fn note_departure(&self, is_leaving: bool) -> FileResult<()> {
+        let departure = Departure { tick: Some(self.timebase.now()) };
+        let note = if is_leaving { departure.note(self.id) } else { Departure::stayed_note(self.id) };
+        self.with_definitions(|locked| locked.note([note]))
+    }
+
     pub fn create_stream(&self, timing: Timing, lane: &[u8]) -> FileResult<StreamFiles> {
         self.with_definitions(|locked| self.create_stream_in(locked, timing, lane))
     }
@@ -233,11 +247,11 @@ impl Writer {
         encode::time(tick, Tag::new(lane), &mut opening);
         let len = opening.len() as u64;
         let create = || {
-            let path = self.paths.events(id);
-            files::create(&path, &opening)?;
+            let (path, access) = (self.paths.events(id), self.paths.access());
+            files::create(&path, access, &opening)?;
             let kept_open = Some(HeldFile::open(&files::io::existing(), &path).on("open", &path)?);
             let base = if content == Content::Text { len } else { 0 };
-            let side = Side::create(&side_path, content, self.trace_id, base, self.capacity(content))?;
+            let side = Side::create(&side_path, access, content, self.trace_id, base, self.capacity(content))?;
             let entry = StreamEntry { writer: self.id, volatile: side.volatile, timing, ..StreamEntry::default() };
             locked.add_lane(id, lane_name, Some(entry.introduction(id)))?;
             Ok(StreamFiles { id, lane, side, events: EventsFile { path, opening, kept_open }, tick })
@@ -246,18 +260,23 @@ impl Writer {
     }
 
     /// Ends the writer. The last to leave also completes what dead writers left.
-    pub fn leave(&self, outcome: Outcome, lost: u64) -> FileResult<()> {
+    pub fn leave(&self, outcome: Outcome, lost: Loss) -> FileResult<()> {
         let _syscalls = sys::SyscallGuard::enter();
         let Some(mut membership) = sys::lock(&self.membership).take() else { return Ok(()) };
         let mut locked = membership.definitions.lock()?;
         locked.keep_indexed();
-        let lost = (lost > 0).then(|| WriterEntry::lost_note(self.id, lost));
+        let lost = WriterEntry::lost_note(self.id, lost);
         match outcome {
             Outcome::Finished(seals) => {
                 // If this fails, readers report the master file, and `recover` mends it.
                 let _ = locked.restore_master();
-                let usage = self.usage.and_then(UsageMeter::read).map(|usage| WriterEntry::usage_note(self.id, usage));
-                locked.end_writer(self.id, Ending::Closed, seals.into_iter().chain(lost).chain(usage))?;
+                let usage =
+                    self.usage.as_ref().and_then(UsageMeter::read).map(|it| WriterEntry::usage_note(self.id, it));
+                let cpu_ns = self.usage.as_ref().map_or(0, UsageMeter::children_ns);
+                let later_writers = locked.next_writer().saturating_sub(self.id + 1);
+                let children = (cpu_ns > 0).then(|| Children { cpu_ns, later_writers }.note(self.id));
+                let notes = seals.into_iter().chain(lost).chain(usage).chain(children);
+                locked.end_writer(self.id, Ending::Closed, notes)?;
             }
             Outcome::Stuck => locked.complete(self.id, Some(Death::now(self.entry.pid)), Ending::Closed)?,
             Outcome::Failed => return locked.note(lost),

@@ -20,17 +20,21 @@ const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 /// Starts the run ids of `ppamltracer run`. Each rank may have a `run` of its own, so they do not outrank the launch.
 pub const AUTOMATIC_RUN: &str = "run:";
 
+/// What the environment says of the run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Job {
+    /// Processes that have the same one share a trace.
     pub run_id: Option<String>,
     /// The same in all ranks of a launch. Other runs may have it too, such as those of a shell that was launched.
     pub launch: Option<String>,
+    /// This process's rank in the launch.
     pub rank: Option<u32>,
+    /// How many ranks the launch has.
     pub size: Option<u32>,
 }
 
 impl Job {
-    pub fn from_environment(explicit_run_id: Option<String>) -> Self {
+    pub(crate) fn from_environment(explicit_run_id: Option<String>) -> Self {
         Self::detect(explicit_run_id, |name| Some(variable::read(name)?.to_string_lossy().into_owned()))
     }
 

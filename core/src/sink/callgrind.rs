@@ -77,7 +77,7 @@ impl Sink for CallgrindSink {
                 Some(index) if index + 1 == self.open.len() => drop(self.open.pop()),
                 index => drop(index.map(|index| self.open.remove(index))),
             },
-            Record::Suspend(_) | Record::Resume(_) | Record::Sample(..) | Record::Unmatched(_) => {}
+            Record::Suspend(_) | Record::Resume(_) | Record::Sample(..) | Record::Unmatched(_) | Record::Hooks(_) => {}
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ use crate::time::{StreamClock, Tick, UsageMeter, WaitClock};
 
 /// A process's usage is noted now and then in case it is killed: first after this long, and then ever more seldom.
 const USAGE_PERIODS_NS: (u64, u64) = (20_000_000, 1_000_000_000);
+/// A child may be collected without a wait, so its time is looked for this often in any case.
+const CHILDREN_PERIOD_NS: u64 = 1_000_000;
 
 /// What a stream has noticed, and has yet to write.
 #[derive(Default)]
@@ -25,12 +27,13 @@ struct UsageSchedule {
     meter: UsageMeter,
     due_ns: u64,
     period_ns: u64,
+    children_due_ns: u64,
 }
 
 /// What is to be said of the time up to a tick.
 pub struct Noticed {
     pub tick: u64,
-    pub delays: [Option<Delay>; 4],
+    pub delays: [Option<Delay>; 5],
     pub usage: Option<Usage>,
 }
 
@@ -38,7 +41,12 @@ impl DelayWatch {
     pub fn watch_thread(&mut self, thread: ThreadClock, meter: UsageMeter, clock: &mut StreamClock) {
         let mut now_ns = || clock.now().saturating_mul(clock.ns_per_tick());
         let (period_ns, _) = USAGE_PERIODS_NS;
-        self.usage.get_or_insert(UsageSchedule { meter, due_ns: now_ns().saturating_add(period_ns), period_ns });
+        self.usage.get_or_insert(UsageSchedule {
+            meter,
+            due_ns: now_ns().saturating_add(period_ns),
+            period_ns,
+            children_due_ns: 0,
+        });
         self.waits = Some(WaitClock::new(thread, now_ns));
     }
 
@@ -70,7 +78,7 @@ impl DelayWatch {
     ) -> Noticed {
         let ns_per_tick = clock.ns_per_tick();
         let [gap_ns, now_ns] = [tick.saturating_sub(last), tick].map(|ticks| ticks.saturating_mul(ns_per_tick));
-        let (mut waits, mut usage) = ([None; 2], None);
+        let (mut waits, mut usage, mut children) = ([None; 2], None, None);
         if let Some(thread) = self.waits.as_mut().filter(|it| gap_ns >= it.least_gap_ns() || it.is_overdue(now_ns)) {
             let began_ns = clock.now().saturating_mul(ns_per_tick);
             if let Some(schedule) = self.usage.as_mut().filter(|schedule| now_ns >= schedule.due_ns) {
@@ -84,6 +92,12 @@ impl DelayWatch {
             tick = latest.map_or(tick, postpone);
             let missing = thread.until(tick.saturating_mul(ns_per_tick), began_ns, missing);
             waits = thread.place(missing, last, tick, ns_per_tick);
+            if let Some(schedule) = self.usage.as_mut().filter(|it| waits[0].is_some() || now_ns >= it.children_due_ns)
+            {
+                schedule.children_due_ns = now_ns.saturating_add(CHILDREN_PERIOD_NS);
+                let ticks = schedule.meter.take_children_ns().checked_div(ns_per_tick).filter(|&ticks| ticks > 0);
+                children = ticks.map(|ticks| Delay::whole(Cause::Children, ticks));
+            }
         }
         let (paused, pause_end) = self.paused;
         let pause = (paused > 0 && tick >= pause_end).then(|| {
@@ -96,6 +110,6 @@ impl DelayWatch {
             let ticks = wait.ticks.saturating_sub(pause.span - pause.ticks).min(pause.ticks);
             (ticks > 0 && wait.cause == Cause::Wait).then_some(Delay { cause: Cause::Stall, ticks, ..pause })
         });
-        Noticed { tick, delays: [waits[0], waits[1], pause, stall], usage }
+        Noticed { tick, delays: [waits[0], waits[1], pause, stall, children], usage }
     }
 }

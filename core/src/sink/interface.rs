@@ -16,6 +16,8 @@ pub enum Record {
     Sample(Id, f64),
     /// A stop that ended nothing.
     Unmatched(Option<Id>),
+    /// The hooks of functions that are not recorded have taken about so many ticks.
+    Hooks(u64),
 }
 
 /// When an event happens.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ppamltracer_format::delay::Delay;
+use ppamltracer_format::delay::{Cause, Delay};
 use ppamltracer_format::encode::{self, Mark, Out, Tag, TimeFormat};
 
 use super::buffer::Buffer;
@@ -85,6 +85,7 @@ fn put_record(record: Record, values: impl Values, out: &mut impl Out) {
         Record::Leave(phase) | Record::Suspend(phase) => encode::leave(Tag(phase.0), out),
         Record::Sample(counter, value) => encode::sample(Tag(counter.0), value, out),
         Record::Unmatched(phase) => encode::unmatched(phase.map_or(0, number_of), out),
+        Record::Hooks(ticks) => Delay::whole(Cause::Hooks, ticks).put(out),
     }
 }
 
@@ -165,7 +166,7 @@ impl Sink for EventWriter {
     fn set_thread_lanes(&mut self, lanes: Vec<Id>, orphans: &[Id]) {
         if self.delays.is_watching() && !orphans.is_empty() && self.make_room().is_ok() {
             self.delays.lanes = orphans.to_vec();
-            let delays = [Some(Delay::ORPHANED), None, None, None];
+            let delays = [Some(Delay::ORPHANED), None, None, None, None];
             self.put_noticed(Noticed { tick: self.position.tick, delays, usage: None });
         }
         self.delays.lanes = lanes;
@@ -223,7 +224,7 @@ impl EventWriter {
     fn put_noticed(&mut self, Noticed { tick, delays, usage }: Noticed) {
         self.least_gap = self.delays.least_gap(&self.clock);
         let has_news = usage.is_some() || delays.iter().any(Option::is_some);
-        // SAFETY: four delays on each of a thread's lanes take less room than one record's values may.
+        // SAFETY: five delays on each of a thread's lanes take less room than one record's values may.
         let Some(mut out) = (unsafe { self.buffer.try_draft() }).filter(|_| has_news) else { return };
         let last_lane = [self.position.lane];
         self.position.move_to(tick, None, &mut out);

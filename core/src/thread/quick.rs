@@ -174,6 +174,11 @@ pub fn try_define(tracer: Handle, kind: Kind, name: &[u8], location: Option<Loca
     )
 }
 
+/// Whether a signal handler has interrupted one of the functions here.
+pub fn is_in_event(tracer: Handle) -> bool {
+    slots::find(tracer).is_some_and(|slot| slot.bias.raised_at().is_some())
+}
+
 #[inline(always)]
 fn with_context<T>(tracer: Handle, act: impl FnOnce(&ThreadContext) -> Option<T>) -> Option<T> {
     let slot = slots::find(tracer).filter(|slot| slot.bias.try_raise())?;

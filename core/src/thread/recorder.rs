@@ -78,8 +78,8 @@ impl ThreadRecorder {
             guard.adopt(&slot.bias, self.tracer.0, may_drop_fence);
         }
         let stream = guard.as_mut().ok_or(Error::CLOSED)?;
-        if let Some(meter) = self.shared().writer.usage.filter(|_| is_new) {
-            stream.sink.watch_thread(meter);
+        if let Some(meter) = self.shared().writer.usage.as_ref().filter(|_| is_new) {
+            stream.sink.watch_thread(meter.clone());
         }
         let result = act(stream);
         if let Some((slot, lane)) = self.slot.zip(stream.own_lane()).filter(|_| !self.shared().burst.is_open()) {
@@ -97,12 +97,35 @@ impl ThreadRecorder {
         }
     }
 
-    pub fn record(&self, event: Event<'_>, values: Checked<'_>) -> Result<SpanId> {
+    /// An event must come after the definition of its phase.
+    fn end_burst(&self) {
         let shared = self.shared();
         if shared.burst.is_open() {
             // Closing the tracer reports a failure that lasts.
             let _ = shared.burst.close(&shared.writer, &mut { Patience::FULL });
         }
+    }
+
+    /// Records a start or a stop at a moment on the monotonic clock that has passed, or at the last event if that is later.
+    pub fn record_late(&self, phase: Id, is_start: bool, task: Option<u64>, at_ns: u64) -> Result<()> {
+        self.end_burst();
+        let timebase = &self.shared().writer.timebase;
+        let tick = timebase.since_zero(at_ns) / timebase.resolution.ns_per_tick();
+        let kind = if task.is_some() { LaneKind::Task } else { LaneKind::Thread };
+        self.with_stream_of(task, |stream| {
+            if is_start {
+                stream.start_at(task, phase, tick, self.shared().lane_maker(stream, kind, None))
+            } else if stream.stop(task, phase, tick, ())? {
+                Ok(())
+            } else {
+                stream.note_unmatched(Some(phase), tick)
+            }
+        })
+    }
+
+    pub fn record(&self, event: Event<'_>, values: Checked<'_>) -> Result<SpanId> {
+        self.end_burst();
+        let shared = self.shared();
         let define = |stream: &TextStream| shared.lane_maker(stream, LaneKind::Thread, None);
         match event {
             Event::Start { phase, task: None } => {

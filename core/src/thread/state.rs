@@ -6,6 +6,8 @@ use std::mem::{self, ManuallyDrop};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use ppamltracer_format::loss::{Loss, LossCause};
+
 use super::callgrind::ThreadProfiler;
 use super::context::ThreadContext;
 use super::recorder::ThreadRecorder;
@@ -51,14 +53,14 @@ impl ThreadState {
     pub fn count_missed(&self, tracer: Handle) {
         let recorders = self.recorders.try_borrow();
         match recorders.iter().flat_map(|all| all.iter()).find(|recorder| recorder.tracer == tracer) {
-            Some(recorder) => recorder.shared().first_side.count_lost(1),
+            Some(recorder) => recorder.shared().first_side.count_lost(Loss::new(1, LossCause::Handler)),
             None => self.missed.update(|missed| missed + 1),
         }
     }
 
     pub fn report_missed(&self, recorder: &Recorder) {
         if self.missed.get() > 0 {
-            recorder.first_side.count_lost(self.missed.take());
+            recorder.first_side.count_lost(Loss::new(self.missed.take(), LossCause::Handler));
         }
     }
 

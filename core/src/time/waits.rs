@@ -3,6 +3,9 @@
 //! Its CPU clock costs too much to read at each event. But a thread that waited shows a gap between two events, so the
 //! clock is read after a long gap, and the time that it lacks is charged to that gap.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use ppamltracer_format::delay::{Cause, Delay, Usage};
 
 use crate::sys::{self, ThreadClock};
@@ -149,18 +152,33 @@ impl WaitClock {
 }
 
 /// The process's use of the machine since it opened a tracer.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct UsageMeter {
     opening_cpu_ns: u64,
+    opening_children_ns: u64,
+    /// How much of the children's time has been charged to calls, by any thread.
+    charged_children_ns: Arc<AtomicU64>,
 }
 
 impl UsageMeter {
     pub fn start() -> Option<Self> {
-        Some(Self { opening_cpu_ns: sys::process_cpu_ns()? })
+        let (opening_cpu_ns, opening_children_ns) = (sys::process_cpu_ns()?, sys::children_cpu_ns());
+        Some(Self { opening_cpu_ns, opening_children_ns, charged_children_ns: Arc::default() })
     }
 
-    pub fn read(self) -> Option<Usage> {
+    pub fn read(&self) -> Option<Usage> {
         let cpu_ns = sys::process_cpu_ns()?.saturating_sub(self.opening_cpu_ns);
         Some(Usage { cpu_ns, peak_bytes: sys::peak_memory() })
+    }
+
+    /// The CPU time of the children that the process has waited for.
+    pub fn children_ns(&self) -> u64 {
+        sys::children_cpu_ns().saturating_sub(self.opening_children_ns)
+    }
+
+    /// The part of that which no thread has asked for yet. The thread that has waited is nearly always the first to ask.
+    pub fn take_children_ns(&self) -> u64 {
+        let ns = self.children_ns();
+        ns.saturating_sub(self.charged_children_ns.fetch_max(ns, Ordering::Relaxed))
     }
 }

@@ -7,13 +7,15 @@
 //!     16     8  a checksum of the body and the trace's id
 //!     24     …  the body: a `Checkpoint`, in the form that `wire.rs` describes
 //! ```
+//!
+//! If any of its delays has time in `hooks` or `children`, the body ends with a list of those two for each delay.
 
 use std::collections::BTreeMap;
 
 use super::call::Call;
 use super::figures::Figures;
 use super::wire::{Wire, wire};
-use crate::delay::OpenDelays;
+use crate::delay::{Delays, OpenDelays};
 
 pub const MAGIC: [u8; 8] = *b"PPAMLFIG";
 
@@ -105,6 +107,9 @@ impl Checkpoint {
     pub fn encode(&self, trace_id: u64) -> Vec<u8> {
         let mut body = Vec::new();
         self.put(&mut body);
+        if self.delays().any(|delays| delays.hooks > 0 || delays.children > 0) {
+            Vec::from_iter(self.delays().map(|delays| (delays.hooks, delays.children))).put(&mut body);
+        }
         [&MAGIC[..], &(body.len() as u64).to_le_bytes(), &checksum(&body, trace_id).to_le_bytes(), &body].concat()
     }
 
@@ -113,9 +118,31 @@ impl Checkpoint {
         let mut word = || input.split_off(..8)?.try_into().ok();
         let (_, len, sum) = (word().filter(|&magic| magic == MAGIC)?, word()?, word()?);
         let mut body = input.split_off(..usize::try_from(u64::from_le_bytes(len)).ok()?)?;
-        (checksum(body, trace_id) == u64::from_le_bytes(sum))
-            .then(|| Self::take(&mut body))?
-            .filter(|it| it.figures.is_sound())
+        if checksum(body, trace_id) != u64::from_le_bytes(sum) {
+            return None;
+        }
+        let mut checkpoint = Self::take(&mut body).filter(|it| it.figures.is_sound())?;
+        if !body.is_empty() {
+            for (delays, (hooks, children)) in checkpoint.delays_mut().zip(Vec::<(u64, u64)>::take(&mut body)?) {
+                delays.hooks = hooks;
+                delays.children = children;
+            }
+        }
+        Some(checkpoint)
+    }
+
+    /// Those of its cells, of its nodes and of its open calls.
+    fn delays(&self) -> impl Iterator<Item = &Delays> {
+        let ended = self.figures.cell_delays.values().chain(self.figures.node_delays.values());
+        let open = self.lanes.values().flat_map(|lane| &lane.delays.calls).map(|(_, call)| call);
+        ended.chain(open).flat_map(|call| [&call.total, &call.own])
+    }
+
+    /// The same, in the same order.
+    fn delays_mut(&mut self) -> impl Iterator<Item = &mut Delays> {
+        let ended = self.figures.cell_delays.values_mut().chain(self.figures.node_delays.values_mut());
+        let open = self.lanes.values_mut().flat_map(|lane| &mut lane.delays.calls).map(|(_, call)| call);
+        ended.chain(open).flat_map(|call| [&mut call.total, &mut call.own])
     }
 
     /// Goes on with those of a log's changes that follow this one.

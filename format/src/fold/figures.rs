@@ -203,7 +203,8 @@ pub struct Times {
     pub children: u64,
 }
 wire!(Times: calls, unfinished, total, own, outermost, nested, children);
-wire!(Delays: waited, scattered, queued, maybe_queued, paused, stalled, unknown);
+// A checkpoint stores the last two at its end.
+wire!(Delays: waited, scattered, queued, maybe_queued, paused, stalled, unknown; hooks, children);
 wire!(CallDelays: total, own);
 wire!(OpenDelays: calls);
 wire!(Usage: cpu_ns, peak_bytes);

@@ -247,7 +247,7 @@ impl Folder {
     fn take_comment(&mut self, comment: Comment) {
         self.sums.fresh.load.take_in(comment);
         if let Comment::Delay(delay) = comment {
-            let from = self.progress.tick.saturating_sub(delay.span);
+            let from = delay.owner_started_by(self.progress.tick);
             self.lane.delays.add(self.lane.frames.partition_point(|frame| frame.start <= from), Delays::of(delay));
         }
     }

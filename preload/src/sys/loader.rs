@@ -1,63 +1,89 @@
 //! What the dynamic loader has loaded.
+//!
+//! It comes from the kernel. The loader's own list has a lock, which a forked child may find taken for ever.
 
-use std::ffi::{CStr, c_int, c_void};
-use std::fs::{self, File};
+use std::ffi::{c_int, c_void};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::{mem, slice};
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fs, mem};
 
-use memmap2::Mmap;
 use ppamltracer_core::path_of;
 
-use super::jumps::Wrapped;
+use super::wrap::Wrapped;
 
-/// The program, or a shared library.
+pub const DEEP_BINDING: c_int = libc::RTLD_DEEPBIND;
+
+/// One of the compiler's two hooks. It gets the function and its caller.
+pub type Hook = extern "C" fn(usize, usize);
+
+/// The code of the program, or of a shared library.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Library {
-    /// As the loader was given it. The program's is empty.
-    given_path: PathBuf,
-    /// What has been added to the addresses in its file.
-    pub bias: usize,
+    pub path: PathBuf,
     pub addresses: Range<usize>,
+    /// Where in the file those begin.
+    offset: usize,
+}
+
+/// A part of a file that is loaded, with the address that the file gives it.
+pub struct Segment {
+    pub offsets: Range<usize>,
+    pub address: usize,
 }
 
 impl Library {
-    /// From the kernel, since the program may have changed its folder after loading it.
-    pub fn path(&self) -> PathBuf {
-        let (maps, start) = (fs::read("/proc/self/maps").unwrap_or_default(), format!("{:08x}-", self.addresses.start));
-        let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()));
-        let path = line.and_then(|line| line.get(line.iter().position(|&byte| byte == b'/')?..));
-        path.map_or(&*self.given_path, path_of).to_owned()
+    /// What has been added to the addresses in its file, which has these segments.
+    pub fn bias(&self, segments: &[Segment]) -> usize {
+        let offsets = self.offset..self.offset + self.addresses.len();
+        let shared =
+            |it: &&Segment| it.offsets.end.min(offsets.end).saturating_sub(it.offsets.start.max(offsets.start));
+        // A mapping starts and ends at a page, and so may have a little of the neighbouring segments.
+        let shift = segments.iter().max_by_key(shared).map_or(0, |it| it.address.wrapping_sub(it.offsets.start));
+        self.addresses.start.wrapping_sub(self.offset).wrapping_sub(shift)
+    }
+
+    /// From a line of `/proc/self/maps`: the addresses, the access, the offset, the device, the inode and the path.
+    fn parse(line: &[u8]) -> Option<Self> {
+        let hex = |text: &str| usize::from_str_radix(text, 16).ok();
+        let (numbers, path) = line.split_at(line.iter().position(|&byte| byte == b'/').unwrap_or(line.len()));
+        let mut fields = str::from_utf8(numbers).ok()?.split(' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        let (is_code, offset) = (fields.next()?.contains('x'), hex(fields.next()?)?);
+        is_code.then_some(Self { path: path_of(path).to_owned(), addresses: hex(start)?..hex(end)?, offset })
     }
 }
 
 pub fn libraries() -> Vec<Library> {
-    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-        // SAFETY: the loader describes a library, with its name and its headers, and `all` is the vector below.
-        let (info, name, headers, all) = unsafe {
-            let headers = slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            (&*info, CStr::from_ptr((*info).dlpi_name).to_bytes(), headers, &mut *all.cast::<Vec<Library>>())
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    maps.split(|&byte| byte == b'\n').filter_map(Library::parse).collect()
+}
+
+/// The address of some of its code.
+pub fn in_the_c_library() -> usize {
+    static VERSION: Wrapped = Wrapped::new("gnu_get_libc_version\0");
+    VERSION.address()
+}
+
+/// Whether the program brings hooks of its own, which then come before ours.
+pub fn has_other_hooks() -> bool {
+    const UNKNOWN: u8 = 2;
+    static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
+    if ANSWER.load(Relaxed) == UNKNOWN {
+        let library_of = |address: *const c_void| {
+            // SAFETY: zeros are a valid description, and it is valid for the write.
+            unsafe {
+                let mut description: libc::Dl_info = mem::zeroed();
+                libc::dladdr(address, &mut description);
+                description.dli_fbase
+            }
         };
-        let (bias, segments) = (info.dlpi_addr as usize, headers.iter().filter(|it| it.p_type == libc::PT_LOAD));
-        let start = segments.clone().map(|segment| segment.p_vaddr as usize).min().unwrap_or(0);
-        let end = segments.map(|segment| (segment.p_vaddr + segment.p_memsz) as usize).max().unwrap_or(0);
-        let addresses = bias.wrapping_add(start)..bias.wrapping_add(end);
-        all.push(Library { given_path: path_of(name).to_owned(), bias, addresses });
-        0
+        // SAFETY: the name is a C string.
+        let first = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__cyg_profile_func_enter".as_ptr()) };
+        ANSWER.store((library_of(first) != library_of((&raw const ANSWER).cast())).into(), Relaxed);
     }
-    let mut all = Vec::<Library>::new();
-    // SAFETY: the callback takes this vector, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
-    all
-}
-
-pub fn library_at(address: usize) -> Option<Library> {
-    libraries().into_iter().find(|library| library.addresses.contains(&address))
-}
-
-pub fn map(path: &Path) -> Option<Mmap> {
-    // SAFETY: the process runs this file's code, and so already relies on nobody changing it in place.
-    unsafe { Mmap::map(&File::open(path).ok()?) }.ok()
+    ANSWER.load(Relaxed) != 0
 }
 
 /// # Safety

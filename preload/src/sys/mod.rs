@@ -1,8 +1,11 @@
 //! Everything that depends on the operating system or the processor: Linux with glibc, on x86-64 or aarch64.
 
-pub mod jumps;
 mod loader;
+mod memory;
 mod process;
+pub mod wrap;
 
-pub use loader::{Library, libraries, library_at, map, real_dlclose};
-pub use process::{at_exit, at_fork, at_thread_exit, complain};
+pub use loader::{DEEP_BINDING, Hook, Library, Segment, has_other_hooks, in_the_c_library, libraries, real_dlclose};
+pub use memory::{map, map_zeroed, overwrite, protect_allocator, text_at, unmap};
+pub(crate) use process::at_load;
+pub use process::{HeldSignals, ThreadExit, at_exit, at_fork, link_to_program, stack_and_link};

@@ -1,46 +1,28 @@
-//! Memory, forks and exits.
+//! Forks, exits, signals and contexts.
 
-use std::alloc::{GlobalAlloc, Layout};
-use std::ffi::c_void;
-use std::io::{self, Write};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ffi::{CStr, c_char, c_void};
+use std::io::Write;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, ptr};
 
-use dlmalloc::GlobalDlmalloc;
+/// Has the loader run a closure that captures nothing, before `main`.
+macro_rules! at_load {
+    ($closure:expr) => {
+        const _: () = {
+            extern "C" fn run() {
+                let act: fn() = $closure;
+                act();
+            }
 
-/// A function's first call may come from the program's own `malloc`, or from a signal handler that has interrupted it.
-#[global_allocator]
-static ALLOCATOR: Allocator = Allocator;
-
-struct Allocator;
-
-// SAFETY: it only passes requests on.
-unsafe impl GlobalAlloc for Allocator {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        protect_allocator();
-        // SAFETY: the caller's promise is passed on.
-        unsafe { GlobalDlmalloc.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise is passed on.
-        unsafe { GlobalDlmalloc.dealloc(pointer, layout) }
-    }
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static AT_LOAD: extern "C" fn() = run;
+        };
+    };
 }
-
-/// The first handlers to be registered are the last to run before a fork, and the core's allocate. So this comes before
-/// the core's constructor, and before any tracer that another library's constructor opens.
-extern "C" fn protect_allocator() {
-    static IS_DONE: AtomicBool = AtomicBool::new(false);
-    if !IS_DONE.swap(true, Ordering::Relaxed) {
-        // SAFETY: nothing has been allocated yet.
-        unsafe { dlmalloc::enable_alloc_after_fork() };
-    }
-}
-
-#[used]
-#[unsafe(link_section = ".init_array.00101")]
-static AT_LOAD: extern "C" fn() = protect_allocator;
+pub(crate) use at_load;
 
 pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
     // SAFETY: this library is never unloaded.
@@ -52,18 +34,102 @@ pub fn at_exit(hook: extern "C" fn()) {
     unsafe { libc::atexit(hook) };
 }
 
-/// `hook` is always the same.
-pub fn at_thread_exit(hook: extern "C" fn(*mut c_void)) {
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    let mut key = 0;
-    // SAFETY: `key` is valid for the write, the value is never dereferenced, and this library is never unloaded.
-    unsafe {
-        let key = KEY.get_or_init(|| (libc::pthread_key_create(&mut key, Some(hook)) == 0).then_some(key));
-        key.map(|key| libc::pthread_setspecific(key, std::ptr::dangling()));
+/// Runs a function at the end of each thread that has armed it. Those that were registered earlier run first.
+pub struct ThreadExit {
+    /// Too large for a key until it is registered.
+    key: AtomicU64,
+}
+
+impl ThreadExit {
+    pub const fn new() -> Self {
+        Self { key: AtomicU64::new(u64::MAX) }
+    }
+
+    pub fn register(&self, hook: extern "C" fn(*mut c_void)) {
+        let mut key = 0;
+        // SAFETY: `key` is valid for the write, and this library is never unloaded.
+        if unsafe { libc::pthread_key_create(&mut key, Some(hook)) } == 0 {
+            self.key.store(key.into(), Relaxed);
+        }
+    }
+
+    pub fn arm(&self) {
+        if let Ok(key) = self.key.load(Relaxed).try_into() {
+            // SAFETY: the key is never deleted, and the value is never dereferenced.
+            unsafe { libc::pthread_setspecific(key, ptr::dangling()) };
+        }
     }
 }
 
-/// For what cannot be said in the trace.
-pub fn complain(message: &str) {
-    let _ = writeln!(io::stderr(), "ppamltracer: {message}");
+/// Holds this thread's signals back until it is dropped.
+pub struct HeldSignals(libc::sigset_t);
+
+impl HeldSignals {
+    pub fn new() -> Self {
+        // SAFETY: zeros are a set, and both are valid for the writes.
+        unsafe {
+            let (mut held, mut before) = (mem::zeroed(), mem::zeroed());
+            libc::sigfillset(&mut held);
+            // Holding one of these back would kill the process instead of running its handler.
+            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS] {
+                libc::sigdelset(&mut held, fault);
+            }
+            libc::pthread_sigmask(libc::SIG_BLOCK, &held, &mut before);
+            Self(before)
+        }
+    }
+}
+
+impl Drop for HeldSignals {
+    fn drop(&mut self) {
+        // SAFETY: the set is valid for reading.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+    }
+}
+
+/// A context's stack, and the address of the one that it is linked to.
+///
+/// # Safety
+/// `context` is the address of a `ucontext_t` in which both are set.
+pub unsafe fn stack_and_link(context: usize) -> (Range<usize>, usize) {
+    let context = context as *const libc::ucontext_t;
+    // SAFETY: as the caller promises.
+    let (stack, link) = unsafe { ((*context).uc_stack, (*context).uc_link) };
+    (stack.ss_sp.addr()..stack.ss_sp.addr().saturating_add(stack.ss_size), link.addr())
+}
+
+/// Makes a link `DEVICE-INODE.program` to the file whose path is at this address, in the folder that a variable names.
+///
+/// It neither allocates nor locks, since it may run between `vfork` and `exec`.
+pub fn link_to_program(path: usize, variable: &str) {
+    const ROOM: usize = 2 * libc::PATH_MAX as usize;
+    /// The parts as one C string, if they fit.
+    fn joined<'a>(room: &'a mut [u8], parts: &[&[u8]]) -> Option<&'a CStr> {
+        let mut free = &mut *room;
+        parts.iter().try_for_each(|part| free.write_all(part)).and_then(|()| free.write_all(b"\0")).ok()?;
+        CStr::from_bytes_until_nul(room).ok()
+    }
+    let link = || {
+        let [mut working_folder, mut target, mut link] = [[0; ROOM]; 3];
+        let mut name = [0; 64];
+        // SAFETY: `stat` fails for a path that is no C string, zeros are a valid status, and each buffer has room for
+        // what is written to it.
+        unsafe {
+            let mut status: libc::stat = mem::zeroed();
+            let folder = libc::getenv(joined(&mut link, &[variable.as_bytes()])?.as_ptr());
+            if folder.is_null() || libc::stat(path as *const c_char, &mut status) != 0 {
+                return None;
+            }
+            let path = CStr::from_ptr(path as *const c_char).to_bytes();
+            if !path.starts_with(b"/") && libc::getcwd(working_folder.as_mut_ptr().cast(), ROOM).is_null() {
+                return None;
+            }
+            write!(&mut name[..], "/{}-{}.program", status.st_dev, status.st_ino).ok()?;
+            let [working_folder, name] = [&working_folder[..], &name].map(CStr::from_bytes_until_nul);
+            let target = joined(&mut target, &[working_folder.ok()?.to_bytes(), b"/", path])?;
+            let link = joined(&mut link, &[CStr::from_ptr(folder).to_bytes(), name.ok()?.to_bytes()])?;
+            Some(libc::symlink(target.as_ptr(), link.as_ptr()))
+        }
+    };
+    link();
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import imports, session
+from . import departures, imports, session
 
 # Tells a process that it is a worker, which may be ended without closing its tracer.
 PARENT = "PPAMLTRACER_AUTO_PARENT"
@@ -26,4 +26,6 @@ def start(*, until_exit: bool = True) -> session.Session | None:
 
         new.on_stopping(Functions(new, patterns).stop)
     imports.watch()
+    if until_exit:
+        departures.watch()
     return new

@@ -46,9 +46,9 @@ class Auto:
         if session.current is not None:
             return self
         base = os.fsdecode(self._given or os.environ.get("PPAMLTRACER_TRACE_BASE") or "trace")
-        self._run = _native.AutoRun(self._variables, self._patterns)
+        self._run = _native.AutoRun(base, not self._given, self._variables, self._patterns)
         # Workers that the block starts find it all here.
-        variables = {**dict(self._run.variables), "PPAMLTRACER_TRACE_BASE": os.path.abspath(_native.base_for(base))}
+        variables = dict(self._run.variables)
         self._environment = {name: os.environ.pop(name, None) for name in [*variables, PARENT]}
         os.environ.update(variables)
         try:
@@ -56,6 +56,8 @@ class Auto:
         except BaseException:
             self._restore_environment()
             raise
+        if self._session is not None and self._run.notice is not None:
+            self._session.remark(self._run.notice)
         if self._session is not None and _has_workers():
             self._session.remark(
                 "workers, or a fork server, were started before this block, and their calls are not in its trace"

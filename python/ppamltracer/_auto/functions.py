@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 import weakref
 
 from .. import _native
@@ -15,7 +16,7 @@ from .source import is_ours, is_own
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
-    from typing import Any
+    from typing import Any, Callable
 
     from .session import Session
 
@@ -46,6 +47,38 @@ def _profile(frame: FrameType, event: str, _: object) -> None:
         _EVENTS[event](frame.f_code)
 
 
+def _measure_left_out_calls() -> None:
+    """A profile function also sees the calls that are not recorded, and net times leave out what it adds to them."""
+    calls, rounds, text = 100, 7, "text"
+
+    def ignored() -> None:
+        pass
+
+    def functions() -> None:
+        for _ in range(calls):
+            ignored()
+
+    def builtins() -> None:
+        for _ in range(calls // 2):
+            len(text)
+            text.isdigit()
+
+    def usual_ps(loop: Callable[[], None]) -> int:
+        times = []
+        for _ in range(rounds):
+            start = time.perf_counter_ns()
+            loop()
+            times.append(time.perf_counter_ns() - start)
+        return sorted(times)[rounds // 2] * 1000 // calls
+
+    _hooks.set_left_out_costs(0, 0)
+    plain = [usual_ps(functions), usual_ps(builtins)]
+    _hooks.profile_this_thread(_profile)
+    profiled = [usual_ps(functions), usual_ps(builtins)]
+    sys.setprofile(None)
+    _hooks.set_left_out_costs(*(max(slow - quick, 0) for slow, quick in zip(profiled, plain)))
+
+
 class Functions:
     def __init__(self, session: Session, patterns: str) -> None:
         global _current
@@ -60,6 +93,7 @@ class Functions:
             self._monitor()
         else:
             imports.when_loaded("threading", self._profile_new_threads)
+            _measure_left_out_calls()
         self._measure_cost()
 
     if sys.version_info >= (3, 12):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from . import session
+from .shadows import import_past_own_modules
 from .source import is_own
 
 TYPE_CHECKING = False
@@ -56,9 +57,11 @@ _load.__code__ = _load.__code__.replace(co_filename=_load_unlocked.__code__.co_f
 
 
 def _patch(module: str, *, everywhere: bool) -> None:
+    adapter = f"{__package__}.adapters.{ADAPTERS[module.partition('.')[0]]}"
+    if adapter not in sys.modules:
+        import_past_own_modules(adapter)
     from . import hooks
 
-    __import__(f"{__package__}.adapters.{ADAPTERS[module.partition('.')[0]]}")
     hooks.patch(module, everywhere=everywhere)
 
 

@@ -58,25 +58,27 @@ class Session:
         """Becomes a warning in the summary. Only the first on a topic does."""
         if (topic or text) not in self._remarks:
             self._remarks.add(topic or text)
-            self.send({"remark": text})
+            self._leave(".remark", text)
 
     def new_file(self, ending: str) -> str:
         return os.path.join(self.folder, f"{time.time_ns()}-{os.getpid()}-{next(self._files):09}{ending}")
 
-    def send(self, message: dict[str, Any]) -> str:
-        """To `run`, which reads it after the program's end. `analysis/src/auto/results.rs` has the forms.
-
-        Returns its file.
-        """
+    def send(self, message: dict[str, Any]) -> None:
+        """To `run`, which reads it after the program's end. `analysis/src/auto/results.rs` has the forms."""
         import json
 
-        path = self.new_file(".json")
+        self._leave(".json", json.dumps(message, ensure_ascii=False, allow_nan=False))
+
+    def _leave(self, ending: str, text: str) -> str:
+        """Returns the file."""
+        path = self.new_file(ending)
         try:
             with open(f"{path}.part", "wb") as file:
-                file.write(json.dumps(message, ensure_ascii=False, allow_nan=False).encode(errors="replace"))
+                file.write(text.encode(errors="replace"))
             os.rename(f"{path}.part", path)
         except OSError as error:
-            sys.stderr.write(f"ppamltracer: some of the samplers' figures are lost: {error}\n")
+            # The folder may be full, so the trace takes this one.
+            self.link.connection.remark(f"some of the samplers' figures are lost: {error}")
         return path
 
     def on_stopping(self, action: Callable[[], object]) -> None:
@@ -96,7 +98,7 @@ class Session:
         import weakref
 
         pid, lost = os.getpid(), "a worker ended while it still held a sampler, whose figures are not in the counters"
-        warning = self.send({"remark": lost}) if self._may_be_killed() else None
+        warning = self._leave(".remark", lost) if self._may_be_killed() else None
 
         def run() -> None:
             if os.getpid() == pid:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import timeit
 import weakref
 from typing import Any, Callable, NamedTuple
@@ -46,8 +45,6 @@ def measure_later(session: Session, library: str, model: Any, name: str, compile
 
 
 def _measure(session: Session, name: str, compile: Callable[[], Gradients]) -> None:
-    if sys.stderr.isatty():
-        print(f"ppamltracer: compiling and timing the variables of {name}", file=sys.stderr)
     terms, whole, nothing = compile()
     call_ns, *others = _quickest_ns([nothing, whole, *(term.gradient for term in terms)])
     whole_ns, *terms_ns = (max(ns - call_ns, 0) for ns in others)

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -80,27 +79,11 @@ static void plugins(char **paths) {
     }
 }
 
-static volatile sig_atomic_t signals;
-
-static void on_signal(int number) { signals += number == SIGALRM; }
-
-static void interrupted(void) {
-    signal(SIGALRM, on_signal);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
-    while (signals < 500) {
-        free(malloc(100000));
-        fibonacci(5);
-    }
-    signal(SIGALRM, SIG_IGN);
-    printf("%d\n", signals);
-}
-
 int main(int argc, char **argv) {
     const struct {
         const char *name;
         void (*run)(void);
-    } all[] = {{"count", count}, {"jump", jump},  {"quit", quit},
-               {"die", die},     {"fork", forks}, {"signals", interrupted}};
+    } all[] = {{"count", count}, {"jump", jump}, {"quit", quit}, {"die", die}, {"fork", forks}};
     for (size_t i = 0; argc > 1 && i < sizeof all / sizeof *all; i++)
         if (strcmp(argv[1], all[i].name) == 0)
             all[i].run();

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::OnFile;
-use ppamltracer_format::journal::{Ending, WriterEntry};
+use ppamltracer_format::journal::Ending;
 use ppamltracer_format::note::Note;
 use ppamltracer_format::otf2::chunk::ChunkWriter;
 use ppamltracer_format::otf2::definitions::{Definition, Member, Owner, mode};
@@ -158,12 +158,7 @@ impl Catalogue {
         let name = if entry.label.is_empty() { "main" } else { &entry.label };
         let group = self.group(Thing::Writer(id), name.to_owned(), &entry.host);
         let ending = if *fate == Fate::Closed { Ending::Closed } else { Ending::Recovered };
-        let notes =
-            [WriterEntry { run: None, launch: None, side_dir: None, ..entry.clone() }.note(id), ending.note(id)];
-        let figures =
-            [entry.cost.map(|cost| cost.note(id)), entry.usage.map(|usage| WriterEntry::usage_note(id, usage))];
-        let lost = (entry.lost > 0).then(|| WriterEntry::lost_note(id, entry.lost));
-        self.add_notes(Owner::Group(group), notes.into_iter().chain(figures.into_iter().flatten()).chain(lost));
+        self.add_notes(Owner::Group(group), entry.notes_for_copy(id, ending));
     }
 
     pub fn process_of(&mut self, writer: Option<u32>, process: u32) -> u32 {

@@ -3,10 +3,10 @@
 mod catalogue;
 mod locations;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::path::Path;
 
-use ppamltracer_core::store::{Journal, OnFile, random_id};
+use ppamltracer_core::store::{Access, Journal, OnFile, random_id};
 use ppamltracer_format::journal::Timing;
 use ppamltracer_format::otf2::anchor::Anchor;
 use ppamltracer_format::otf2::definitions::{Definition, Owner};
@@ -16,20 +16,12 @@ use crate::error::{Error, Result};
 use crate::locate::identity;
 use crate::otf2::own::CREATOR;
 use crate::otf2::{files_of, is_anchor};
+use crate::scratch::Scratch;
 use crate::sniff;
 use crate::summary::{Summary, WarningKind};
 use crate::trace::Trace;
 use catalogue::{Catalogue, DEFINITION_CHUNK_SIZE, ROOT};
 use locations::{EVENT_CHUNK_SIZE, Locations};
-
-/// Removes what an unfinished export to this anchor has written.
-pub fn discard_archive(anchor: &Path) {
-    let _ = fs::remove_dir_all(draft_of(anchor));
-}
-
-fn draft_of(anchor: &Path) -> PathBuf {
-    anchor.with_file_name(format!(".{}.ppamltracer-draft", anchor.file_name().unwrap_or_default().display()))
-}
 
 /// Only an archive is replaced, and only its own files are removed.
 fn check(trace: &Trace, anchor: &Path) -> Result<()> {
@@ -54,20 +46,21 @@ fn check(trace: &Trace, anchor: &Path) -> Result<()> {
 
 pub fn write(trace: &Trace, summary: &Summary, anchor: &Path) -> Result<()> {
     check(trace, anchor)?;
-    let draft = draft_of(anchor);
-    discard_archive(anchor);
-    fs::create_dir(&draft).on("create", anchor)?;
-    let ((definitions, folder), new) = (files_of(anchor), draft.join("new.otf2"));
+    let scratch = Scratch::beside(anchor).on("create", anchor)?;
+    let ((definitions, folder), new) = (files_of(anchor), scratch.path().join("new.otf2"));
     let (new_definitions, new_folder) = files_of(&new);
-    let moved = write_files(trace, summary, &new).and_then(|()| {
-        // The anchor goes first and comes last, as it is what makes the files an archive.
-        let old = [(anchor, "anchor"), (&folder, "folder")].into_iter().filter(|it| it.0.exists());
-        old.into_iter().try_for_each(|(path, name)| fs::rename(path, draft.join(name)).on("remove", path))?;
-        let moves = [(&new_folder, folder.as_path()), (&new_definitions, &definitions), (&new, anchor)];
-        Ok(moves.into_iter().try_for_each(|(from, to)| fs::rename(from, to).on("create", to))?)
-    });
-    discard_archive(anchor);
-    moved
+    write_files(trace, summary, &new)?;
+    let access = Access::of(anchor).and(Access::of(&definitions));
+    let events = fs::read_dir(&new_folder).on("read", &new_folder)?.flatten().map(|entry| entry.path());
+    for file in events.chain([new.clone(), new_definitions.clone()]) {
+        access.grant(&File::open(&file).on("open", &file)?);
+    }
+    // The anchor goes first and comes last, as it is what makes the files an archive.
+    for (old, name) in [(anchor, "anchor"), (&folder, "folder")].into_iter().filter(|it| it.0.exists()) {
+        fs::rename(old, scratch.path().join(name)).on("remove", old)?;
+    }
+    let moves = [(&new_folder, folder.as_path()), (&new_definitions, &definitions), (&new, anchor)];
+    Ok(moves.into_iter().try_for_each(|(from, to)| fs::rename(from, to).on("create", to))?)
 }
 
 fn write_files(trace: &Trace, summary: &Summary, anchor: &Path) -> Result<()> {

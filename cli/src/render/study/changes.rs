@@ -7,6 +7,8 @@ use super::document::{Document, Piece, Row, Table, Tone, or_dash, ours, users};
 use crate::format::{count, counted, number, ratio};
 use crate::study::{Measure, Rival};
 
+const MAX_ERRATIC_TOLD: usize = 5;
+
 pub fn document(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Document {
     let (first, mut document) =
         (&rivals[0].comparison, Document { notes: notes(rivals, measure), ..Document::default() });
@@ -86,6 +88,7 @@ fn tone(change: &Change) -> Tone {
 
 fn verdict(change: &Change, measure: &Measure) -> String {
     match (change.verdict, change.runs_needed, &measure.count) {
+        (Verdict::Unclear, ..) if change.erratic_ratio.is_some() => "unclear, erratic".to_owned(),
         (Verdict::Unclear, Some(runs), _) => format!("unclear, try {runs}"),
         (Verdict::Faster, _, Some(_)) => "fewer".to_owned(),
         (Verdict::Slower, _, Some(_)) => "more".to_owned(),
@@ -135,13 +138,19 @@ fn phases(comparison: &Comparison, measure: &Measure) -> Table {
     };
     let timed = ["95% interval", "calls"].into_iter().filter(|_| is_timed);
     let headings = ["phase", "before", "after", "ratio"].into_iter().chain(timed).chain(["verdict"]).map(str::to_owned);
-    let (rows, data) =
-        (comparison.changes().enumerate().map(row).collect(), json!({"tolerance": comparison.tolerance}));
+    let rows = comparison.changes().enumerate().map(row).collect();
+    let data = json!({"tolerance": comparison.tolerance, "heading": measure.heading()});
+    let erratic = comparison.changes().filter_map(|change| Some((change, change.erratic_ratio?)));
+    let findings = erratic.take(MAX_ERRATIC_TOLD).map(|(change, mean_ratio)| {
+        let rest = format!(" are far from the others. With them, the ratio of the means is {}×.", ratio(mean_ratio));
+        vec![ours("A few runs of "), users(&change.name), ours(rest)]
+    });
     Table {
         kind: if is_timed { "changes" } else { "counts" },
         headings: headings.collect(),
         rows,
         data,
+        findings: findings.collect(),
         ..Table::default()
     }
 }
@@ -182,7 +191,8 @@ fn notes(rivals: &[Rival], measure: &Measure) -> Vec<String> {
     if comparisons().any(|it| it.sampler.is_some()) {
         notes.push("\"All chains\" is their warm-up and sampling, without compiling.".to_owned());
     }
-    let unclear = || comparisons().flat_map(Comparison::changes).filter(|change| change.verdict == Verdict::Unclear);
+    let is_noisy = |change: &&Change| change.verdict == Verdict::Unclear && change.erratic_ratio.is_none();
+    let unclear = || comparisons().flat_map(Comparison::changes).filter(is_noisy);
     if unclear().any(|change| change.runs_needed.is_some()) {
         notes.push("After \"try\" is about how many runs a side would do.".to_owned());
     }

@@ -93,6 +93,22 @@ impl Measure {
             .collect()
     }
 
+    /// Of the table of phases on the page.
+    pub(super) fn heading(&self) -> String {
+        let time = match (self.net, self.metric, &self.per) {
+            (false, Metric::Cpu, _) => "CPU time",
+            (true, Metric::Cpu, _) => "Net CPU time",
+            (true, ..) => "Net time",
+            (false, _, Some(_)) => "Time",
+            (false, _, None) => "Total time",
+        };
+        match (&self.count, &self.per) {
+            (Some(_), _) => "Counts by phase".to_owned(),
+            (_, Some(counter)) => format!("{time} per {}, by phase", harmless(counter)),
+            _ => format!("{time} by phase"),
+        }
+    }
+
     pub(super) fn amount(&self, amount: f64) -> String {
         match (&self.count, &self.per) {
             (Some(_), _) => count(amount.round() as u128),

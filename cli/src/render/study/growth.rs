@@ -1,6 +1,6 @@
 //! The tables of growth with a parameter.
 
-use ppamltracer_analysis::{Curve, Dominant};
+use ppamltracer_analysis::{Curve, Dominant, Name};
 use serde_json::json;
 
 use super::document::{Document, Piece, Row, Table, Tone, or_dash, ours, users};
@@ -55,6 +55,8 @@ fn exponent(value: f64) -> String {
 
 fn table(parameter: &str, Program { name, values, growth, .. }: &Program, measure: &Measure) -> Table {
     let is_timed = measure.count.is_none();
+    let is_foreseen =
+        |phase: &Name| growth.dominant.as_ref().is_some_and(|it| it.name == *phase || it.rival.as_ref() == Some(phase));
     let row = |(curve, name): (&Curve, Piece)| {
         let totals = Vec::from_iter(curve.totals.iter().map(|it| it.as_ref().map(|it| it.total)));
         let interval = curve.low.zip(curve.high).map(|(low, high)| format!("{} to {}", exponent(low), exponent(high)));
@@ -68,7 +70,7 @@ fn table(parameter: &str, Program { name, values, growth, .. }: &Program, measur
             keys,
             tone: Tone::Plain,
             is_sum: std::ptr::eq(curve, &growth.wall),
-            data: json!({"totals": totals}),
+            data: json!({"totals": totals, "is_foreseen": is_foreseen(&curve.name)}),
         }
     };
     let phases = growth.phases.iter().map(|curve| (curve, users(&curve.name)));
@@ -98,8 +100,9 @@ fn table(parameter: &str, Program { name, values, growth, .. }: &Program, measur
 fn forecast(parameter: &str, dominant: &Dominant, measure: &Measure) -> Vec<Piece> {
     let (at, amount, percent) = (value(dominant.at), measure.amount(dominant.total), 100.0 * dominant.share);
     let mut sentence = vec![ours("At "), users(&parameter), ours(format!(" = {at}, ")), users(&dominant.name)];
+    let will = if dominant.rival.is_some() { "may" } else { "will" };
     sentence.push(ours(format!(
-        " will dominate, with about {amount} of its own, {percent:.0}% of all, if it grows as it last did"
+        " {will} dominate, with about {amount} of its own, {percent:.0}% of all, if it grows as it last did"
     )));
     sentence.extend(dominant.rival.iter().flat_map(|rival| [ours("; it is not surely ahead of "), users(rival)]));
     [sentence, vec![ours(".")]].concat()

@@ -1,18 +1,13 @@
 //! Files.
 
-use std::fs::{File, Permissions};
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
     matches!((a.metadata(), b.metadata()), (Ok(a), Ok(b)) if (a.dev(), a.ino()) == (b.dev(), b.ino()))
-}
-
-/// Those of an ordinary new file, before the umask.
-pub fn usual_permissions() -> Option<Permissions> {
-    Some(Permissions::from_mode(0o666))
 }
 
 pub fn standard_input() -> io::Result<File> {
@@ -22,4 +17,9 @@ pub fn standard_input() -> io::Result<File> {
 /// Makes a symbolic link.
 pub fn link(target: &Path, link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(target, link)
+}
+
+/// Makes a new file that its owner can run.
+pub fn write_script(path: &Path, text: &str) -> io::Result<()> {
+    File::options().write(true).create_new(true).mode(0o700).open(path)?.write_all(text.as_bytes())
 }

@@ -1,7 +1,9 @@
 //! Linux and macOS.
 
 pub mod file;
+mod helper;
 pub mod process;
 pub mod signals;
 pub mod terminal;
+mod watchdog;
 mod witness;

@@ -12,11 +12,13 @@ use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
 use super::signals;
+use super::watchdog::Watchdog;
 use super::witness::Witness;
 pub use crate::sys::shared::Status;
 
 /// What parts the folders in a variable such as `PYTHONPATH`.
 pub const LIST_SEPARATOR: &str = ":";
+pub const HAS_POSIX_SHELL: bool = true;
 
 /// The longest wait for a signal. SIGCHLD does not come if we were started with it blocked.
 const TICK: Duration = Duration::from_millis(100);
@@ -46,12 +48,18 @@ impl Parent {
     }
 
     pub fn run(&mut self, command: &mut Command) -> io::Result<Status> {
-        end_with_us(command);
-        let (witness, child) = (Witness::new(), command.spawn()?);
+        let (witness, mut watchdog) = (Witness::new(), Watchdog::start(command));
+        if watchdog.is_none() {
+            end_with_us(command);
+        }
+        let child = command.spawn()?;
+        if let Some(watchdog) = &mut watchdog {
+            watchdog.watch(&child);
+        }
         let status = self.wait_for(Pid::from_child(&child), witness)?;
         let signal = status.terminating_signal();
         let code = status.exit_status().or(signal.map(|signal| 128 + signal)).unwrap_or(1) as u8;
-        Ok(Status { pid: child.id(), code, signal })
+        Ok(Status { pid: child.id(), code, signal, has_exited: signal.is_none() })
     }
 
     /// Passes signals on to the child until it ends.
@@ -100,7 +108,7 @@ fn pass_on(signal: i32, child: Pid) {
     let _ = process::kill_process(child, unsafe { Signal::from_raw_unchecked(signal) });
 }
 
-/// SIGKILL cannot be passed on, but the kernel can be asked to.
+/// Where there is no shell for a watchdog, the kernel can at least pass SIGKILL on to the program itself.
 #[allow(unsafe_code)]
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 fn end_with_us(command: &mut Command) {

@@ -1,7 +1,7 @@
 //! The signals that would end this process, and those that are meant for a program that it runs.
 
 use std::sync::Arc;
-use std::{fmt, fs, thread};
+use std::thread;
 
 use signal_hook::consts::*;
 use signal_hook::iterator::Signals;
@@ -27,33 +27,18 @@ pub fn name(signal: i32) -> String {
     format!("signal {signal}")
 }
 
-/// A set of signals.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Set(u64);
-
-impl Set {
-    pub fn with(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    /// Removes a signal, and says whether it was there.
-    pub fn take(&mut self, signal: i32) -> bool {
-        let before = self.0;
-        self.0 &= !(1 << (signal - 1));
-        self.0 != before
-    }
-}
-
-/// One of the sets that Linux shows of a process. Empty elsewhere.
-pub fn in_status(process: impl fmt::Display, field: &str) -> Set {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-    Set(status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix(field)?.trim(), 16).ok()).unwrap_or(0))
-}
-
 /// Catching a signal that we were told to ignore, as by `nohup`, would un-ignore it for a program that we run.
 fn unless_ignored(signals: impl IntoIterator<Item = i32>) -> Vec<i32> {
-    let mut ignored = in_status("self", "SigIgn:");
-    signals.into_iter().filter(|&signal| !ignored.take(signal)).collect()
+    signals.into_iter().filter(|&signal| !is_ignored(signal)).collect()
+}
+
+#[allow(unsafe_code)]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeros are a valid action, which is valid for the write, and without a new one nothing is changed.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 fn ending() -> Vec<i32> {

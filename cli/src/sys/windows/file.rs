@@ -1,17 +1,12 @@
 //! Files.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
 use std::os::windows::io::AsHandle;
 use std::path::Path;
 
 pub fn is_same_file(a: &Path, b: &Path) -> bool {
     matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
-}
-
-/// A new file takes its folder's.
-pub fn usual_permissions() -> Option<Permissions> {
-    None
 }
 
 pub fn standard_input() -> io::Result<File> {
@@ -25,4 +20,9 @@ pub fn link(target: &Path, link: &Path) -> io::Result<()> {
     }
     fs::create_dir(link)?;
     fs::read_dir(target)?.try_for_each(|entry| entry.and_then(|it| self::link(&it.path(), &link.join(it.file_name()))))
+}
+
+/// No script for a POSIX shell runs here.
+pub fn write_script(_: &Path, _: &str) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }

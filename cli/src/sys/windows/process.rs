@@ -23,6 +23,7 @@ pub use crate::sys::shared::Status;
 
 /// What parts the folders in a variable such as `PYTHONPATH`.
 pub const LIST_SEPARATOR: &str = ";";
+pub const HAS_POSIX_SHELL: bool = false;
 
 /// We are in it ourselves, so that a child is in it from its start. `None` if a job that we are already in forbids that.
 static JOB: LazyLock<Option<OwnedHandle>> = LazyLock::new(|| {
@@ -73,6 +74,8 @@ impl Parent {
         let (pid, code) = ended?;
         Ok(Status {
             pid,
+            // A program that is killed gets an exit code like any other.
+            has_exited: code == 0,
             code: code.try_into().unwrap_or(u8::MAX),
             signal: match code {
                 STATUS_CONTROL_C_EXIT => Some(INTERRUPT),

@@ -46,13 +46,17 @@ pub struct HeldFile {
     pin: Option<Mapping>,
 }
 
+/// Who else may lock a file.
 #[derive(Clone, Copy)]
 pub enum LockMode {
+    /// Others that ask for this mode.
     Shared,
+    /// Nobody.
     Exclusive,
 }
 
 impl HeldFile {
+    /// It has no lock yet.
     pub fn open(options: &OpenOptions, path: &Path) -> io::Result<Self> {
         let mut held = lock(&HELD);
         let mut file = options.open(path)?;

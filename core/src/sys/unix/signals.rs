@@ -4,7 +4,10 @@
 //! code runs with signals held back.
 
 use std::cell::Cell;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr;
+
+use super::stack::on_own_stack;
 
 /// Holding one of these back would kill the process instead of running its handler.
 const FAULTS: [libc::c_int; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
@@ -20,23 +23,33 @@ thread_local! {
     static HOSTS_MASK: Cell<libc::sigset_t> = const { Cell::new(NO_SIGNALS) };
 }
 
-/// Runs `body` with signals held back. A panic in it aborts.
+/// Runs `body` with signals held back, on a stack of ours. A panic in it aborts.
 ///
 /// `pthread_exit` in a handler unwinds the code that it interrupted, and Rust aborts if that has a landing pad.
 /// As this cannot unwind, the compiler gives its callers none.
 #[cold]
 #[inline(never)]
 pub extern "C" fn uninterrupted<T>(body: impl FnOnce() -> T) -> T {
-    #[inline(never)]
-    extern "C" fn without_unwinding<T>(body: impl FnOnce() -> T) -> T {
-        body()
-    }
+    // Neither of these has a destructor, which would need a landing pad.
+    let mut body = ManuallyDrop::new(Some(body));
+    let mut result = MaybeUninit::uninit();
+    let mut run = || {
+        if let Some(body) = body.take() {
+            result.write(body());
+        }
+    };
     let is_outermost = hold_signals(crate::sys::cpu::stack_pointer());
-    let result = without_unwinding(body);
+    on_own_stack(&mut (&mut run as &mut dyn FnMut()));
     if is_outermost {
         release_signals();
     }
-    result
+    // SAFETY: `run` has been called, and has returned.
+    unsafe { result.assume_init() }
+}
+
+/// Whether this thread is within [`uninterrupted`]. Any of the host's code that runs then was called by us.
+pub fn is_uninterrupted() -> bool {
+    STACK.get() != 0
 }
 
 /// `false` if they are held back already.

@@ -36,6 +36,7 @@ pub fn nap() -> u64 {
     (monotonic_ns() - started).min(LONGEST_NS)
 }
 
+/// This machine's name.
 pub fn host_name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: the length passed leaves the buffer's last NUL in place.

@@ -9,6 +9,7 @@ use ppamltracer_format::{decimal, path_of};
 use super::file::HeldFile;
 use super::guard::SyscallGuard;
 use super::os;
+use super::signals::uninterrupted;
 
 fn keeping_errno<T>(act: impl FnOnce() -> T) -> T {
     // SAFETY: the pointer refers to this thread's own memory.
@@ -31,9 +32,23 @@ pub fn process_cpu_ns() -> Option<u64> {
     read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
-/// In bytes.
+/// Of the children that it has waited for, and of theirs.
+pub fn children_cpu_ns() -> u64 {
+    // SAFETY: zeros are a valid account, and it is valid for the write. With these arguments the call cannot fail.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    let ns = |time: libc::timeval| {
+        (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add((time.tv_usec as u64).wrapping_mul(1000))
+    };
+    ns(usage.ru_utime).wrapping_add(ns(usage.ru_stime))
+}
+
+/// In bytes. The quick path reads it too, and the buffer for that may not fit on the host's stack.
 pub fn peak_memory() -> Option<u64> {
-    keeping_errno(os::peak_memory)
+    uninterrupted(|| keeping_errno(os::peak_memory))
 }
 
 /// The kernel's account of one thread, which any thread may read.

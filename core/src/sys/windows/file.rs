@@ -27,9 +27,12 @@ const LOCKED_BYTE: u32 = 1 << 30;
 #[derive(Debug)]
 pub struct HeldFile(File);
 
+/// Who else may lock a file.
 #[derive(Clone, Copy)]
 pub enum LockMode {
+    /// Others that ask for this mode.
     Shared,
+    /// Nobody.
     Exclusive,
 }
 
@@ -41,6 +44,7 @@ fn identity(file: &File) -> Option<[u32; 3]> {
 }
 
 impl HeldFile {
+    /// It has no lock yet.
     pub fn open(options: &OpenOptions, path: &Path) -> io::Result<Self> {
         options.open(path).map(Self)
     }
@@ -50,6 +54,7 @@ impl HeldFile {
         true
     }
 
+    /// There is nothing to do here.
     pub fn pin(&mut self) {}
 
     /// Whether it is the file that `path` leads to now.

@@ -125,6 +125,10 @@ pub fn hold_signals(_: usize) -> bool {
 
 pub fn release_signals() {}
 
+pub fn is_uninterrupted() -> bool {
+    false
+}
+
 pub fn admit_unhandled_signals() {}
 
 pub fn has_left(_: usize) -> bool {

@@ -51,6 +51,7 @@ pub fn nap() -> u64 {
     (monotonic_ns() - started).min(LONGEST_NS)
 }
 
+/// This machine's name.
 pub fn host_name() -> String {
     let (mut name, mut len) = ([0; 256], 256);
     // SAFETY: `len` is the room in `name`.
@@ -101,6 +102,11 @@ pub fn process_cpu_ns() -> Option<u64> {
     is_known.then(|| ns(kernel) + ns(user))
 }
 
+/// Windows keeps no account of the children that a process has waited for.
+pub fn children_cpu_ns() -> u64 {
+    0
+}
+
 /// In bytes.
 pub fn peak_memory() -> Option<u64> {
     let mut counters = PROCESS_MEMORY_COUNTERS::default();
@@ -129,4 +135,9 @@ impl ThreadClock {
     pub fn queued_ns(&self, _: u64) -> Option<u64> {
         match *self {}
     }
+}
+
+/// It is only asked where a program may close the handle of our lock, and here none does.
+pub fn has_mapped(_: u32, _: &std::path::Path) -> bool {
+    false
 }

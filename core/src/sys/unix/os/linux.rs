@@ -5,9 +5,10 @@ use std::fs::{self, File};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
+use std::path::Path;
 use std::sync::OnceLock;
 
-use ppamltracer_format::decimal;
+use ppamltracer_format::{decimal, whole_lines};
 
 pub use libc::__errno_location as errno;
 
@@ -35,8 +36,29 @@ pub fn boot_id() -> Option<String> {
 
 /// Gives the file real blocks without writing them. `false` if its filesystem cannot.
 pub fn reserve_blocks(file: &File, len: usize) -> bool {
+    write_in_place(file);
     // SAFETY: the descriptor is open.
     unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, len as libc::off_t) == 0 }
+}
+
+/// Btrfs would take new blocks whenever a page is written again, and fault the store if the disk is full. The file must be empty.
+fn write_in_place(file: &File) {
+    const NO_COPY_ON_WRITE: c_int = 0x0080_0000;
+    // SAFETY: the descriptor is open, zeros are a valid description, and the pointers are valid for what each call does.
+    unsafe {
+        let mut filesystem: libc::statfs = std::mem::zeroed();
+        let is_known = libc::fstatfs(file.as_raw_fd(), &mut filesystem) == 0;
+        if is_known && filesystem.f_type as u32 == libc::BTRFS_SUPER_MAGIC as u32 {
+            libc::ioctl(file.as_raw_fd(), libc::FS_IOC_SETFLAGS, &NO_COPY_ON_WRITE);
+        }
+    }
+}
+
+/// Whether a process on this host has the file mapped.
+pub fn has_mapped(pid: u32, path: &Path) -> bool {
+    let Ok(maps) = fs::read(format!("/proc/{pid}/maps")) else { return false };
+    let Ok(path) = path.canonicalize() else { return false };
+    maps.split(|&byte| byte == b'\n').any(|line| line.ends_with(path.as_os_str().as_encoded_bytes()))
 }
 
 fn membarrier(command: c_int) -> libc::c_long {
@@ -95,31 +117,49 @@ pub fn schedule_file() -> Option<CString> {
     CString::new(format!("/proc/{}/schedstat", thread.display())).ok()
 }
 
-/// The start of a file. The C library's functions would act on a pending `pthread_cancel`.
-pub fn read_start(descriptor: c_int, room: &mut [u8]) -> Option<&[u8]> {
+/// The C library's functions would act on a pending `pthread_cancel`.
+fn read_at(descriptor: c_int, room: &mut [u8], offset: usize) -> Option<&[u8]> {
     // SAFETY: `room` is valid for the write.
-    let len = unsafe { libc::syscall(libc::SYS_pread64, descriptor, room.as_mut_ptr(), room.len(), 0usize) };
+    let len = unsafe { libc::syscall(libc::SYS_pread64, descriptor, room.as_mut_ptr(), room.len(), offset) };
     room.get(..usize::try_from(len).ok()?)
 }
 
-/// The same by its path.
-pub fn read_start_of<'a>(path: &CStr, room: &'a mut [u8]) -> Option<&'a [u8]> {
+fn with_file<T>(path: &CStr, read: impl FnOnce(c_int) -> Option<T>) -> Option<T> {
     // SAFETY: the path is a C string, and the descriptor is closed only once it is ours.
     unsafe {
         let opened = libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
         let descriptor = c_int::try_from(opened).ok().filter(|&descriptor| descriptor >= 0)?;
-        let text = read_start(descriptor, room);
+        let result = read(descriptor);
         libc::syscall(libc::SYS_close, descriptor);
-        text
+        result
     }
+}
+
+/// The start of a file.
+pub fn read_start(descriptor: c_int, room: &mut [u8]) -> Option<&[u8]> {
+    read_at(descriptor, room, 0)
+}
+
+/// The same by its path.
+pub fn read_start_of<'a>(path: &CStr, room: &'a mut [u8]) -> Option<&'a [u8]> {
+    with_file(path, |descriptor| read_start(descriptor, room))
 }
 
 /// `getrusage` would also count the memory of the program that this process was before `exec`.
 pub fn peak_memory() -> Option<u64> {
-    let mut room = [0; 2048];
-    let mut lines = read_start_of(c"/proc/self/status", &mut room)?.split(|&byte| byte == b'\n');
-    let kib = lines.find_map(|line| line.strip_prefix(b"VmHWM:")?.strip_suffix(b" kB"))?;
-    decimal(kib.trim_ascii())?.checked_mul(1024)
+    // A user's groups come before it, so the file may be of any length.
+    with_file(c"/proc/self/status", |descriptor| {
+        let (mut room, mut offset) = ([0; 4096], 0);
+        loop {
+            let text = read_at(descriptor, &mut room, offset).filter(|text| !text.is_empty())?;
+            let lines = Some(whole_lines(text)).filter(|lines| !lines.is_empty()).unwrap_or(text);
+            let mut each = lines.split(|&byte| byte == b'\n');
+            if let Some(kib) = each.find_map(|line| line.strip_prefix(b"VmHWM:")?.strip_suffix(b" kB")) {
+                return decimal(kib.trim_ascii())?.checked_mul(1024);
+            }
+            offset = offset.wrapping_add(lines.len());
+        }
+    })
 }
 
 /// Declares a static through which the loader runs a function, before `main` or within `dlopen`.

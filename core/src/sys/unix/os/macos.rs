@@ -85,3 +85,8 @@ pub fn at_exit(hook: extern "C" fn()) {
 
 /// Apple's counter runs at 24 MHz.
 pub const CLOCK_STEP_NS: u64 = 42;
+
+/// It is only asked where a mapping does not keep a lock, as on Linux's overlay filesystem.
+pub fn has_mapped(_: u32, _: &std::path::Path) -> bool {
+    false
+}

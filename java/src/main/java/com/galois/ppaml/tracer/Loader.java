@@ -1,10 +1,12 @@
 package com.galois.ppaml.tracer;
 
+import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
+import java.util.concurrent.TimeUnit;
 
 /** Loads the native library from the jar. Each class loader gets a copy of its own, as the JVM requires. */
 @SuppressWarnings("restricted") // Loading a library is its job.
@@ -50,7 +52,8 @@ final class Loader {
                         + "; build it on such a machine, or name one with -D" + LIBRARY_PROPERTY);
             }
             // Only we can write in it. A loaded library needs no file, so even a killed JVM leaves nothing.
-            // Windows refuses to delete it, which is no failure.
+            // Windows refuses to delete it, and there a later JVM does.
+            removeEarlierCopies(folder, name);
             Path own = Files.createTempDirectory(folder, "ppamltracer");
             Path copy = own.resolve(name);
             try {
@@ -59,6 +62,18 @@ final class Loader {
             } finally {
                 copy.toFile().delete();
                 own.toFile().delete();
+            }
+        }
+    }
+
+    /** A recent copy may be about to be loaded, and one that is still in use cannot be deleted. */
+    private static void removeEarlierCopies(Path folder, String name) {
+        long recently = System.currentTimeMillis() - TimeUnit.MINUTES.toMillis(10);
+        File[] earlier = folder.toFile().listFiles((parent, child) -> child.matches("ppamltracer[0-9]+"));
+        for (File other : earlier == null ? new File[0] : earlier) {
+            boolean isOld = !Files.isSymbolicLink(other.toPath()) && other.lastModified() < recently;
+            if (isOld && new File(other, name).delete()) {
+                other.delete();
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Wrapping `setjmp` and `longjmp`. They must find the stack as their caller left it, so the wrappers are in assembly.
+//! Wrapping functions of the C library, such as `setjmp` and `dlopen`, that must find the stack and the return address as
+//! their caller left them. So the wrappers are in assembly, and can only act before the call.
 
 use std::arch::asm;
 use std::ffi::c_char;
@@ -26,12 +27,16 @@ impl Wrapped {
     }
 }
 
-/// Calls `$before` with the first argument, and jumps to the address that it gives, with both arguments as they were.
+/// Calls `$before` with the same arguments, and jumps to the address that it gives, with all arguments as they were.
+/// None of the functions takes a floating-point one.
 #[cfg(target_arch = "x86_64")]
 macro_rules! trampoline {
     ($before:path) => {
         std::arch::naked_asm!(
-            "push rdi", "push rsi", "push rax", "call {}", "pop rsi", "pop rsi", "pop rdi", "jmp rax",
+            "push rdi", "push rsi", "push rdx", "push rcx", "push r8", "push r9", "push rax",
+            "call {}", "mov r11, rax",
+            "pop rax", "pop r9", "pop r8", "pop rcx", "pop rdx", "pop rsi", "pop rdi",
+            "jmp r11",
             sym $before
         )
     };
@@ -41,44 +46,40 @@ macro_rules! trampoline {
 macro_rules! trampoline {
     ($before:path) => {
         std::arch::naked_asm!(
-            "stp x0, x1, [sp, #-32]!", "str x30, [sp, #16]", "bl {}", "mov x16, x0",
-            "ldr x30, [sp, #16]", "ldp x0, x1, [sp], #32", "br x16",
+            "stp x0, x1, [sp, #-80]!", "stp x2, x3, [sp, #16]", "stp x4, x5, [sp, #32]", "stp x6, x7, [sp, #48]",
+            "str x30, [sp, #64]", "bl {}", "mov x16, x0", "ldr x30, [sp, #64]",
+            "ldp x6, x7, [sp, #48]", "ldp x4, x5, [sp, #32]", "ldp x2, x3, [sp, #16]", "ldp x0, x1, [sp], #80",
+            "br x16",
             sym $before
         )
     };
 }
 
-/// Defines each function as `$observer`, which gets the jump buffer's address, and then the C library's.
-macro_rules! wrap_jumps {
-    ($observer:path => $($name:ident)*) => {$(
+/// Defines each function as `$observer`, a closure that gets the first two arguments, and then the C library's.
+macro_rules! wrap {
+    ($observer:expr => $($name:ident)*) => {$(
         const _: () = {
-            static REAL: $crate::sys::jumps::Wrapped = $crate::sys::jumps::Wrapped::new(concat!(stringify!($name), "\0"));
+            static REAL: $crate::sys::wrap::Wrapped = $crate::sys::wrap::Wrapped::new(concat!(stringify!($name), "\0"));
 
-            extern "C" fn before(buffer: usize) -> usize {
-                $observer(buffer);
+            extern "C" fn before(first: usize, second: usize) -> usize {
+                let observe: fn([usize; 2]) = $observer;
+                observe([first, second]);
                 REAL.address()
             }
 
-            // A signal handler may jump, and must not call the loader.
-            #[used]
-            #[unsafe(link_section = ".init_array")]
-            static AT_LOAD: extern "C" fn() = {
-                extern "C" fn look_up() {
-                    REAL.address();
-                }
-                look_up
-            };
+            // A signal handler may call it, and must not call the loader.
+            $crate::sys::at_load!(|| _ = REAL.address());
 
             #[unsafe(naked)]
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name() {
-                $crate::sys::jumps::trampoline!(before)
+                $crate::sys::wrap::trampoline!(before)
             }
         };
     )*};
 }
 
-pub(crate) use {trampoline, wrap_jumps};
+pub(crate) use {trampoline, wrap};
 
 #[inline(always)]
 pub fn stack_pointer() -> usize {

@@ -1,0 +1,66 @@
+//! The trace that a run is about to replace, kept in case the run comes to nothing.
+
+use std::fs;
+use std::path::Path;
+
+use ppamltracer_core::store::{DefinitionsFile, OnFile, Paths};
+
+use crate::error::Result;
+use crate::locate::files_of;
+use crate::scratch::Scratch;
+use crate::summary::{Detail, Summary};
+use crate::trace::Trace;
+
+/// A larger trace surely has calls, and is not read to find out.
+const SMALL_BYTES: u64 = 100_000;
+/// `--auto` records this phase before a Python program has got to its own work.
+const IMPORTS: &[u8] = b"imports";
+
+/// Hard links to its files. A tracer removes the files that it replaces, and never changes them.
+#[derive(Debug)]
+pub struct LastTrace {
+    paths: Paths,
+    links: Scratch,
+}
+
+impl LastTrace {
+    /// `None` if there is no trace, or if its filesystem has no hard links.
+    pub fn keep(base: &Path) -> Option<Self> {
+        let paths = Paths::new(base);
+        if !paths.master().exists() {
+            return None;
+        }
+        let links = Scratch::beside(base).ok()?;
+        for file in files_of(&paths).ok()? {
+            fs::hard_link(&file, links.path().join(file.file_name()?)).ok()?;
+        }
+        Some(Self { paths, links })
+    }
+
+    /// Puts it back if the trace that has replaced it has nothing to show, and says whether it has. Imports alone count as
+    /// nothing if the program `has_failed`.
+    pub fn restore_over_nothing(self, has_failed: bool) -> Result<bool> {
+        let trace = Trace::at(&self.paths)?;
+        if trace.size() > SMALL_BYTES {
+            return Ok(false);
+        }
+        let new = Summary::of(&trace, &Detail::default())?;
+        let has_calls = new.phases.iter().any(|phase| !has_failed || phase.name.as_bytes() != IMPORTS);
+        if has_calls || !new.counters.is_empty() || !new.totals.is_empty() || new.lost_events + new.unmatched_stops > 0
+        {
+            return Ok(false);
+        }
+        let mut definitions = DefinitionsFile::new(self.paths.clone());
+        let locked = definitions.lock()?;
+        if locked.is_in_use() {
+            return Ok(false);
+        }
+        locked.remove_trace()?;
+        let kept = Paths::new(&self.links.path().join(self.paths.base().file_name().unwrap_or_default()));
+        for link in files_of(&kept)? {
+            let file = self.paths.master().with_file_name(link.file_name().unwrap_or_default());
+            fs::rename(link, &file).on("restore", &file)?;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,36 @@
+"""Our late imports, in a program that has modules of its own with the names of standard ones, such as `signal.py`."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .source import is_own
+
+_STANDARD_FOLDER = os.path.dirname(os.__file__)
+
+
+def _modules_in(folder: str) -> set[str]:
+    try:
+        return {name.removesuffix(".py") for name in os.listdir(folder or ".")}
+    except OSError:
+        return set()
+
+
+def import_past_own_modules(name: str) -> None:
+    """It gets the standard modules, and neither runs the program's nor takes their place."""
+    own_folders = [it for it in sys.path if isinstance(it, str) and is_own(os.path.join(os.path.abspath(it), ""))]
+    shadows = {module for folder in own_folders for module in _modules_in(folder)} & _modules_in(_STANDARD_FOLDER)
+    shadows.discard("__pycache__")
+    if not shadows:
+        __import__(name)
+        return
+    loaded = {module: sys.modules.pop(module) for module in shadows if module in sys.modules}
+    sys.path.insert(0, _STANDARD_FOLDER)
+    try:
+        __import__(name)
+    finally:
+        sys.path.remove(_STANDARD_FOLDER)
+        for module in shadows:
+            sys.modules.pop(module, None)
+        sys.modules.update(loaded)
