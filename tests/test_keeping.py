@@ -46,7 +46,7 @@ def test_a_second_run_takes_a_free_base_and_names_it(driver, has_begun):
         done = run(*RUN, "--quiet", "--", *calls(driver, 5).split())
     assert "t-3" in done.stderr
     assert [whole(base).calls["a"] for base in ["t", "t-2", "t-3"]] == [2 + has_begun, 9, 5]
-    assert len(files()) == 9
+    assert len(files()) == 9 + has_begun
 
 
 @pytest.mark.parametrize("base", ["t", "./t.otf", "link/t"])
@@ -81,7 +81,7 @@ def rank(number):
 def test_one_run_id_and_one_launch_still_share_a_trace(driver, first, second, is_taken):
     with paused() if is_taken else contextlib.nullcontext(), paused(after=calls(driver, 1), **first):
         run(*RUN, "--", *calls(driver, 2).split(), **second)
-    assert whole("t-2" if is_taken else "t").calls == {"a": 3} and len(files()) == 5
+    assert whole("t-2" if is_taken else "t").calls == {"a": 3} and len(files()) == 4
 
 
 def test_a_killed_run_does_not_keep_its_base(driver):

@@ -38,7 +38,7 @@ function addPhaseTable({ run_ns: runNs, is_net: isNet, has_overhead: hasOverhead
       value: (row) => rangeOf(row, figure)[0],
       show(row) {
         const [least, most] = rangeOf(row, figure);
-        return least === 0 && most > 0 ? `<${duration(most)}` : duration(row[figure]);
+        return 100 * least < most ? `<${duration(most)}` : duration(row[figure]);
       },
     })),
     {

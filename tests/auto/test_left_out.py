@@ -36,6 +36,7 @@ def test_the_hooks_of_compiled_calls_are_taken_off_their_caller_alone():
     # The caller does nothing else, so its own CPU time is the truth, within the error that the summary gives.
     assert hooks_ns() == pytest.approx(caller["self_cpu_ns"], rel=0.5)
     assert caller["net_self_ns"] <= max(caller["self_ns"] - hooks_ns(), 0)
+    assert profile["phases"][0]["name"] == "main" and profile.phase("main")["net_total_ns"] >= other["net_total_ns"]
     assert other["net_self_range_ns"][0] > 0.9 * other["self_cpu_ns"]
 
 

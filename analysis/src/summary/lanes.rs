@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::parts::{Account, TimeParts};
+use super::parts::{Account, NetSum, TimeParts};
 use super::tally::Tally;
 use crate::name::Name;
 use crate::trace::Trace;
@@ -75,7 +75,7 @@ pub struct Slowest {
 
 pub fn rows(tally: &Tally, trace: &Trace) -> Vec<LaneRow> {
     let phase = |(name, account): (&Name, &Account)| {
-        let (times, (total_ns, self_ns, parts)) = (account.times, account.figures(trace));
+        let (times, (total_ns, self_ns, parts)) = (account.times, account.figures(trace, NetSum::default()));
         LanePhase { name: name.clone(), calls: times.calls, unfinished: times.unfinished, total_ns, self_ns, parts }
     };
     let (mut rows, ranks_by_what_is_sure) = (Vec::new(), tally.ranks_by_what_is_sure(trace));
@@ -85,7 +85,11 @@ pub fn rows(tally: &Tally, trace: &Trace) -> Vec<LaneRow> {
         if ranks_by_what_is_sure {
             phases.sort_by_key(|phase| std::cmp::Reverse(phase.parts.net_total_range_ns));
         }
-        let (busy_ns, _, parts) = Account::of_lane(times.values()).figures(trace);
+        let mut within = NetSum::default();
+        if ranks_by_what_is_sure {
+            phases.iter().for_each(|phase| within.add_self(&phase.parts));
+        }
+        let (busy_ns, _, parts) = Account::of_lane(times.values()).figures(trace, within);
         rows.push(LaneRow {
             name: name.clone(),
             calls: phases.iter().map(|phase| phase.calls).sum(),

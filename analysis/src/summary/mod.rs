@@ -135,7 +135,12 @@ impl Summary {
     }
 
     pub(crate) fn with_tree_levels(trace: &Trace, detail: &Detail, tree_levels: Option<usize>) -> Result<Self> {
-        let tally = Tally::of(trace, tree_levels)?;
+        let mut tally = Tally::of(trace, tree_levels)?;
+        // The error in the hooks' correction would swamp the totals of their callers, unless those are added up from the tree.
+        if tree_levels.is_none() && tally.has_many_hooks(trace) {
+            tally = Tally::of(trace, Some(tree::MAX_LEVELS))?;
+            tally.tree.is_pruned = false;
+        }
         let mut summary = Self::of_tally(trace, &tally, detail.lanes, tree_levels);
         summary.by = detail.key.as_ref().map(|key| Groups::of(trace, key, &summary.phases)).transpose()?;
         summary.warnings.extend(summary.by.as_ref().and_then(|by| warnings::partly_grouped(by, &summary.phases)));

@@ -40,6 +40,25 @@ pub struct TimeParts {
     pub self_children_cpu_ns: u64,
 }
 
+/// The sum of some net times, and of the least that each can be.
+#[derive(Clone, Copy, Default)]
+pub struct NetSum {
+    ns: u64,
+    least_ns: u64,
+}
+
+impl NetSum {
+    pub fn add_total(&mut self, parts: &TimeParts) {
+        self.ns = self.ns.saturating_add(parts.net_total_ns);
+        self.least_ns = self.least_ns.saturating_add(parts.net_total_range_ns[0]);
+    }
+
+    pub fn add_self(&mut self, parts: &TimeParts) {
+        self.ns = self.ns.saturating_add(parts.net_self_ns);
+        self.least_ns = self.least_ns.saturating_add(parts.net_self_range_ns[0]);
+    }
+}
+
 /// What recording some calls has cost.
 #[derive(Clone, Copy, Default)]
 struct Cost {
@@ -75,7 +94,7 @@ impl Net {
 }
 
 impl TimeParts {
-    /// The most that the net self time can be, if it may as well be nothing.
+    /// The most that the net self time can be, if it may as well be next to nothing.
     pub fn net_self_bound_ns(&self) -> Option<u64> {
         bound(self.net_self_range_ns)
     }
@@ -83,6 +102,13 @@ impl TimeParts {
     /// The same for the net total.
     pub fn net_total_bound_ns(&self) -> Option<u64> {
         bound(self.net_total_range_ns)
+    }
+
+    /// Makes the net total no less than some parts of it. The error in one part's correction takes nothing from the others.
+    fn cover(&mut self, parts: NetSum, measured_ns: u64) {
+        self.net_total_ns = self.net_total_ns.max(parts.ns.min(measured_ns));
+        let [least, most] = self.net_total_range_ns;
+        self.net_total_range_ns = [least.max(parts.least_ns).min(self.net_total_ns), most.max(self.net_total_ns)];
     }
 
     /// Recording is work, so CPU times fall as net times do, but for the time that the tracer itself `stalled`.
@@ -99,7 +125,7 @@ impl TimeParts {
 }
 
 fn bound([least, most]: [u64; 2]) -> Option<u64> {
-    (least == 0 && most > 0).then_some(most)
+    (least.saturating_mul(100) < most).then_some(most)
 }
 
 /// Adds a piece's times. `is_outermost` unless its total is in another's.
@@ -139,9 +165,10 @@ impl Account {
         sum
     }
 
-    /// The total and the self time, which are net if the trace is read so, and their parts.
-    pub fn figures(&self, trace: &Trace) -> (u64, u64, TimeParts) {
-        let (measured, parts) = ([self.times.total, self.times.own].map(|it| trace.to_ns(it)), self.parts(trace));
+    /// The total and the self time, which are net if the trace is read so, and their parts. `within` is known to lie in the total.
+    pub fn figures(&self, trace: &Trace, within: NetSum) -> (u64, u64, TimeParts) {
+        let (measured, mut parts) = ([self.times.total, self.times.own].map(|it| trace.to_ns(it)), self.parts(trace));
+        parts.cover(within, measured[0]);
         if !trace.is_net {
             return (measured[0], measured[1], parts);
         }

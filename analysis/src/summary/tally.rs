@@ -11,7 +11,7 @@ use super::parts::{Account, Rates};
 use super::rows::{CounterRow, PhaseMetric, PhaseRow, ProcessRow};
 use super::stream_tally::{CounterTally, PhaseTally, StreamTally, WithTree};
 use super::stretch::{Estimate, folded_in_stretch};
-use super::tree::{StreamTree, Tree};
+use super::tree::{StreamTree, Tree, net_totals};
 use crate::calls::{Walked, walk_in_parallel};
 use crate::error::Result;
 use crate::name::Name;
@@ -188,8 +188,11 @@ impl Tally {
     }
 
     pub fn phase_rows(&self, trace: &Trace) -> Vec<PhaseRow> {
+        let roots = if self.has_many_hooks(trace) { self.tree.roots(trace, false) } else { Vec::new() };
+        let in_tree = net_totals(&roots);
         let row = |(name, phase): (&Name, &PhaseTally)| {
-            let (total_ns, self_ns, parts) = phase.account.figures(trace);
+            let (total_ns, self_ns, parts) =
+                phase.account.figures(trace, in_tree.get(name).copied().unwrap_or_default());
             PhaseRow {
                 name: name.clone(),
                 calls: phase.account.times.calls,
@@ -224,7 +227,12 @@ impl Tally {
     /// Whether rows go by the least that their net totals can be. The hooks of calls that are left out can make a cheap
     /// phase's measured time the largest, and nothing else in its row shows that.
     pub fn ranks_by_what_is_sure(&self, trace: &Trace) -> bool {
-        trace.is_net || self.phases.values().any(|phase| phase.account.has_many_hooks(trace))
+        trace.is_net || self.has_many_hooks(trace)
+    }
+
+    /// Whether the hooks of calls that are left out are much of some phase's self time.
+    pub fn has_many_hooks(&self, trace: &Trace) -> bool {
+        self.phases.values().any(|phase| phase.account.has_many_hooks(trace))
     }
 
     pub fn process_rows(&self, trace: &Trace) -> Vec<ProcessRow> {

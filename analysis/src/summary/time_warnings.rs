@@ -78,11 +78,19 @@ pub fn overhead(trace: &Trace, tally: &Tally) -> Option<String> {
     let mut costly = Vec::from_iter(costly);
     costly.sort();
     let shares = list(costly.iter().map(|(Reverse((percent, _)), name)| format!("{percent}% of {}", name.quoted())))?;
-    if tally.phases.values().any(|phase| phase.account.has_many_hooks(trace)) {
+    if let Some(hooked) = tally.phases.values().find(|phase| phase.account.has_many_hooks(trace)) {
+        let is_python = hooked
+            .location
+            .as_ref()
+            .is_some_and(|(file, _)| file.as_bytes().ends_with(b".py") || file.as_bytes().starts_with(b"<"));
+        let remedy = if is_python {
+            "Python 3.12 and later have no such cost"
+        } else {
+            "to avoid it, compile with the flags of `pkg-config --variable=instrument_gcc ppamltracer`, or of instrument_clang"
+        };
         return Some(format!(
-            "tracing overhead is about {shares}, by self time, with the hooks of calls that are left out. Net times leave \
-             it out, and phases are ranked by what is sure of those. To avoid it, compile with `pkg-config \
-             --variable=instrument_gcc ppamltracer` (or instrument_clang), or use Python 3.12 or later"
+            "tracing overhead is about {shares}, by self time, with the hooks of calls that are left out. Read the net \
+             times, by which the phases are ranked; {remedy}"
         ));
     }
     let trust = if trace.has_measured_costs() {

@@ -9,7 +9,7 @@ use ppamltracer_format::delay::CallDelays;
 use ppamltracer_format::fold::{Figures, Times};
 use serde::Serialize;
 
-use super::parts::{Account, Rates, TimeParts, add_piece};
+use super::parts::{Account, NetSum, Rates, TimeParts, add_piece};
 use crate::calls::{Entry, Piece};
 use crate::name::Name;
 use crate::table::{Tables, slot};
@@ -181,17 +181,35 @@ impl Tree {
             nodes
         };
         for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
-            let (total_ns, self_ns, parts) = node.sum.figures(trace);
-            let (name, calls) = (node.phase.clone(), node.sum.times.calls);
-            let mut done =
-                TreeNode { name, calls, total_ns, self_ns, parts, children: take_sorted(&mut children, index) };
+            let (name, calls, inner) = (node.phase.clone(), node.sum.times.calls, take_sorted(&mut children, index));
             // Children whose net times were held at zero must still fit under their parent in a flame graph.
-            let inner = done.children.iter().fold(0, |sum: u64, child| sum.saturating_add(child.parts.net_total_ns));
-            done.parts.net_total_ns = done.parts.net_total_ns.max(inner.min(trace.to_ns(node.sum.times.total)));
-            done.parts.net_total_range_ns[1] = done.parts.net_total_range_ns[1].max(done.parts.net_total_ns);
-            done.total_ns = done.total_ns.max(done.parts.net_total_ns);
+            let mut within = NetSum::default();
+            inner.iter().for_each(|child| within.add_total(&child.parts));
+            if node.sum.delays.total.hooks > 0 {
+                within.add_self(&node.sum.parts(trace));
+            }
+            let (total_ns, self_ns, parts) = node.sum.figures(trace, within);
+            let done = TreeNode { name, calls, total_ns, self_ns, parts, children: inner };
             children[node.parent].push(done);
         }
         take_sorted(&mut children, 0)
     }
+}
+
+/// Each phase's net total as the tree has it, which is short of the whole if the tree is pruned.
+pub fn net_totals(roots: &[TreeNode]) -> HashMap<&Name, NetSum> {
+    fn add<'a>(nodes: &'a [TreeNode], callers: &mut Vec<&'a Name>, sums: &mut HashMap<&'a Name, NetSum>) {
+        for node in nodes {
+            // In recursion, the outer call has the time already.
+            if !callers.contains(&&node.name) {
+                sums.entry(&node.name).or_default().add_total(&node.parts);
+            }
+            callers.push(&node.name);
+            add(&node.children, callers, sums);
+            callers.pop();
+        }
+    }
+    let mut sums = HashMap::default();
+    add(roots, &mut Vec::new(), &mut sums);
+    sums
 }
