@@ -170,12 +170,30 @@ def test_what_replaces_a_trace_has_its_mode(driver, mode):
 )
 def test_the_next_run_clears_the_draft_of_a_command_that_was_killed(driver, command):
     driver("many_calls", 3_000_000)
-    with subprocess.Popen(["ppamltracer", *command]) as process:
-        while not any(
-            path.stat().st_size > 0 for path in Path().rglob("*") if path.is_file() and path.name not in THREE_FILES
-        ):
-            assert process.poll() is None
-        process.kill()
+    # The system ends the command with SIGXFSZ once its draft has reached that size.
+    run("sh", "-c", 'ulimit -c 0; ulimit -f 1000; exec ppamltracer "$@"', "-", *command, code=-signal.SIGXFSZ)
     assert files() != THREE_FILES
     run(*RUN, "--", *calls(driver, 1).split())
     assert files() == THREE_FILES
+
+
+def test_a_launch_without_an_id_leaves_an_earlier_launchs_trace_alone(driver):
+    ranks = {"PMI_RANK": 0, "PMI_SIZE": 2}
+    driver("many_calls", 9, trace_base="t-2", **ranks)
+    run(*RUN, "--", *calls(driver, 1).split(), **ranks)
+    assert (whole("t").calls, whole("t-2").calls) == ({"a": 1}, {"a": 9})
+
+
+def test_a_rerun_on_a_nearly_full_disk_gets_the_last_traces_room(driver):
+    Path("disk").mkdir()
+    once = f"ppamltracer run -q -- {calls(driver, 2_000_000)}"
+    fill = "head -c $(($(stat -f -c '%a * %S' .) - 6000000)) /dev/zero >filler"
+    script = f"mount -t tmpfs -o size=100m none disk && cd disk && {once} && {fill} && {once} && cp t.* .."
+    run("unshare", "--map-root-user", "--mount", "sh", "-c", script)
+    assert whole().calls == {"a": 2_000_000} and Path("t.1.events").stat().st_size > 6_000_000
+
+
+def test_a_block_that_changes_its_folder_leaves_no_lock():
+    Path("inner").mkdir()
+    run(sys.executable, "-c", "import os, ppamltracer\nwith ppamltracer.auto(): os.chdir('inner')")
+    assert not list(Path().rglob("*.ppamltracer-run"))

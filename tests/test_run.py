@@ -94,6 +94,25 @@ def test_killing_run_kills_all_that_it_has_started(line):
         assert process.communicate(timeout=60)[0] == ""
 
 
+OUTLIVES_ITS_SHELL = """
+import os, sys, time, ppamltracer
+tracer = ppamltracer.Tracer().open()
+if os.fork():
+    sys.exit()
+with tracer.create_phase("a").running():
+    while os.getppid() != int(sys.argv[1]):
+        time.sleep(0.01)
+    print("ready", flush=True)
+    time.sleep(100)
+"""
+
+
+def test_killing_run_while_it_waits_for_a_descendant_kills_that():
+    with started(*RUN, "--", "sh", "-c", 'exec "$0" -c "$1" $PPID', sys.executable, OUTLIVES_ITS_SHELL) as process:
+        process.kill()
+        assert process.communicate(timeout=60)[0] == ""
+
+
 WITHOUT_PROC = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"', "-"]
 
 

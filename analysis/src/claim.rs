@@ -22,6 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub struct Claim {
     base: PathBuf,
+    /// It is absolute, since the program of a `with` block may change its folder.
+    lock_path: PathBuf,
     /// `None` where the folder cannot be written or has no locks. The tracer then says what is wrong, if anything is.
     file: Option<HeldFile>,
 }
@@ -66,12 +68,13 @@ impl<'a> Claimant<'a> {
     /// `None` if another run has it.
     fn claim(&self, base: &Path) -> Option<Claim> {
         let paths = Paths::new(base);
-        let file = match hold(&paths.with(SUFFIX), &self.name()) {
+        let lock_path = std::path::absolute(paths.with(SUFFIX)).unwrap_or_else(|_| paths.with(SUFFIX));
+        let file = match hold(&lock_path, &self.name()) {
             Ok(None) => return None,
             Ok(file) => file,
             Err(_) => None,
         };
-        let claim = Claim { base: base.to_owned(), file };
+        let claim = Claim { base: base.to_owned(), lock_path, file };
         (!self.is_in_use_by_others(&paths)).then_some(claim)
     }
 
@@ -79,7 +82,9 @@ impl<'a> Claimant<'a> {
     fn has_company_at(&self, base: &Path) -> bool {
         let is_held = fs::read_to_string(Paths::new(base).with(SUFFIX)).is_ok_and(|name| name == self.name());
         let has_written = || journal(base).is_some_and(|it| it.writers.values().any(|writer| self.is_with(writer)));
-        self.shared_name.is_some() && (is_held || has_written())
+        // Where the launcher gives no id, a finished trace of any earlier launch would look like ours.
+        let has_id = self.job.run_id.is_some() || self.job.launch.is_some();
+        self.shared_name.is_some() && (is_held || (has_id && has_written()))
     }
 }
 
@@ -112,11 +117,10 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let path = Paths::new(&self.base).with(SUFFIX);
         if self.file.take().is_some()
-            && let Ok(Some(_alone)) = lock(&path, LockMode::Exclusive)
+            && let Ok(Some(_alone)) = lock(&self.lock_path, LockMode::Exclusive)
         {
-            let _ = fs::remove_file(&path);
+            let _ = fs::remove_file(&self.lock_path);
         }
     }
 }

@@ -56,11 +56,20 @@ impl LastTrace {
             return Ok(false);
         }
         locked.remove_trace()?;
+        self.restore().map(|()| true)
+    }
+
+    /// Puts it back if a tracer has removed it and then failed to open.
+    pub fn restore_if_gone(self) -> Result<()> {
+        if self.paths.master().exists() || self.paths.definitions().exists() { Ok(()) } else { self.restore() }
+    }
+
+    fn restore(&self) -> Result<()> {
         let kept = Paths::new(&self.links.path().join(self.paths.base().file_name().unwrap_or_default()));
         for link in files_of(&kept)? {
             let file = self.paths.master().with_file_name(link.file_name().unwrap_or_default());
             fs::rename(link, &file).on("restore", &file)?;
         }
-        Ok(true)
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use ppamltracer_analysis::{self as analysis, Claim, LastTrace};
@@ -13,6 +13,7 @@ use ppamltracer_core::variable;
 use crate::arguments::Run;
 use crate::error::{FAILURE, Result};
 use crate::supervise::Supervisor;
+use crate::sys::file::free_bytes;
 use crate::sys::signals::{self, Exit};
 use crate::{destination, output, read};
 
@@ -38,7 +39,8 @@ pub fn run(run: &Run) -> Result<Exit> {
     supervisor.watch_interval = run.watch.then_some(run.interval);
     // A run that shares its trace with others cannot judge it alone.
     let last_trace = (job.run_id.is_none() && job.rank.is_none()).then(|| LastTrace::keep(base)).flatten();
-    let (ending, last_trace) = keeping_a_while(last_trace, || supervisor.run(command.args(&run.command[1..]), base));
+    let (ending, last_trace) =
+        keeping_a_while(last_trace, base, || supervisor.run(command.args(&run.command[1..]), base));
     let ending = ending?;
     drop(supervisor);
     if let Some(signal) = ending.signal {
@@ -46,13 +48,14 @@ pub fn run(run: &Run) -> Result<Exit> {
     }
     if !ending.has_trace() {
         output::warning(&format!("the program wrote no trace at {}; {}", base.display(), ending.no_trace_remedy()));
+        last_trace.map(LastTrace::restore_if_gone).transpose()?;
         return Ok(ending.exit());
     }
     let completed = ending.complete();
     if let Some(last_trace) = last_trace.filter(|_| completed.is_ok())
         && last_trace.restore_over_nothing(ending.code != 0).unwrap_or(false)
     {
-        output::warning(&format!("the program recorded nothing, so {} is still the last run's trace", base.display()));
+        output::notice(&format!("the program recorded nothing, so {} is still the last run's trace", base.display()));
         ending.remarks().iter().for_each(|remark| output::warning(remark));
         return Ok(ending.exit());
     }
@@ -70,12 +73,24 @@ pub fn claim_base(given: &Path, may_move: bool) -> analysis::Result<(Claim, Opti
     Ok((claim, has_moved.then_some(notice)))
 }
 
-/// Does `work`, and gives the last trace back if that was soon over. A long run may need the room on the disk.
-fn keeping_a_while<T>(last_trace: Option<LastTrace>, work: impl FnOnce() -> T) -> (T, Option<LastTrace>) {
+/// Does `work`, and gives the last trace back if that was soon over. It lets go earlier if the new trace may need the room.
+fn keeping_a_while<T>(last_trace: Option<LastTrace>, base: &Path, work: impl FnOnce() -> T) -> (T, Option<LastTrace>) {
     const A_WHILE: Duration = Duration::from_secs(120);
-    let Some(last_trace) = last_trace else { return (work(), None) };
+    const POLL: Duration = Duration::from_millis(20);
+    const LITTLE_ROOM: u64 = 64_000_000;
+    let folder = std::path::absolute(base).ok().and_then(|base| Some(base.parent()?.to_owned())).unwrap_or_default();
+    let has_room = move || free_bytes(&folder).is_none_or(|bytes| bytes > LITTLE_ROOM);
+    let Some(last_trace) = last_trace.filter(|_| has_room()) else { return (work(), None) };
     let (working, done) = mpsc::channel::<()>();
-    let keep = move || (done.recv_timeout(A_WHILE) != Err(RecvTimeoutError::Timeout)).then_some(last_trace);
+    let keep = move || {
+        let began = Instant::now();
+        while began.elapsed() < A_WHILE && has_room() {
+            if done.recv_timeout(POLL) != Err(RecvTimeoutError::Timeout) {
+                return Some(last_trace);
+            }
+        }
+        None
+    };
     let keeper = thread::Builder::new().spawn(keep);
     let result = work();
     drop(working);

@@ -150,6 +150,8 @@ impl CallCost {
 pub struct WriterEntry {
     /// Its process id.
     pub pid: u32,
+    /// That of the process that started it, where the system says.
+    pub parent_pid: Option<u32>,
     /// Its host's name.
     pub host: String,
     /// What the names of its lanes start with.
@@ -194,6 +196,7 @@ impl WriterEntry {
         Note::new("writer")
             .number("id", id)
             .number("pid", self.pid)
+            .optional("parent", self.parent_pid.map(|pid| pid.to_string()))
             .text("host", &self.host)
             .text("label", &self.label)
             .number("call_ns", self.call_ns)
@@ -345,6 +348,7 @@ impl Entry {
             "writer" => {
                 let writer = WriterEntry {
                     pid: note.get("pid")?,
+                    parent_pid: note.get("parent"),
                     host: note.string("host")?,
                     label: note.string("label")?,
                     run: note.string("run"),

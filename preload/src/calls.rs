@@ -21,7 +21,7 @@ pub fn enter(site: Site) {
     );
 }
 
-/// Whether the call was left out.
+/// Ends a call. Returns whether it was one of those that are left out.
 #[inline(always)]
 pub fn exit(function: usize, caller: usize) -> bool {
     with_frames(
@@ -119,7 +119,12 @@ pub fn before_longjmp(buffer: usize) {
         // A signal handler that has no such landing is leaving the hook that it has interrupted. Otherwise the landing is
         // in code that is not instrumented, outside all calls.
         if !thread::leave_interrupted_hook() {
-            return with_frames(|frames| frames.unwind_to(0));
+            // While another landing stands, the buffer may be a copy of that one's. The next hook then shows what has ended.
+            return with_frames(|frames| {
+                if frames.last_landing().is_none() {
+                    frames.unwind_to(0);
+                }
+            });
         }
     }
 }

@@ -9,7 +9,7 @@ use ppamltracer_core::{LossCause, Phase, as_guest, monotonic_ns};
 
 use crate::{phases, sys};
 
-/// A handler's further events are lost. Only the entries that are used take memory.
+/// How many of a handler's events can wait. Any more are lost. Only the entries that are used take memory.
 const MOST_WAITING: usize = 1 << 21;
 
 #[derive(Clone, Copy)]

@@ -1,12 +1,14 @@
 //! What the hooks cost in the calls that are not recorded.
 
 use std::hint::black_box;
+use std::mem;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ppamltracer_core::{as_guest, is_uninterrupted, median_ns};
 use ppamltracer_functions::LeftOut;
 
+use crate::frames::Frames;
 use crate::sys::Hook;
 use crate::{phases, thread};
 
@@ -55,7 +57,16 @@ fn measure(hooks: [Hook; 2]) {
             exit(phases::NO_FUNCTION, 0);
         }
     };
-    if let Ok(ns) = as_guest(|| Ok(median_ns(CALLS_PER_ROUND, round))) {
+    // These calls are on another stack than the program's, from which its real frames would seem to have been left.
+    let on_spare_frames = || {
+        let mut spare = Frames::new();
+        spare.grow();
+        thread::with_frames(|frames| mem::swap(frames, &mut spare));
+        let ns = median_ns(CALLS_PER_ROUND, round);
+        thread::with_frames(|frames| mem::swap(frames, &mut spare));
+        Ok(ns)
+    };
+    if let Ok(ns) = as_guest(on_spare_frames) {
         COST_PS.store((ns * 1e3) as u32, Relaxed);
     }
 }

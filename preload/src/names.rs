@@ -63,7 +63,19 @@ impl Names {
 
     /// Looks again at what is loaded.
     pub fn refresh(&mut self) {
-        self.loaded = sys::libraries();
+        let found = sys::libraries();
+        if found.is_empty() {
+            return;
+        }
+        // A file that is rebuilt while it is loaded gets " (deleted)" after its path, but its code is still the same.
+        let as_known = |new: Library| {
+            let is_same = |old: &&Library| {
+                old.addresses == new.addresses
+                    && new.path.to_str() == Some(&format!("{} (deleted)", old.path.display()))
+            };
+            self.loaded.iter().find(is_same).cloned().unwrap_or(new)
+        };
+        self.loaded = found.into_iter().map(as_known).collect();
         self.symbols.retain(|library, _| self.loaded.contains(library));
     }
 

@@ -1,4 +1,4 @@
-"""The hooks of calls that are left out. `ci/bench` measures how true their correction is."""
+"""The hooks of calls that are left out."""
 
 import re
 import sys

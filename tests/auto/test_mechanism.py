@@ -254,7 +254,9 @@ def test_a_command_that_sets_its_own_path_is_traced():
     assert (verdicts["model.old"], verdicts["model.new"]) == ("removed", "added")
 
 
-@pytest.mark.parametrize("leaving", ["os.execvp('true', ['true'])", "os._exit(0)"])
+@pytest.mark.parametrize(
+    "leaving", ["os.execvp('true', ['true'])", "os._exit(0)", "type('Worker', (), {'leave': os._exit})().leave(0)"]
+)
 def test_a_python_that_leaves_by_itself_is_complete(leaving):
     run("ppamltracer", "run", "--auto", "--", "sh", "-c", f'{sys.executable} -c "import json, os; {leaving}"; true')
     assert whole().calls["imports"] >= 1

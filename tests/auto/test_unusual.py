@@ -91,3 +91,19 @@ def test_a_program_that_calls_exec_is_complete_and_ends_there(program, line):
 def test_a_kill_after_an_exec_that_failed_is_a_kill(program):
     auto(program, "fail_to_exec", code=137)
     assert summary().warnings("unclosed") and not summary()["complete"]
+
+
+def test_a_jump_through_a_copied_buffer_keeps_the_calls_around_its_landing(program):
+    auto(program, "jump_through_a_copy")
+    profile = whole("t", "--tree")
+    assert ("jump_through_a_copy", "nap") in paths(profile["tree"]) and profile["unmatched_stops"] == 0
+
+
+def test_functions_keep_their_names_after_the_first_thread_has_ended(program):
+    auto(program, "end_main_first")
+    assert clean().calls == {"end_main_first": 1, "outlive_main": 1, "after_main": 1, "leaf": 2}
+
+
+def test_a_handler_whose_stack_is_a_local_array_tears_no_event(program):
+    signals, leaves = map(int, auto(program, "signal_stack_in_a_frame").stdout.split())
+    assert {"leaf": leaves, "on_signal": signals}.items() <= clean().calls.items()

@@ -201,6 +201,9 @@ impl Change {
         };
         let (before, after) = (before.mean(), after.mean());
         let mean_ratio = after / before;
+        if !mean_ratio.is_finite() || (after - before).abs() < least {
+            return self;
+        }
         let is_higher = mean_ratio > (1.0 + tolerance) * ratio.max(1.0);
         let is_gross = is_higher && mean_ratio > GROSS * ratio;
         let contradicts = match self.verdict {
@@ -209,9 +212,6 @@ impl Change {
             Verdict::Unclear => is_gross && self.low.is_some(),
             Verdict::Slower | Verdict::Added | Verdict::Removed => false,
         };
-        if !mean_ratio.is_finite() || (after - before).abs() < least {
-            return self;
-        }
         self.has_gross_runs = is_gross && self.low.is_some();
         if contradicts || self.has_gross_runs {
             self.erratic_ratio = Some(mean_ratio);

@@ -248,7 +248,8 @@ impl Tally {
                 let later = rows.range(..=id.saturating_add(children.later_writers));
                 let traced = later.filter(|(id, _)| {
                     let other = &trace.writers[id].entry;
-                    other.host == entry.host && other.rank == entry.rank
+                    let is_sibling = other.parent_pid.is_some() && other.parent_pid == entry.parent_pid;
+                    other.host == entry.host && other.rank == entry.rank && !is_sibling
                 });
                 traced.fold(children.cpu_ns, |rest, (_, row)| {
                     rest.saturating_sub(row.cpu_with_children_ns().unwrap_or(0))

@@ -121,6 +121,7 @@ impl Writer {
         let (pid, label) = settings.stand_in.clone().map_or((pid, label), |label| (0, label));
         let entry = WriterEntry {
             pid,
+            parent_pid: sys::parent_pid(),
             host,
             label,
             run: settings.job.run_id.clone(),

@@ -55,8 +55,10 @@ impl Library {
     }
 }
 
+/// There are none if the list cannot be read.
 pub fn libraries() -> Vec<Library> {
-    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    // The process's own list is empty once its first thread has ended.
+    let maps = fs::read("/proc/thread-self/maps").unwrap_or_default();
     maps.split(|&byte| byte == b'\n').filter_map(Library::parse).collect()
 }
 

@@ -1,5 +1,6 @@
 /* unusual SCENARIO [NUMBER]: forks, small stacks, signal handlers, coroutines and ways out. It knows nothing of us. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -219,6 +220,43 @@ UNSEEN static void catch_errors(void) {
     }
 }
 
+static void jump_through_a_copy(void) {
+    sigjmp_buf own;
+    if (!sigsetjmp(own, 0)) {
+        memcpy(landing, own, sizeof own);
+        evaluate();
+    }
+    nap();
+}
+
+static void after_main(void) {}
+
+static void *outlive_main(void *main_thread) {
+    pthread_join((pthread_t)main_thread, NULL);
+    dlclose(dlopen("libm.so.6", RTLD_NOW));
+    return after_main(), leaf(), NULL;
+}
+
+static void end_main_first(void) {
+    pthread_t thread;
+    leaf();
+    pthread_create(&thread, NULL, outlive_main, (void *)pthread_self());
+    pthread_exit(NULL);
+}
+
+/* The handler's stack lies within that of the thread, and so above the event that it interrupts. */
+static void signal_stack_in_a_frame(void) {
+    char stack[1 << 16];
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 300}, {0, 300}}, NULL);
+    long leaves = 0;
+    for (; signals < 1000; leaves++)
+        leaf();
+    signal(SIGALRM, SIG_IGN);
+    printf("%ld %ld\n", (long)signals, leaves);
+}
+
 #define SCENARIO(name)                                                                                                 \
     { #name, name }
 
@@ -237,6 +275,9 @@ UNSEEN int main(int argc, char **argv) {
                SCENARIO(exit_in_handler),
                SCENARIO(replace_self),
                SCENARIO(fail_to_exec),
+               SCENARIO(jump_through_a_copy),
+               SCENARIO(end_main_first),
+               SCENARIO(signal_stack_in_a_frame),
                SCENARIO(catch_errors)};
     number = argc > 2 ? atol(argv[2]) : 0;
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)

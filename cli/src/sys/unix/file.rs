@@ -23,3 +23,8 @@ pub fn link(target: &Path, link: &Path) -> io::Result<()> {
 pub fn write_script(path: &Path, text: &str) -> io::Result<()> {
     File::options().write(true).create_new(true).mode(0o700).open(path)?.write_all(text.as_bytes())
 }
+
+/// The room that is left on a folder's filesystem.
+pub fn free_bytes(folder: &Path) -> Option<u64> {
+    rustix::fs::statvfs(folder).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}

@@ -34,6 +34,8 @@ pub struct Parent {
     signals: SignalDelivery<UnixStream, SignalOnly>,
     /// The last that has asked us to end.
     pub interruption: Option<i32>,
+    /// That of the last program, whose descendants may still run.
+    watchdog: Option<Watchdog>,
 }
 
 impl Parent {
@@ -44,7 +46,8 @@ impl Parent {
         let (bell, ringer) = UnixStream::pair()?;
         bell.set_read_timeout(Some(TICK))?;
         let wanted = signals::for_the_program().into_iter().chain([SIGCHLD]);
-        Ok(Self { signals: SignalDelivery::with_pipe(bell, ringer, SignalOnly, wanted)?, interruption: None })
+        let signals = SignalDelivery::with_pipe(bell, ringer, SignalOnly, wanted)?;
+        Ok(Self { signals, interruption: None, watchdog: None })
     }
 
     pub fn run(&mut self, command: &mut Command) -> io::Result<Status> {
@@ -57,6 +60,7 @@ impl Parent {
             watchdog.watch(&child);
         }
         let status = self.wait_for(Pid::from_child(&child), witness)?;
+        self.watchdog = watchdog.map(Watchdog::without_program);
         let signal = status.terminating_signal();
         let code = status.exit_status().or(signal.map(|signal| 128 + signal)).unwrap_or(1) as u8;
         Ok(Status { pid: child.id(), code, signal, has_exited: signal.is_none() })

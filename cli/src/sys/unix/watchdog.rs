@@ -9,7 +9,7 @@ use ppamltracer_core::store::random_id;
 
 use super::helper::Helper;
 
-/// It reads the program's id, and then waits for its input to close. A descendant whose parent has ended is found by the
+/// Until its input closes, it reads the program's id, and later an empty line if that has ended. A descendant whose parent has ended is found by the
 /// variable that `$mark` names. Each process is stopped before its children are listed, so that it starts no more.
 const SCRIPT: &str = r#"
 end() {
@@ -17,8 +17,8 @@ end() {
     for child in $(cat /proc/"$1"/task/*/children || pgrep -P "$1"); do end "$child"; done
     kill -KILL "$1"
 }
-read -r program
-read -r nothing
+program=
+while read -r line; do program=$line; done
 [ -z "$program" ] || end "$program"
 for file in $(grep -l "$mark=" /proc/[0-9]*/environ); do
     file=${file#/proc/}
@@ -53,5 +53,11 @@ impl Watchdog {
     pub fn watch(&mut self, program: &Child) {
         // If the shell is gone, there is nothing else to be done.
         let _ = writeln!(self.0.line, "{}", program.id());
+    }
+
+    /// For when the program has been waited for, so that its id may become another's.
+    pub fn without_program(mut self) -> Self {
+        let _ = writeln!(self.0.line);
+        self
     }
 }

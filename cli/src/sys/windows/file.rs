@@ -26,3 +26,8 @@ pub fn link(target: &Path, link: &Path) -> io::Result<()> {
 pub fn write_script(_: &Path, _: &str) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+/// The room that is left on a folder's filesystem is not asked for here.
+pub fn free_bytes(_: &Path) -> Option<u64> {
+    None
+}

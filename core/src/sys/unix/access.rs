@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 const OWNERS_OWN: u32 = 0o600;
+const GROUPS_OWN: u32 = 0o070;
 
 /// The mode and the group of an existing file, for the files that replace or join it. By default, those of any new file.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,8 +39,9 @@ impl Access {
     /// Some filesystems have neither modes nor groups, so a failure is ignored.
     pub fn grant(self, file: &File) {
         if let Some(Granted { mode, group }) = self.0 {
-            let _ = fchown(file, None, Some(group));
-            let _ = file.set_permissions(Permissions::from_mode(mode));
+            // What the old file's group was allowed must not go to another group.
+            let has_group = fchown(file, None, Some(group)).is_ok();
+            let _ = file.set_permissions(Permissions::from_mode(if has_group { mode } else { mode & !GROUPS_OWN }));
         }
     }
 }

@@ -23,7 +23,7 @@ pub(crate) use os::at_load;
 pub use os::{CLOCK_STEP_NS, at_exit, boot_id, has_mapped, kernel_trusts_cycles};
 pub use signals::{admit_unhandled_signals, has_left, hold_signals, is_uninterrupted, release_signals, uninterrupted};
 pub use system::{
-    epoch_ns, fence_all_threads, has_fence_for_all_threads, host_name, monotonic_ns, nap, process_exists, random,
-    thread_number,
+    epoch_ns, fence_all_threads, has_fence_for_all_threads, host_name, monotonic_ns, nap, parent_pid, process_exists,
+    random, thread_number,
 };
 pub use usage::{ThreadClock, children_cpu_ns, peak_memory, process_cpu_ns};

@@ -105,14 +105,15 @@ pub fn admit_unhandled_signals() {
 pub fn has_left(frame: usize) -> bool {
     let (stack, _syscalls) = (STACK.get(), super::guard::SyscallGuard::enter());
     stack + MIN_SIGNAL_FRAME > frame
-        && !is_on_signal_stack()
+        && !is_on_signal_stack(stack)
         && super::os::thread_stack().is_some_and(|own| own.contains(&stack) && own.contains(&frame))
 }
 
-fn is_on_signal_stack() -> bool {
+/// The kernel's own flag would speak of the stack that we have moved to, and not of the host's.
+fn is_on_signal_stack(address: usize) -> bool {
     // SAFETY: the struct is valid for the write, and zeros are a valid one.
     unsafe {
         let mut stack: libc::stack_t = std::mem::zeroed();
-        libc::sigaltstack(ptr::null(), &mut stack) != 0 || stack.ss_flags & libc::SS_ONSTACK != 0
+        libc::sigaltstack(ptr::null(), &mut stack) != 0 || address.wrapping_sub(stack.ss_sp.addr()) < stack.ss_size
     }
 }

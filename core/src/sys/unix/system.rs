@@ -50,6 +50,10 @@ pub fn thread_number() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
+pub fn parent_pid() -> Option<u32> {
+    Some(std::os::unix::process::parent_id())
+}
+
 pub fn process_exists(pid: u32) -> bool {
     // SAFETY: signal 0 only checks.
     let status = unsafe { libc::kill(pid as libc::pid_t, 0) };

@@ -64,6 +64,10 @@ pub fn thread_number() -> usize {
     unsafe { GetCurrentThreadId() as usize }
 }
 
+pub fn parent_pid() -> Option<u32> {
+    None
+}
+
 pub fn process_exists(pid: u32) -> bool {
     // SAFETY: the handle is used only if it is one, and is then closed.
     unsafe {
