@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::{CStr, c_char, c_int};
+use std::ptr;
 
 use ppamltracer_core::{Error, ErrorKind, Result, catch_panic, uninterrupted};
 
@@ -13,8 +14,17 @@ const LONG_LEN: usize = 4608;
 thread_local! {
     // With no destructor, these two still work in `atexit` handlers.
     static SHORT_MESSAGE: UnsafeCell<[u8; SHORT_LEN]> = const { UnsafeCell::new([0; SHORT_LEN]) };
-    static IS_CUT_SHORT: Cell<bool> = const { Cell::new(false) };
-    static LONG_MESSAGE: Box<UnsafeCell<[u8; LONG_LEN]>> = Box::new(UnsafeCell::new([0; LONG_LEN]));
+    /// Where the latest message is, if it was too long for that. Otherwise it is null.
+    static WHOLE_MESSAGE: Cell<*const c_char> = const { Cell::new(ptr::null()) };
+    static LONG_MESSAGE: LongMessage = LongMessage(Box::new(UnsafeCell::new([0; LONG_LEN])));
+}
+
+struct LongMessage(Box<UnsafeCell<[u8; LONG_LEN]>>);
+
+impl Drop for LongMessage {
+    fn drop(&mut self) {
+        WHOLE_MESSAGE.set(ptr::null());
+    }
 }
 
 /// Stores as much of the message as fits, and a NUL.
@@ -63,12 +73,15 @@ impl Action {
     fn fail(self, error: Error) -> c_int {
         let message = error.message().as_bytes();
         SHORT_MESSAGE.with(|buffer| store(message, buffer));
-        let is_cut_short = message.len() >= SHORT_LEN;
-        if is_cut_short {
+        WHOLE_MESSAGE.set(ptr::null());
+        if message.len() >= SHORT_LEN {
+            let keep = |LongMessage(buffer): &LongMessage| {
+                store(message, buffer);
+                WHOLE_MESSAGE.set(buffer.get().cast_const().cast());
+            };
             // A thread that is ending may have freed this buffer, and then gets the start of the message.
-            let _ = uninterrupted(|| LONG_MESSAGE.try_with(|buffer| store(message, buffer)));
+            let _ = uninterrupted(|| LONG_MESSAGE.try_with(keep));
         }
-        IS_CUT_SHORT.set(is_cut_short);
         self.code(error.kind())
     }
 }
@@ -77,12 +90,8 @@ impl Action {
 /// has been none. It is overwritten by the thread's next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn ppaml_last_error() -> *const c_char {
-    if IS_CUT_SHORT.get()
-        && let Ok(long) = LONG_MESSAGE.try_with(|buffer| buffer.get())
-    {
-        return long.cast_const().cast();
-    }
-    SHORT_MESSAGE.with(|buffer| buffer.get().cast_const().cast())
+    let whole = WHOLE_MESSAGE.get();
+    if whole.is_null() { SHORT_MESSAGE.with(|buffer| buffer.get().cast_const().cast()) } else { whole }
 }
 
 #[cold]

@@ -371,7 +371,10 @@ class Timeline {
     const { canvas, colours, width } = this;
     const [height, scrolled, rows] = [this.stage.clientHeight, Math.round(this.frame.scrollTop), this.shownRows()];
     this.isDrawDue = false;
-    if (!height) return;
+    if (!height) {
+      this.stage.ariaBusy = 'false';
+      return;
+    }
     this.fetchRows(rows);
     const captions = this.paint([colours, canvas], [width, height], rows, scrolled);
     const picked = this.picked();

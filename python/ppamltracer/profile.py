@@ -52,8 +52,8 @@ class PhaseFigures:
     net_total_ns: int = 0
     net_self_ns: int = 0
     #: The least and the most that those can be.
-    net_total_range_ns: tuple[int, int] = (0, 0)
-    net_self_range_ns: tuple[int, int] = (0, 0)
+    net_total_range_ns: list[int] = dataclasses.field(default_factory=list, hash=False)
+    net_self_range_ns: list[int] = dataclasses.field(default_factory=list, hash=False)
     #: The CPU time of the child processes that were waited for in its calls.
     children_cpu_ns: int = 0
 
@@ -135,8 +135,7 @@ class Call(NamedTuple):
 
 
 def _build(cls: type[T], fields: dict[str, Any]) -> T:
-    values = {name: fields[name] for name in cls.__annotations__}
-    return cls(**{name: tuple(it) if isinstance(it, list) else it for name, it in values.items()})
+    return cls(**{name: fields[name] for name in cls.__annotations__})
 
 
 def _by_name(cls: type[T], rows: list[dict[str, Any]]) -> dict[str, T]:

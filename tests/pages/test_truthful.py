@@ -44,6 +44,8 @@ def test_a_chart_that_is_in_use_is_updated_and_keeps_its_zoom_and_focus():
 
 def test_an_update_keeps_the_picked_call_and_the_order_of_each_table():
     with following() as (page, record):
+        # A process that has closed its tracer has a CPU time, for which the page has a second table of the phases.
+        ppamltracer.Tracer().open().close()
         record("b", 0, 4000)
         record("c", 4000, 5000)
         stage = page.locator(".stage")
