@@ -6,7 +6,7 @@ import re
 import sys
 
 # These never wait for another process, so they need not let other Haskell threads run.
-UNSAFE = re.compile(r"start|stop|begin|end|sample|last_error|version")
+UNSAFE = re.compile(r"^(?!ppaml_fit).*(start|stop|begin|end|sample|last_error|version)")
 # The Haskell type and the size of each C type, on the 64-bit targets that we support.
 SCALARS = {
     "int": ("CInt", 4),
@@ -23,6 +23,7 @@ PREAMBLE = """\
 -- | The C library, as it is. Its header documents each function.
 module PPAML.Tracer.Foreign where
 
+import Data.Int (Int64)
 import Data.Word (Word64)
 import Foreign.C (CDouble (..), CInt (..), CSize (..), CString, CUInt (..))
 import Foreign.Ptr (Ptr)
@@ -49,6 +50,8 @@ def split_declaration(text: str) -> tuple[str, str, int]:
 
 
 def haskell_type(c_type: str) -> str:
+    if c_type == "double *":
+        return "Ptr CDouble"
     return SCALARS[c_type][0] if c_type in SCALARS else f"Ptr {type_name(c_type.rstrip(' *'))}"
 
 

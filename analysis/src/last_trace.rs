@@ -37,17 +37,17 @@ impl LastTrace {
         Some(Self { paths, links })
     }
 
-    /// Puts it back if the trace that has replaced it has nothing to show, and says whether it has. Imports alone count as
-    /// nothing if the program `has_failed`.
-    pub fn restore_over_nothing(self, has_failed: bool) -> Result<bool> {
+    /// For when the program has failed. Puts it back if the trace that has replaced it shows nothing but imports, and says
+    /// whether it has.
+    pub fn restore_over_nothing(self) -> Result<bool> {
         let trace = Trace::at(&self.paths)?;
         if trace.size() > SMALL_BYTES {
             return Ok(false);
         }
         let new = Summary::of(&trace, &Detail::default())?;
-        let has_calls = new.phases.iter().any(|phase| !has_failed || phase.name.as_bytes() != IMPORTS);
-        if has_calls || !new.counters.is_empty() || !new.totals.is_empty() || new.lost_events + new.unmatched_stops > 0
-        {
+        let has_calls = new.phases.iter().any(|phase| phase.name.as_bytes() != IMPORTS);
+        let has_figures = !new.counters.is_empty() || !new.totals.is_empty() || !new.fits.is_empty();
+        if has_calls || has_figures || new.lost_events + new.unmatched_stops > 0 {
             return Ok(false);
         }
         let mut definitions = DefinitionsFile::new(self.paths.clone());

@@ -25,6 +25,7 @@ mod compare;
 mod datum;
 mod error;
 mod export;
+mod fits;
 mod lane_names;
 mod last_trace;
 mod listing;
@@ -59,6 +60,7 @@ pub use compare::{
 pub use datum::Datum;
 pub use error::{Error, Result};
 pub use export::{Format, export};
+pub use fits::{ChainRow, Concern, FitRow, FitState, Stage, counter};
 #[doc(hidden)]
 pub use last_trace::LastTrace;
 pub use listing::Call;
@@ -72,9 +74,9 @@ pub use recover::{Recovery, complete_run, has_run, is_running, mark_interrupted,
 pub use scratch::Scratch;
 pub use selection::Selection;
 pub use summary::{
-    CounterRow, Detail, Distribution, Efficiency, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, ModelRow,
-    Number, PhaseMetric, PhaseRow, ProcessRow, Slowest, Summary, TimeParts, TotalRow, TreeNode, VariableRow, Warning,
-    WarningKind, counter,
+    CounterRow, Detail, Distribution, Efficiency, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, LineRow,
+    ModelRow, Number, PhaseMetric, PhaseRow, ProcessRow, Slowest, Summary, TimeParts, TotalRow, TreeNode, VariableRow,
+    Warning, WarningKind,
 };
 pub use trace::Trace;
 pub use watch::{OpenCall, Recent, Update, Watch};

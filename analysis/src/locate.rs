@@ -12,7 +12,8 @@ use crate::otf::lines::compressed_path;
 use crate::otf2::is_anchor;
 use crate::sniff;
 
-const STREAM_EXTENSIONS: [&[u8]; 8] = [b"events", b"def", b"marker", b"snaps", b"stats", b"side", b"alive", b"figures"];
+const STREAM_EXTENSIONS: [&[u8]; 9] =
+    [b"events", b"chains", b"def", b"marker", b"snaps", b"stats", b"side", b"alive", b"figures"];
 
 /// `given` is a base, any file of a trace, or a folder that holds one trace.
 pub fn locate(given: &Path) -> Result<Paths> {

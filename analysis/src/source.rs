@@ -111,7 +111,12 @@ impl Source {
             ));
         }
         let bytes = fs::read(path).on("read", path)?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n");
-        Ok(Self { lines: text.lines().map(str::to_owned).collect(), modified: metadata.modified().ok() })
+        Ok(Self { modified: metadata.modified().ok(), ..Self::of_text(&encoding_rs::UTF_8.decode(&bytes).0) })
+    }
+
+    /// One that is in no file.
+    pub fn of_text(text: &str) -> Self {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        Self { lines: text.lines().map(str::to_owned).collect(), modified: None }
     }
 }

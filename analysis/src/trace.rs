@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView, read_checkpoint};
 use ppamltracer_format::definitions::Kind;
+use ppamltracer_format::finding::Finding;
 use ppamltracer_format::fold::{Figures, Prefix};
 use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, Timing, WriterEntry};
 use ppamltracer_format::loss::Loss;
@@ -241,6 +242,14 @@ impl Trace {
         self.writers.values().map(|writer| &writer.entry).filter(makes_calls).all(|entry| entry.cost.is_some())
     }
 
+    /// The text that the trace has kept of a source which is in no file, such as a notebook's cell.
+    pub fn kept_sources(&self) -> impl Iterator<Item = (Name, &str)> {
+        self.definitions.journal.findings.iter().filter_map(|finding| match finding {
+            Finding::Source { file, text } => Some((Name::new(file), text.as_str())),
+            _ => None,
+        })
+    }
+
     /// What every file's name starts with, or an OTF2 archive's anchor file.
     pub fn base(&self) -> &Path {
         self.paths.base()
@@ -412,6 +421,7 @@ fn view_writers(
             let now = (is_live && fate == Fate::Running).then(|| journal.now()).flatten();
             let view = journal.view_until(paths, id, now.unwrap_or(0))?;
             entry.lost = view.lost;
+            journal.board_news(paths, id).into_iter().for_each(|(fit, news)| entry.take_in(fit.number, news));
             if view.streams.iter().all(|stream| matches!(stream.fault, Some(Fault::MissingSide(_))))
                 && !paths.writer_lock(id).exists()
             {

@@ -8,6 +8,7 @@
 #![allow(clippy::missing_safety_doc)]
 
 mod boundary;
+mod fit;
 mod phase;
 mod task;
 mod tracer;

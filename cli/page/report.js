@@ -1,6 +1,6 @@
 // The page of `ppamltracer report` and `view`.
 /* global pageData, element, header, part, button, count, keepingFocus, view, Phases, Timeline, followTrace, addFlameGraph,
-   addChosen, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters, drawEveryChart,
+   addChosen, addFits, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters, drawEveryChart,
    keepingCharts */
 'use strict';
 
@@ -23,6 +23,7 @@
  * @typedef {{name: string} & Record<'samples' | 'min' | 'mean' | 'max' | 'last', number>} CounterRow
  * @typedef {{name: string, file: string | null, line: number | null}} Placed
  * @typedef {Placed & {lane: string, calls: number, total_ns: number}} TotalRow
+ * @typedef {{title: string, headings: string[], rows: string[][], concerns: string[]}} FitTable
  * @typedef {Placed & {gradient_ns: number}} VariableRow
  *
  * @typedef {object} ReportData
@@ -37,6 +38,8 @@
  * @property {PhaseRow[]} phases
  * @property {ProcessRow[]} processes
  * @property {CounterRow[]} counters
+ * @property {FitTable} fits
+ * @property {FitTable[]} chains
  * @property {TotalRow[]} totals
  * @property {{sum_ns: number, variables: VariableRow[]}[]} models
  * @property {string[]} methods How each model was measured
@@ -79,10 +82,11 @@ function showReport(report) {
   const reductions = report.reductions.length ? [element('p', 'faint reduced', `Reduced for display. ${report.reductions.join(' ')}`)] : [];
   part('top', 'div').append(...reductions, ...(report.phases.length ? [] : [element('p', '', 'There are no calls.')]));
   part('toolbar', 'div').hidden = !report.phases.length;
-  for (const id of ['phases', 'samplers', 'metrics', 'chosen', 'timeline', 'flame', 'work', 'durations', 'counters']) {
+  for (const id of ['fits', 'phases', 'samplers', 'metrics', 'chosen', 'timeline', 'flame', 'work', 'durations', 'counters']) {
     part(id, 'section').hidden = !(id === 'counters' ? report.counters : report.phases).length;
   }
   addToolbar(phases);
+  addFits(report);
   addPhaseTable(report, phases);
   addSamplers(report);
   addMetrics(phases);

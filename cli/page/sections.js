@@ -1,7 +1,7 @@
 // The report's tables and lists of charts.
 /* global element, section, button, Table, sortableTable, textColumn, swatch, bar, count, duration, percent, visible, view,
    keepingFocus, chartsOf, placeOf, counterChart, shortNumber */
-/* exported addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters */
+/* exported addFits, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters */
 'use strict';
 
 /** So many phases have their charts in the list, until the reader asks for all. */
@@ -99,6 +99,24 @@ function addWork({ processes }, phases) {
   const hint = 'Queued is waiting for a core; blocked is waiting for a lock, I/O or other threads';
   section('work', 'Work and waiting', hint, ...legend)
     .append(followSearch('work', new Table(columns, rows), phases), element('p', ''), sortableTable(processColumns, processes));
+}
+
+/** @param {ReportData} report */
+function addFits({ fits, chains }) {
+  /** The collator sorts digits by their value, once the commas are gone. Times have units, so they are not sorted.
+   * @param {FitTable} table */
+  const drawn = ({ headings, rows }) => sortableTable(headings.map((title, at) => /** @type {Column<string[]>} */ ({
+    title,
+    isText: ['fit', 'line', 'library', 'worst', 'chain', 'stage'].includes(title),
+    value: title.startsWith('time') ? undefined : (row) => row[at].replaceAll(',', ''),
+    show: (row) => [element('bdi', '', row[at])],
+  })), rows);
+  const ofChains = chains.flatMap((table) => [
+    element('h3', '', element('bdi', '', table.title)),
+    ...table.concerns.map((concern) => element('p', 'warning', concern)),
+    ...(table.rows.length ? [drawn(table)] : []),
+  ]);
+  if (fits.rows.length) section('fits', 'Fits', 'ESS and R-hat are the worst over the parameters').append(drawn(fits), ...ofChains);
 }
 
 /** @param {ReportData} report */

@@ -84,7 +84,8 @@ pub fn annotate(trace: &Path, named: &[PathBuf], view: &SourceView) -> Result<()
     view.output.as_deref().map(|page| destination::check_apart(page, named)).transpose()?;
     let trace = Trace::open(trace)?;
     let summary = progress::reading(&trace, || Summary::of(&trace, &Detail::default()))?;
-    let sources = Sources::new(view, named, trace.base().parent().into_iter(), trace.started());
+    let mut sources = Sources::new(view, named, trace.base().parent().into_iter(), trace.started());
+    sources.kept.extend(trace.kept_sources());
     let sheet = render::annotation::sheet(&summary, trace.base(), &sources);
     output::result(&sheet.text(), false)?;
     destination::finish_sheet(&sheet, view.output.as_deref())

@@ -52,10 +52,13 @@ pub fn run(run: &Run) -> Result<Exit> {
         return Ok(ending.exit());
     }
     let completed = ending.complete();
-    if let Some(last_trace) = last_trace.filter(|_| completed.is_ok())
-        && last_trace.restore_over_nothing(ending.code != 0).unwrap_or(false)
+    if let Some(last_trace) = last_trace.filter(|_| completed.is_ok() && ending.code != 0)
+        && last_trace.restore_over_nothing().unwrap_or(false)
     {
-        output::notice(&format!("the program recorded nothing, so {} is still the last run's trace", base.display()));
+        output::notice(&format!(
+            "the program failed before it recorded anything, so {} is still the last run's trace",
+            base.display()
+        ));
         ending.remarks().iter().for_each(|remark| output::warning(remark));
         return Ok(ending.exit());
     }

@@ -15,7 +15,7 @@ use crate::auto::{self, Auto};
 use crate::error::Result;
 use crate::sys::process::{HAS_POSIX_SHELL, Parent, Status};
 use crate::sys::signals::{self, Exit, Interrupted};
-use crate::{output, progress, watch};
+use crate::{output, watch};
 
 /// How long descendants that outlive the command get to open the trace. They may be daemons.
 const GRACE: Duration = Duration::from_secs(2);
@@ -60,8 +60,7 @@ impl Ending {
         if self.is_cut_short {
             self.mark_interrupted()?;
         }
-        let add_results = |auto: &Auto| progress::waiting("diagnosing", || auto.add_results(&self.base));
-        self.auto.as_ref().map_or(Ok(()), add_results)
+        self.auto.as_ref().map_or(Ok(()), |auto| auto.add_results(&self.base))
     }
 
     /// What `--auto` has to say of its programs.

@@ -7,12 +7,12 @@ pub use ppamltracer_format::{definitions, encode, label};
 
 pub use crate::base::{FileError, FileResult, OnFile};
 pub use crate::files::{
-    Death, DefinitionsFile, Fault, Journal, Locked, Paths, Recovered, StreamView, WriterView, check_replaceable,
-    check_standing, read_checkpoint,
+    Board, Death, DefinitionsFile, Fault, Journal, Locked, Paths, Recovered, Slot, StreamView, WriterView,
+    check_replaceable, check_standing, read_checkpoint,
 };
 
 pub use crate::settings::Job;
-pub use crate::sys::{Access, HeldFile, LockMode, host_name};
+pub use crate::sys::{Access, HeldFile, LockMode, host_name, usage_of};
 
 /// The run and the launch that a tracer opened in this environment would belong to.
 pub fn job_from_environment() -> Job {
@@ -24,9 +24,10 @@ pub fn new_run_id() -> String {
     format!("{}{:016x}", crate::settings::AUTOMATIC_RUN, random_id())
 }
 
-/// A moment on this host's monotonic clock, in nanoseconds from a trace's tick 0.
-pub fn since_zero(trace: &TraceEntry, monotonic_ns: u64) -> u64 {
-    crate::time::Timebase::of(trace, &crate::time::Clock::Monotonic).since_zero(monotonic_ns)
+/// Says that threads without calls of their own work for the others from now on, as JAX's do. A thread that waits while
+/// they run then has no CPU time, in place of one that is too low.
+pub fn expect_helper_threads() {
+    crate::time::expect_helper_threads();
 }
 
 /// An id for a new trace.

@@ -8,7 +8,7 @@
 #define SKIP_UNUSED_DENSITY false
 #endif
 
-enum { OBSERVATIONS = 1000, WARM_UP = 300, DRAWS = 1000, MAX_STEPS = 8 };
+enum { OBSERVATIONS = 1000, MAX_STEPS = 8, DIVERGENT_ERROR = 1000 };
 
 static const double truth[COEFFICIENTS] = {-0.5, 1.2, -0.8, 0.3};
 static const double prior_variance = 25, target_acceptance = 0.8;
@@ -81,8 +81,8 @@ static void evaluate(point *p, bool wants_density) {
     ppaml_phase_stop(&log_density);
 }
 
-/* One transition. Returns the probability with which its proposal was accepted. */
-static double transition(point *current, double step_size, rng state) {
+/* One transition of a chain of this fit. Returns the probability with which its proposal was accepted. */
+static double transition(point *current, double step_size, rng state, const ppaml_fit_t *fit, int chain) {
     int steps = 1 + (int)(uniform(state) * MAX_STEPS);
     ppaml_value_t length = ppaml_int(&steps_key, steps);
     ppaml_phase_start_with(&proposal, &length, 1);
@@ -102,33 +102,43 @@ static double transition(point *current, double step_size, rng state) {
     }
     ppaml_phase_stop(&proposal);
 
-    double acceptance = exp(fmin(0, energy - dot(momentum, momentum) / 2 + next.log_density));
-    if (uniform(state) < acceptance)
+    double error = dot(momentum, momentum) / 2 - next.log_density - energy;
+    double acceptance = exp(fmin(0, -error));
+    if (uniform(state) < acceptance) {
         *current = next;
+        energy += error;
+    }
+    ppaml_fit_advance(fit, chain, 1, steps, !(error < DIVERGENT_ERROR));
+    ppaml_fit_describe_step(fit, chain, step_size, energy, PPAML_UNKNOWN);
     return acceptance;
 }
 
-void hmc_chain(int seed, double means[COEFFICIENTS]) {
+void hmc_chain(int seed, const ppaml_fit_t *fit, int chain, double draws[DRAWS][COEFFICIENTS]) {
     rng state = {0x70000330e + ((uint64_t)seed << 16)};
     point current = {0};
     double step_size = 0.02;
 
+    check(ppaml_fit_start_chain(fit, chain));
     ppaml_phase_start(&warm_up);
     evaluate(&current, true);
     for (int i = 0; i < WARM_UP; i++) {
-        step_size *= exp((transition(&current, step_size, state) - target_acceptance) / sqrt(i + 1));
+        step_size *= exp((transition(&current, step_size, state, fit, chain) - target_acceptance) / sqrt(i + 1));
         ppaml_counter_sample(&step_size_counter, step_size);
     }
     ppaml_phase_stop(&warm_up);
 
     ppaml_phase_start(&sampling);
-    memset(means, 0, COEFFICIENTS * sizeof *means);
     for (int i = 0; i < DRAWS; i++) {
-        transition(&current, step_size, state);
-        for (int k = 0; k < COEFFICIENTS; k++)
-            means[k] += current.beta[k] / DRAWS;
+        transition(&current, step_size, state, fit, chain);
+        memcpy(draws[i], current.beta, sizeof current.beta);
     }
     ppaml_phase_stop(&sampling);
+}
+
+void hmc_add_means(double draws[DRAWS][COEFFICIENTS], double sums[COEFFICIENTS]) {
+    for (int i = 0; i < DRAWS; i++)
+        for (int k = 0; k < COEFFICIENTS; k++)
+            sums[k] += draws[i][k] / DRAWS;
 }
 
 void hmc_report(const double sums[COEFFICIENTS], int chains) {

@@ -15,8 +15,14 @@ int main(int argc, char **argv) {
     check(PPAML_PHASE_INIT(&tracer, &reduce, "reduce"));
     hmc_prepare(&tracer);
 
-    double means[COEFFICIENTS], sums[COEFFICIENTS];
-    hmc_chain(rank, means);
+    /* A fit belongs to one process, so each rank reports its chain as a fit of its own. */
+    ppaml_fit_t fit;
+    double draws[DRAWS][COEFFICIENTS], means[COEFFICIENTS] = {0}, sums[COEFFICIENTS];
+    check(PPAML_FIT_BEGIN(&tracer, &fit, "regression", "hmc.c", 1, WARM_UP, DRAWS));
+    hmc_chain(rank, &fit, 0, draws);
+    check(ppaml_fit_add_draws(&fit, "beta", &draws[0][0], 1, DRAWS, COEFFICIENTS));
+    check(ppaml_fit_end(&fit, 0));
+    hmc_add_means(draws, means);
     ppaml_phase_start(&reduce);
     MPI_Reduce(means, sums, COEFFICIENTS, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
     ppaml_phase_stop(&reduce);

@@ -1,4 +1,4 @@
-//! Figures that have no place on the timeline, kept as notes. `run --auto` and `bench` add them after the program's end.
+//! Figures that have no place on the timeline, kept as notes.
 
 use crate::note::Note;
 
@@ -13,6 +13,10 @@ pub enum Finding {
     Model { name: String, gradient_ns: u64, call_ns: u64 },
     /// What the gradient of one variable's term costs. It belongs to the last `Model`.
     Term { name: String, gradient_ns: u64, place: Place },
+    /// More calls of a phase of `run --auto` that one line of the user's has led to.
+    Calls { name: String, calls: u64, ns: u64, self_ns: u64, place: Place },
+    /// The text of a source that is in no file, such as a notebook's cell.
+    Source { file: String, text: String },
     /// Why some figure is missing or partial.
     Remark(String),
     /// What `bench` knew of the run.
@@ -30,7 +34,7 @@ pub struct Variant {
     pub looks: usize,
 }
 
-fn placed(note: Note, place: &Place) -> Note {
+pub(crate) fn placed(note: Note, place: &Place) -> Note {
     place.iter().fold(note, |note, (file, line)| note.text("file", file).number("line", line))
 }
 
@@ -43,6 +47,10 @@ impl Finding {
             }
             Self::Model { name, gradient_ns, call_ns } => named("model", name, gradient_ns).number("call_ns", call_ns),
             Self::Term { name, gradient_ns, place } => placed(named("term", name, gradient_ns), place),
+            Self::Calls { name, calls, ns, self_ns, place } => {
+                placed(named("calls", name, ns).number("calls", calls).number("self_ns", self_ns), place)
+            }
+            Self::Source { file, text } => Note::new("source").text("file", file).text("text", text),
             Self::Remark(text) => Note::new("remark").text("text", text),
             Self::Variant(Variant { name, command, parameter, looks }) => (Note::new("variant").text("name", name))
                 .optional("command", command.as_ref())
@@ -66,6 +74,14 @@ impl Finding {
             },
             "model" => Self::Model { name: name()?, gradient_ns: ns()?, call_ns: note.get("call_ns")? },
             "term" => Self::Term { name: name()?, gradient_ns: ns()?, place: place() },
+            "calls" => Self::Calls {
+                name: name()?,
+                calls: note.get("calls")?,
+                ns: ns()?,
+                self_ns: note.get("self_ns")?,
+                place: place(),
+            },
+            "source" => Self::Source { file: note.string("file")?, text: note.string("text")? },
             "remark" => Self::Remark(note.string("text")?),
             "variant" => Self::Variant(Variant {
                 name: name()?,

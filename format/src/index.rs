@@ -61,6 +61,7 @@ impl Index {
             | Entry::Usage { .. }
             | Entry::Children { .. }
             | Entry::Departure { .. }
+            | Entry::Fit(..)
             | Entry::Finding(_) => {}
             Entry::Spent(bytes) => self.spent = bytes,
             Entry::Index => return (self.unindexed, self.last_len) = (0, place.end - place.start),

@@ -2,11 +2,13 @@
 //!
 //! `docs/files.md` lists them. Readers skip kinds and fields that they do not know.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::definitions::{self, Kind};
 use crate::delay::Usage;
 use crate::finding::Finding;
+use crate::fit::{FitEntry, FitId, FitNews};
 use crate::fold::{OWN_TIME_KEY, OWN_TIME_KEY_ID};
 use crate::loss::{Loss, LossCauses};
 use crate::note::Note;
@@ -188,6 +190,8 @@ pub struct WriterEntry {
     pub ending: Option<Ending>,
     /// Its streams.
     pub streams: Vec<u32>,
+    /// Its fits, by number.
+    pub fits: BTreeMap<u32, FitEntry>,
 }
 
 impl WriterEntry {
@@ -234,7 +238,20 @@ impl WriterEntry {
             self.children.map(|children| children.note(id)),
             self.departure.map(|departure| departure.note(id)),
         ];
-        notes.into_iter().flatten()
+        let fits = copy.fits.into_iter().flat_map(move |(number, fit)| {
+            fit.as_news().into_iter().map(move |news| news.note(FitId { writer: id, number }))
+        });
+        notes.into_iter().flatten().chain(fits)
+    }
+
+    /// News of a fit that has not begun is ignored.
+    pub fn take_in(&mut self, fit: u32, news: FitNews) {
+        if matches!(news, FitNews::Begun { .. }) {
+            self.fits.entry(fit).or_default();
+        }
+        if let Some(fit) = self.fits.get_mut(&fit) {
+            fit.take_in(news);
+        }
     }
 }
 
@@ -328,6 +345,7 @@ pub enum Entry {
     Damage(String),
     Interrupted,
     Finding(Finding),
+    Fit(FitId, FitNews),
     Index,
     Other,
 }
@@ -407,7 +425,10 @@ impl Entry {
             "damage" => Self::Damage(note.string("what")?),
             "interrupted" => Self::Interrupted,
             "index" => Self::Index,
-            _ => Finding::of(note).map_or(Self::Other, Self::Finding),
+            _ => match FitNews::of(note) {
+                Some((id, news)) => Self::Fit(id, news),
+                None => Finding::of(note).map_or(Self::Other, Self::Finding),
+            },
         })
     }
 }

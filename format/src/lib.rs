@@ -5,9 +5,10 @@
 //! | File | Modules |
 //! |---|---|
 //! | `BASE.otf` | [`master`] |
-//! | `BASE.0.def` | [`definitions`] and their [`ids`]; the [`journal`], its [`index`] and any [`finding`]s, made of [`note`]s |
+//! | `BASE.0.def` | [`definitions`] and their [`ids`]; the [`journal`], its [`index`] any [`fit`]s and [`finding`]s, made of [`note`]s |
 //! | `BASE.N.events` | [`encode`] writes and [`decode`] reads; [`tokens`] reads quickly; [`replay`] finds what is open; its comments are [`delay`]s |
 //! | `BASE.N.side` | [`side`], which may hold a [`batch`] |
+//! | `BASE.N.chains` | [`board`] |
 //! | `BASE.N.figures` | [`fold`] |
 //! | An OTF2 archive | [`otf2`] |
 //! | Callgrind's dumps | [`label`] |
@@ -15,11 +16,13 @@
 #![allow(missing_docs)]
 
 pub mod batch;
+pub mod board;
 pub mod decode;
 pub mod definitions;
 pub mod delay;
 pub mod encode;
 pub mod finding;
+pub mod fit;
 pub mod fold;
 mod hex;
 pub mod ids;

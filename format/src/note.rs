@@ -46,6 +46,13 @@ impl Note {
         }
     }
 
+    pub fn optional_number(self, field: &str, value: Option<impl Display>) -> Self {
+        match value {
+            Some(value) => self.number(field, value),
+            None => self,
+        }
+    }
+
     pub fn flag(self, field: &str, set: bool) -> Self {
         if set { self.number(field, 1) } else { self }
     }

@@ -22,7 +22,7 @@ pub fn origin(extension: &[u8], start: &[u8]) -> Origin {
         b"z" => text.first_chunk().is_some_and(|&header| header[0] == 0x78 && u16::from_be_bytes(header) % 31 == 0),
         b"otf" => is_master(text),
         b"figures" => text.starts_with(&fold::MAGIC),
-        b"side" => text.starts_with(&side::MAGIC),
+        b"side" | b"chains" => text.starts_with(&side::MAGIC),
         _ => is_definitions(text) || is_events(text),
     };
     match text {

@@ -6,7 +6,7 @@
 //! offset  size
 //!      0     8  "PPAMLSID"
 //!      8     4  format version
-//!     12     4  content: 1 OTF text, 2 a batch of finished calls
+//!     12     4  content: 1 OTF text, 2 a batch of finished calls, 3 a board of chains
 //!     16     8  the trace's id
 //!     24     8  base: the events-file offset that the data continues from
 //!     32     8  end: base plus the length of the published data
@@ -45,10 +45,11 @@ pub const MAX_DATA_LEN: u64 = 16 << 20;
 pub enum Content {
     Text = 1,
     Batch = 2,
+    Board = 3,
 }
 
 impl Content {
-    /// `None` unless this is the header of a side file of that trace.
+    /// `None` unless this is the header of a stream's side file in that trace.
     pub fn of_header(header: &[u8; BASE_AT], trace_id: u64) -> Option<Self> {
         [Self::Text, Self::Batch].into_iter().find(|content| content.header(trace_id, 0).starts_with(header))
     }

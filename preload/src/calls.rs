@@ -119,11 +119,10 @@ pub fn before_longjmp(buffer: usize) {
         // A signal handler that has no such landing is leaving the hook that it has interrupted. Otherwise the landing is
         // in code that is not instrumented, outside all calls.
         if !thread::leave_interrupted_hook() {
-            // While another landing stands, the buffer may be a copy of that one's. The next hook then shows what has ended.
-            return with_frames(|frames| {
-                if frames.last_landing().is_none() {
-                    frames.unwind_to(0);
-                }
+            // The buffer may also be a copy of another landing's. Either way, the jump leaves the calls within the last.
+            return with_frames(|frames| match frames.last_landing() {
+                Some(last) => _ = frames.land(last),
+                None => frames.unwind_to(0),
             });
         }
     }

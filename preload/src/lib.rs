@@ -23,6 +23,8 @@ mod thread;
 // The C interface again. It takes the place of libppamltracer's, so that marks made by hand nest with the functions.
 #[path = "../../capi/src/boundary.rs"]
 mod boundary;
+#[path = "../../capi/src/fit.rs"]
+mod fit;
 #[path = "../../capi/src/phase.rs"]
 mod phase;
 #[path = "../../capi/src/task.rs"]

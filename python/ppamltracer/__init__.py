@@ -33,7 +33,9 @@ from ._errors import (
     UndefinedTracerBasePathError,
     UnwrappedCErrorWarning,
 )
+from ._fit import Fit
 from ._native import VERSION as __version__  # noqa: F401
+from ._native import Chain
 from ._phase import Counter, Phase, Span
 from ._tracer import Tracer
 
@@ -52,10 +54,12 @@ if TYPE_CHECKING:
     from ._text import Path, Text
 
 __all__ = [
+    "Chain",
     "ClockAcquisitionError",
     "ClosedError",
     "ConfigurationError",
     "Counter",
+    "Fit",
     "InvalidArgumentError",
     "OTFError",
     "OTFManagerError",

@@ -8,8 +8,8 @@ if TYPE_CHECKING:
 
 #: The base and the id of the trace that it writes, while it is on.
 trace: tuple[str, int] | None = None
-#: When this process last finished compiling, on `time.perf_counter`.
-compiled_at = 0.0
+#: When this process last finished compiling, on the tracer's clock.
+compiled_ns = 0
 
 
 def covers(tracer: Tracer) -> bool:

@@ -34,7 +34,7 @@ def restore(cls: type[T]) -> T:
     return cls.__new__(cls)
 
 
-def _caller() -> tuple[str, int]:
+def caller() -> tuple[str, int]:
     """The nearest line outside this package."""
     frame = sys._getframe(1)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
@@ -106,7 +106,7 @@ class Phase(_Named):
 
     def __init__(self, tracer: Tracer, name: Text) -> None:
         super().__init__(tracer, name)
-        self._location: tuple[str, int] | None = _caller()
+        self._location: tuple[str, int] | None = caller()
 
     if TYPE_CHECKING:
 
@@ -206,6 +206,10 @@ class Phase(_Named):
         if not (0 <= start + lead < 2**64 and 0 <= end + lead < 2**64):
             raise InvalidArgumentError(f"cannot record a call from {start!r} ns to {end!r} ns")
         self._record(encode(lane), clock == "epoch", start + lead, end + lead, values)
+
+    def _record_between(self, start_ns: int, end_ns: int, lane: str, /, **values: Value) -> None:
+        """On the tracer's own clock, which a test suite that freezes time leaves alone."""
+        self._record(encode(lane), False, min(start_ns, end_ns), end_ns, values)
 
 
 class _RunningType(type):

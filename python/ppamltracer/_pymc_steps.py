@@ -5,31 +5,30 @@ from __future__ import annotations
 import contextlib
 import importlib
 import itertools
-import time
+import os
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, Callable, NamedTuple
 
 from . import _auto_state
-
-# The statistics that become values on each iteration, where the step method has them.
-_STATISTICS = ("depth", "tree_size", "n_steps", "step_size", "diverging", "accepted")
+from ._native import monotonic_ns
+from ._system import monotonic_lead_ns
 
 
 class StepTime(NamedTuple):
     method: str
     variables: str
-    start: float
-    end: float
+    start_ns: int
+    end_ns: int
 
 
 class TimedStatistics(list[dict[str, Any]]):
     """What an iteration returns to PyMC."""
 
-    start: float
-    end: float
+    step_ns: tuple[int, int]
     #: When its process last compiled, if that is known.
-    compiled_at: float
+    compiled_ns: int
+    pid: int
     #: Empty unless the step is compound.
     steps: list[StepTime]
 
@@ -41,10 +40,10 @@ class _Timer:
         self.method = method
         self.steps = steps
 
-    def run(self, point: Any) -> tuple[Any, Any, float, float]:
-        start = time.perf_counter()
+    def run(self, point: Any) -> tuple[Any, Any, int, int]:
+        start_ns = monotonic_ns()
         point, statistics = type(self.method).step(self.method, point)
-        return point, statistics, start, time.perf_counter()
+        return point, statistics, start_ns, monotonic_ns()
 
 
 class _PartTimer(_Timer):
@@ -54,18 +53,23 @@ class _PartTimer(_Timer):
         self.variables = names if len(names.encode()) <= 256 else names[:60] + "…"
 
     def __call__(self, point: Any) -> tuple[Any, Any]:
-        point, statistics, start, end = self.run(point)
-        self.steps.append(StepTime(type(self.method).__name__, self.variables, start, end))
+        point, statistics, start_ns, end_ns = self.run(point)
+        self.steps.append(StepTime(type(self.method).__name__, self.variables, start_ns, end_ns))
         return point, statistics
 
 
 class _IterationTimer(_Timer):
     def __call__(self, point: Any) -> tuple[Any, TimedStatistics]:
         self.steps.clear()
-        point, statistics, start, end = self.run(point)
+        point, statistics, start_ns, end_ns = self.run(point)
         timed = TimedStatistics(statistics)
-        timed.start, timed.end, timed.steps = start, end, self.steps[:]
-        timed.compiled_at = _auto_state.compiled_at
+        timed.step_ns, timed.steps = (start_ns, end_ns), self.steps[:]
+        timed.compiled_ns, timed.pid = _auto_state.compiled_ns, os.getpid()
+        # NUTS and HMC time their steps themselves, so from here on we cost them nothing, unless their clock is frozen.
+        if len(statistics) == 1 and not self.steps:
+            their_start_ns = statistics[0].get("perf_counter_start", 0) * 1e9 + monotonic_lead_ns()
+            if start_ns <= their_start_ns <= end_ns:
+                del self.method.step
         return point, timed
 
 
@@ -87,7 +91,7 @@ def timing(wholes: list[Any]) -> Iterator[None]:
         yield
     finally:
         for method, _ in methods:
-            del method.step
+            vars(method).pop("step", None)
 
 
 @contextlib.contextmanager
@@ -122,12 +126,3 @@ def timing_population(tune: int, callback: Callable[..., None]) -> Iterator[None
     iterations = itertools.count()
     with stack, replaced(population, "PopulationStepper", Stepper):
         yield
-
-
-def values_of(statistics: list[dict[str, Any]]) -> dict[str, Any]:
-    return {
-        key: step[key]
-        for step in reversed(statistics)
-        for key in _STATISTICS
-        if key in step and getattr(step[key], "ndim", 0) == 0
-    }

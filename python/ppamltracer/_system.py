@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 
 from . import _native
@@ -11,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_lead_ns: int | None = None
+_lead_ns: int | None = 0 if sys.platform == "linux" else None
 
 
 def after_fork(act: Callable[[], object]) -> None:

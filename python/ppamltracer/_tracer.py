@@ -8,8 +8,9 @@ import sys
 
 from . import _auto_state, _link, _native
 from ._errors import ClosedError, InvalidArgumentError, OTFWriterInitializationError, TracerError
+from ._fit import Fit
 from ._link import Link
-from ._phase import Counter, Phase, restore
+from ._phase import Counter, Phase, caller, restore
 from ._text import encode
 
 TYPE_CHECKING = False
@@ -178,6 +179,25 @@ class Tracer:
     def create_counter(self, name: Text) -> Counter:
         """A series of numbers over time."""
         return Counter(self, name)
+
+    def begin_fit(
+        self,
+        name: str | None = None,
+        *,
+        library: str | None = None,
+        chains: int = 0,
+        warm_up: int = 0,
+        draws: int | None = None,
+    ) -> Fit:
+        """Begins the record of a sampler's run, at the caller's line. The last three are as for `Fit.add_chains`."""
+        fit = self._begin_fit(name, library, caller())
+        fit.add_chains(chains, warm_up=warm_up, draws=draws)
+        return fit
+
+    def _begin_fit(self, name: str | None, library: str | None, place: tuple[str, int] | None) -> Fit:
+        begun: list[_native.Fit] = []
+        self._use_link("begin a fit", lambda link: begun.append(_native.Fit(link.connection, name, library, place)))
+        return Fit(begun[0])
 
     def traced(self, function: F) -> F:
         """Decorates a function with a phase named after it."""

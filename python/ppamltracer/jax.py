@@ -4,75 +4,68 @@ from __future__ import annotations
 
 import functools
 import threading
-import time
 from typing import Any, Callable, TypeVar
 
 import jax
 import jax.monitoring
 
-from . import _auto_state
+from . import _auto_state, _jax_compiling
+from ._native import monotonic_ns
 from ._phase import Phase
 
 T = TypeVar("T")
-
-# Tracing to a jaxpr, lowering it, and compiling the result.
-_COMPILATION_EVENTS = "/jax/core/compile/"
+Stretch = tuple[int, int]
 
 
 class _Thread(threading.local):
     """JAX compiles, and tells of it, on the calling thread."""
 
-    compilations: list[tuple[float, float]] | None = None
+    compilations: list[Stretch] | None = None
 
 
 _this_thread = _Thread()
 
 
-def _listen(event: str, start_time: float, end_time: float, **_: object) -> None:
-    if _this_thread.compilations is not None and event.startswith(_COMPILATION_EVENTS):
-        _this_thread.compilations.append((start_time, end_time))
+def _note_compilation(start_ns: int) -> None:
+    if _this_thread.compilations is not None:
+        _this_thread.compilations.append((start_ns, monotonic_ns()))
 
 
-jax.monitoring.register_event_time_span_listener(_listen)
+_jax_compiling.listen(jax, _jax_compiling.Listener(lambda _: None, _note_compilation))
 
 
-def _union(spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Compiling a function includes compiling those that it calls, which must not count twice."""
-    merged: list[tuple[float, float]] = []
-    for start, end in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-        else:
-            merged.append((start, end))
-    return merged
+def _joined(stretches: list[Stretch]) -> list[Stretch]:
+    """A compilation must not be cut in two where one stretch ends and the next begins."""
+    joined: list[Stretch] = []
+    for start, end in stretches:
+        if joined and joined[-1][1] == start:
+            start = joined.pop()[0]
+        joined.append((start, end))
+    return joined
 
 
 class _Stopwatch:
-    """Times a block, and the compilations in it. JAX gives epoch times; durations come from the steadier clock."""
+    """Times a block, and the compilations in it."""
 
     def __enter__(self) -> None:
         self._enclosing, _this_thread.compilations = _this_thread.compilations, []
-        self.start, self._began = time.time(), time.perf_counter()
+        self.start = monotonic_ns()
 
     def __exit__(self, *exception: object) -> None:
-        self.end = self.on_epoch(time.perf_counter())
-        self._compilations, _this_thread.compilations = _union(_this_thread.compilations or []), self._enclosing
+        self.end = monotonic_ns()
+        self._compilations, _this_thread.compilations = _this_thread.compilations or [], self._enclosing
 
-    def on_epoch(self, moment: float) -> float:
-        return self.start + (moment - self._began)
-
-    def record(self, phase: Phase, stretches: list[tuple[float, float]], start: float, values: dict[str, Any]) -> float:
+    def record(self, phase: Phase, stretches: list[Stretch], start: int, values: dict[str, Any]) -> int:
         """Records stretches of the block as one call from `start`, and returns that call's end."""
         thread = threading.current_thread()
         lane = "jax" if thread is threading.main_thread() else f"jax {thread.name}"
-        end = start
-        for first, last in _union(stretches):
+        compilation, end = phase.tracer.create_phase("compilation"), start
+        for first, last in _joined(stretches):
             for began, ended in [] if _auto_state.covers(phase.tracer) else self._compilations:
                 if began < last and ended > first:
-                    shifted = (end + (moment - first) for moment in (max(began, first), min(ended, last)))
-                    phase.tracer.create_phase("compilation").record(*shifted, lane=lane, clock="epoch")
+                    compilation._record_between(end + max(began, first) - first, end + min(ended, last) - first, lane)
             end += last - first
-        phase.record(start, end, lane=lane, clock="epoch", **values)
+        phase._record_between(start, end, lane, **values)
         return end
 
 

@@ -101,6 +101,57 @@ class CounterFigures:
     last_sum: float = math.nan
 
 
+@dataclasses.dataclass(frozen=True)
+class ChainFigures:
+    """One chain of a fit. `None` is for what the sampler has not said."""
+
+    name: str
+    #: "waiting", "warm_up", "sampling" or "done".
+    stage: str
+    #: With those of warm-up.
+    iterations: int | None
+    planned_iterations: int | None
+    warm_up_iterations: int | None
+    gradients: int | None
+    gradients_per_draw: float | None
+    divergences: int | None
+    max_depth_draws: int | None
+    step_size: float | None
+    e_bfmi: float | None
+    sampler_ns: int | None
+    warm_up_ns: int | None
+    sampling_ns: int | None
+    #: The least and the most time that it is likely to need yet.
+    remaining_ns: list[int] | None
+    #: Its "kind" is "behind" or "idle".
+    concern: dict[str, Any] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class FitFigures:
+    """One run of a sampler. `None` is for what the sampler has not said."""
+
+    name: str
+    library: str | None
+    file: str | None
+    line: int | None
+    #: "running", "finished", "interrupted", "failed" or "killed".
+    state: str
+    wall_ns: int
+    sampler_ns: int | None
+    warm_up_ns: int | None
+    sampling_ns: int | None
+    gradients: int | None
+    gradient_ns: int | None
+    divergences: int | None
+    max_depth_draws: int | None
+    ess_bulk: float | None
+    ess_tail: float | None
+    r_hat: float | None
+    worst_parameter: str | None
+    chains: list[ChainFigures]
+
+
 class MetricFigures(NamedTuple):
     """What a metric of an OTF2 archive has grown by in a phase's calls, with and without the calls nested in them."""
 
@@ -174,6 +225,11 @@ class Profile:
             for phase in self.json["phases"]
             if "metrics" in phase
         }
+        #: The runs of samplers, in the order in which they began.
+        self.fits = [
+            _build(FitFigures, {**fit, "chains": [_build(ChainFigures, chain) for chain in fit["chains"]]})
+            for fit in self.json["fits"]
+        ]
         self.processes = [_build(ProcessFigures, process) for process in self.json["processes"]]
         self.warnings = [_build(TraceWarning, warning) for warning in self.json["warnings"]]
 

@@ -11,6 +11,7 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 use crate::error::{Side, is_of};
 use crate::keys::{Bits, Keys};
 use crate::span::OpenSpan;
+use crate::task;
 use crate::values::record;
 
 /// Holds a core handle, or zeros while it is not defined in an open tracer. Subclasses supply
@@ -93,6 +94,13 @@ impl Defined {
         Self::with_bits(slf, |bits| {
             record(slf.py(), Phase::from_bits(bits).finished(lane, interval), Side::Entry, values.iter()).map(drop)
         })
+    }
+
+    /// Starts a call at a moment that has passed, or at the last event if that is later.
+    fn _start_late(slf: &Bound<'_, Self>, at_ns: u64) -> PyResult<()> {
+        let bits = Self::defined_bits(slf)?;
+        Phase::from_bits(bits).record_late(true, task::running(slf.py()), at_ns);
+        Ok(())
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -8,8 +8,10 @@ mod cost;
 mod defined;
 mod error;
 mod events;
+mod fit;
 mod functions;
 mod keys;
+mod pymc;
 mod reading;
 mod running;
 mod span;
@@ -27,7 +29,11 @@ mod _native {
     #[pymodule_export]
     use super::events::add_event_methods;
     #[pymodule_export]
+    use super::fit::{Chain, Fit, StanOutput};
+    #[pymodule_export]
     use super::functions::{FunctionFilter, FunctionHooks};
+    #[pymodule_export]
+    use super::pymc::PymcIterations;
     #[pymodule_export]
     use super::reading::{Snapshot, format_duration, run_command};
     #[pymodule_export]
@@ -40,6 +46,11 @@ mod _native {
     #[pyo3::pyfunction]
     fn monotonic_ns() -> u64 {
         ppamltracer_core::monotonic_ns()
+    }
+
+    #[pyo3::pyfunction]
+    fn expect_helper_threads() {
+        ppamltracer_core::store::expect_helper_threads();
     }
 
     #[pymodule_export]

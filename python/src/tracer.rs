@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ppamltracer_core::store::{DefinitionsFile, Paths};
 use ppamltracer_core::{Given, Handle, Options, Phase, Size};
+use ppamltracer_format::finding::{Finding, Place};
 use pyo3::prelude::*;
 
 use crate::cost::{self, Loops, STYLES};
@@ -85,6 +86,36 @@ impl Connection {
         self.0.remark(text);
     }
 
+    /// A time that a library has measured itself.
+    fn add_total(
+        &self,
+        py: Python<'_>,
+        name: String,
+        lane: String,
+        calls: u64,
+        ns: u64,
+        place: GivenPlace,
+    ) -> PyResult<()> {
+        self.add(py, Finding::Total { name, lane, calls, ns, place: as_text(place) })
+    }
+
+    /// More calls of an automatic phase that one line has led to, with their total and their self time.
+    fn add_calls(
+        &self,
+        py: Python<'_>,
+        name: String,
+        place: GivenPlace,
+        calls: u64,
+        ns: u64,
+        self_ns: u64,
+    ) -> PyResult<()> {
+        self.add(py, Finding::Calls { name, calls, ns, self_ns, place: as_text(place) })
+    }
+
+    fn add_source(&self, py: Python<'_>, file: PathBuf, text: &[u8]) -> PyResult<()> {
+        self.add(py, Finding::Source { file: file.display().to_string(), text: String::from_utf8_lossy(text).into() })
+    }
+
     fn phase(&self, py: Python<'_>, name: &[u8], location: Option<(Vec<u8>, u32)>) -> PyResult<(u64, u64)> {
         let location = location.as_ref().map(|(file, line)| (&file[..], *line));
         Ok(py.detach(|| self.0.phase_at(name, location)).or_raise(py)?.to_bits().into())
@@ -113,4 +144,16 @@ impl Connection {
         }
         py.detach(|| self.0.close()).or_raise(py)
     }
+}
+
+impl Connection {
+    fn add(&self, py: Python<'_>, finding: Finding) -> PyResult<()> {
+        py.detach(|| self.0.add_notes([finding.note()])).or_raise(py)
+    }
+}
+
+type GivenPlace = Option<(PathBuf, u32)>;
+
+fn as_text(place: GivenPlace) -> Place {
+    place.map(|(file, line)| (file.display().to_string(), line))
 }

@@ -9,9 +9,9 @@ use serde::Serialize;
 
 use crate::cache::{Function, Measure, Phase, Profile, is_loader, is_tracer};
 use crate::error::Result;
+use crate::fits::counter::{GRADIENT_SECONDS, GRADIENTS, R_HAT};
 use crate::locate::{identity, locate_all};
 use crate::name::Name;
-use crate::summary::counter::{GRADIENT_SECONDS, GRADIENTS, R_HAT};
 use crate::summary::{CounterRow, ProcessRow, Summary};
 use crate::trace::Trace;
 

@@ -6,6 +6,7 @@ mod distribution;
 mod groups;
 mod lanes;
 mod parts;
+mod processes;
 mod rows;
 mod samplers;
 mod stream_tally;
@@ -26,11 +27,12 @@ pub use groups::{Group, GroupedPhase, Groups};
 pub use lanes::{Imbalance, LanePhase, LaneRow, Slowest};
 pub use parts::TimeParts;
 pub use rows::{CounterRow, PhaseMetric, PhaseRow, ProcessRow};
-pub use samplers::{Efficiency, ModelRow, TotalRow, VariableRow, counter};
+pub use samplers::{Efficiency, LineRow, ModelRow, TotalRow, VariableRow};
 pub use tree::TreeNode;
 pub use warnings::{Warning, WarningKind};
 
 use crate::error::Result;
+use crate::fits::{self, FitRow};
 use crate::name::Name;
 use crate::selection::Selection;
 use crate::trace::{Stream, Trace};
@@ -77,13 +79,18 @@ pub struct Summary {
     pub counters: Vec<CounterRow>,
     /// The processes that have written, in the order that they joined.
     pub processes: Vec<ProcessRow>,
+    /// The runs of samplers, in the order in which they began.
+    pub fits: Vec<FitRow>,
+    /// The phases of `run --auto`, divided among the user's lines that have led to them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub phases_by_line: Vec<LineRow>,
     /// Times that libraries have measured themselves, and that are not on the timeline.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub totals: Vec<TotalRow>,
     /// What `run --auto=variables` has measured.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub models: Vec<ModelRow>,
-    /// If `run --auto` has seen a sampler. This and the two before are only given for a whole trace.
+    /// If the trace has a fit. This and the four before are only given for a whole trace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub efficiency: Option<Efficiency>,
     /// The outermost calls, with [`Detail::tree`].
@@ -154,12 +161,15 @@ impl Summary {
 
     fn of_tally(trace: &Trace, tally: &Tally, has_lanes: bool, tree_levels: Option<usize>) -> Self {
         let (phases, lanes) = (tally.phase_rows(trace), lanes::rows(tally, trace));
-        let warnings = warnings::all(trace, tally, &phases, tree_levels.unwrap_or(0));
+        let is_whole = trace.narrowing.is_none();
+        let fits = if is_whole { fits::rows(trace) } else { Vec::new() };
+        let mut warnings = warnings::all(trace, tally, &phases, tree_levels.unwrap_or(0));
+        warnings.extend(warnings::about_fits(&fits));
         let end = trace.narrowing.as_ref().map_or(u64::MAX, |narrowing| narrowing.ticks.end);
         let clip = |span| trace.narrowing.as_ref().map_or(Some(span), |narrowing| narrowing.clip(span));
         let span = tally.span.and_then(clip).unwrap_or_default();
-        let (counters, wall_ns, is_whole) =
-            (tally.counter_rows(), trace.to_ns(span.1 - span.0), trace.narrowing.is_none());
+        let unwritten = samplers::unwritten_counters(trace, &fits, |name| tally.has_counter(name));
+        let (counters, wall_ns) = (tally.counter_rows(unwritten), trace.to_ns(span.1 - span.0));
         let findings = if is_whole { &trace.definitions.journal.findings[..] } else { &[] };
         Self {
             format: 1,
@@ -171,11 +181,13 @@ impl Summary {
             skipped_records: tally.skipped,
             kept_calls: phases.iter().map(|phase| phase.kept_calls).sum(),
             lane_count: lanes.len(),
+            fits,
+            phases_by_line: samplers::lines(findings),
             totals: samplers::totals(findings),
             models: samplers::models(findings),
             efficiency: Efficiency::of(&counters, wall_ns).filter(|_| is_whole),
             counters,
-            processes: tally.process_rows(trace),
+            processes: processes::rows(tally, trace),
             is_net: trace.is_net,
             removed_ns: phases.iter().fold(0, |sum, phase| {
                 sum.saturating_add(trace.to_ns(tally.phases[&phase.name].account.times.own) - phase.self_ns)

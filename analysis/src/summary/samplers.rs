@@ -1,31 +1,16 @@
 //! What a summary says of samplers: their efficiency, the totals that they report, and the cost of each variable.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use ppamltracer_format::finding::{Finding, Place};
 use serde::Serialize;
 
 use super::rows::CounterRow;
+use super::stream_tally::CounterTally;
+use crate::fits::{self, FitRow, RunningTotals, counter};
 use crate::name::Name;
-
-/// The counters of `run --auto`. Each is for the whole program so far.
-pub mod counter {
-    /// Evaluations of the gradient, as the library counts them.
-    pub const GRADIENTS: &str = "gradients";
-    /// Divergent transitions after warm-up.
-    pub const DIVERGENCES: &str = "divergences";
-    /// The sum over fits of the least over parameters.
-    pub const ESS_BULK: &str = "ess_bulk";
-    /// The same for the tails.
-    pub const ESS_TAIL: &str = "ess_tail";
-    /// The greatest over fits and parameters.
-    pub const R_HAT: &str = "r_hat";
-    /// Warm-up and sampling, without compiling, summed over chains.
-    pub const SAMPLER_SECONDS: &str = "sampler_seconds";
-    /// The part of that whose gradients are counted.
-    pub const GRADIENT_SECONDS: &str = "gradient_seconds";
-}
+use crate::trace::Trace;
 
 /// What the samplers achieved in their time.
 #[derive(Clone, Debug, Serialize)]
@@ -76,6 +61,24 @@ pub struct TotalRow {
     pub line: Option<u32>,
 }
 
+/// The calls of a phase of `run --auto` that one line of the user's has led to.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LineRow {
+    /// The phase.
+    pub name: Name,
+    /// The source file.
+    pub file: Option<Name>,
+    /// The line there.
+    pub line: Option<u32>,
+    /// How many calls.
+    pub calls: u64,
+    /// Their time.
+    pub total_ns: u64,
+    /// The same, less the time in other such phases.
+    pub self_ns: u64,
+}
+
 /// A model's gradient, as measured apart from the run.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -124,6 +127,44 @@ pub(super) fn totals(findings: &[Finding]) -> Vec<TotalRow> {
         (row.calls, row.total_ns) = (row.calls.saturating_add(*calls), row.total_ns.saturating_add(*ns));
     }
     rows
+}
+
+pub(super) fn lines(findings: &[Finding]) -> Vec<LineRow> {
+    let mut rows = BTreeMap::new();
+    for finding in findings {
+        let Finding::Calls { name, calls, ns, self_ns, place } = finding else { continue };
+        let row = rows.entry((place, name)).or_insert_with(|| {
+            let (file, line) = file_and_line(place);
+            LineRow { name: Name::new(name), file, line, calls: 0, total_ns: 0, self_ns: 0 }
+        });
+        row.calls = row.calls.saturating_add(*calls);
+        row.total_ns = row.total_ns.saturating_add(*ns);
+        row.self_ns = row.self_ns.saturating_add(*self_ns);
+    }
+    rows.into_values().collect()
+}
+
+/// The counters' samples for the fits that `run` has not written any for, as if one more process had made them. A counter
+/// that the program samples itself is left to it.
+pub(super) fn unwritten_counters(
+    trace: &Trace,
+    fits: &[FitRow],
+    is_sampled: impl Fn(&Name) -> bool,
+) -> Vec<(Name, CounterTally)> {
+    let entries = fits::entries(trace);
+    let mut uncounted =
+        Vec::from_iter(entries.iter().map(|(.., entry)| entry).zip(fits).filter(|(it, _)| !it.is_counted));
+    uncounted.sort_by_key(|(entry, _)| fits::end_ns(entry));
+    let (mut totals, mut tallies) = (RunningTotals::default(), BTreeMap::<&str, CounterTally>::new());
+    for (_, fit) in uncounted {
+        totals.add(fit);
+        for (name, &value) in &totals.0 {
+            tallies.entry(name).or_default().absorb(CounterTally::of_latest(value));
+        }
+    }
+    let has_written_some = trace.writers.values().any(|writer| writer.entry.pid == 0 && !writer.entry.label.is_empty());
+    let named = tallies.into_iter().map(|(name, tally)| (Name::new(name), tally));
+    named.filter(|(name, _)| has_written_some || !is_sampled(name)).collect()
 }
 
 pub(super) fn models(findings: &[Finding]) -> Vec<ModelRow> {

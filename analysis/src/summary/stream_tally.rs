@@ -68,6 +68,11 @@ impl Default for CounterTally {
 }
 
 impl CounterTally {
+    /// Of one sample, which comes after all others.
+    pub fn of_latest(value: f64) -> Self {
+        Self { samples: 1, numbers: 1, sum: value.into(), min: value, max: value, last: ((u64::MAX, 0), value) }
+    }
+
     pub fn absorb(&mut self, other: Self) {
         self.samples = self.samples.saturating_add(other.samples);
         self.numbers = self.numbers.saturating_add(other.numbers);

@@ -8,7 +8,7 @@ use ppamltracer_format::delay::{StreamLoad, Usage};
 use ppamltracer_format::fold::{Figures, hull};
 
 use super::parts::{Account, Rates};
-use super::rows::{CounterRow, PhaseMetric, PhaseRow, ProcessRow};
+use super::rows::{CounterRow, PhaseMetric, PhaseRow};
 use super::stream_tally::{CounterTally, PhaseTally, StreamTally, WithTree};
 use super::stretch::{Estimate, folded_in_stretch};
 use super::tree::{StreamTree, Tree, net_totals};
@@ -18,7 +18,7 @@ use crate::name::Name;
 use crate::otf::definitions::{METRIC_SELF, SELF_SUFFIX};
 use crate::otf2::Pauses;
 use crate::table::Tables;
-use crate::trace::{Stream, Trace, Writer};
+use crate::trace::{Stream, Trace};
 
 /// One stream's part of a tally.
 struct Part<'a> {
@@ -93,9 +93,9 @@ pub struct Tally {
     /// If the selection cuts through calls that are folded.
     pub estimate: Option<Estimate>,
     /// The latest in each writer's streams.
-    usage: HashMap<u32, Usage>,
+    pub usage: HashMap<u32, Usage>,
     /// The least that each writer's threads ran, going by their calls.
-    ran_ns: HashMap<u32, u64>,
+    pub ran_ns: HashMap<u32, u64>,
     /// The ticks of waits that could not be placed between two events.
     pub scattered: u64,
     pub skipped: u64,
@@ -235,43 +235,19 @@ impl Tally {
         self.phases.values().any(|phase| phase.account.has_many_hooks(trace))
     }
 
-    pub fn process_rows(&self, trace: &Trace) -> Vec<ProcessRow> {
-        // A merge makes up a writer for another program's trace, and `run --auto` has one for its results.
-        let writers = trace.writers.iter().filter(|(_, writer)| writer.entry.pid != 0);
-        let mut rows = BTreeMap::<u32, ProcessRow>::new();
-        // A writer's children come after it, and their own rows are needed for its.
-        for (&id, Writer { entry, .. }) in writers.rev() {
-            let usage = entry.usage.or(self.usage.get(&id).copied());
-            // A process that did not close may have run on since its last note.
-            let ran_ns = self.ran_ns.get(&id).copied().filter(|_| entry.usage.is_none());
-            let children_cpu_ns = entry.children.map_or(0, |children| {
-                let later = rows.range(..=id.saturating_add(children.later_writers));
-                let traced = later.filter(|(id, _)| {
-                    let other = &trace.writers[id].entry;
-                    let is_sibling = other.parent_pid.is_some() && other.parent_pid == entry.parent_pid;
-                    other.host == entry.host && other.rank == entry.rank && !is_sibling
-                });
-                traced.fold(children.cpu_ns, |rest, (_, row)| {
-                    rest.saturating_sub(row.cpu_with_children_ns().unwrap_or(0))
-                })
-            });
-            let row = ProcessRow {
-                name: Name::new(if entry.label.is_empty() { "main" } else { &entry.label }),
-                pid: entry.pid,
-                host: Name::new(&entry.host),
-                cpu_ns: usage.map(|usage| usage.cpu_ns).max(ran_ns),
-                children_cpu_ns,
-                peak_memory_bytes: usage.and_then(|usage| usage.peak_bytes),
-            };
-            rows.insert(id, row);
-        }
-        rows.into_values().collect()
+    pub fn has_counter(&self, name: &Name) -> bool {
+        self.counters.contains_key(name)
     }
 
-    pub fn counter_rows(&self) -> Vec<CounterRow> {
-        let row = |(name, by_process): (&Name, &BTreeMap<_, CounterTally>)| {
+    /// `more` are the samples of one more process.
+    pub fn counter_rows(&self, more: Vec<(Name, CounterTally)>) -> Vec<CounterRow> {
+        let parts_of =
+            |(name, by_process): (&Name, &BTreeMap<_, _>)| (name.clone(), by_process.values().copied().collect());
+        let mut all: BTreeMap<Name, Vec<CounterTally>> = self.counters.iter().map(parts_of).collect();
+        more.into_iter().for_each(|(name, part)| all.entry(name).or_default().push(part));
+        let row = |(name, by_process): (&Name, &Vec<CounterTally>)| {
             let mut counter = CounterTally::default();
-            by_process.values().for_each(|&part| counter.absorb(part));
+            by_process.iter().for_each(|&part| counter.absorb(part));
             CounterRow {
                 name: name.clone(),
                 samples: counter.samples,
@@ -279,9 +255,9 @@ impl Tally {
                 mean: counter.sum.value() / counter.numbers as f64,
                 max: counter.max,
                 last: counter.last.1,
-                last_sum: by_process.values().map(|part| part.last.1).sum(),
+                last_sum: by_process.iter().map(|part| part.last.1).sum(),
             }
         };
-        self.counters.iter().map(row).collect()
+        all.iter().map(row).collect()
     }
 }

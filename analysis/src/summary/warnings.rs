@@ -12,6 +12,7 @@ use super::tally::Tally;
 use super::time_warnings::{overhead, scattered_waits, short_of_cores, tracer_paused};
 use super::tree::MAX_NODES;
 use super::words::{count, list};
+use crate::fits::{FitRow, FitState};
 use crate::name::Name;
 use crate::trace::{Fate, Trace, Writer};
 
@@ -145,6 +146,21 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
         })),
     ]);
     messages.into_iter().filter_map(|(kind, message)| Some(Warning { kind, message: message? })).collect()
+}
+
+/// Where the samplers' counters cover less than all fits' work.
+pub fn about_fits(fits: &[FitRow]) -> impl Iterator<Item = Warning> {
+    let finished = || fits.iter().filter(|fit| fit.state == FitState::Finished && fit.sampling_ns != Some(0));
+    let lacks_warm_up = |fit: &FitRow| fit.gradients.is_some() && fit.gradient_ns < fit.sampler_ns;
+    let partial = finished()
+        .any(lacks_warm_up)
+        .then(|| "the sampler does not count the gradients of its warm-up, so `gradients` lacks them".to_owned());
+    let undiagnosed = finished().filter(|fit| fit.ess_bulk.is_none()).count();
+    let uneven = (1..finished().count()).contains(&undiagnosed).then(|| {
+        let cause = "their draws were not kept, are too few or are not finite";
+        format!("{undiagnosed} of the {} fits add no effective samples: {cause}", fits.len())
+    });
+    partial.into_iter().chain(uneven).map(|message| Warning { kind: WarningKind::Auto, message })
 }
 
 fn processes(writers: &[(&u32, &Writer)]) -> Option<String> {

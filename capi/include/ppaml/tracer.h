@@ -14,6 +14,11 @@
 #include <stdint.h>
 
 /**
+ * For a count that the sampler does not know.
+ */
+#define PPAML_UNKNOWN -1
+
+/**
  * For ppaml_phase_record: nanoseconds on CLOCK_MONOTONIC.
  */
 #define PPAML_CLOCK_MONOTONIC 0
@@ -64,6 +69,13 @@
 typedef struct ppaml_tracer_t {
   uint64_t opaque[2];
 } ppaml_tracer_t;
+
+/**
+ * A run of a sampler.
+ */
+typedef struct ppaml_fit_t {
+  uint64_t opaque;
+} ppaml_fit_t;
 
 /**
  * A named kind of work.
@@ -166,6 +178,65 @@ extern const size_t ppaml_tracer_t_size;
  * has been none. It is overwritten by the thread's next failure.
  */
 PPAML_API const char *ppaml_last_error(void);
+
+/**
+ * Begins a fit whose chains each make `warm_up` iterations and then `draws`, which may be
+ * PPAML_UNKNOWN. `name`, `library` and `file` may be NULL. Fails with 1, as do all functions on fits.
+ */
+PPAML_API
+int ppaml_fit_begin_at(const struct ppaml_tracer_t *tracer,
+                       struct ppaml_fit_t *fit,
+                       const char *name,
+                       const char *library,
+                       size_t chains,
+                       uint64_t warm_up,
+                       int64_t draws,
+                       const char *file,
+                       unsigned int line);
+
+/**
+ * Starts the clock of a chain. Chains count from 0.
+ */
+PPAML_API int ppaml_fit_start_chain(const struct ppaml_fit_t *fit, size_t chain);
+
+/**
+ * Reports a chain's iterations since its last report, with their gradients and divergences, each
+ * of which may be PPAML_UNKNOWN. Divergences in warm-up are ignored.
+ */
+PPAML_API
+int ppaml_fit_advance(const struct ppaml_fit_t *fit,
+                      size_t chain,
+                      uint64_t iterations,
+                      int64_t gradients,
+                      int64_t divergences);
+
+/**
+ * Says more of the iteration that was last reported: its step size and its Hamiltonian, each of
+ * which may be NaN, and whether it was cut off at the maximum depth, which may be PPAML_UNKNOWN.
+ */
+PPAML_API
+int ppaml_fit_describe_step(const struct ppaml_fit_t *fit,
+                            size_t chain,
+                            double step_size,
+                            double energy,
+                            int is_at_max_depth);
+
+/**
+ * Diagnoses a free parameter's draws after warm-up, which lie as in `double values[chains][draws][elements]`.
+ * Only the figures are kept.
+ */
+PPAML_API
+int ppaml_fit_add_draws(const struct ppaml_fit_t *fit,
+                        const char *name,
+                        const double *values,
+                        size_t chains,
+                        size_t draws,
+                        size_t elements);
+
+/**
+ * Ends a fit, and writes its diagnostics. `has_failed` is not 0 if the sampler ended with an error.
+ */
+PPAML_API int ppaml_fit_end(const struct ppaml_fit_t *fit, int has_failed);
 
 /**
  * Defines a phase. One name is one phase, in all threads and processes. Fails with 1.

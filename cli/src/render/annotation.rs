@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use ppamltracer_analysis::{Name, Summary};
+use ppamltracer_analysis::{FitRow, Name, Summary};
 
 use super::samplers;
 use super::sheet::Sheet;
@@ -38,9 +38,17 @@ impl<'a> Annotations<'a> {
             let label = format!("{} on {}", name(&it.name), name(&it.lane));
             (it.file.as_ref(), it.line, label, vec![count(it.calls), duration(it.total_ns)], it.total_ns)
         }));
-        annotations.add(summary.phases.iter().map(|it| {
-            let cells = vec![count(it.calls), duration(it.total_ns), duration(it.self_ns)];
-            (it.file.as_ref(), it.line, name(&it.name), cells, it.self_ns)
+        annotations.add(summary.fits.iter().map(|fit| {
+            let cells = vec![String::new(), duration(fit.wall_ns)];
+            (fit.file.as_ref(), fit.line, fit_label(fit), cells, fit.wall_ns)
+        }));
+        let by_line =
+            summary.phases_by_line.iter().map(|it| (&it.name, &it.file, it.line, it.calls, it.total_ns, it.self_ns));
+        let divided = divided_phases(summary);
+        let whole = summary.phases.iter().filter(|phase| !divided.contains(&phase.name));
+        let whole = whole.map(|it| (&it.name, &it.file, it.line, it.calls, it.total_ns, it.self_ns));
+        annotations.add(by_line.chain(whole).map(|(phase, file, line, calls, total_ns, self_ns)| {
+            (file.as_ref(), line, name(phase), vec![count(calls), duration(total_ns), duration(self_ns)], self_ns)
         }));
         annotations
     }
@@ -54,6 +62,19 @@ impl<'a> Annotations<'a> {
     }
 }
 
+/// Those that are shown line by line, and not at the first line that led to them.
+fn divided_phases(summary: &Summary) -> HashSet<&Name> {
+    summary.phases_by_line.iter().map(|part| &part.name).collect()
+}
+
+/// Such as "fit 2: ESS 11, R-hat 1.310".
+fn fit_label(fit: &FitRow) -> String {
+    let ess = fit.ess_bulk.map(|ess| format!("ESS {}", count(ess.round() as u64)));
+    let r_hat = fit.r_hat.filter(|r_hat| r_hat.is_finite()).map(|r_hat| format!("R-hat {r_hat:.3}"));
+    let figures = Vec::from_iter(ess.into_iter().chain(r_hat)).join(", ");
+    if figures.is_empty() { name(&fit.name) } else { format!("{}: {figures}", name(&fit.name)) }
+}
+
 pub fn sheet(summary: &Summary, base: &Path, sources: &Sources<'_>) -> Sheet {
     let warnings = summary.warnings.iter().map(|warning| warning.message.clone()).collect();
     let mut sheet = Sheet { title: name(&base.display()), facts: facts(summary), warnings, ..Sheet::default() };
@@ -61,7 +82,8 @@ pub fn sheet(summary: &Summary, base: &Path, sources: &Sources<'_>) -> Sheet {
     let files = Vec::from_iter(annotations.all.iter().map(|it| it.file).filter(|&file| seen.insert(file)));
     sources.add_to(&mut sheet, &annotations, &files, files.len());
     summary.models.iter().for_each(|model| sheet.say(samplers::method(model)));
-    let unplaced = Vec::from_iter(summary.phases.iter().filter(|phase| phase.file.is_none()));
+    let divided = divided_phases(summary);
+    let unplaced = Vec::from_iter(summary.phases.iter().filter(|it| it.file.is_none() && !divided.contains(&it.name)));
     if let Some(first) = unplaced.first() {
         let (phases, first) = (counted(unplaced.len() as u64, "phase"), first.name.quoted());
         sheet.say(format!(
@@ -89,7 +111,7 @@ impl Margin for Annotations<'_> {
             let heat = all.iter().map(|placed| placed.weight).sum::<f64>().sqrt().min(1.0);
             // Totals of phases that may nest cannot be added.
             let (cells, below) = match all[..] {
-                [only] => (only.cells.clone(), Vec::new()),
+                [only] if !only.cells[0].is_empty() || only.cells[1].is_empty() => (only.cells.clone(), Vec::new()),
                 _ => (Vec::new(), all.iter().map(|it| (it.cells.clone(), format!("└ {}", it.label))).collect()),
             };
             Mark { cells, heat, is_hot: true, above: Vec::new(), below }

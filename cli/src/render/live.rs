@@ -6,7 +6,8 @@ use std::path::Path;
 use ppamltracer_analysis::{Name, OpenCall, Update, WarningKind};
 use unicode_width::UnicodeWidthStr;
 
-use super::summary::{cells, counters};
+use super::fits;
+use super::summary::{cells, counters, other_counters};
 use super::table::{FAINT, Row, STRONG, Share, section_within};
 use crate::format::{WIDTH, count, counted, duration, harmless, name, number, shorten};
 use crate::sys::terminal::Size;
@@ -29,13 +30,19 @@ pub fn update(update: &Update, base: &Path, room: Option<Size>) -> String {
         let line = format!("warning: {}", harmless(&warning.message));
         let _ = writeln!(out, "{}", if room.is_some() { shorten(&line, columns) } else { line });
     }
+    fits::write_running(&summary.fits, rows.saturating_sub(out.lines().count()) / 3 * 2, width, &mut out);
     let left = rows.saturating_sub(out.lines().count());
     let mut below = String::new();
     lanes(&update.lanes, (left / 3).max(left.saturating_sub(summary.phases.len() + HEAD_ROWS)), width, &mut below);
     phases(update, left.saturating_sub(below.lines().count()), width, &mut out);
     out += &below;
-    if out.lines().count() + HEAD_ROWS + summary.counters.len() <= rows {
-        counters(&summary.counters, super::Layout::PAGE, &mut out);
+    let (mut ended, others) = (String::new(), other_counters(summary));
+    fits::write_ended(&summary.fits, super::Layout::within(width, usize::MAX), &mut ended);
+    if width >= WIDE && out.lines().count() + ended.lines().count() <= rows {
+        out += &ended;
+    }
+    if out.lines().count() + HEAD_ROWS + others.len() <= rows {
+        counters(&others, super::Layout::PAGE, &mut out);
     }
     out
 }

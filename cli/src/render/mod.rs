@@ -2,6 +2,7 @@
 
 pub(crate) mod annotation;
 pub(crate) mod cache;
+mod fits;
 pub(crate) mod live;
 pub(crate) mod page;
 mod report;

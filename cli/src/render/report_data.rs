@@ -3,15 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use ppamltracer_analysis::{Detail, Name, Overview, Result, Summary, Trace, TreeNode};
+use ppamltracer_analysis::{Detail, FitState, Name, Overview, Result, Summary, Trace, TreeNode};
 use serde_json::{Value, json};
 
 use super::page::displayable;
-use super::samplers;
 use super::summary::facts;
+use super::{fits, samplers};
 use crate::format::{count, duration, harmless};
 
 const MAX_TABLE_ROWS: usize = 1000;
+const MAX_FITS_WITH_CHAINS: usize = 10;
 const MAX_FRAMES: usize = 20_000;
 const MAX_EDGES: usize = 50_000;
 
@@ -46,12 +47,20 @@ pub fn data(trace: &Trace, summary: &Summary, overview: &Overview, version: Opti
     }));
     reductions.extend_from_slice(overview.omissions());
     let longest_table = summary.counters.len().max(summary.processes.len()).max(summary.totals.len());
+    let longest_table = longest_table.max(summary.fits.len());
+    let mut with_chains = Vec::from_iter(&summary.fits);
+    with_chains.sort_by_key(|fit| (fit.state != FitState::Running, fit.state == FitState::Finished));
+    with_chains.truncate(MAX_FITS_WITH_CHAINS);
     let limits = [
         (least_ns > 0, format!("The flame graph leaves out frames under {}.", duration(least_ns))),
         (edges.len() > MAX_EDGES, format!("Callers and callees are the {} largest pairs.", count(MAX_EDGES as u64))),
         (
             summary.phases.len() > Overview::MAX_PHASES,
             format!("The {} largest phases are shown by name.", count(Overview::MAX_PHASES as u64)),
+        ),
+        (
+            summary.fits.len() > MAX_FITS_WITH_CHAINS,
+            format!("The chains of {MAX_FITS_WITH_CHAINS} fits are shown, first of those that have not finished."),
         ),
         (longest_table > MAX_TABLE_ROWS, format!("A table has its first {} rows.", count(MAX_TABLE_ROWS as u64))),
     ];
@@ -66,6 +75,8 @@ pub fn data(trace: &Trace, summary: &Summary, overview: &Overview, version: Opti
         "reductions": reductions,
         "run_ns": summary.run_ns(),
         "counters": displayable(&Vec::from_iter(summary.counters.iter().take(MAX_TABLE_ROWS))),
+        "fits": fits::overview(summary.fits.iter().take(MAX_TABLE_ROWS)),
+        "chains": Vec::from_iter(with_chains.into_iter().map(fits::chains)),
         "totals": displayable(&Vec::from_iter(summary.totals.iter().take(MAX_TABLE_ROWS))),
         "models": displayable(&summary.models),
         "methods": Vec::from_iter(summary.models.iter().map(samplers::method)),

@@ -1,6 +1,6 @@
 //! Source files with figures in their margin.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -48,6 +48,8 @@ pub struct Sources<'a> {
     pub context: Option<u32>,
     /// When the figures were recorded.
     pub recorded: Option<SystemTime>,
+    /// The text of the sources that are in no file.
+    pub kept: HashMap<Name, &'a str>,
 }
 
 impl<'a> Sources<'a> {
@@ -60,7 +62,13 @@ impl<'a> Sources<'a> {
     ) -> Self {
         let mut folders = Vec::from_iter(folders.map(Path::to_owned));
         folders.dedup();
-        Self { named, finder: Finder { remaps: view.map.clone(), folders }, context: view.context, recorded }
+        Self {
+            named,
+            finder: Finder { remaps: view.map.clone(), folders },
+            context: view.context,
+            recorded,
+            kept: HashMap::new(),
+        }
     }
 
     /// `recorded` has all paths, and starts with the `hot` ones.
@@ -84,6 +92,10 @@ impl<'a> Sources<'a> {
         let (mut found, mut missing) = (Vec::<(PathBuf, Vec<&Name>)>::new(), Vec::new());
         let is_same = |a: &Path, b: &Path| a.canonicalize().ok() == b.canonicalize().ok();
         for &path in recorded[..hot].iter().filter(|_| self.named.is_empty()) {
+            if let Some(text) = self.kept.get(path) {
+                self.list(sheet, margin, path.as_path(), Source::of_text(text), &[path], self.context);
+                continue;
+            }
             match self.finder.find(path) {
                 Some(file) if found.iter().any(|(other, _)| is_same(other, &file)) => {}
                 Some(file) => found.extend(match self.finder.identify(&file, &[], recorded) {
@@ -106,10 +118,21 @@ impl<'a> Sources<'a> {
 
     fn add<M: Margin>(&self, sheet: &mut Sheet, margin: &M, file: &Path, paths: &[&Name], context: Option<u32>) {
         sheet.sources.push(file.to_owned());
-        let source = match Source::read(file) {
-            Ok(source) => source,
-            Err(error) => return sheet.warnings.push(error.to_string()),
-        };
+        match Source::read(file) {
+            Ok(source) => self.list(sheet, margin, file, source, paths, context),
+            Err(error) => sheet.warnings.push(error.to_string()),
+        }
+    }
+
+    fn list<M: Margin>(
+        &self,
+        sheet: &mut Sheet,
+        margin: &M,
+        file: &Path,
+        source: Source,
+        paths: &[&Name],
+        context: Option<u32>,
+    ) {
         let (marks, origin, path) = (margin.marks(paths), M::ORIGIN, file.display());
         if source.modified.zip(self.recorded).is_some_and(|(modified, recorded)| modified > recorded) {
             sheet

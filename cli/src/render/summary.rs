@@ -8,11 +8,12 @@ use std::ptr;
 
 use ppamltracer_analysis::{
     CounterRow, Distribution, Groups, Imbalance, LaneRow, Name, ProcessRow, Slowest, Summary, TimeParts, TreeNode,
+    counter,
 };
 use unicode_width::UnicodeWidthStr;
 
-use super::samplers;
 use super::table::{FAINT, Layout, Row, STRONG, Share, section};
+use super::{fits, samplers};
 use crate::format::{WIDTH, count, counted, duration, name, number, shorten, size};
 
 /// With more lanes than this, only the busiest are listed.
@@ -90,11 +91,12 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
     }
     metrics(summary, layout, &mut out);
     samplers::totals(&summary.totals, layout, &mut out);
-    counters(&summary.counters, layout, &mut out);
+    counters(&other_counters(summary), layout, &mut out);
     if summary.selection.is_none() && !summary.phases.is_empty() {
         processes(&summary.processes, &mut out);
     }
     summary.models.iter().for_each(|model| samplers::variables(model, layout, &mut out));
+    fits::write(&summary.fits, layout, &mut out);
     out.extend(
         summary.efficiency.as_ref().map(|efficiency| format!("\n{}\n", samplers::efficiency(efficiency).join("\n"))),
     );
@@ -308,7 +310,13 @@ fn metrics(summary: &Summary, layout: Layout, out: &mut String) {
     }
 }
 
-pub(super) fn counters(counters: &[CounterRow], layout: Layout, out: &mut String) {
+/// The table of fits says all that their running totals do, and says it for each fit.
+pub(super) fn other_counters(summary: &Summary) -> Vec<&CounterRow> {
+    let is_of_fits = |row: &CounterRow| counter::ALL.iter().any(|name| name.as_bytes() == row.name.as_bytes());
+    summary.counters.iter().filter(|row| summary.fits.is_empty() || !is_of_fits(row)).collect()
+}
+
+pub(super) fn counters(counters: &[&CounterRow], layout: Layout, out: &mut String) {
     let rows = counters.iter().map(|counter| {
         let numbers = [counter.min, counter.mean, counter.max, counter.last].map(number);
         Row {

@@ -33,6 +33,11 @@ pub struct Layout {
 impl Layout {
     pub const PAGE: Self = Self { width: WIDTH, has_whole_names: false, max_rows: usize::MAX };
 
+    /// For a screen that has room for so many columns and rows.
+    pub fn within(width: usize, max_rows: usize) -> Self {
+        Self { width, max_rows, ..Self::PAGE }
+    }
+
     /// `top` is as for `--top`.
     pub fn of_file(top: Option<usize>) -> Self {
         Self { has_whole_names: true, max_rows: top.filter(|&top| top > 0).unwrap_or(usize::MAX), ..Self::PAGE }

@@ -1,10 +1,14 @@
 //! What the hooks of `run --auto` need, which record calls that the program did not mark.
 
+use std::sync::Arc;
+
 use ppamltracer_format::finding::Finding;
 use ppamltracer_format::loss::{Loss, LossCause};
+use ppamltracer_format::note::Note;
 
 use super::phase::Phase;
-use crate::base::{Error, Handle, Result, catch_panic};
+use crate::base::{Error, ErrorKind, Handle, Result, catch_panic};
+use crate::files::Board;
 use crate::process::{TextStream, registry};
 use crate::sys::{self, SyscallGuard};
 use crate::thread;
@@ -53,8 +57,25 @@ impl Handle {
 
     /// Adds a warning to the trace's summary, if the trace can be written.
     pub fn remark(self, text: &str) {
-        let note = Finding::Remark(text.to_owned()).note();
-        let _ = thread::with_recorder(self, |it| Ok(it.shared().writer.with_definitions(|locked| locked.note([note]))));
+        let _ = self.add_notes([Finding::Remark(text.to_owned()).note()]);
+    }
+
+    /// Appends to the trace's journal, in one write.
+    pub fn add_notes(self, notes: impl IntoIterator<Item = Note>) -> Result<()> {
+        thread::with_recorder(self, |it| {
+            let added = it.shared().writer.with_definitions(|locked| locked.note(notes));
+            added.map_err(|error| error.during(ErrorKind::Record))
+        })
+    }
+
+    /// Where this process's chains put their progress. `None` if tracing is disabled.
+    pub fn board(self) -> Result<Option<Arc<Board>>> {
+        if self.is_disabled() {
+            return Ok(None);
+        }
+        thread::with_recorder(self, |it| {
+            it.shared().writer.board().map(Some).map_err(|error| error.during(ErrorKind::Record))
+        })
     }
 
     /// Counts events that a hook could not record.

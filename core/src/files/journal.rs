@@ -62,6 +62,7 @@ impl Journal {
             Entry::Damage(what) => self.damage.push(what),
             Entry::Interrupted => self.interrupted = true,
             Entry::Finding(finding) => self.findings.push(finding),
+            Entry::Fit(id, news) => self.writers.get_mut(&id.writer)?.take_in(id.number, news),
             Entry::Folded { stream } => self.streams.get_mut(&stream)?.folded = true,
             Entry::Spent(_) | Entry::Index | Entry::Other => {}
         }

@@ -1,5 +1,6 @@
 //! A trace on disk: its files' names, the lock that its writers share, and completing what a dead one has left.
 
+mod board;
 mod budget;
 mod definitions;
 mod figures;
@@ -14,6 +15,7 @@ mod removal;
 mod side;
 mod snapshot;
 
+pub use board::{Board, Slot};
 pub use budget::NEGLIGIBLE_LEN;
 pub use definitions::{DefinitionsFile, Locked};
 pub use figures::{allowance, check_standing, read_checkpoint, write_checkpoint};

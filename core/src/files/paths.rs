@@ -75,9 +75,18 @@ impl Paths {
 
     /// A stream's side file: beside the trace, or in a folder that many traces may share.
     pub fn side(&self, folder: Option<&Path>, trace_id: u64, stream: u32) -> PathBuf {
+        self.mapped(folder, trace_id, stream, "side")
+    }
+
+    /// A writer's board, which lies with its side files.
+    pub fn board(&self, folder: Option<&Path>, trace_id: u64, writer: u32) -> PathBuf {
+        self.mapped(folder, trace_id, writer, "chains")
+    }
+
+    fn mapped(&self, folder: Option<&Path>, trace_id: u64, number: u32, extension: &str) -> PathBuf {
         match folder {
-            Some(folder) => folder.join(format!("ppamltracer-{trace_id:016x}.{stream:x}.side")),
-            None => self.of_stream(stream, "side"),
+            Some(folder) => folder.join(format!("ppamltracer-{trace_id:016x}.{number:x}.{extension}")),
+            None => self.of_stream(number, extension),
         }
     }
 

@@ -179,6 +179,7 @@ impl Locked<'_> {
             notes.extend(loss.map(|fault| Journal::damage_note(&fault.describe(&path))));
             notes.push(StreamEntry::sealed_note(stream.id, len));
         }
+        notes.extend(self.journal().board_news(self.paths(), writer).iter().map(|(id, news)| news.note(*id)));
         notes.extend(WriterEntry::lost_note(writer, view.lost));
         self.restore_master()?;
         self.end_writer(writer, ending, notes)

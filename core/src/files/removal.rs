@@ -7,7 +7,7 @@ use ppamltracer_format::journal::BUDGET_FORMAT;
 
 use super::definitions::Locked;
 use super::io::remove;
-use super::recognise::{draft_of, remove_unless_users};
+use super::recognise::{check_replaceable, draft_of, remove_unless_users};
 use super::side::Side;
 use crate::base::FileResult;
 
@@ -59,7 +59,10 @@ impl Locked<'_> {
     pub(crate) fn leftovers(&self, writer: u32) -> Vec<PathBuf> {
         let Some(entry) = self.journal().writers.get(&writer) else { return Vec::new() };
         let sides = entry.streams.iter().map(|&stream| self.journal().side_path(self.paths(), stream));
-        sides.chain([self.paths().writer_lock(writer)]).collect()
+        // A file of that name is ours only if it starts as ours do, since most writers have no board.
+        let board =
+            Some(self.journal().board_path(self.paths(), writer)).filter(|path| check_replaceable(path).is_ok());
+        sides.chain(board).chain([self.paths().writer_lock(writer)]).collect()
     }
 
     /// For writers that ended some time ago, so that the user may have taken those names since.

@@ -1,8 +1,9 @@
 //! One writer's share in a trace's files: joining, defining things, and leaving.
 
 use std::io::ErrorKind as IoKind;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 
+use ppamltracer_format::board;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode::{self, Tag};
 use ppamltracer_format::fold::Checkpoint;
@@ -16,7 +17,7 @@ use ppamltracer_format::side::{BUDGETED_LEN, Content};
 
 use super::joining::{self, Choice, JoinPolicy};
 use crate::base::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
-use crate::files::{self, Death, DefinitionsFile, Journal, Locked, Paths, Side};
+use crate::files::{self, Board, Death, DefinitionsFile, Journal, Locked, Paths, Side};
 use crate::settings::Settings;
 use crate::sink::{BudgetOwner, EventsFile, SIDE_LEN};
 use crate::sys::{self, HeldFile, LockMode};
@@ -34,6 +35,8 @@ pub struct Writer {
     entry: WriterEntry,
     /// `None` once the writer has left.
     membership: Mutex<Option<Membership>>,
+    /// It is made for the first fit.
+    board: OnceLock<Arc<Board>>,
 }
 
 struct Membership {
@@ -142,6 +145,7 @@ impl Writer {
             id,
             entry,
             membership: Mutex::new(None),
+            board: OnceLock::new(),
         }
     }
 
@@ -213,10 +217,23 @@ impl Writer {
         /// It bounds the memory, and the time that sorting a batch takes.
         const BATCH_LEN: usize = 4 << 20;
         match (self.max_size, content) {
+            (_, Content::Board) => board::DATA_LEN,
             (Some(_), _) => BUDGETED_LEN,
             (None, Content::Text) => SIDE_LEN,
             (None, Content::Batch) => BATCH_LEN,
         }
+    }
+
+    pub fn board(&self) -> FileResult<Arc<Board>> {
+        // The trace's lock keeps two threads from making one each.
+        self.with_definitions(|_| {
+            if let Some(board) = self.board.get() {
+                return Ok(board.clone());
+            }
+            let path = self.paths.board(self.entry.side_dir.as_deref(), self.trace_id, self.id);
+            let board = Board::create(&path, self.paths.access(), self.trace_id, self.id, self.timebase.clone())?;
+            Ok(self.board.get_or_init(|| Arc::new(board)).clone())
+        })
     }
 
     pub fn note_cost(&self, cost: CallCost) -> FileResult<()> {
@@ -276,7 +293,9 @@ impl Writer {
                 let cpu_ns = self.usage.as_ref().map_or(0, UsageMeter::children_ns);
                 let later_writers = locked.next_writer().saturating_sub(self.id + 1);
                 let children = (cpu_ns > 0).then(|| Children { cpu_ns, later_writers }.note(self.id));
-                let notes = seals.into_iter().chain(lost).chain(usage).chain(children);
+                let chains =
+                    self.board.get().into_iter().flat_map(|board| board.news()).map(|(id, news)| news.note(id));
+                let notes = seals.into_iter().chain(chains).chain(lost).chain(usage).chain(children);
                 locked.end_writer(self.id, Ending::Closed, notes)?;
             }
             Outcome::Stuck => locked.complete(self.id, Some(Death::now(self.entry.pid)), Ending::Closed)?,

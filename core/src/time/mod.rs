@@ -8,4 +8,4 @@ mod waits;
 pub use clock::{Clock, Interval, Resolution};
 pub use stream_clock::{StreamClock, Tick};
 pub use timebase::Timebase;
-pub use waits::{UsageMeter, WaitClock};
+pub use waits::{UsageMeter, WaitClock, expect_helper_threads};

@@ -72,6 +72,11 @@ impl Timebase {
         (monotonic_ns as i64).saturating_sub(self.zero_monotonic_ns).max(0) as u64
     }
 
+    /// A moment on the monotonic clock, in nanoseconds since 1970.
+    pub fn on_epoch(&self, monotonic_ns: u64) -> u64 {
+        self.since_zero(monotonic_ns).saturating_add_signed(self.zero_epoch_ns)
+    }
+
     /// Also returns how much later its zero is: nanoseconds since 1970 would be longer numbers than any trace has.
     pub(super) fn with_resolution(&self, resolution: Resolution) -> (Self, u64) {
         let later_ns = if resolution == self.resolution { 0 } else { self.now_ns().saturating_sub(1 << 40) };

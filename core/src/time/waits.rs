@@ -4,7 +4,7 @@
 //! clock is read after a long gap, and the time that it lacks is charged to that gap.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use ppamltracer_format::delay::{Cause, Delay, Usage};
 
@@ -27,6 +27,15 @@ const URGENT_REWARD: u64 = 4;
 /// In readings.
 const MAX_CREDIT: u64 = 64;
 
+/// A shorter wait is not worth losing a phase's CPU time for.
+const LEAST_HELPED_NS: u64 = 20_000;
+
+static HAS_HELPER_THREADS: AtomicBool = AtomicBool::new(false);
+
+pub fn expect_helper_threads() {
+    HAS_HELPER_THREADS.store(true, Ordering::Relaxed);
+}
+
 /// Its times count from tick 0.
 pub struct WaitClock {
     thread: ThreadClock,
@@ -36,6 +45,8 @@ pub struct WaitClock {
     read_at_ns: u64,
     cpu_ns: u64,
     queued_ns: Option<u64>,
+    /// What the process's other threads had used, if they may be helpers.
+    others_ns: Option<u64>,
     credit_ns: u64,
     /// Credit is saved up and then spent at once, so that readings reach every gap of a loop and not only its first.
     is_spending: bool,
@@ -45,7 +56,7 @@ pub struct WaitClock {
 #[derive(Clone, Copy)]
 pub struct Missing {
     since_ns: u64,
-    /// `None` if the clock could not be read.
+    /// `None` if the clock could not be read, or if helper threads may have done the thread's work meanwhile.
     ns: Option<u64>,
     queued_ns: Option<u64>,
 }
@@ -67,6 +78,7 @@ impl WaitClock {
             read_at_ns,
             cpu_ns,
             queued_ns,
+            others_ns: None,
             credit_ns: MAX_CREDIT * PRICE * reading_ns,
             is_spending: true,
         }
@@ -85,6 +97,7 @@ impl WaitClock {
     pub fn read(&mut self, mut now_ns: impl FnMut() -> u64) -> Missing {
         const TRIES: usize = 3;
         let (since_ns, cpu_before, queued_before) = (self.read_at_ns, self.cpu_ns, self.queued_ns);
+        let process_ns = HAS_HELPER_THREADS.load(Ordering::Relaxed).then(sys::process_cpu_ns).flatten();
         let mut ns = None;
         for _ in 0..TRIES {
             let cpu_ns = self.thread.cpu_ns();
@@ -100,7 +113,11 @@ impl WaitClock {
             }
         }
         let queued_ns = self.queued_ns.zip(queued_before).map(|(now, before)| now.saturating_sub(before));
-        Missing { since_ns, ns, queued_ns }
+        let blocked_ns = ns.unwrap_or(0).saturating_sub(queued_ns.unwrap_or(0));
+        let others_before = std::mem::replace(&mut self.others_ns, process_ns.map(|it| it.saturating_sub(self.cpu_ns)));
+        let others_ns = self.others_ns.zip(others_before).map_or(0, |(now, before)| now.saturating_sub(before));
+        let was_helped = blocked_ns >= LEAST_HELPED_NS && others_ns > blocked_ns / 4;
+        Missing { since_ns, ns: ns.filter(|_| !was_helped), queued_ns }
     }
 
     /// An event whose time is settled comes before its reading, which began at `began_ns`. This leaves for the next

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 import weakref
 
 from .. import _native
 from .._system import after_fork
 from .._text import encode
 from . import imports
-from .source import is_ours, is_own
+from .._source import is_ours, is_own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,9 +65,9 @@ def _measure_left_out_calls() -> None:
     def usual_ps(loop: Callable[[], None]) -> int:
         times = []
         for _ in range(rounds):
-            start = time.perf_counter_ns()
+            start = _native.monotonic_ns()
             loop()
-            times.append(time.perf_counter_ns() - start)
+            times.append(_native.monotonic_ns() - start)
         return sorted(times)[rounds // 2] * 1000 // calls
 
     _hooks.set_left_out_costs(0, 0)

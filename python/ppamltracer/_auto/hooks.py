@@ -16,8 +16,10 @@ from importlib.machinery import PathFinder
 from typing import Any, Callable
 
 from .._errors import TracerError
+from .._source import unseen
 from . import session as sessions
-from .session import Session, Timed
+from .session import Session
+from .timed import Timed
 
 Function = Callable[..., Any]
 
@@ -31,6 +33,8 @@ class Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     result: Any = None
+    #: The function has raised an error, which Ctrl-C is not.
+    has_failed: bool = False
 
     def argument(self, name: str) -> Any:
         """However it was given, or its default."""
@@ -107,24 +111,37 @@ def _replace_aliases(original: Function, new: Function, library: str | None) -> 
 
 
 def hooked(target: str, hook: Hook, original: Function) -> Function:
+    @unseen
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        if (session := sessions.current) is None:
-            return original(*args, **kwargs)
-        call = Call(session, original, args, dict(kwargs))
-        steps: Any = hook(call)
+        session, call, steps = sessions.current, None, None
+        if session is not None:
+            call = Call(session, original, args, dict(kwargs))
+            steps = hook(call)
+            try:
+                next(steps, None)
+                args, kwargs = call.args, call.kwargs
+            except Exception as error:
+                misfit(session, target, error)
         try:
-            next(steps, None)
-        except Exception as error:
-            misfit(session, target, error)
-            call.args, call.kwargs = args, kwargs
-        try:
-            call.result = original(*call.args, **call.kwargs)
-            guarded(session, target, next)(steps, None)
-            return call.result
-        finally:
-            guarded(session, target, steps.close)()
+            result = original(*args, **kwargs)
+        except BaseException as error:
+            if call is not None:
+                call.has_failed = isinstance(error, Exception)
+                guarded(call.session, target, steps.close)()  # type: ignore[union-attr]
+            leave_out_of_traceback(error)
+            raise
+        if call is None:
+            return result
+        call.result = result
+        guarded(call.session, target, next)(steps, None)
+        return call.result
 
     return stand_in
+
+
+def leave_out_of_traceback(error: BaseException) -> None:
+    """Drops the frame that has just caught it. From Python 3.11 a bare `raise` does not put that back."""
+    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
 
 
 def around(module: str, *paths: str, aliases: bool = True) -> Callable[[Hook], Hook]:

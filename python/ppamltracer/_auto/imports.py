@@ -6,7 +6,8 @@ import sys
 
 from . import session
 from .shadows import import_past_own_modules
-from .source import is_own
+from .timed import Timed
+from .._source import is_own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def _load(spec: ModuleSpec) -> Any:
     if session.current is None or (spec.has_location and is_own(spec.origin or "")):
         module = _load_unlocked(spec)
     else:
-        with session.Timed("imports"):
+        with Timed("imports"):
             module = _load_unlocked(spec)
     if spec.name in _waiting:
         _waiting.pop(spec.name)(module)

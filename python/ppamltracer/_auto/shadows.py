@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .source import is_own
+from .._source import is_own
 
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 

@@ -6,8 +6,10 @@ import timeit
 import weakref
 from typing import Any, Callable, NamedTuple
 
+from .._native import monotonic_ns
 from .hooks import guarded
 from .session import Session
+from .timed import OWN_WORK, Timed
 
 MAX_MODELS = 5
 ROUNDS = 15
@@ -41,7 +43,12 @@ def measure_later(session: Session, library: str, model: Any, name: str, compile
     if len(seen) == MAX_MODELS:
         return session.remark(f"only the variables of the first {MAX_MODELS} models were measured")
     seen.append(model)
-    session.afterwards(guarded(session, f"{library}.variables", lambda: _measure(session, name, compile)))
+    measure = guarded(session, f"{library}.variables", lambda: _measure(session, name, compile))
+    if session.may_be_killed():
+        with Timed(OWN_WORK):
+            measure()
+    else:
+        session.afterwards(measure)
 
 
 def _measure(session: Session, name: str, compile: Callable[[], Gradients]) -> None:
@@ -49,13 +56,17 @@ def _measure(session: Session, name: str, compile: Callable[[], Gradients]) -> N
     call_ns, *others = _quickest_ns([nothing, whole, *(term.gradient for term in terms)])
     whole_ns, *terms_ns = (max(ns - call_ns, 0) for ns in others)
     rows = [{"name": term.name, "place": term.place, "gradient_ns": ns} for term, ns in zip(terms, terms_ns)]
-    session.send({"model": {"name": name, "gradient_ns": whole_ns, "call_ns": call_ns, "terms": rows}})
+    session.send({"name": name, "gradient_ns": whole_ns, "call_ns": call_ns, "terms": rows})
+
+
+def _seconds(work: Work, repeats: int) -> float:
+    return timeit.timeit(work, number=repeats, timer=monotonic_ns) / 1e9
 
 
 def _quickest_ns(works: list[Work]) -> list[int]:
     """They take turns, so that a slow moment of the machine cannot single one out."""
     for work in works:
         work()
-    repeats = [max(1, round(ROUND_SECONDS / timeit.timeit(work, number=1))) for work in works]
-    rounds = [[timeit.timeit(work, number=n) / n for work, n in zip(works, repeats)] for _ in range(ROUNDS)]
+    repeats = [max(1, round(ROUND_SECONDS / _seconds(work, 1))) for work in works]
+    rounds = [[_seconds(work, n) / n for work, n in zip(works, repeats)] for _ in range(ROUNDS)]
     return [round(min(seconds) * 1e9) for seconds in zip(*rounds)]

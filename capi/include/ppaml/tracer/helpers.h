@@ -7,6 +7,10 @@
 /** ppaml_phase_init, recording this file and line as the phase's location. */
 #define PPAML_PHASE_INIT(tracer, phase, name) ppaml_phase_init_at((tracer), (phase), (name), __FILE__, __LINE__)
 
+/** ppaml_fit_begin_at, at this file and line. */
+#define PPAML_FIT_BEGIN(tracer, fit, name, library, chains, warm_up, draws)                                            \
+    ppaml_fit_begin_at((tracer), (fit), (name), (library), (chains), (warm_up), (draws), __FILE__, __LINE__)
+
 /** An integer under a key. */
 static __inline__ ppaml_value_t ppaml_int(const ppaml_key_t *key, int64_t integer) {
     ppaml_value_t value = {{{0, 0}}, PPAML_VALUE_INT, 0, 0, NULL};

@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::fs::OpenOptions;
 use std::os::fd::AsRawFd;
 
+use ppamltracer_format::delay::Usage;
 use ppamltracer_format::{decimal, path_of};
 
 use super::file::HeldFile;
@@ -49,6 +50,13 @@ pub fn children_cpu_ns() -> u64 {
 /// In bytes. The quick path reads it too, and the buffer for that may not fit on the host's stack.
 pub fn peak_memory() -> Option<u64> {
     uninterrupted(|| keeping_errno(os::peak_memory))
+}
+
+/// What a process on this host has used so far. Unlike the other readings, this one allocates.
+pub fn usage_of(pid: u32) -> Option<Usage> {
+    let cpu_ns = read_clock(os::process_clock(pid)?)?;
+    let status = CString::new(format!("/proc/{pid}/status")).ok()?;
+    Some(Usage { cpu_ns, peak_bytes: keeping_errno(|| os::peak_memory_in(&status)) })
 }
 
 /// The kernel's account of one thread, which any thread may read.

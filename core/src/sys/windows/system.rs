@@ -64,6 +64,11 @@ pub fn thread_number() -> usize {
     unsafe { GetCurrentThreadId() as usize }
 }
 
+/// What another process has used is not asked for here.
+pub fn usage_of(_: u32) -> Option<ppamltracer_format::delay::Usage> {
+    None
+}
+
 pub fn parent_pid() -> Option<u32> {
     None
 }

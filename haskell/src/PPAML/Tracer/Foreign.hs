@@ -3,6 +3,7 @@
 -- | The C library, as it is. Its header documents each function.
 module PPAML.Tracer.Foreign where
 
+import Data.Int (Int64)
 import Data.Word (Word64)
 import Foreign.C (CDouble (..), CInt (..), CSize (..), CString, CUInt (..))
 import Foreign.Ptr (Ptr)
@@ -38,6 +39,11 @@ data Tracer
 
 tracerSize :: Int
 tracerSize = 16
+
+data Fit
+
+fitSize :: Int
+fitSize = 8
 
 data Phase
 
@@ -110,6 +116,24 @@ counterSize = 16
 
 foreign import ccall unsafe "ppaml_last_error"
   lastError :: IO CString
+
+foreign import ccall safe "ppaml_fit_begin_at"
+  fitBeginAt :: Ptr Tracer -> Ptr Fit -> CString -> CString -> CSize -> Word64 -> Int64 -> CString -> CUInt -> IO CInt
+
+foreign import ccall safe "ppaml_fit_start_chain"
+  fitStartChain :: Ptr Fit -> CSize -> IO CInt
+
+foreign import ccall safe "ppaml_fit_advance"
+  fitAdvance :: Ptr Fit -> CSize -> Word64 -> Int64 -> Int64 -> IO CInt
+
+foreign import ccall safe "ppaml_fit_describe_step"
+  fitDescribeStep :: Ptr Fit -> CSize -> CDouble -> CDouble -> CInt -> IO CInt
+
+foreign import ccall safe "ppaml_fit_add_draws"
+  fitAddDraws :: Ptr Fit -> CString -> Ptr CDouble -> CSize -> CSize -> CSize -> IO CInt
+
+foreign import ccall safe "ppaml_fit_end"
+  fitEnd :: Ptr Fit -> CInt -> IO CInt
 
 foreign import ccall safe "ppaml_phase_init"
   phaseInit :: Ptr Tracer -> Ptr Phase -> CString -> IO CInt

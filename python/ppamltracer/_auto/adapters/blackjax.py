@@ -1,175 +1,247 @@
-"""BlackJAX. A program writes its own loop, so most hooks are on JAX, where they look for BlackJAX's states."""
+"""BlackJAX. A program writes its own loop, so most hooks are on JAX, and watch whether its tracing meets an algorithm."""
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import functools
+import inspect
 import sys
 import threading
-import traceback
+import types
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from ..._native import monotonic_ns
-from .. import fits, session
-from ..fits import BOTH, SAMPLING, WARM_UP, Fit, fitting
-from ..hooks import Call, around, guarded, hooked
-from ..session import Session
-from ._jax_values import is_traced
+from ... import _jax_compiling
+from ..._jax_values import is_staging
+from ..._source import is_own, unseen
+from .. import fits
+from ..fits import BOTH, SAMPLING, USUAL_NAMES, WARM_UP, fitting
+from ..hooks import Call, around, hooked, on_load
+from ..timed import Timed
+from ._blackjax_density import Density
+from ._blackjax_fits import Group, Pool, place_of
+from ._blackjax_results import Loop, batch_size, find, structure_of
 
-#: So many steps' counts are fetched together.
-_BATCH = 256
+
+class _Watch:
+    """A call of a loop or of a compiled function. It is recorded from the moment at which it shows an algorithm."""
+
+    def __init__(self, call: Call, function: object, arguments: Any, length: int | None) -> None:
+        self._call, self._function, self._arguments = call, function, arguments
+        self._length, self._outer_chains = length, batch_size(arguments)
+        #: What it has met, as it would be without this call's own axes.
+        self.met: Loop | None = None
+        self.loop: Loop | None = None
+        self._running: tuple[Pool, Group, Timed, int] | None = None
+        self._outer, self._is_staging = _this_thread.watch, is_staging()
+
+    def meet(self, met: Loop) -> None:
+        if self.met is not None:
+            return
+        self.met, self.loop = met, copy.copy(met)
+        if self._length is not None:
+            # A loop around a loop returns more axes than we can place.
+            self.loop.position = met.position if met.length is None else None
+            self.loop.length = self._length * (met.length or 1)
+        if self._outer_chains is not None:
+            self.loop.outer_chains = self._outer_chains
+        if self._outer is not None:
+            self._outer.meet(self.loop)
+        elif self._is_staging:
+            _this_thread.staged = self.loop
+        else:
+            self._begin(self.loop)
+
+    def _begin(self, loop: Loop) -> None:
+        pool, group = place_of(self._call.session, loop, self._arguments, self._function)
+        pool.begin(group, loop)
+        timed = Timed("fit" if loop.is_variational else USUAL_NAMES[WARM_UP if loop.is_warm_up else SAMPLING])
+        timed.start()
+        self._running = pool, group, timed, _jax_compiling.running_ns()
+
+    def around(self, known: Loop | None) -> Iterator[None]:
+        """The call takes place at the `yield`. JAX traces a function once, so `known` is what an earlier call has met."""
+        import jax
+
+        _this_thread.watch = self
+        try:
+            if known is not None:
+                self.meet(known)
+            yield
+            if self._running is not None:
+                jax.block_until_ready([getattr(leaf, "val", leaf) for leaf in jax.tree.leaves(self._call.result)])
+        finally:
+            _this_thread.watch = self._outer
+            if self._running is not None:
+                self._running[2].stop()
+                if self._call.has_failed:
+                    self._running[0].close(has_failed=True)
+        if self._running is not None and self.loop is not None:
+            pool, group, _, began_ns = self._running
+            seconds = max(_jax_compiling.running_ns() - began_ns, 0) / 1e9
+            pool.finish(group, self.loop, self._call.result, seconds)
 
 
 class _Thread(threading.local):
-    #: The stage that a hook is timing or tracing. Loops within it are a part of it.
-    stage: int | None = None
-    #: What the program holds that this thread has traced, and is about to run.
-    traced: int | None = None
+    watch: _Watch | None = None
+    #: A loop that has been traced where no watch was, as under `pmap`, and is about to run.
+    staged: Loop | None = None
 
 
 _this_thread = _Thread()
+#: What the tracing of each function of the program's has met.
+_met: weakref.WeakKeyDictionary[Any, Loop] = weakref.WeakKeyDictionary()
 
 
-def _find(tree: Any, field: str) -> list[Any]:
-    """BlackJAX's named tuples that have this field."""
-    import jax
-
-    def has_it(node: Any) -> bool:
-        return type(node).__module__.startswith("blackjax.") and hasattr(node, field)
-
-    return [leaf for leaf in jax.tree.leaves(tree, is_leaf=has_it) if has_it(leaf)]
+def _is_for_another_library() -> bool:
+    return "blackjax" not in sys.modules or fits.current.get() is not None
 
 
-def _concrete(array: Any) -> Any:
-    """Outside `jit`, a `vmap` runs at once, and its placeholders hold the values. Their batch comes first."""
-    import numpy
-
-    if not hasattr(array, "batch_dim"):
-        return numpy.asarray(array)
-    values = _concrete(array.val)
-    return values if array.batch_dim is None else numpy.moveaxis(values, array.batch_dim, 0)
+def _arguments_of(call: Call) -> dict[str, Any]:
+    """Those that were given, by name."""
+    return {**inspect.signature(call.function).bind_partial(*call.args, **call.kwargs).arguments, **call.kwargs}
 
 
-def _count(fit: Fit, stage: int, infos: list[Any]) -> None:
-    for info in infos:
-        if getattr(info, "num_integration_steps", None) is not None:
-            fit.count_gradients(stage, _concrete(info.num_integration_steps).sum(dtype="int64"))
-        if stage == SAMPLING and getattr(info, "is_divergent", None) is not None:
-            fit.count_divergences(_concrete(info.is_divergent).sum())
-
-
-def _draws(last: Any, history: Any) -> list[Any]:
-    """If the loop has kept the states, or their positions. An info has positions too, which are not draws."""
-    import jax
-
-    state = _find(last, "position")[0]
-    shapes = jax.tree.map(jax.numpy.shape, state.position)
-
-    def is_kept(node: Any) -> bool:
-        is_alike = jax.tree.structure(node) == jax.tree.structure(state.position)
-        return bool(is_alike and jax.tree.map(lambda draws: jax.numpy.shape(draws)[1:], node) == shapes)
-
-    nodes = jax.tree.leaves(
-        history, is_leaf=lambda node: type(node).__module__.startswith("blackjax.") or is_kept(node)
-    )
-    found = [it.position for it in nodes if type(it) is type(state)] or [it for it in nodes if is_kept(it)]
-    # Of several arrays of that shape, any might be the draws.
-    if len(found) != 1:
-        return []
-    draws = jax.tree.leaves(found[0])
-    if any(hasattr(it, "batch_dim") for it in draws):
-        return list(map(_concrete, draws))
-    has_chains = getattr(getattr(state, "logdensity", None), "ndim", 0) == 1
-    return [it.swapaxes(0, 1) if has_chains else it[None] for it in map(_concrete, draws)]
-
-
-def _running(stage: int, call: Call) -> Iterator[None]:
-    """For a function that runs a whole stage, and returns the last state and the history."""
-    import jax
-
-    if _this_thread.stage is not None:
-        return
-    _this_thread.stage = stage
-    try:
-        if session.is_in("compilation"):
-            _this_thread.traced = stage if _this_thread.traced in (None, stage) else BOTH
-            yield
-            return
-        with fitting(call.session) as fit:
-            with fit.as_a_whole(stage):
-                yield
-                jax.block_until_ready([getattr(leaf, "val", leaf) for leaf in jax.tree.leaves(call.result)])
-            if all(hasattr(it, "batch_dim") or not is_traced(it) for it in jax.tree.leaves(call.result)):
-                _count(fit, stage, _find(call.result, "is_divergent"))
-                fit.draws = _draws(*call.result) if stage == SAMPLING else []
-    finally:
-        _this_thread.stage = None
-
-
-@around("blackjax", "window_adaptation", "pathfinder_adaptation", "meads_adaptation", "chees_adaptation")
-def _adaptation(call: Call) -> Iterator[None]:
+@around("blackjax", "GenerateSamplingAPI.__call__", "GenerateVariationalAPI.__call__")
+def _make_algorithm(call: Call) -> Iterator[None]:
     yield
-    call.result = call.result._replace(run=hooked("blackjax.window_adaptation", _warm_up, call.result.run))
+    maker, *arguments = call.args
+    density = next((it for it in [*arguments, *call.kwargs.values()] if callable(it)), None)
+    step = call.result.step
+    loop = Loop(maker.init.__module__, is_variational=hasattr(call.result, "sample"))
+    stand_in = hooked("blackjax.SamplingAlgorithm.step", functools.partial(_step, loop, density), step)
+    call.result = call.result._replace(step=functools.wraps(step)(stand_in))
 
 
-@around("blackjax", "mclmc_find_L_and_step_size")
-def _warm_up(call: Call) -> Iterator[None]:
-    yield from _running(WARM_UP, call)
+def _make_kernel(algorithm: str, call: Call) -> Iterator[None]:
+    """A bare kernel is given its density with each step."""
+    yield
+    kernel = call.result
+    stand_in = hooked("blackjax.build_kernel", functools.partial(_step, Loop(algorithm), None), kernel)
+    call.result = functools.wraps(kernel)(stand_in)
+
+
+def _step(template: Loop, density: Any, call: Call) -> Iterator[None]:
+    if _is_for_another_library() or (_this_thread.watch and _this_thread.watch.met):
+        return
+    density = density or next((it for it in [*call.args[2:], *call.kwargs.values()] if callable(it)), None)
+    state = call.args[1] if len(call.args) > 1 else next(iter(find(call.kwargs, "position")), None)
+    position = getattr(state, "position", state)
+    loop = dataclasses.replace(template, density=Density(density), position=structure_of(position))
+    loop.inner_chains = batch_size((call.args, call.kwargs))
+    if _this_thread.watch is not None:
+        _this_thread.watch.meet(loop)
+    elif is_staging():
+        _this_thread.staged = loop
+    else:
+        yield from _Watch(call, call.function, state, None).around(dataclasses.replace(loop, inner_chains=None))
+
+
+def _warm_up(density: Any, chains: int | None, call: Call) -> Iterator[None]:
+    if _is_for_another_library() or (_this_thread.watch and _this_thread.watch.met):
+        return
+    bound = inspect.signature(call.function).bind(*call.args, **call.kwargs)
+    bound.apply_defaults()
+    loop = Loop(density=None if density is None else Density(density), is_warm_up=True, inner_chains=chains)
+    loop.length = bound.arguments.get("num_steps") or 1000
+    watch = _Watch(call, call.function, (call.args, call.kwargs), None)
+    yield from watch.around(loop)
+
+
+def _make_adaptation(call: Call) -> Iterator[None]:
+    yield
+    run = call.result.run
+    if not hasattr(run, "ppamltracer_hooked"):
+        given = _arguments_of(call)
+        # Some adaptations run many chains together.
+        chains = next((given[name] for name in ["num_chains", "n_chains"] if given.get(name, 1) > 1), None)
+        hook = functools.partial(_warm_up, given.get("logdensity_fn"), chains)
+        stand_in = functools.wraps(run)(hooked("blackjax.adaptation", hook, run))
+        stand_in.ppamltracer_hooked = True  # type: ignore[attr-defined]
+        call.result = call.result._replace(run=stand_in)
+
+
+def _tune(call: Call) -> Iterator[None]:
+    """For a function that adapts at once."""
+    yield from _warm_up(_arguments_of(call).get("logdensity_fn"), None, call)
+
+
+def _approximate(call: Call) -> Iterator[None]:
+    import jax
+
+    if not is_staging() and _this_thread.watch is None:
+        with Timed("fit"):
+            yield
+            jax.block_until_ready([getattr(leaf, "val", leaf) for leaf in jax.tree.leaves(call.result)])
+
+
+@on_load("blackjax")
+def _hook_what_this_version_has(blackjax: Any) -> None:
+    def hook(owner: Any, name: str, with_hook: Any) -> None:
+        original = getattr(owner, name)
+        setattr(owner, name, functools.wraps(original)(hooked(f"blackjax.{name}", with_hook, original)))
+
+    for name, member in list(vars(blackjax).items()):
+        if isinstance(member, types.FunctionType) and member.__module__.startswith("blackjax.adaptation"):
+            makes_one = "adaptation" in name
+            with_hook = _make_adaptation if makes_one else _tune
+            hook(blackjax, name, with_hook)
+            setattr(sys.modules[member.__module__], member.__name__, getattr(blackjax, name))
+    for maker in {
+        id(it): it for it in vars(blackjax).values() if isinstance(it, blackjax.GenerateSamplingAPI)
+    }.values():
+        hook(maker, "build_kernel", functools.partial(_make_kernel, maker.init.__module__))
+    for owner in [blackjax.pathfinder, sys.modules["blackjax.vi.pathfinder"]]:
+        hook(owner, "approximate", _approximate)
+    if multiple := sys.modules.get("blackjax.vi.multipathfinder"):
+        hook(multiple, "multi_approximate", _approximate)
 
 
 @around("blackjax.util", "run_inference_algorithm")
-def _sample(call: Call) -> Iterator[None]:
-    yield from _running(SAMPLING, call)
+def _run_algorithm(call: Call) -> Iterator[None]:
+    if not _is_for_another_library():
+        start = [call.argument(name) for name in ["rng_key", "initial_state", "initial_position"]]
+        yield from _Watch(call, call.argument("inference_algorithm").step, start, None).around(None)
 
 
 @around("jax.lax", "scan", aliases=False)
 def _scan(call: Call) -> Iterator[None]:
-    if "blackjax" in sys.modules and _this_thread.stage is None and _find(call.argument("init"), "position"):
-        callers = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
-        yield from _running(WARM_UP if any(it.startswith("blackjax.adaptation") for it in callers) else SAMPLING, call)
-
-
-@around("jax._src.interpreters.pxla", "ExecuteReplicated.__call__")
-def _execute(call: Call) -> Iterator[None]:
-    """JAX passes through here in the first call of a function that it has compiled, and not in later ones."""
-    stage = _this_thread.traced
-    if stage is None or session.is_in("compilation"):
-        return
     import jax
 
-    _this_thread.traced = None
-    if (outer := fits.current.get()) is not None and outer.times_its_chains:
+    if _is_for_another_library() or (_this_thread.watch and _this_thread.watch.met):
         return
-    if outer is None:
-        call.session.remark("a BlackJAX loop is within jit or pmap, so only its first run is timed, without its counts")
-    with fitting(call.session) as fit, fit.as_a_whole(stage):
-        yield
-        jax.block_until_ready(call.result)
+    function, start, inputs = (call.argument(name) for name in ["f", "init", "xs"])
+    length = call.argument("length") or next((len(leaf) for leaf in jax.tree.leaves(inputs)), 0)
+    watch = _Watch(call, function, (start, inputs), int(length))
+    can_remember = isinstance(function, types.FunctionType)
+    yield from watch.around(_met.get(function) if can_remember else None)
+    if can_remember and watch.met is not None:
+        _met[function] = watch.met
 
 
-class _Step:
-    """A kernel's step that the program has compiled, for a loop in Python."""
+class _Compiled:
+    """Stands in for a jitted function, which may be a step or a whole loop."""
 
-    def __init__(self, session: Session, compiled: Any) -> None:
-        self._compiled, self._fit, self._infos = compiled, Fit(session), list[Any]()
-        self._timed = hooked("blackjax.SamplingAlgorithm.step", self._hook, compiled)
-        report = guarded(session, "blackjax.SamplingAlgorithm.step", _report)
-        session.when_collected(self, functools.partial(report, self._fit, self._infos))
+    def __init__(self, compiled: Any) -> None:
+        self._compiled, self._loop = compiled, None
+        self._watched = hooked("blackjax.SamplingAlgorithm.step", self._hook, compiled)
+        self._is_plain = False
 
     def _hook(self, call: Call) -> Iterator[None]:
-        if _this_thread.stage is not None or call.session is not self._fit.session or is_traced(call.args[:1]):
+        if _is_for_another_library():
             return
-        with self._fit.as_a_whole(SAMPLING):
-            yield
-            getattr(call.result[0].logdensity, "block_until_ready", lambda: None)()
-        self._fit.end_ns = monotonic_ns()
-        self._infos.append(call.result[1])
-        if len(self._infos) == _BATCH:
-            _count(self._fit, SAMPLING, self._infos)
-            self._infos.clear()
+        watch = _Watch(call, self._compiled, (call.args, call.kwargs), None)
+        yield from watch.around(self._loop)
+        self._loop, self._is_plain = watch.met, watch.met is None
 
+    @unseen
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._timed(*args, **kwargs)
+        return (self._compiled if self._is_plain else self._watched)(*args, **kwargs)
+
+    def __get__(self, instance: object, _: object = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_compiled"), name)
@@ -177,15 +249,48 @@ class _Step:
     def __reduce__(self) -> Any:
         return self._compiled.__reduce_ex__(2)
 
+    def __repr__(self) -> str:
+        return repr(self._compiled)
 
-def _report(fit: Fit, infos: list[Any]) -> None:
-    _count(fit, SAMPLING, infos)
-    fit.report()
+
+def _may_step(function: Any) -> bool:
+    """Whether it is a step of BlackJAX's or a function of the program's own, perhaps under `vmap` or `partial`."""
+    while hasattr(function, "func") or hasattr(function, "__wrapped__"):
+        function = getattr(function, "__wrapped__", None) or function.func
+    code, module = getattr(function, "__code__", None), getattr(function, "__module__", None)
+    if code is None:
+        return False
+    return is_own(code.co_filename, module) or (code.co_name == "step_fn" and str(module).startswith("blackjax."))
 
 
 @around("jax", "jit", aliases=False)
 def _jit(call: Call) -> Iterator[None]:
-    function = call.args[0] if call.args else None
-    if getattr(function, "__name__", None) == "step_fn" and str(function.__module__).startswith("blackjax."):
+    if "blackjax" not in sys.modules:
+        return
+    yield
+    if not call.args:
+        call.result = hooked("jax.jit", _jit, call.result)
+    elif _may_step(call.args[0]):
+        call.result = _Compiled(call.result)
+
+
+@around("jax._src.interpreters.pxla", "ExecuteReplicated.__call__")
+def _execute(call: Call) -> Iterator[None]:
+    """JAX passes through here in the first call of a function that it has compiled, and not in later ones."""
+    loop = _this_thread.staged
+    if loop is None or is_staging():
+        return
+    import jax
+
+    _this_thread.staged = None
+    call.session.remark(
+        "a BlackJAX loop is within pmap, or within a jit that we do not see, so only its first run is timed"
+    )
+    with fitting(call, "blackjax") as run:
+        [chain] = run.fit.add_chains(["chains"])
+        run.enter(USUAL_NAMES[BOTH if loop.is_warm_up else SAMPLING])
+        chain.start()
         yield
-        call.result = _Step(call.session, call.result)
+        jax.block_until_ready(call.result)
+        chain.advance()
+        chain._forget_iterations()

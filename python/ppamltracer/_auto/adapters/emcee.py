@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import time
+import os
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from ..._errors import TracerError
-from ..._native import monotonic_ns
+from ..._fit import Fit
+from ..._source import unseen
 from ..._system import after_fork
 from .. import session as sessions
-from ..fits import SAMPLING, Fit
-from ..hooks import Call, Function, around, guarded, replace, timed
+from ..fits import OpenFit
+from ..hooks import Call, Function, around, guarded, leave_out_of_traceback, replace, timed
 from ..session import Session
 
 timed("sampling", "emcee", "EnsembleSampler.run_mcmc")
@@ -26,6 +26,7 @@ def _each_call(name: str, original: Function) -> Function:
     start: Any = None
     stop: Any = None
 
+    @unseen
     def stand_in(*args: Any, **kwargs: Any) -> Any:
         nonlocal seen, start, stop
         if sessions.current is not seen:
@@ -39,6 +40,9 @@ def _each_call(name: str, original: Function) -> Function:
             return original(*args, **kwargs)
         try:
             return original(*args, **kwargs)
+        except BaseException as error:
+            leave_out_of_traceback(error)
+            raise
         finally:
             try:  # noqa: SIM105 (`suppress` would cost more than the event)
                 stop()
@@ -53,57 +57,108 @@ replace("emcee.moves", "RedBlueMove.propose")(lambda original: _each_call("step"
 replace("emcee.moves", "MHMove.propose")(lambda original: _each_call("step", original))
 
 
-class _Chain:
-    """What one sampler adds to its backend. Only at the end is it known which steps were burn-in."""
+class _StoredDraws:
+    """What a backend holds from some step on, by walker and then by step. A file's are read a block at a time."""
+
+    def __init__(self, backend: Any, first: int) -> None:
+        self._backend, self._steps = backend, slice(first, backend.iteration)
+        walkers, dimensions = backend.shape
+        self.shape = (walkers, backend.iteration - first, dimensions)
+
+    def __getitem__(self, index: tuple[Any, ...]) -> Any:
+        place = (self._steps, slice(None), *index[2:])
+        if not hasattr(self._backend, "open"):
+            return self._backend.chain[place].swapaxes(0, 1)
+        with self._backend.open() as file:
+            return file[self._backend.name]["chain"][place].swapaxes(0, 1)
+
+
+class _Ensemble:
+    """What one sampler adds to its backend. Its walkers move together, so they are one chain of the fit."""
 
     def __init__(self, session: Session, sampler: Any) -> None:
-        self.fit, self.sampler, self.first = Fit(session), weakref.ref(sampler), sampler.backend.iteration
+        self.session, self.sampler, self._backend = session, weakref.ref(sampler), sampler.backend
+        self._open = OpenFit(session, "emcee", self._give_draws)
+        [self._chain] = self._open.fit.add_chains(["walkers"])
+        self._first = self._stored = sampler.backend.iteration
+        self._steps = self._warm_up = 0
+        self._pid, self._has_failed = os.getpid(), False
         self.is_resetting = False
-        report = functools.partial(guarded(session, "emcee.backends", self._report), sampler.backend)
-        self.end = session.when_collected(sampler, report)
+        self.close = weakref.finalize(sampler, guarded(session, "emcee.backends", self._close))
+        self.close.atexit = False
+        session.on_stopping(self.close)
 
-    def _report(self, backend: Any) -> None:
-        del _chains[backend]
-        self.fit.draws = (
-            [backend.get_chain(discard=self.first).swapaxes(0, 1)] if backend.iteration > self.first else []
-        )
-        self.fit.report()
+    def _give_draws(self, fit: Fit) -> None:
+        self._stored = self._backend.iteration
+        if self._stored > self._first:
+            fit.add_draws("position", _StoredDraws(self._backend, self._first))
 
-    def clocked(self, states: Any) -> Iterator[Any]:
-        since = time.perf_counter()
-        for state in states:
-            self.fit.seconds[SAMPLING] += time.perf_counter() - since
-            self.fit.end_ns = monotonic_ns()
-            yield state
-            since = time.perf_counter()
+    def _close(self) -> None:
+        if os.getpid() == self._pid and _ensembles.pop(self._backend, None) is self:
+            if self._backend.iteration != self._stored:
+                self._open.resume()
+            self._open.close(self._has_failed)
+
+    def drop_burn_in(self) -> None:
+        self._first, self._warm_up = 0, self._steps
+        self._open.forget_draws()
+
+    def following(self, states: Any, count: int | None, thinning: int) -> Iterator[Any]:
+        """Each state is `thinning` steps after the last."""
+        draws = self._steps - self._warm_up
+        self._chain.plan(self._warm_up, None if count is None else draws + count * thinning)
+        self._open.resume()
+        self._chain.start()
+        try:
+            for state in states:
+                self._steps += thinning
+                self._chain.advance(thinning)
+                yield state
+                self._chain.start()
+        except GeneratorExit:
+            # A loop that the program leaves once it has converged has made all the steps that it was meant to.
+            self._chain.plan(self._warm_up, self._steps - self._warm_up)
+            raise
+        except BaseException as error:
+            self._has_failed = isinstance(error, Exception)
+            leave_out_of_traceback(error)
+            raise
+        finally:
+            if not self._has_failed:
+                guarded(self.session, "emcee.backends", self._open.pause)(self._steps - self._warm_up)
 
 
 #: By backend.
-_chains: dict[Any, _Chain] = {}
-after_fork(_chains.clear)
+_ensembles: dict[Any, _Ensemble] = {}
+after_fork(_ensembles.clear)
 
 
 @around("emcee", "EnsembleSampler.sample")
 def _sample(call: Call) -> Iterator[None]:
     sampler = call.args[0]
-    if (chain := _chains.get(sampler.backend)) and chain.sampler() is not sampler:
-        chain.end()
-    if sampler.backend not in _chains:
-        _chains[sampler.backend] = _Chain(call.session, sampler)
+    if (known := _ensembles.get(sampler.backend)) and known.sampler() is not sampler:
+        known.close()
+    if sampler.backend not in _ensembles:
+        _ensembles[sampler.backend] = _Ensemble(call.session, sampler)
+    count = call.argument("iterations")
+    thinning = 1 if call.argument("thin") is not None else int(call.argument("thin_by"))
     yield
-    call.result = _chains[sampler.backend].clocked(call.result)
+    # emcee refuses any other numbers itself, at the first step.
+    if thinning > 0 and (count is None or (hasattr(count, "__index__") and count >= 0)):
+        call.result = _ensembles[sampler.backend].following(call.result, count, thinning)
 
 
 @around("emcee", "EnsembleSampler.reset")
 def _drop_burn_in(call: Call) -> Iterator[None]:
-    if (chain := _chains.get(call.args[0].backend)) and chain.sampler() is call.args[0]:
-        chain.first, chain.is_resetting = 0, True
+    if (known := _ensembles.get(call.args[0].backend)) and known.sampler() is call.args[0]:
+        known.drop_burn_in()
+        known.is_resetting = True
         yield
-        chain.is_resetting = False
+        known.is_resetting = False
 
 
 @around("emcee.backends", "Backend.reset", "HDFBackend.reset")
 def _clear(call: Call) -> Iterator[None]:
-    if (chain := _chains.get(call.args[0])) and not chain.is_resetting:
-        chain.end()
+    if (known := _ensembles.get(call.args[0])) and not known.is_resetting:
+        known.close()
     yield

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import time
 from collections.abc import Iterator
 from typing import Any
 
 from ... import _auto_state
+from ..._jax_values import has_persistent_cache, is_traced
+from ..._native import monotonic_ns
+from ..._source import own_line
 from .. import fits
-from ..fits import SAMPLING, WARM_UP, Fit, fitting
+from ..fits import BOTH, SAMPLING, WARM_UP, Run, fitting
 from ..hooks import Call, around, guarded, timed
-from ..session import Timed
-from ..source import own_line
+from ..timed import Timed
 from ..variables import Gradients, Term, measure_later
-from ._jax_values import is_traced, may_call_back
 
 timed("diagnostics", "numpyro.infer", "MCMC.print_summary")
 
@@ -40,77 +40,75 @@ def _until_ready(phase: str, call: Call) -> Iterator[None]:
         jax.block_until_ready(call.result)
 
 
-class _Chains:
-    """Turns the loop's marks into the stages of each chain."""
+class _Lanes:
+    """Puts each chain's stages on the timeline."""
 
-    def __init__(self, fit: Fit, mcmc: Any, warm_up: int, is_all_warm_up: bool) -> None:
-        self.fit, self.finished = fit, 0
-        #: Mapped chains set themselves up within their compiled program, from then until their first mark.
-        self.starting_since: float | None = None
-        self._is_one_by_one = mcmc.num_chains == 1 or mcmc.chain_method == "sequential"
-        self._stages = [WARM_UP if warm_up else None, None if is_all_warm_up else SAMPLING, None]
+    def __init__(self, run: Run, is_mapped: bool) -> None:
+        self._run = run
+        #: Mapped chains set themselves up within their compiled program, from then until their first report.
+        self._starting_since_ns = monotonic_ns() if is_mapped else None
 
-    def on_mark(self, mark: int, chain: int | None, gradients: int | None) -> None:
-        since, self.starting_since = self.starting_since, None
-        if since is not None:
-            start = max(since, _auto_state.compiled_at)
-            self.fit.session.phase("initialisation").record(start, time.perf_counter(), lane="chains")
-        chain = self.finished if self._is_one_by_one else chain
-        self.fit.move_chain("chains" if chain is None else f"chain {chain}", self._stages[mark])
-        if gradients is not None and (before := self._stages[mark - 1]) is not None:
-            self.fit.count_gradients(before, gradients)
-        self.finished += mark == len(self._stages) - 1
+    def on_stage(self, chain: int | None, stage: int) -> None:
+        since_ns, self._starting_since_ns = self._starting_since_ns, None
+        if since_ns is not None:
+            start_ns = max(since_ns, _auto_state.compiled_ns)
+            self._run.session.phase("initialisation")._record_between(start_ns, monotonic_ns(), "chains")
+        self._run.move_chain("chains" if chain is None else f"chain {chain}", [WARM_UP, SAMPLING, None][stage])
 
 
 @around("numpyro.infer", "MCMC.run")
 def _run(call: Call) -> Iterator[None]:
     import jax
-    import numpy
 
-    from ..._numpyro_loop import Observer, observing
+    from ..._numpyro_fit import Chains
+    from ..._numpyro_loop import observing
 
     mcmc, session = call.args[0], call.session
     if is_traced((call.args, call.kwargs)):
         return session.remark("NumPyro's chains are not recorded where MCMC.run is within jit, vmap or pmap")
-    is_all_warm_up = mcmc._collection_params["phase"] == "warmup"
-    warm_up = mcmc.num_warmup if mcmc.post_warmup_state is None else 0
     is_mapped = mcmc.num_chains > 1 and mcmc.chain_method not in ("sequential", "vectorized")
-    with fitting(session) as fit:
-        chains = _Chains(fit, mcmc, warm_up, is_all_warm_up)
-        observer = Observer(warm_up, guarded(session, "numpyro.util.fori_collect", chains.on_mark), may_call_back())
-        has_marks = observer.may_call_back or (mcmc.progress_bar and not is_mapped)
-        if not has_marks:
-            session.remark("JAX's persistent cache is on, so NumPyro's warm-up and gradients are not told apart")
-        fit.enter(None if is_mapped or not has_marks else "initialisation")
-        chains.starting_since = time.perf_counter() if is_mapped else None
-        with observing(observer) if has_marks else fit.as_a_whole():
+    with fitting(call, "numpyro") as run:
+        chains = Chains(run.fit, mcmc, _Lanes(run, is_mapped).on_stage)
+        observer = chains.observer(
+            guarded(session, "numpyro.util.fori_collect", chains.take), not has_persistent_cache()
+        )
+        if observer is None:
+            cause = (
+                "JAX's persistent cache is on" if has_persistent_cache() else "JAX cannot call back on this platform"
+            )
+            session.remark(f"{cause}, so NumPyro's warm-up and gradients are not told apart")
+        run.enter(run.names[BOTH] if observer is None else None if is_mapped else "initialisation")
+        with observing(observer) if observer else contextlib.nullcontext():
             yield
             jax.block_until_ready(mcmc.last_state)
-            jax.effects_barrier()
-        fit.enter("conversion")
-        if has_marks and not chains.finished:
+        run.enter("conversion")
+        chains.finish()
+        if observer is not None and not chains.has_reported() and chains.warm_up + mcmc.num_samples:
             raise LookupError("its loop showed no chain")
-        if not is_all_warm_up:
-            samples = mcmc.get_samples(group_by_chain=True)
-            fit.draws = jax.tree.leaves(samples)
-            if (diverging := mcmc.get_extra_fields(group_by_chain=True).get("diverging")) is not None:
-                fit.count_divergences(numpy.asarray(diverging).sum())
-            if session.measures_variables and (model := getattr(mcmc.sampler, "model", None)):
-                last = {name: numpy.asarray(draws)[0, -1] for name, draws in samples.items()}
-                _measure_later(call, model, call.argument("args"), call.argument("kwargs"), last)
+        # PyMC has NumPyro sample its transformed variables, and gives the real ones afterwards.
+        if run.free is None:
+            with run.diagnosing():
+                chains.diagnose()
+        if session.measures_variables and not chains.is_all_warm_up and (model := getattr(mcmc.sampler, "model", None)):
+            _measure_later(call, model, call.argument("args"), call.argument("kwargs"), _last_draw(mcmc))
+
+
+def _last_draw(mcmc: Any) -> dict[str, Any]:
+    import numpy
+
+    return {name: numpy.asarray(draws)[0, -1] for name, draws in mcmc.get_samples(group_by_chain=True).items()}
 
 
 @around("numpyro.infer.mcmc", "fori_collect", aliases=False)
 def _collect(call: Call) -> Iterator[None]:
     import jax
 
-    if (fit := fits.current.get()) is None or fit.stage != "initialisation" or is_traced(call.args):
+    if (run := fits.current.get()) is None or run.stage != "initialisation" or is_traced(call.args):
         return
-    fit.enter(None)
+    run.enter(None)
     yield
     jax.block_until_ready(call.result)
-    jax.effects_barrier()
-    fit.enter("initialisation")
+    run.enter("initialisation")
 
 
 def _measure_later(call: Call, model: Any, args: Any, kwargs: Any, point: dict[str, Any]) -> None:

@@ -2,61 +2,62 @@
 
 from __future__ import annotations
 
-import builtins
-import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from typing import Any
 
-from ..._nutpie import Progress, reports_progress
+from ... import _nutpie
+from ..._native import expect_helper_threads, monotonic_ns
 from .. import fits
-from ..fits import BOTH, PYMC_NAMES, SAMPLING, WARM_UP, Fit, fitting, posterior_of
-from ..hooks import Call, around, guarded, timed
+from ..fits import BOTH, PYMC_NAMES, SAMPLING, WARM_UP, Run, fitting
+from ..hooks import Call, around, guarded, on_load, timed
 
 timed("compilation", "nutpie", "compile_pymc_model", "compile_stan_model")
 
 
+@on_load("nutpie")
+def _expect_threads(_: Any) -> None:
+    expect_helper_threads()
+
+
 @around("nutpie", "sample")
 def _sample(call: Call) -> Iterator[None]:
-    session = call.session
     if not call.argument("blocking"):
-        return session.remark("nutpie's chains are not recorded with blocking=False")
-    with fitting(session, PYMC_NAMES) as fit:
-        yield from (_by_chain if reports_progress(call.function) else _as_a_whole)(call, fit)
+        return call.session.remark("nutpie's chains are not recorded with blocking=False")
+    with fitting(call, "nutpie", PYMC_NAMES) as run:
+        draws = yield from (_by_chain if _nutpie.reports_progress(call.function) else _as_a_whole)(call, run)
         if not call.argument("return_raw_trace"):
-            fit.draws = posterior_of(call.result)
+            with run.diagnosing():
+                free = run.free or call.argument("compiled_model").n_dim
+                _nutpie.take_result(run.fit, call.result, draws, free)
+            run.enter("conversion" if run.free else None)
 
 
-def _by_chain(call: Call, fit: Fit) -> Iterator[None]:
-    session, progress = call.session, Progress(call.kwargs)
-    options = progress.options(guarded(session, "nutpie.ChainProgress", progress.take))
-    # It would redraw its progress bar in the notebook as often.
-    if hasattr(builtins, "get_ipython") and call.argument("progress_bar"):
-        del options["progress_rate"]
-    call.kwargs.update(options)
-    fit.enter(None)
-    called = time.perf_counter()
+def _by_chain(call: Call, run: Run) -> Generator[None, None, int | None]:
+    """Returns how many draws every chain has."""
+    session, progress = call.session, _nutpie.Progress(run.fit, call.kwargs)
+    call.kwargs.update(progress.options(guarded(session, "nutpie.ChainProgress", progress.take)))
+    run.enter(None)
+    called_ns = monotonic_ns()
     try:
         yield
     finally:
-        progress.record_start(session.phase("chain initialisation"), called)
-        progress.record(session.phase(fit.names[WARM_UP]), session.phase(fit.names[SAMPLING]))
-    for chain in progress.chains.values():
-        fit.seconds[BOTH] += chain.last.seconds
-        fit.count_gradients(BOTH, chain.latest.total_num_steps)
-        fit.count_divergences(chain.latest.divergences)
+        progress.record_start(session.phase("chain initialisation"), called_ns)
+        progress.record(session.phase(run.names[WARM_UP]), session.phase(run.names[SAMPLING]))
+    return progress.kept_draws()
 
 
-def _as_a_whole(call: Call, fit: Fit) -> Iterator[None]:
+def _as_a_whole(call: Call, run: Run) -> Generator[None, None, int | None]:
     call.session.remark("this nutpie does not report on its chains, so they are timed as one; 0.16.11 does")
-    fit.enter(fit.names[BOTH])
+    run.enter(run.names[BOTH])
+    began_ns = monotonic_ns()
     yield
     if not call.argument("return_raw_trace"):
-        fit.count_divergences(call.result["sample_stats"]["diverging"].values.sum())
-        for group in ["warmup_sample_stats", "sample_stats"] if call.argument("save_warmup") else []:
-            fit.count_gradients(BOTH, call.result[group]["n_steps"].values.sum())
+        _nutpie.add_whole_chains(run.fit, call.result, (monotonic_ns() - began_ns) / 1e9)
+    return None
 
 
 @around("nutpie.sample", "_BackgroundSampler._extract")
 def _extract(_: Call) -> Iterator[None]:
-    if fit := fits.current.get():
-        fit.enter("conversion")
+    if run := fits.current.get():
+        run.enter("conversion")
     yield

@@ -147,8 +147,20 @@ pub fn read_start_of<'a>(path: &CStr, room: &'a mut [u8]) -> Option<&'a [u8]> {
 
 /// `getrusage` would also count the memory of the program that this process was before `exec`.
 pub fn peak_memory() -> Option<u64> {
+    peak_memory_in(c"/proc/self/status")
+}
+
+/// The CPU clock of a process, if there is such a process.
+pub fn process_clock(pid: u32) -> Option<libc::clockid_t> {
+    let mut clock = 0;
+    // SAFETY: `clock` is valid for the write.
+    (unsafe { libc::clock_getcpuclockid(pid.try_into().ok()?, &mut clock) } == 0).then_some(clock)
+}
+
+/// From a process's `status` file.
+pub fn peak_memory_in(status: &CStr) -> Option<u64> {
     // A user's groups come before it, so the file may be of any length.
-    with_file(c"/proc/self/status", |descriptor| {
+    with_file(status, |descriptor| {
         let (mut room, mut offset) = ([0; 4096], 0);
         loop {
             let text = read_at(descriptor, &mut room, offset).filter(|text| !text.is_empty())?;

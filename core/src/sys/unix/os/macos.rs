@@ -90,3 +90,12 @@ pub const CLOCK_STEP_NS: u64 = 42;
 pub fn has_mapped(_: u32, _: &std::path::Path) -> bool {
     false
 }
+
+/// There is no clock for another process.
+pub fn process_clock(_: u32) -> Option<libc::clockid_t> {
+    None
+}
+
+pub fn peak_memory_in(_: &std::ffi::CStr) -> Option<u64> {
+    None
+}

@@ -5,8 +5,14 @@ from __future__ import annotations
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, TypeVar
+
+    F = TypeVar("F", bound=Callable[..., Any])
+
 _NOT_OWN = (
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    os.path.dirname(__file__) + os.sep,
     os.path.dirname(os.__file__) + os.sep,
     # Where an environment keeps commands, such as pytest.
     os.path.dirname(sys.executable) + os.sep,
@@ -22,7 +28,16 @@ def is_own(file: str, module: object = None) -> bool:
 
 
 def is_ours(file: str) -> bool:
-    return file.startswith(_NOT_OWN[0]) or file == "<ppamltracer>"
+    return file.startswith((_NOT_OWN[0], "<ppamltracer"))
+
+
+def unseen(function: F) -> F:
+    """For a function of ours that stands between a program and a library, whose warnings must name the program's line.
+
+    Python skips the frames of its import system in looking for that line, and knows them by these words in their file's name.
+    """
+    function.__code__ = function.__code__.replace(co_filename="<ppamltracer, skipped as importlib._bootstrap is>")
+    return function
 
 
 def own_line() -> tuple[str, int] | None:

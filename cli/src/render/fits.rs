@@ -1,0 +1,190 @@
+//! Fits and their chains, as tables that the terminal and the page both show.
+
+use std::fmt::Write;
+
+use ppamltracer_analysis::{ChainRow, Concern, FitRow, FitState, Stage};
+use serde::Serialize;
+
+use super::samplers::place;
+use super::table::{FAINT, Layout, Row, STRONG, paragraph};
+use crate::format::{count, counted, duration, name, shorten};
+
+const MAX_NAME_WIDTH: usize = 24;
+
+/// Its cells are ready to be shown. The first column has names.
+#[derive(Serialize)]
+pub struct Table {
+    title: String,
+    headings: Vec<&'static str>,
+    rows: Vec<Vec<String>>,
+    /// Whole sentences on what is wrong.
+    concerns: Vec<String>,
+}
+
+impl Table {
+    /// It leaves out the columns in which nothing is known.
+    fn new<const N: usize>(title: String, headings: [&'static str; N], rows: Vec<[Option<String>; N]>) -> Self {
+        let known = Vec::from_iter((0..N).filter(|&column| rows.iter().any(|row| row[column].is_some())));
+        let cells =
+            |row: &[Option<String>; N]| known.iter().map(|&at| row[at].clone().unwrap_or_else(|| "-".into())).collect();
+        let (headings, rows) = (known.iter().map(|&at| headings[at]).collect(), rows.iter().map(cells).collect());
+        Self { title, headings, rows, concerns: Vec::new() }
+    }
+
+    fn without(mut self, headings: &[&str]) -> Self {
+        while let Some(column) = self.headings.iter().position(|heading| headings.contains(heading)) {
+            self.headings.remove(column);
+            self.rows.iter_mut().for_each(|row| _ = row.remove(column));
+        }
+        self
+    }
+
+    fn write(&self, noun: &str, layout: Layout, out: &mut String) {
+        let row = |cells: &Vec<String>| Row { name: cells[0].clone(), cells: cells[1..].to_vec(), ..Row::default() };
+        let mut table = String::new();
+        layout.section(&self.headings, &Vec::from_iter(self.rows.iter().take(layout.max_rows).map(row)), &mut table);
+        if !self.title.is_empty() {
+            let _ = write!(out, "\n{STRONG}{}{STRONG:#}", self.title);
+        }
+        *out += if table.is_empty() && !self.title.is_empty() { "\n" } else { &table };
+        if let Some(more @ 1..) = self.rows.len().checked_sub(layout.max_rows) {
+            let _ = writeln!(out, "{FAINT}and {}; --json lists them all{FAINT:#}", counted(more as u64, noun));
+        }
+        for concern in self.concerns.iter().take(layout.max_rows) {
+            let _ = writeln!(out, "{STRONG}{concern}{STRONG:#}");
+        }
+    }
+}
+
+fn state_in_words(state: FitState) -> &'static str {
+    match state {
+        FitState::Running => "is running",
+        FitState::Interrupted => "was interrupted",
+        FitState::Failed => "ended with an error",
+        FitState::Killed => "was killed",
+        _ => "has finished",
+    }
+}
+
+fn short_name(text: &impl ToString) -> String {
+    shorten(&name(text), MAX_NAME_WIDTH)
+}
+
+fn line_of(fit: &FitRow) -> Option<String> {
+    Some(shorten(&place(fit.file.as_ref(), fit.line), MAX_NAME_WIDTH)).filter(|place| !place.is_empty())
+}
+
+/// A row for each fit.
+pub fn overview<'a>(fits: impl Iterator<Item = &'a FitRow>) -> Table {
+    let whole = |ess: f64| count(ess.round() as u64);
+    let row = |fit: &FitRow| {
+        [
+            Some(short_name(&fit.name)),
+            line_of(fit),
+            fit.library.as_ref().map(short_name),
+            fit.sampler_ns.map(duration),
+            fit.gradients.map(count),
+            fit.divergences.map(count),
+            fit.ess_bulk.map(whole),
+            fit.ess_tail.map(whole),
+            fit.r_hat.map(|r_hat| if r_hat < 1000.0 { format!("{r_hat:.3}") } else { "stuck".into() }),
+            fit.worst_parameter.as_ref().map(short_name),
+        ]
+    };
+    let headings = ["fit", "line", "library", "time", "gradients", "divergent", "ESS", "tail", "R-hat", "worst"];
+    Table::new(String::new(), headings, fits.map(row).collect())
+}
+
+/// A row for each of its chains. Those that are in trouble are also named below the table.
+pub fn chains(fit: &FitRow) -> Table {
+    let row = |chain: &ChainRow| {
+        let stage = match chain.stage {
+            Stage::Waiting => "waiting",
+            Stage::WarmUp => "warm-up",
+            Stage::Sampling => "sampling",
+            _ => "done",
+        };
+        let of_all = chain.planned_iterations.map(|all| format!(" of {}", count(all))).unwrap_or_default();
+        [
+            Some(short_name(&chain.name)),
+            Some(stage.to_owned()),
+            chain.iterations.map(|done| count(done) + &of_all),
+            chain.gradients_per_draw.map(|mean| format!("{mean:.*}", usize::from(mean < 99.95))),
+            chain.divergences.map(count),
+            chain.step_size.map(|size| if size < 0.001 { format!("{size:.1e}") } else { format!("{size:.3}") }),
+            chain.e_bfmi.map(|fraction| format!("{fraction:.2}")),
+            chain.remaining_ns.filter(|_| chain.stage != Stage::Done).map(range),
+        ]
+    };
+    let headings = ["chain", "stage", "iteration", "gradients a draw", "divergent", "step size", "E-BFMI", "time left"];
+    let at = line_of(fit).map(|line| format!(" at {line}")).unwrap_or_default();
+    let title = format!("{}{at} {}", short_name(&fit.name), state_in_words(fit.state));
+    let concerns = fit.chains.iter().filter_map(concern).collect();
+    Table { concerns, ..Table::new(title, headings, fit.chains.iter().map(row).collect()) }
+}
+
+/// Such as `40 s to 2 min`. More digits would claim more than is known.
+fn range([least_ns, most_ns]: [u64; 2]) -> String {
+    let rough = |ns: u64, round: fn(f64) -> f64| {
+        let seconds = ns as f64 / 1e9;
+        let (unit, size) = match seconds {
+            ..120.0 => ("s", 1.0),
+            ..7200.0 => ("min", 60.0),
+            _ => ("h", 3600.0),
+        };
+        (count(round(seconds / size) as u64), unit)
+    };
+    match (rough(least_ns, f64::floor), rough(most_ns, f64::ceil)) {
+        ((least, unit), (most, same)) if unit == same => format!("{least} to {most} {unit}"),
+        ((least, small), (most, large)) => format!("{least} {small} to {most} {large}"),
+    }
+}
+
+fn concern(chain: &ChainRow) -> Option<String> {
+    let name = short_name(&chain.name);
+    match chain.concern? {
+        Concern::Behind { ratio } => {
+            Some(format!("{name} is far behind: an iteration takes it {ratio:.0} times as long as the other chains."))
+        }
+        Concern::Idle { silent_ns } => {
+            Some(format!("{name} has stopped using the processor, and has not advanced for {}.", duration(silent_ns)))
+        }
+        _ => None,
+    }
+}
+
+pub fn write_ended(fits: &[FitRow], layout: Layout, out: &mut String) {
+    overview(fits.iter().filter(|fit| fit.state != FitState::Running)).write("more fit", layout, out);
+}
+
+/// The fits that have ended, and then the chains of each fit that has not finished. Where they are many, the latest show.
+pub fn write(fits: &[FitRow], layout: Layout, out: &mut String) {
+    const MAX_UNFINISHED: usize = 8;
+    write_ended(fits, layout, out);
+    let mut unfinished = Vec::from_iter(fits.iter().filter(|fit| fit.state != FitState::Finished));
+    unfinished.sort_by_key(|fit| fit.state == FitState::Running);
+    let hidden = unfinished.len().saturating_sub(MAX_UNFINISHED);
+    unfinished[hidden..].iter().for_each(|fit| chains(fit).write("more chain", layout, out));
+    if hidden > 0 {
+        *out += &paragraph(&format!(
+            "{} did not finish either; --json lists them all",
+            counted(hidden as u64, "other fit")
+        ));
+    }
+}
+
+/// The chains of the running fits, within so many lines and columns.
+pub fn write_running(fits: &[FitRow], height: usize, width: usize, out: &mut String) {
+    /// A blank line, the title, the headings, and the count of the chains that are left out.
+    const OTHER_LINES: usize = 4;
+    let mut left = height;
+    for fit in fits.iter().filter(|fit| fit.state == FitState::Running) {
+        let mut table = chains(fit);
+        table.concerns.truncate(2);
+        let Some(max_rows @ 1..) = left.checked_sub(OTHER_LINES + table.concerns.len()) else { return };
+        let mut text = String::new();
+        table.without(&["step size", "E-BFMI"]).write("more chain", Layout::within(width, max_rows), &mut text);
+        left = left.saturating_sub(text.lines().count());
+        *out += &text;
+    }
+}

@@ -1,0 +1,165 @@
+//! One chain of a fit. Each report goes to the process's board at once, where a kill cannot erase it.
+
+use std::sync::{Arc, Mutex};
+
+use ppamltracer_core::store::{Board, Slot, usage_of};
+use ppamltracer_core::{Result, as_guest, monotonic_ns};
+use ppamltracer_format::board::Record;
+use ppamltracer_format::fit::FitNews;
+
+use crate::lock::patiently;
+use crate::tally::{Advance, Plan, Tally};
+
+/// How often we look at what a chain's own process has used.
+const USAGE_PERIOD_NS: u64 = 100_000_000;
+
+/// A chain, from [`Fit::add_chain`](crate::Fit::add_chain). Any thread may report on it, and so may a forked child.
+#[derive(Clone)]
+pub struct Chain(Option<Arc<Mutex<Running>>>);
+
+struct Running {
+    board: Arc<Board>,
+    fit: u32,
+    index: u32,
+    /// `None` if the board was full, or the fit has ended.
+    slot: Option<Slot>,
+    /// It has given up its slot at the fit's end, and wants another if it goes on.
+    has_ended: bool,
+    tally: Tally,
+    /// When its clock was last read, on the monotonic clock.
+    ticked_ns: Option<u64>,
+    usage_due_ns: u64,
+}
+
+impl Chain {
+    /// One that records nothing.
+    pub(crate) const DISABLED: Self = Self(None);
+
+    pub(crate) fn new(board: &Arc<Board>, fit: u32, index: u32, plan: Plan) -> Self {
+        let mut running = Running {
+            board: board.clone(),
+            fit,
+            index,
+            slot: board.take_slot(),
+            has_ended: false,
+            tally: Tally::default(),
+            ticked_ns: None,
+            usage_due_ns: 0,
+        };
+        running.tally.plan(plan);
+        running.publish();
+        Self(Some(Arc::new(Mutex::new(running))))
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Running)) -> Result<()> {
+        if let Some(running) = &self.0 {
+            let mut running = patiently(running)?;
+            change(&mut running);
+            running.publish();
+        }
+        Ok(())
+    }
+
+    /// Starts its clock, or starts that again after a pause. Until then it is waiting for its turn.
+    pub fn start(&self) -> Result<()> {
+        self.change(|running| _ = running.tick())
+    }
+
+    /// Reports more iterations, or with none, says more of the earlier ones. If the chain was not started, the first report
+    /// takes no time.
+    pub fn advance(&self, advance: Advance) -> Result<()> {
+        self.change(|running| {
+            let wall_ns = if advance.iterations > 0 { running.tick() } else { 0 };
+            running.tally.advance(advance, wall_ns);
+            running.read_usage_if_due();
+        })
+    }
+
+    /// Changes how many iterations it is to make in all.
+    pub fn plan(&self, plan: Plan) -> Result<()> {
+        self.change(|running| running.tally.plan(plan))
+    }
+
+    /// Gives the Hamiltonian of each draw after warm-up, where the reports have not.
+    pub fn add_energies(&self, energies: &[f64]) -> Result<()> {
+        self.change(|running| energies.iter().for_each(|&energy| running.tally.add_energy(energy)))
+    }
+
+    /// Says that another process on this host runs it. That process then has a row in the summary.
+    pub fn runs_in(&self, pid: u32) -> Result<()> {
+        self.change(|running| running.tally.state.pid = (pid != std::process::id()).then_some(pid.into()))
+    }
+
+    /// For a sampler that has run without saying how many iterations it made.
+    pub fn forget_iterations(&self) -> Result<()> {
+        self.change(|running| {
+            let state = &mut running.tally.state;
+            (state.iterations, state.planned_iterations, state.recent_iteration_ns) = (None, None, None);
+        })
+    }
+
+    pub(crate) fn set_times(&self, warm_up_ns: u64, sampling_ns: u64, counts_warm_up: bool) -> Result<()> {
+        self.change(|running| running.tally.set_times(warm_up_ns, sampling_ns, counts_warm_up))
+    }
+
+    /// Its state for the journal.
+    pub(crate) fn news(&self) -> Result<Option<FitNews>> {
+        let Some(running) = &self.0 else { return Ok(None) };
+        let running = patiently(running)?;
+        // A forked child's reports are only in the slot.
+        let published = running.slot.as_ref().and_then(Slot::latest);
+        let state = published.map_or(running.tally.state, |record| record.state);
+        Ok(Some(FitNews::Progress { chain: running.index, state: Box::new(state) }))
+    }
+
+    /// Leaves its last state in the slot for good, from which the tracer's close or a recovery takes it.
+    pub(crate) fn stay_on_board(&self) {
+        if let Some(Ok(mut running)) = self.0.as_deref().map(patiently) {
+            running.slot.iter_mut().for_each(Slot::keep);
+        }
+    }
+
+    /// For when the journal has its state.
+    pub(crate) fn leave_board(&self) -> Result<()> {
+        if let Some(running) = &self.0 {
+            let mut running = patiently(running)?;
+            running.slot = None;
+            running.has_ended = true;
+        }
+        Ok(())
+    }
+}
+
+impl Running {
+    /// Returns the time since the tick before.
+    fn tick(&mut self) -> u64 {
+        let now_ns = monotonic_ns();
+        self.tally.state.reported_ns = Some(self.board.on_epoch(now_ns));
+        now_ns.saturating_sub(self.ticked_ns.replace(now_ns).unwrap_or(now_ns))
+    }
+
+    fn read_usage_if_due(&mut self) {
+        let (state, now_ns) = (&mut self.tally.state, self.ticked_ns.unwrap_or(0));
+        let Some(pid) = state.pid else { return };
+        // By its last report the process may be gone, so the report before that is due as well.
+        let left = state.planned_iterations.zip(state.iterations).map(|(all, done)| all.saturating_sub(done));
+        if now_ns < self.usage_due_ns && left.is_none_or(|left| left > 1) {
+            return;
+        }
+        self.usage_due_ns = now_ns + USAGE_PERIOD_NS;
+        if let Ok(Some(usage)) = as_guest(|| Ok(usage_of(pid as u32))) {
+            state.cpu_ns = Some(usage.cpu_ns);
+            state.peak_bytes = usage.peak_bytes.or(state.peak_bytes);
+        }
+    }
+
+    fn publish(&mut self) {
+        if std::mem::take(&mut self.has_ended) {
+            self.slot = self.board.take_slot();
+        }
+        self.tally.state.version += 1;
+        if let Some(slot) = &self.slot {
+            slot.publish(Record { fit: self.fit, chain: self.index, state: self.tally.state });
+        }
+    }
+}

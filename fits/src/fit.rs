@@ -1,0 +1,183 @@
+//! One run of a sampler, from its beginning to its end.
+
+use std::sync::{Arc, Mutex};
+
+use ppamltracer_core::store::Board;
+use ppamltracer_core::{Error, ErrorKind, Handle, MAX_NAME_LEN, Result, monotonic_ns};
+use ppamltracer_format::fit::{FitEnd, FitId, FitNews};
+
+use crate::chain::Chain;
+use crate::draws::{Draws, Role, Worst};
+use crate::lock::patiently;
+use crate::tally::Plan;
+
+const MAX_CHAINS: usize = 65_536;
+/// Variables that are not free are diagnosed until they have had so many numbers in all.
+pub(crate) const MAX_DERIVED_NUMBERS: usize = 50_000_000;
+
+/// What a fit is called, and where it comes from.
+#[derive(Clone, Debug, Default)]
+pub struct Description {
+    /// Without one, it is called by its rank among the trace's fits.
+    pub name: Option<String>,
+    /// What samples it.
+    pub library: Option<String>,
+    /// The file and the line at which the user called the sampler.
+    pub place: Option<(String, u32)>,
+}
+
+impl Description {
+    /// With this name, at the caller's line.
+    #[track_caller]
+    pub fn named(name: &str) -> Self {
+        let caller = std::panic::Location::caller();
+        Self { name: Some(name.to_owned()), library: None, place: Some((caller.file().to_owned(), caller.line())) }
+    }
+}
+
+/// How a sampler has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Without an error. If a chain is short of its plan, the fit counts as interrupted.
+    Returned,
+    /// With an error.
+    Failed,
+}
+
+/// A run of a sampler. Any thread may use it. With a disabled tracer it records and computes nothing.
+pub struct Fit {
+    tracer: Handle,
+    home: Option<(Arc<Board>, FitId)>,
+    description: Description,
+    began_ns: u64,
+    parts: Mutex<Parts>,
+}
+
+#[derive(Default)]
+struct Parts {
+    chains: Vec<Chain>,
+    worst: Worst,
+    derived_numbers: usize,
+}
+
+fn check_name(name: &str) -> Result<()> {
+    if name.len() > MAX_NAME_LEN {
+        return Err(Error::new(ErrorKind::Argument, format!("a name has at most {MAX_NAME_LEN} bytes")));
+    }
+    Ok(())
+}
+
+impl Fit {
+    /// Enters a fit in the trace.
+    pub fn begin(tracer: Handle, description: Description) -> Result<Self> {
+        let home = tracer.board()?.map(|board| (board.clone(), board.next_fit()));
+        let fit = Self { tracer, home, description, began_ns: monotonic_ns(), parts: Mutex::default() };
+        fit.introduce(fit.description.clone()).map(|()| fit)
+    }
+
+    /// For a front end that chooses its sampler only after it has been called.
+    pub fn set_library(&self, library: &str) -> Result<()> {
+        self.introduce(Description { library: Some(library.to_owned()), ..self.description.clone() })
+    }
+
+    fn introduce(&self, Description { name, library, place }: Description) -> Result<()> {
+        name.iter().chain(&library).chain(place.iter().map(|(file, _)| file)).try_for_each(|it| check_name(it))?;
+        let Some((board, id)) = &self.home else { return Ok(()) };
+        self.tracer.add_notes([FitNews::Begun { name, library, place, at_ns: board.on_epoch(self.began_ns) }.note(*id)])
+    }
+
+    /// Adds a chain, which waits until it is started.
+    pub fn add_chain(&self, name: &str, plan: Plan) -> Result<Chain> {
+        self.add_chains([name.to_owned()], plan, false).map(|mut chains| chains.remove(0))
+    }
+
+    /// Adds several. The time of chains that `are_in_step`, as vectorised ones are, counts once.
+    pub fn add_chains(
+        &self,
+        names: impl IntoIterator<Item = String>,
+        plan: Plan,
+        are_in_step: bool,
+    ) -> Result<Vec<Chain>> {
+        let names = Vec::from_iter(names.into_iter().take(MAX_CHAINS + 1));
+        names.iter().try_for_each(|name| check_name(name))?;
+        let mut parts = patiently(&self.parts)?;
+        if parts.chains.len() + names.len() > MAX_CHAINS {
+            return Err(Error::new(ErrorKind::Argument, format!("a fit has at most {MAX_CHAINS} chains")));
+        }
+        let mut added = vec![Chain::DISABLED; names.len()];
+        if let Some((board, id)) = &self.home {
+            let introduce = |(rank, name)| FitNews::Chain { name, is_in_step: are_in_step && rank > 0 }.note(*id);
+            self.tracer.add_notes(names.into_iter().enumerate().map(introduce))?;
+            for (index, chain) in (parts.chains.len() as u32..).zip(&mut added) {
+                *chain = Chain::new(board, id.number, index, plan);
+            }
+        }
+        parts.chains.extend(added.iter().cloned());
+        Ok(added)
+    }
+
+    /// The chain that was added with this rank, counting from 0.
+    pub fn chain(&self, index: usize) -> Result<Chain> {
+        let parts = patiently(&self.parts)?;
+        let missing = || format!("there is no chain {index} in a fit of {} chains", parts.chains.len());
+        parts.chains.get(index).cloned().ok_or_else(|| Error::new(ErrorKind::Argument, missing()))
+    }
+
+    /// Whether a variable with so many numbers, over all chains and draws, is to be diagnosed. A free one always is.
+    pub fn admits(&self, role: Role, numbers: usize) -> Result<bool> {
+        let mut parts = patiently(&self.parts)?;
+        if role == Role::Derived {
+            if numbers > MAX_DERIVED_NUMBERS - parts.derived_numbers {
+                return Ok(false);
+            }
+            parts.derived_numbers += numbers;
+        }
+        Ok(self.home.is_some())
+    }
+
+    /// Diagnoses these draws now, and keeps only the figures.
+    pub fn add_draws(&self, draws: &Draws<'_>) -> Result<()> {
+        draws.check()?;
+        if self.home.is_some() {
+            // The lock is free during the long work.
+            self.add_worst(draws.diagnose())?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn add_worst(&self, more: Worst) -> Result<()> {
+        patiently(&self.parts).map(|mut parts| parts.worst.merge(more))
+    }
+
+    /// Writes its record, with the diagnostics of the draws so far. A fit may still go on afterwards. It then needs all its
+    /// draws again, and another end.
+    pub fn end(&self, outcome: Outcome) -> Result<()> {
+        let Some((board, id)) = &self.home else { return Ok(()) };
+        let (chains, worst) = {
+            let mut parts = patiently(&self.parts)?;
+            parts.derived_numbers = 0;
+            (parts.chains.clone(), std::mem::take(&mut parts.worst))
+        };
+        let mut news = Vec::new();
+        for chain in &chains {
+            news.extend(chain.news()?);
+        }
+        let at_ns = board.on_epoch(monotonic_ns());
+        news.push(FitNews::Ended(FitEnd {
+            at_ns,
+            has_failed: outcome == Outcome::Failed,
+            diagnosis: worst.diagnosis(),
+        }));
+        self.tracer.add_notes(news.iter().map(|news| news.note(*id)))?;
+        chains.iter().try_for_each(Chain::leave_board)
+    }
+}
+
+/// A fit that is dropped without its end must not take its chains' progress off the board.
+impl Drop for Fit {
+    fn drop(&mut self) {
+        if let Ok(parts) = self.parts.get_mut() {
+            parts.chains.iter().for_each(Chain::stay_on_board);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+"""One run of a sampler. The helpers, the adapters of `--auto` and the authors of samplers all report through this."""
+
+from __future__ import annotations
+
+from . import _native
+from ._errors import ClosedError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+    from typing_extensions import Self
+
+
+class Fit:
+    """What `Tracer.begin_fit` returns. End it with `end()`, or use it as a context manager."""
+
+    def __init__(self, native: _native.Fit) -> None:
+        self._native = native
+        #: In the order in which they were added.
+        self.chains: list[_native.Chain] = []
+        #: Whether any draws have been given since it began or last ended.
+        self.has_draws = False
+
+    def add_chains(
+        self, chains: int | Iterable[str], *, warm_up: int = 0, draws: int | None = None, in_step: bool = False
+    ) -> list[_native.Chain]:
+        """Adds so many chains, or chains of these names. Each is to make `warm_up` iterations, and then `draws`.
+
+        The time of chains that advance `in_step`, as vectorised ones do, counts once.
+        """
+        if hasattr(chains, "__index__"):
+            chains = (f"chain {len(self.chains) + number}" for number in range(chains))  # type: ignore[call-overload]
+        added = self._native.add_chains(list(chains), warm_up, draws, in_step)  # type: ignore[arg-type]
+        self.chains += added
+        return added
+
+    def add_draws(self, name: str, draws: Any, *, free: bool = True) -> None:
+        """Diagnoses a variable's draws after warm-up, which are indexed by chain and then by draw.
+
+        They may be nested lists, an array, or a list of arrays. An array that lies on disk is read a block at a time. A
+        variable that is not `free` is computed from the parameters, and may be constant.
+        """
+        from ._draws import diagnose
+
+        self.has_draws = True
+        diagnose(self._native, name, draws, free)
+
+    def end(self, *, failed: bool = False) -> None:
+        """Writes its record, with the diagnostics. If its chains go on afterwards, give all draws and end it again."""
+        self.has_draws = False
+        self._native.end(failed)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            self.end(failed=kind is not None and issubclass(kind, Exception))
+        except ClosedError:
+            # It would only hide the block's own outcome.
+            pass

@@ -1,0 +1,174 @@
+//! Fits and their chains. `ppamltracer.Fit` is written on top of the first, and the second is public as it is.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use ppamltracer_fits::{self as fits, Advance, Description, Draws, Outcome, Plan, Role, patiently};
+use pyo3::prelude::*;
+
+use crate::error::{OrRaise, named};
+use crate::tracer::Connection;
+
+#[pyclass(frozen, module = "ppamltracer._native")]
+pub struct Fit(fits::Fit);
+
+fn role(is_free: bool) -> Role {
+    if is_free { Role::Free } else { Role::Derived }
+}
+
+#[pymethods]
+impl Fit {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        connection: &Connection,
+        name: Option<String>,
+        library: Option<String>,
+        place: Option<(PathBuf, u32)>,
+    ) -> PyResult<Self> {
+        let place = place.map(|(file, line)| (file.display().to_string(), line));
+        py.detach(|| fits::Fit::begin(connection.0, Description { name, library, place })).map(Self).or_raise(py)
+    }
+
+    fn set_library(&self, py: Python<'_>, library: &str) -> PyResult<()> {
+        py.detach(|| self.0.set_library(library)).or_raise(py)
+    }
+
+    fn add_chains(
+        &self,
+        py: Python<'_>,
+        names: Vec<String>,
+        warm_up: u64,
+        draws: Option<u64>,
+        in_step: bool,
+    ) -> PyResult<Vec<Chain>> {
+        let added = py.detach(|| self.0.add_chains(names, Plan { warm_up, draws }, in_step)).or_raise(py)?;
+        Ok(added.into_iter().map(Chain).collect())
+    }
+
+    fn admits(&self, py: Python<'_>, is_free: bool, numbers: usize) -> PyResult<bool> {
+        self.0.admits(role(is_free), numbers).or_raise(py)
+    }
+
+    /// `doubles` lie by chain, then by draw, then by element. `block` is the first element and the number of them.
+    fn add_draws(
+        &self,
+        py: Python<'_>,
+        variable: (String, Vec<usize>, bool),
+        chains: usize,
+        block: (usize, usize),
+        doubles: &[u8],
+    ) -> PyResult<()> {
+        let ((name, shape, is_free), (first, elements)) = (variable, block);
+        let diagnose = || {
+            let values = Vec::from_iter(doubles.as_chunks().0.iter().map(|&bytes| f64::from_ne_bytes(bytes)));
+            let role = role(is_free);
+            self.0.add_draws(&Draws { name: &name, shape: &shape, role, chains, first, elements, values: &values })
+        };
+        py.detach(diagnose).or_raise(py)
+    }
+
+    fn add_stan_draws(&self, py: Python<'_>, outputs: Vec<Py<StanOutput>>) -> PyResult<()> {
+        let diagnose = || {
+            let locked: Vec<_> = outputs.iter().map(|output| patiently(&output.get().0)).collect::<Result<_, _>>()?;
+            fits::StanOutput::diagnose(&Vec::from_iter(locked.iter().map(|output| &**output)), &self.0)
+        };
+        py.detach(diagnose).or_raise(py)
+    }
+
+    fn end(&self, py: Python<'_>, has_failed: bool) -> PyResult<()> {
+        py.detach(|| self.0.end(if has_failed { Outcome::Failed } else { Outcome::Returned })).or_raise(py)
+    }
+}
+
+/// One chain of a `Fit`. Any thread may report on it, and so may a forked child.
+#[pyclass(frozen, module = "ppamltracer")]
+pub struct Chain(pub fits::Chain);
+
+/// Counts come as floats, since NumPy's booleans and JAX's scalars convert to those.
+fn count(py: Python<'_>, what: &str, number: Option<f64>) -> PyResult<Option<u64>> {
+    match number {
+        Some(number) if !(0.0..=u64::MAX as f64).contains(&number) => {
+            Err(named(py, "InvalidArgumentError", format!("{what} cannot be {number}")))
+        }
+        _ => Ok(number.map(|number| number as u64)),
+    }
+}
+
+#[pymethods]
+impl Chain {
+    /// Starts its clock, or starts that again after a pause.
+    fn start(&self, py: Python<'_>) -> PyResult<()> {
+        self.0.start().or_raise(py)
+    }
+
+    /// Reports the iterations since the last report. Leave out what the sampler does not count.
+    ///
+    /// Divergences and draws at the maximum depth are ignored in warm-up. `energy` is the Hamiltonian after a single
+    /// iteration. `seconds` is their time, if that is not all the time since the last report.
+    #[pyo3(signature = (iterations = 1.0, *, gradients = None, divergences = None, max_depth_draws = None, step_size = None, energy = None, seconds = None))]
+    #[allow(clippy::too_many_arguments)]
+    fn advance(
+        &self,
+        py: Python<'_>,
+        iterations: f64,
+        gradients: Option<f64>,
+        divergences: Option<f64>,
+        max_depth_draws: Option<f64>,
+        step_size: Option<f64>,
+        energy: Option<f64>,
+        seconds: Option<f64>,
+    ) -> PyResult<()> {
+        let advance = Advance {
+            iterations: count(py, "iterations", Some(iterations))?.unwrap_or(0),
+            gradients: count(py, "gradients", gradients)?,
+            divergences: count(py, "divergences", divergences)?,
+            max_depth_draws: count(py, "max_depth_draws", max_depth_draws)?,
+            step_size,
+            energy,
+            duration_ns: count(py, "the time in nanoseconds", seconds.map(|seconds| seconds * 1e9))?,
+        };
+        self.0.advance(advance).or_raise(py)
+    }
+
+    /// Changes how many iterations it is to make in warm-up, and after that.
+    fn plan(&self, py: Python<'_>, warm_up: u64, draws: Option<u64>) -> PyResult<()> {
+        self.0.plan(Plan { warm_up, draws }).or_raise(py)
+    }
+
+    /// Gives the Hamiltonian of each draw after warm-up, where the reports have not.
+    fn add_energies(&self, py: Python<'_>, energies: Vec<f64>) -> PyResult<()> {
+        self.0.add_energies(&energies).or_raise(py)
+    }
+
+    /// Says that another process on this host runs it. That process then has a row in the summary.
+    fn runs_in(&self, py: Python<'_>, pid: u32) -> PyResult<()> {
+        self.0.runs_in(pid).or_raise(py)
+    }
+
+    fn _forget_iterations(&self, py: Python<'_>) -> PyResult<()> {
+        self.0.forget_iterations().or_raise(py)
+    }
+}
+
+#[pyclass(frozen, module = "ppamltracer._native")]
+pub struct StanOutput(Mutex<fits::StanOutput>);
+
+#[pymethods]
+impl StanOutput {
+    #[new]
+    fn new(file: PathBuf, chain: &Chain) -> Self {
+        Self(Mutex::new(fits::StanOutput::new(file, chain.0.clone())))
+    }
+
+    fn catch_up(&self, py: Python<'_>, iterations: u64) -> PyResult<()> {
+        py.detach(|| patiently(&self.0)?.catch_up(iterations)).or_raise(py)
+    }
+
+    /// The iterations and the seconds of warm-up and of sampling, or nothing if the chain has not ended.
+    fn stages(&self, py: Python<'_>) -> PyResult<Vec<(u64, f64)>> {
+        let output = patiently(&self.0).or_raise(py)?;
+        let (warm_up, draws) = output.planned_iterations();
+        Ok(output.stage_seconds().map_or_else(Vec::new, |seconds| vec![(warm_up, seconds.0), (draws, seconds.1)]))
+    }
+}
