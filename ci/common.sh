@@ -118,15 +118,28 @@ use_second_rust() {
     export PATH="$tools/rust/bin:$PATH" CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc
 }
 
-# Sets NEWEST_PYTHON to a Python with the fresh wheel and the newest samplers, and CMDSTAN.
-use_newest_samplers() {
+# Sets NEWEST_PYTHON to a Python that has the newest samplers.
+need_newest_samplers() {
     from_conda_forge newest-python python=3.13 pip
+    export NEWEST_PYTHON=$tools/newest-python/bin/python
+    cmp -s "$root/ci/requirements-newest.txt" "$tools/newest-python/requirements.txt" && return 0
+    step "installing ci/requirements-newest.txt"
+    "$NEWEST_PYTHON" -m pip install --quiet --no-compile --requirement "$root/ci/requirements-newest.txt"
+    cp "$root/ci/requirements-newest.txt" "$tools/newest-python/requirements.txt"
+}
+
+# Also gives it the fresh wheel.
+use_newest_samplers() {
+    need_newest_samplers
+    "$NEWEST_PYTHON" -m pip install --quiet --force-reinstall --no-deps "$target"/wheels/*.whl
+}
+
+# Sets CMDSTAN.
+need_cmdstan() {
     from_conda_forge cmdstan cmdstan=2.39
-    export NEWEST_PYTHON=$tools/newest-python/bin/python CMDSTAN=$tools/cmdstan/bin/cmdstan
+    export CMDSTAN=$tools/cmdstan/bin/cmdstan
     # Its libraries are newer than the system's compiler can link.
     grep -q ^CXX= "$CMDSTAN/make/local" || echo "CXX=$tools/cmdstan/bin/$(uname -m)-conda-linux-gnu-g++" >>"$CMDSTAN/make/local"
-    "$NEWEST_PYTHON" -m pip install --quiet --requirement "$root/ci/requirements-newest.txt"
-    "$NEWEST_PYTHON" -m pip install --quiet --force-reinstall --no-deps "$target"/wheels/*.whl
 }
 
 version() { sed -n 's/^version = "\(.*\)"/\1/p' "$root/Cargo.toml"; }

@@ -197,3 +197,19 @@ def test_a_block_that_changes_its_folder_leaves_no_lock():
     Path("inner").mkdir()
     run(sys.executable, "-c", "import os, ppamltracer\nwith ppamltracer.auto(): os.chdir('inner')")
     assert not list(Path().rglob("*.ppamltracer-run"))
+
+
+def test_neither_a_merge_nor_a_lone_program_replaces_the_trace_of_a_paused_run(driver):
+    driver("many_calls", 9, trace_base="other")
+    with paused(before=f"sleep 0.05; {calls(driver, 1)}", after=calls(driver, 2)):
+        assert "another run is writing" in run("ppamltracer", "merge", "other", "-o", "t", code=1).stderr
+        opening = "import ppamltracer; ppamltracer.Tracer().open()"
+        assert "another run is writing" in run(sys.executable, "-c", opening, code=1).stderr
+    assert whole().calls == {"a": 3}
+
+
+def test_a_mistyped_import_leaves_the_last_trace_under_functions_too(driver):
+    driver("many_calls", 1)
+    Path("lacking.py").write_text("import mistyped")
+    run(*RUN, "--functions", "--", sys.executable, "lacking.py", code=1)
+    assert whole().calls == {"a": 1}

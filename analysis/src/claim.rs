@@ -14,7 +14,6 @@ use crate::error::{Error, Result};
 use crate::recover::journal;
 use crate::scratch::Scratch;
 
-const SUFFIX: &str = ".ppamltracer-run";
 /// Others hold the lock alone only for a moment, unless they have been stopped.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -68,7 +67,7 @@ impl<'a> Claimant<'a> {
     /// `None` if another run has it.
     fn claim(&self, base: &Path) -> Option<Claim> {
         let paths = Paths::new(base);
-        let lock_path = std::path::absolute(paths.with(SUFFIX)).unwrap_or_else(|_| paths.with(SUFFIX));
+        let lock_path = std::path::absolute(paths.claim()).unwrap_or_else(|_| paths.claim());
         let file = match hold(&lock_path, &self.name()) {
             Ok(None) => return None,
             Ok(file) => file,
@@ -80,7 +79,7 @@ impl<'a> Claimant<'a> {
 
     /// Whether others of our run have gone to this base.
     fn has_company_at(&self, base: &Path) -> bool {
-        let is_held = fs::read_to_string(Paths::new(base).with(SUFFIX)).is_ok_and(|name| name == self.name());
+        let is_held = fs::read_to_string(Paths::new(base).claim()).is_ok_and(|name| name == self.name());
         let has_written = || journal(base).is_some_and(|it| it.writers.values().any(|writer| self.is_with(writer)));
         // Where the launcher gives no id, a finished trace of any earlier launch would look like ours.
         let has_id = self.job.run_id.is_some() || self.job.launch.is_some();
@@ -102,7 +101,7 @@ impl Claim {
         let claimant = Claimant::new(job);
         let numbered = |number: u32| Paths::new(base).with(&format!("-{number}"));
         let has_trace = |base: &Path| Paths::new(base).definitions().exists() || Paths::new(base).master().exists();
-        let is_taken = |base: &PathBuf| has_trace(base) || Paths::new(base).with(SUFFIX).exists();
+        let is_taken = |base: &PathBuf| has_trace(base) || Paths::new(base).claim().exists();
         let company = (2..).map(numbered).take_while(is_taken).filter(|base| claimant.has_company_at(base));
         let free = (2..).map(numbered).filter(|base| !has_trace(base) || claimant.has_company_at(base));
         let mut choices = company.chain([base.to_owned()]).chain(free);

@@ -13,8 +13,11 @@ use crate::trace::Trace;
 
 /// A larger trace surely has calls, and is not read to find out.
 const SMALL_BYTES: u64 = 100_000;
-/// `--auto` records this phase before a Python program has got to its own work.
-const IMPORTS: &[u8] = b"imports";
+
+/// `--auto` records these phases before a Python program has got to its own work.
+fn is_starting_up(phase: &[u8]) -> bool {
+    phase == b"imports" || phase.ends_with(b".<module>")
+}
 
 /// Hard links to its files. A tracer removes the files that it replaces, and never changes them.
 #[derive(Debug)]
@@ -45,7 +48,7 @@ impl LastTrace {
             return Ok(false);
         }
         let new = Summary::of(&trace, &Detail::default())?;
-        let has_calls = new.phases.iter().any(|phase| phase.name.as_bytes() != IMPORTS);
+        let has_calls = new.phases.iter().any(|phase| !is_starting_up(phase.name.as_bytes()));
         let has_figures = !new.counters.is_empty() || !new.totals.is_empty() || !new.fits.is_empty();
         if has_calls || has_figures || new.lost_events + new.unmatched_stops > 0 {
             return Ok(false);

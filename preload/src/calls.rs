@@ -76,8 +76,8 @@ fn unwind_late(frames: &mut Frames, depth: usize) {
     frames.unwind_to(depth);
     if !HAS_WARNED.swap(true, Relaxed) {
         remarks::send(format_args!(
-            "some calls ended without the compiler's hook, as Clang's do at an exception; until that showed, their \
-             callers' work counted as theirs. GCC reports such ends"
+            "some calls ended without the compiler's hook, as Clang's do at an exception and any do at \
+             __builtin_longjmp; until that showed, their callers' work counted as theirs"
         ));
     }
 }

@@ -26,8 +26,10 @@ wrap!(|[context, entry]| calls::before_makecontext(context, entry) => makecontex
 wrap!(|[from, to]| calls::before_switch(Some(from), to) => swapcontext);
 wrap!(|[to, _]| calls::before_switch(None, to) => setcontext);
 wrap!(|[path, _]| lifetime::before_exec(Some(path)) => execl execle execlp execv execve execvp execvpe);
-wrap!(|_| lifetime::before_exec(None) => fexecve);
-wrap!(|_| lifetime::before_abrupt_exit() => _exit _Exit);
+wrap!(|_| lifetime::before_exec(None) => fexecve daemon);
+wrap!(|_| lifetime::before_vfork() => vfork);
+wrap!(|_| lifetime::before_raw_fork() => _Fork);
+wrap!(|_| lifetime::before_abrupt_exit() => _exit _Exit quick_exit);
 wrap!(|[_, flags]| reach::before_dlopen(flags as c_int, HOOKS) => dlopen);
 wrap!(|[namespace, path]| reach::before_dlmopen(namespace, path) => dlmopen);
 

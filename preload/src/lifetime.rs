@@ -36,6 +36,7 @@ pub fn watch() {
     static IS_DONE: AtomicBool = AtomicBool::new(false);
     if !IS_DONE.swap(true, Relaxed) {
         OWNER.store(process::id(), Relaxed);
+        sys::mark_this_process();
         // Later handlers run earlier before a fork, and our locks are taken before the core's and the allocator's.
         sys::protect_allocator();
         install_hooks();
@@ -75,6 +76,8 @@ pub fn before_exec(path: Option<usize>) {
     if is_owner() {
         events::catch_up();
         thread::note_exec();
+    } else {
+        return_to_vfork();
     }
 }
 
@@ -82,6 +85,35 @@ pub fn before_abrupt_exit() {
     if is_owner() && !is_uninterrupted() {
         thread::end_all_calls();
         note_departure(true);
+    } else {
+        return_to_vfork();
+    }
+}
+
+/// No `jmp_buf` is at this address.
+const VFORK_LANDING: usize = 1;
+
+/// The child uses its parent's frames, and its leaving is to them what a jump back to here would be.
+pub fn before_vfork() {
+    thread::with_frames(|frames| {
+        if phases::is_tracing() {
+            frames.mark_landing(VFORK_LANDING);
+        }
+    });
+}
+
+fn return_to_vfork() {
+    if !is_uninterrupted() {
+        thread::with_frames(|frames| {
+            frames.land(VFORK_LANDING);
+            frames.forget_landing(VFORK_LANDING);
+        });
+    }
+}
+
+pub fn before_raw_fork() {
+    if phases::is_tracing() {
+        remarks::send(format_args!("the calls of a child that `_Fork` has made are not recorded"));
     }
 }
 
@@ -108,6 +140,7 @@ extern "C" fn after_fork_in_parent() {
 
 extern "C" fn after_fork_in_child() {
     OWNER.store(process::id(), Relaxed);
+    sys::mark_this_process();
     MISSED_IN_FORK.set(None);
     if let Some(mut fork) = FORK.take().map(ManuallyDrop::into_inner) {
         fork.parked.disown();

@@ -8,8 +8,8 @@ use std::sync::atomic::compiler_fence;
 
 use ppamltracer_core::{as_guest, give_up_events, is_uninterrupted, note_departure};
 
-use crate::events;
 use crate::frames::Frames;
+use crate::{events, sys};
 
 /// The frames of a thread's ordinary code. A handler that finds a level busy uses the one above it.
 ///
@@ -80,6 +80,9 @@ impl Level {
 /// Runs `act` on the frames of the code that has called the hook. Within the tracer's own work it may do nothing.
 #[inline(always)]
 pub fn with_frames<T: Default>(act: impl FnOnce(&mut Frames) -> T) -> T {
+    if sys::is_unannounced_child() {
+        return T::default();
+    }
     let mut level = Level::lowest();
     if level.is_busy.get() {
         let Some(higher) = Level::for_handler() else { return T::default() };

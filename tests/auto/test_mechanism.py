@@ -109,7 +109,7 @@ def test_samplers_that_share_a_backend_each_count_their_own_steps(between):
 
 
 @pytest.mark.parametrize("keeps", [True, False])
-def test_a_pools_fits_are_counted_or_their_loss_is_told(keeps):
+def test_a_pools_fits_are_counted_even_if_it_keeps_its_samplers(keeps):
     source = f"""
         import multiprocessing
         kept = []
@@ -122,8 +122,7 @@ def test_a_pools_fits_are_counted_or_their_loss_is_told(keeps):
     """
     write("script.py", FIT, source)
     auto("script.py")
-    assert ("still held a sampler" in summary().warnings("auto")) == keeps
-    assert keeps or counters()["ess_bulk"]["samples"] == 3
+    assert [fit["state"] for fit in summary()["fits"]] == ["finished"] * 3 and counters()["ess_bulk"]["samples"] == 3
 
 
 def test_a_timeout_that_strikes_within_a_hook_reaches_the_program():
@@ -307,3 +306,5 @@ def test_a_notebook_shows_the_page():
     assert "<iframe" in magic["text/html"] and "<iframe" in block["text/html"]
     assert "__main__.fit" in magic["text/plain"] and "__main__.fit" not in block["text/plain"]
     assert whole().calls["step"] == 30 and value["text/plain"] == "42"
+    # The cell is in no file, so the trace has its text.
+    assert re.search(r"sampler.run_mcmc\(.*\n.*└ fit 1: ESS", run("ppamltracer", "annotate", "t").stdout)

@@ -52,11 +52,13 @@ def misfits():
 
 
 def test_the_readmes_first_model_has_its_fit(python):
-    source = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
-    shown = run(*AUTO, "--", python, script(source), timeout=600).stdout
+    model = ROOT / re.search(r"run --auto -- python (\S+)", (ROOT / "README.md").read_text())[1]
+    shown, source = run(*AUTO, "--", python, model, timeout=600).stdout, model.read_text()
     [fit] = summary()["fits"]
     assert (fit["library"], fit["state"]) == ("nutpie", "finished") and "sample(" in source.split("\n")[fit["line"] - 1]
-    assert re.search(rf"fit 1 +model.py:{fit['line']} +nutpie .* {round(fit['ess_bulk']):,} ", shown) and not misfits()
+    assert (
+        re.search(rf"fit 1 +{model.name}:{fit['line']} +nutpie .* {round(fit['ess_bulk']):,} ", shown) and not misfits()
+    )
 
 
 NUMPYRO = ["sequential bar", "parallel", "parallel bar", "vectorized", "vectorized bar", "vmap"]

@@ -107,3 +107,19 @@ def test_functions_keep_their_names_after_the_first_thread_has_ended(program):
 def test_a_handler_whose_stack_is_a_local_array_tears_no_event(program):
     signals, leaves = map(int, auto(program, "signal_stack_in_a_frame").stdout.split())
     assert {"leaf": leaves, "on_signal": signals}.items() <= clean().calls.items()
+
+
+def test_a_thread_may_be_cancelled_at_any_moment(program):
+    auto(program, "cancel_at_once", max_size="1MB")
+    assert summary().calls["cancel_at_once"] == 1
+
+
+def test_a_child_that_runs_no_fork_handlers_leaves_its_parents_calls_whole(program):
+    auto(program, "raw_fork")
+    assert clean().calls == {"raw_fork": 1, "leaf": 100_000}
+
+
+@pytest.mark.parametrize(("scenario", "least_ms"), [("virtual_fork", 200), ("quit_quickly", 20)])
+def test_vfork_and_quick_exit_leave_a_function_its_own_time(program, scenario, least_ms):
+    auto(program, scenario)
+    assert clean().phase(scenario)["self_ns"] >= least_ms * MS

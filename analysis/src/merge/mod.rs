@@ -7,7 +7,9 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ppamltracer_core::store::{DefinitionsFile, Journal, OnFile, Paths, check_replaceable, random_id};
+use ppamltracer_core::store::{
+    DefinitionsFile, Journal, OnFile, Paths, check_replaceable, job_from_environment, random_id,
+};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::{Comment, Delay};
 use ppamltracer_format::encode::{self, Data, Mark, Position, Tag};
@@ -19,6 +21,7 @@ use ppamltracer_format::journal::{
 use ppamltracer_format::master;
 
 use crate::calls::{Entry, Exit, Observer, Piece, Values, walk};
+use crate::claim::Claim;
 use crate::datum::Datum;
 use crate::error::{Error, Result};
 use crate::locate::{identity, locate};
@@ -47,6 +50,7 @@ pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
     let paths = Paths::new(&Paths::base_for(base));
     let traces = open_inputs(inputs, &paths)?;
     paths.check_replaceable()?;
+    let _claim = Claim::exactly(paths.base(), &job_from_environment())?;
     let scratch = Scratch::beside(&paths.master()).on("create", &paths.master())?;
     let (draft, access) = (Paths::new(&scratch.path().join("merged")), paths.access());
     let mut output = Output::new(&draft, &traces);

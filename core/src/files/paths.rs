@@ -73,6 +73,11 @@ impl Paths {
         self.with(&format!(".{writer:x}.alive"))
     }
 
+    /// The file that the holders of a run's claim on this base keep locked.
+    pub fn claim(&self) -> PathBuf {
+        self.with(".ppamltracer-run")
+    }
+
     /// A stream's side file: beside the trace, or in a folder that many traces may share.
     pub fn side(&self, folder: Option<&Path>, trace_id: u64, stream: u32) -> PathBuf {
         self.mapped(folder, trace_id, stream, "side")

@@ -1,13 +1,15 @@
 //! Whether a tracer joins the trace at its base, or replaces it.
 
 use std::collections::BTreeSet;
+use std::fs::OpenOptions;
+use std::path::PathBuf;
 
 use ppamltracer_format::journal::{TraceEntry, WriterEntry};
 
 use crate::base::{FileError, FileResult};
 use crate::files::Locked;
 use crate::settings::Settings;
-use crate::sys;
+use crate::sys::{self, HeldFile, LockMode};
 
 /// Which trace a tracer may join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +43,9 @@ pub fn choose(locked: &mut Locked<'_>, settings: &Settings, joining: JoinPolicy)
         }
     };
     let why = match (&choice, joining) {
+        (Choice::Replace { .. }, JoinPolicy::OrReplace) if is_of_a_paused_run(locked, settings) => {
+            "another run is writing to this trace; wait for it to end, or choose another base"
+        }
         (Choice::Replace { .. }, JoinPolicy::OrReplace) => return Ok(choice),
         (Choice::Replace { .. }, JoinPolicy::Only) => "no process has the trace open",
         (Choice::Replace { .. }, JoinPolicy::Trace(_)) => "another run has replaced the trace",
@@ -51,6 +56,19 @@ pub fn choose(locked: &mut Locked<'_>, settings: &Settings, joining: JoinPolicy)
         }
     };
     Err(FileError::refused("join", &settings.paths.master(), why))
+}
+
+/// Whether `ppamltracer run` has written this trace, and is now between two of its programs. Its own have a run id.
+fn is_of_a_paused_run(locked: &Locked<'_>, Settings { job, paths, .. }: &Settings) -> bool {
+    let changed = |path: PathBuf| path.metadata().and_then(|file| file.modified()).ok();
+    let is_held = || {
+        let claim = HeldFile::open(OpenOptions::new().read(true).write(true), &paths.claim());
+        claim.and_then(|file| file.try_lock(LockMode::Exclusive)).is_ok_and(|is_free| !is_free)
+    };
+    job.run_id.is_none()
+        && locked.journal().writers.values().any(|writer| writer.run.is_some())
+        && changed(paths.claim()).is_some_and(|claimed| changed(paths.definitions()) > Some(claimed))
+        && is_held()
 }
 
 /// The usual cases, which need only the index.

@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::io::Write;
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::{mem, ptr};
 
 /// Has the loader run a closure that captures nothing, before `main`.
@@ -27,6 +27,28 @@ pub(crate) use at_load;
 pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
     // SAFETY: this library is never unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+/// It fills whole pages of any size, so that the kernel can clear it, and nothing else, in each forked child.
+#[repr(align(65536))]
+struct Mark(AtomicBool);
+
+static MARK: Mark = Mark(AtomicBool::new(false));
+static HAS_BEEN_MARKED: AtomicBool = AtomicBool::new(false);
+
+/// For the start of the process, and for each child that the fork handlers see.
+pub fn mark_this_process() {
+    MARK.0.store(true, Relaxed);
+    if !HAS_BEEN_MARKED.swap(true, Relaxed) {
+        // SAFETY: the range is exactly that static, for which zeros are a valid value.
+        unsafe { libc::madvise((&raw const MARK).cast_mut().cast(), size_of::<Mark>(), libc::MADV_WIPEONFORK) };
+    }
+}
+
+/// Whether this is a child of `_Fork` or of a raw `clone`, which run no fork handlers. It still has its parent's streams.
+#[inline(always)]
+pub fn is_unannounced_child() -> bool {
+    !MARK.0.load(Relaxed) && HAS_BEEN_MARKED.load(Relaxed)
 }
 
 pub fn at_exit(hook: extern "C" fn()) {

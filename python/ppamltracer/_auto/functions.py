@@ -112,6 +112,9 @@ class Functions:
             monitoring.restart_events()
 
     def _profile_new_threads(self, threading: Any) -> None:
+        # The program may have a module of its own by that name.
+        if not hasattr(threading, "setprofile"):
+            return
         threading.setprofile(_profile)
         # A notebook's kernel has threads of its own.
         if any(type(it).__module__ in ("threading", "__main__") and not it.daemon for it in threading.enumerate()[1:]):

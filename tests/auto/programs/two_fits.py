@@ -105,13 +105,16 @@ def with_numpyro(**options):
     import jax
     from numpyro.infer import MCMC, NUTS
 
+    def kernel():
+        return NUTS(numpyro_model, step_size=0.3, find_heuristic_step_size=False)
+
     for is_funnel, thinning in [(False, 1), (True, 3)]:
-        mcmc = MCMC(NUTS(numpyro_model), num_warmup=0, num_samples=300, num_chains=2, thinning=thinning, **options)
+        mcmc = MCMC(kernel(), num_warmup=0, num_samples=300, num_chains=2, thinning=thinning, **options)
         mcmc.run(jax.random.PRNGKey(0), is_funnel, extra_fields=["num_steps"])
         note(mcmc.get_samples(group_by_chain=True), iterations=300)
         if "PPAMLTRACER_AUTO" not in os.environ:
             if thinning > 1:
-                mcmc = MCMC(NUTS(numpyro_model), num_warmup=0, num_samples=300, num_chains=2, **options)
+                mcmc = MCMC(kernel(), num_warmup=0, num_samples=300, num_chains=2, **options)
                 mcmc.run(jax.random.PRNGKey(0), is_funnel, extra_fields=["num_steps"])
             fields = jax.tree.map(lambda it: int(numpy.asarray(it).sum()), mcmc.get_extra_fields())
             facts[-1].update(gradients=fields["num_steps"], divergences=fields["diverging"])

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -257,6 +258,38 @@ static void signal_stack_in_a_frame(void) {
     printf("%ld %ld\n", (long)signals, leaves);
 }
 
+static void *run_until_cancelled(void *unused) {
+    for (pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);;)
+        leaf();
+    return unused;
+}
+
+static void cancel_at_once(void) {
+    for (int round = 0; round < 100; round++) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, run_until_cancelled, NULL);
+        usleep(2000);
+        pthread_cancel(thread), pthread_join(thread, NULL);
+    }
+}
+
+static void raw_fork(void) {
+    int is_child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0;
+    for (int call = 0; call < 100000; call++)
+        is_child ? only_in_child() : leaf();
+    is_child ? _exit(0) : (void)wait(NULL);
+}
+
+static void become_true(void) { execl("/bin/true", "true", NULL), _exit(1); }
+
+static void virtual_fork(void) {
+    if (vfork() == 0)
+        become_true();
+    wait(NULL), usleep(200000);
+}
+
+static void quit_quickly(void) { usleep(20000), quick_exit(0); }
+
 #define SCENARIO(name)                                                                                                 \
     { #name, name }
 
@@ -278,6 +311,10 @@ UNSEEN int main(int argc, char **argv) {
                SCENARIO(jump_through_a_copy),
                SCENARIO(end_main_first),
                SCENARIO(signal_stack_in_a_frame),
+               SCENARIO(cancel_at_once),
+               SCENARIO(raw_fork),
+               SCENARIO(virtual_fork),
+               SCENARIO(quit_quickly),
                SCENARIO(catch_errors)};
     number = argc > 2 ? atol(argv[2]) : 0;
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)

@@ -21,6 +21,11 @@ thread_local! {
     /// Where the host's stack stood when it called us, or 0 if signals are not held back.
     static STACK: Cell<usize> = const { Cell::new(0) };
     static HOSTS_MASK: Cell<libc::sigset_t> = const { Cell::new(NO_SIGNALS) };
+    static HOSTS_CANCEL_TYPE: Cell<libc::c_int> = const { Cell::new(0) };
+}
+
+unsafe extern "C" {
+    fn pthread_setcanceltype(kind: libc::c_int, previous: *mut libc::c_int) -> libc::c_int;
 }
 
 /// Runs `body` with signals held back, on a stack of ours. A panic in it aborts.
@@ -64,6 +69,8 @@ pub fn hold_signals(stack: usize) -> bool {
         libc::sigfillset(&mut held);
         FAULTS.into_iter().for_each(|fault| _ = libc::sigdelset(&mut held, fault));
         libc::pthread_sigmask(libc::SIG_BLOCK, &held, HOSTS_MASK.with(Cell::as_ptr));
+        // An asynchronous `pthread_cancel` is a signal that cannot be held back.
+        pthread_setcanceltype(super::os::CANCEL_DEFERRED, HOSTS_CANCEL_TYPE.with(Cell::as_ptr));
     }
     STACK.set(stack);
     true
@@ -72,8 +79,13 @@ pub fn hold_signals(stack: usize) -> bool {
 #[inline(never)]
 pub fn release_signals() {
     STACK.set(0);
-    // SAFETY: the mask is valid for reading.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, HOSTS_MASK.with(Cell::as_ptr), ptr::null_mut()) };
+    // A handler may run as soon as the mask is back, and change the thread's copy.
+    let mut cancel_type = HOSTS_CANCEL_TYPE.get();
+    // SAFETY: the mask is valid for reading, and the type for the write.
+    unsafe {
+        libc::pthread_sigmask(libc::SIG_SETMASK, HOSTS_MASK.with(Cell::as_ptr), ptr::null_mut());
+        pthread_setcanceltype(cancel_type, &mut cancel_type);
+    }
 }
 
 /// For a long wait: delivers the pending signals that have no handler, such as a SIGTERM that ends the process.

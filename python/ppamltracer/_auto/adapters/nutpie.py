@@ -27,7 +27,7 @@ def _sample(call: Call) -> Iterator[None]:
         draws = yield from (_by_chain if _nutpie.reports_progress(call.function) else _as_a_whole)(call, run)
         if not call.argument("return_raw_trace"):
             with run.diagnosing():
-                free = run.free or call.argument("compiled_model").n_dim
+                free = run.free or int(call.argument("compiled_model").n_dim)
                 _nutpie.take_result(run.fit, call.result, draws, free)
             run.enter("conversion" if run.free else None)
 

@@ -14,6 +14,7 @@ pub use libc::__errno_location as errno;
 
 pub const MONOTONIC: libc::clockid_t = libc::CLOCK_MONOTONIC;
 pub const CANCEL_DISABLE: c_int = 1;
+pub const CANCEL_DEFERRED: c_int = 0;
 
 /// The kernel keeps the counter as its clock source only while it is steady and agrees across cores.
 pub fn kernel_trusts_cycles() -> bool {

@@ -8,6 +8,7 @@ pub use libc::__error as errno;
 /// The clock behind `mach_absolute_time`, which other runtimes call monotonic.
 pub const MONOTONIC: libc::clockid_t = libc::CLOCK_UPTIME_RAW;
 pub const CANCEL_DISABLE: c_int = 0;
+pub const CANCEL_DEFERRED: c_int = 2;
 
 pub fn kernel_trusts_cycles() -> bool {
     cfg!(target_arch = "aarch64")
