@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import auto
+import fits
 import languages
 import pages
 import reading
@@ -38,6 +39,7 @@ def main() -> int:
         "haskell": (f"GHC {version_of('ghc', '--version')}", languages.haskell_rows),
         "truth": ("CPU times and net times", truth.rows),
         "auto": ("`run --auto`", auto.rows),
+        "fits": ("Fits", fits.rows),
         "reading": ("The command", reading.rows),
         "pages": ("The page", pages.rows),
     }

@@ -50,7 +50,6 @@ pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
     let paths = Paths::new(&Paths::base_for(base));
     let traces = open_inputs(inputs, &paths)?;
     paths.check_replaceable()?;
-    let _claim = Claim::exactly(paths.base(), &job_from_environment())?;
     let scratch = Scratch::beside(&paths.master()).on("create", &paths.master())?;
     let (draft, access) = (Paths::new(&scratch.path().join("merged")), paths.access());
     let mut output = Output::new(&draft, &traces);
@@ -74,6 +73,8 @@ pub fn merge(inputs: &[PathBuf], base: &Path) -> Result<Merged> {
 
 /// Makes way for a trace with so many streams, or fails and removes nothing.
 fn remove_old(paths: &Paths, streams: u32) -> Result<()> {
+    // A run may be between two of its programs.
+    let _claim = Claim::exactly(paths.base(), &job_from_environment())?;
     let mut definitions = DefinitionsFile::new(paths.clone());
     let old = definitions.lock_or_create()?;
     if old.is_in_use() {
