@@ -26,11 +26,22 @@ WAYS = {
 
 
 def time_left_row(python: str, name: str) -> Row:
-    """Looks at a fit four times a second, and afterwards compares each range with when its chain was first seen done."""
+    """Looks at a fit four times a second, and then compares each range with when its chain was first seen done."""
     forecasts, ends = list[tuple[int, float, list[int]]](), dict[int, float]()
     with tempfile.TemporaryDirectory() as folder:
         model, (way, draws) = shutil.copy(PROGRAMS / "regression.stan", folder), WAYS[name]
-        command = ["ppamltracer", "run", "--auto", "-q", "--", python, str(PROGRAMS / "long_fit.py"), way, str(draws), model]
+        command = [
+            "ppamltracer",
+            "run",
+            "--auto",
+            "-q",
+            "--",
+            python,
+            str(PROGRAMS / "long_fit.py"),
+            way,
+            str(draws),
+            model,
+        ]
         with subprocess.Popen(command, cwd=folder, env=clean_environment(), stderr=subprocess.DEVNULL) as process:
             has_ended = False
             while not has_ended:

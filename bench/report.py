@@ -12,12 +12,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import auto
-import fits
 import languages
 import pages
 import reading
 import truth
 from rows import HEADINGS, Figures, Row
+
+import fits
 
 
 def version_of(*command: str) -> str:

@@ -137,7 +137,8 @@ worker = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
 with ppamltracer.Tracer() as tracer, tracer.begin_fit(chains=5, warm_up=100, draws=900) as fit:
     for chain, iterations in zip(fit.chains, [500, 600, 40, 550]):
         chain.advance(min(iterations, 100), gradients=15 * min(iterations, 100), divergences=0, seconds=10)
-        chain.advance(max(iterations - 100, 0), gradients=7 * max(iterations - 100, 0), divergences=iterations > 500, seconds=40)
+        draws = max(iterations - 100, 0)
+        chain.advance(draws, gradients=7 * draws, divergences=iterations > 500, seconds=40)
     fit.chains[3].runs_in(worker.pid)
     print("ready", flush=True)
     while True:

@@ -3,7 +3,8 @@
 const globals = ['__dirname', '__filename', 'Buffer', 'console', 'performance', 'process', 'setTimeout', 'URL'];
 const browserGlobals = [
   'addEventListener', 'devicePixelRatio', 'dispatchEvent', 'document', 'Event', 'getComputedStyle', 'innerHeight',
-  'IntersectionObserver', 'matchMedia', 'ResizeObserver', 'clearTimeout', 'fetch', 'history', 'localStorage', 'location',
+  'IntersectionObserver', 'matchMedia', 'ResizeObserver', 'clearTimeout', 'fetch', 'XMLHttpRequest',
+  'history', 'localStorage', 'location',
   'requestAnimationFrame', 'scrollBy', 'URLSearchParams',
 ];
 const readOnly = (names) => Object.fromEntries(names.map((name) => [name, 'readonly']));

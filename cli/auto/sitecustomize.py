@@ -1,6 +1,7 @@
 """`ppamltracer run --auto` puts this folder on the path, so that every Python runs this before its program.
 
-That includes Python 2, so it has no newer syntax. The program must find `sys.path` and `sys.modules` as it would without us.
+That includes Python 2, so it has no newer syntax.
+The program must find `sys.path` and `sys.modules` as it would without us.
 """
 
 import os

@@ -63,12 +63,16 @@ def _blocks(shape: Sequence[int], most: int) -> Iterator[tuple[Index, int, int]]
             first += (stop - start) * inner
 
 
+def _is_sequence(item: Any) -> bool:
+    return hasattr(item, "__len__") and not isinstance(item, str) and getattr(item, "ndim", 1) > 0
+
+
 def _diagnose_lists(fit: _native.Fit, name: str, draws: Any, is_free: bool) -> None:
     """It needs no NumPy."""
     whole_shape, level = [], [draws]
-    while level and hasattr(level[0], "__len__") and not isinstance(level[0], str) and getattr(level[0], "ndim", 1):
+    while level and _is_sequence(level[0]):
         whole_shape.append(len(level[0]))
-        if any(not hasattr(item, "__len__") or len(item) != whole_shape[-1] for item in level):
+        if any(not _is_sequence(item) or len(item) != whole_shape[-1] for item in level):
             raise _refusal(name)
         level = list(itertools.chain.from_iterable(level))
     if level and len(whole_shape) < 2:

@@ -31,8 +31,10 @@ class Fit:
         The time of chains that advance `in_step`, as vectorised ones do, counts once.
         """
         if hasattr(chains, "__index__"):
-            chains = (f"chain {len(self.chains) + number}" for number in range(chains))  # type: ignore[call-overload]
-        added = self._native.add_chains(list(chains), warm_up, draws, in_step)  # type: ignore[arg-type]
+            names = [f"chain {len(self.chains) + number}" for number in range(chains.__index__())]
+        else:
+            names = list(chains)
+        added = self._native.add_chains(names, warm_up, draws, in_step)
         self.chains += added
         return added
 

@@ -23,7 +23,7 @@ def is_traced(tree: Any) -> bool:
 
 
 def can_call_back() -> bool:
-    """A callback runs on JAX's CPU back end, which `JAX_PLATFORMS=cuda` leaves out, and only some others can make one."""
+    """A callback runs on JAX's CPU back end, which `JAX_PLATFORMS=cuda` leaves out. Not all platforms can make one."""
     import jax
     from jax._src import xla_bridge
 

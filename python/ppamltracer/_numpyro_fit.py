@@ -109,9 +109,10 @@ class Chains:
             return
         samples, latent = self._mcmc.get_samples(group_by_chain=True), getattr(self._mcmc.last_state, "z", None)
         variables = named_leaves(samples)
-        is_by_site = isinstance(samples, dict) and isinstance(latent, dict)
-        # A deterministic site is among the samples, but not in the kernel's state.
-        derived = named_leaves({site: samples[site] for site in samples if site not in latent}) if is_by_site else {}
+        derived = {}
+        if isinstance(samples, dict) and isinstance(latent, dict):
+            # A deterministic site is among the samples, but not in the kernel's state.
+            derived = named_leaves({site: samples[site] for site in samples if site not in latent})
         _posterior.diagnose(self._fit, variables, variables.keys() - derived.keys())
 
 

@@ -162,14 +162,14 @@ class _Pacer:
         return numpy.int32(min(stop + more, warm_up if stop < warm_up else self._length))
 
 
-def _calling_back(pacer: _Pacer) -> Function:
-    @jax.custom_batching.custom_vmap
-    def call(*arrays: Any) -> Any:
+def _calling_back(pacer: _Pacer) -> Any:
+    def call_back(*arrays: Any) -> Any:
         return jax.pure_callback(pacer, jax.ShapeDtypeStruct((), "int32"), *arrays)
 
     # Chains under `vmap` report together and get one answer, so that their loop stays one.
+    call: Any = jax.custom_batching.custom_vmap(call_back)
     call.def_vmap(lambda _size, _are_batched, *arrays: (call(*arrays), False))
-    return call  # type: ignore[no-any-return]
+    return call
 
 
 def _loop(original: Function, lower: int, upper: int, step: Function, state: Any) -> Any:

@@ -14,7 +14,7 @@ STAGES = ("tuning", "drawing")
 
 
 class Iterations:
-    """Follows the chains that one of PyMC's `_sample_many`, `_mp_sample` and `_sample_population` runs with these options.
+    """Follows the chains that PyMC's `_sample_many`, `_mp_sample` or `_sample_population` runs with these options.
 
     With `includes_gaps`, an iteration lasts from the end of the one before.
     """

@@ -34,7 +34,7 @@ def is_ours(file: str) -> bool:
 def unseen(function: F) -> F:
     """For a function of ours that stands between a program and a library, whose warnings must name the program's line.
 
-    Python skips the frames of its import system in looking for that line, and knows them by these words in their file's name.
+    Python skips the frames of its import system in looking for that line, and knows them by their file's name.
     """
     function.__code__ = function.__code__.replace(co_filename="<ppamltracer, skipped as importlib._bootstrap is>")
     return function

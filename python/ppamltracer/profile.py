@@ -56,6 +56,7 @@ class PhaseFigures:
     net_self_range_ns: list[int] = dataclasses.field(default_factory=list, hash=False)
     #: The CPU time of the child processes that were waited for in its calls.
     children_cpu_ns: int = 0
+    self_children_cpu_ns: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

@@ -51,7 +51,7 @@ def sample(tracer: Tracer, /, *args: Any, **kwargs: Any) -> Any:
 
 
 class Callback:
-    """For `pymc.sample(callback=...)`. Records the fit, and each iteration as "tuning" or "drawing" on the lane "chain N".
+    """For `pymc.sample(callback=...)`. Records the fit, and each iteration as "tuning" or "drawing".
 
     With any callback PyMC uses its own samplers, and not nutpie. `sample` leaves that choice alone.
     """
@@ -78,7 +78,7 @@ class Callback:
 
 
 class _Chains:
-    """The chains that PyMC is running. A callback of ours may be called from within the user's own, so it finds them here."""
+    """The chains that PyMC is running. Ours may be called from within the user's callback, and finds them here."""
 
     def __init__(self, options: dict[str, Any], endings: contextlib.ExitStack) -> None:
         self._options, self._endings, self._place = options, endings, own_line()

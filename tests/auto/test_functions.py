@@ -36,7 +36,7 @@ def test_counts_are_those_of_cprofile(python):
     assert {(it["line"], it["name"].split(".")[-1].split(":")[0]): it["calls"] for it in phases} == theirs
     assert profile["unmatched_stops"] == 0 and not profile.warnings("unfinished")
     # Neither a generator's consumer nor a coroutine's waiting counts as theirs.
-    # A task's 40 ms of sleep and the consumer's 50 are the only ones, so a phase that had them would be blocked for so long.
+    # A task's 40 ms of sleep and the consumer's 50 are the only ones, so a phase that had them would be blocked.
     assert profile.phase("functions.consume")["self_ns"] >= 50 * MS
     for phase in map(profile.phase, ["functions.relay", "functions.task"]):
         assert phase["net_total_ns"] - phase["cpu_ns"] - phase["queued_ns"] < 20 * MS

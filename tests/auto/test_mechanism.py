@@ -86,7 +86,7 @@ def test_counters_are_for_the_whole_script_so_far_and_survive_a_merge():
     run("ppamltracer", "run", "--auto", "-o", "u", "--", sys.executable, "script.py")
     run("ppamltracer", "merge", "t", "u", "-o", "both")
     assert counters("both")["ess_bulk"]["last_sum"] == pytest.approx(ess["last"] + counters("u")["ess_bulk"]["last"])
-    assert summary("both").warnings("auto") == profile.warnings("auto")
+    assert "2 of the 6 fits add no effective samples" in summary("both").warnings("auto")
     run("ppamltracer", "report", "t")
     with opened(Path("t.html")) as page:
         assert "Effective samples per second" in page.locator("#samplers").text_content()

@@ -1,4 +1,4 @@
-"""The fits of the real libraries, on their newest releases. Each figure is checked against the library's own, or ArviZ's."""
+"""The fits of the real libraries, on their newest releases, checked against their own figures and ArviZ's."""
 
 import contextlib
 import json
@@ -129,7 +129,7 @@ def test_the_chains_advance_while_it_runs_and_are_there_after_a_kill(python, way
     with running(python, PROGRAMS / "long_fit.py", way, 1_000_000, *model) as process:
         first = wait_for(process, is_sampling)
         seen = wait_for(process, lambda now: all(a["iterations"] > b["iterations"] for a, b in zip(now, first)))
-        assert all(chain["planned_iterations"] == 1_000_100 and 0 < chain["remaining_ns"][0] for chain in seen)
+        assert all(chain["planned_iterations"] == 1_000_100 and chain["remaining_ns"][0] > 0 for chain in seen)
         assert re.search(
             r"is running\n.*\n.* sampling +[\d,]+ of 1,000,100 .* to ", run("ppamltracer", "summary", "t").stdout
         )

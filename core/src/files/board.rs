@@ -1,7 +1,7 @@
 //! A writer's board of running chains, as the writer maps it and as a reader copies it.
 
 use std::fs::File;
-use std::io::Read;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -15,7 +15,7 @@ use super::journal::Journal;
 use super::paths::Paths;
 use super::side::Side;
 use crate::base::FileResult;
-use crate::sys::Access;
+use crate::sys::{self, Access};
 use crate::time::Timebase;
 
 /// The writer's view. It stays usable after the tracer has closed, and then changes no file.
@@ -130,23 +130,33 @@ impl Journal {
 
     /// What is on the board of a writer that has not ended. There is nothing if the board is missing or damaged.
     pub fn board_news(&self, paths: &Paths, writer: u32) -> Vec<(FitId, FitNews)> {
-        /// A quick chain may overwrite both of its records while we copy them, but hardly twice.
-        const COPIES: usize = 2;
         if self.writers.get(&writer).is_none_or(|entry| entry.fits.is_empty()) {
             return Vec::new();
         }
-        let (path, header) = (self.board_path(paths, writer), Content::Board.header(self.trace_id(), 0));
-        let mut records = Vec::new();
-        for _ in 0..COPIES {
-            let mut bytes = Vec::new();
-            let read =
-                File::open(&path).and_then(|file| file.take((HEADER_LEN + DATA_LEN) as u64).read_to_end(&mut bytes));
-            if read.is_ok() && bytes.starts_with(&header[..BASE_AT]) {
-                records.extend(board::records(bytes.get(HEADER_LEN..).unwrap_or_default()));
-            }
-        }
-        records.sort_by_key(|record| (record.fit, record.chain, u64::MAX - record.state.version));
-        records.dedup_by_key(|record| (record.fit, record.chain));
+        let records = read(&self.board_path(paths, writer), self.trace_id()).unwrap_or_default();
         records.into_iter().map(|record| news_in(writer, record)).collect()
     }
+}
+
+/// The latest record of each slot that is in use.
+fn read(path: &Path, trace_id: u64) -> io::Result<Vec<Record>> {
+    /// A quick chain may overwrite both of its records while we copy them, though not so often in a row.
+    const TRIES: usize = 200;
+    let (file, mut bytes) = (File::open(path)?, vec![0; HEADER_LEN + DATA_LEN]);
+    sys::read_exact_at(&file, &mut bytes, 0)?;
+    if !bytes.starts_with(&Content::Board.header(trace_id, 0)[..BASE_AT]) {
+        return Ok(Vec::new());
+    }
+    let mut records = Vec::new();
+    for (index, slot) in bytes[HEADER_LEN..].chunks_mut(8 * SLOT_WORDS).enumerate() {
+        for _ in 0..TRIES {
+            let latest = board::records(slot).max_by_key(|record| record.state.version);
+            if latest.is_some() || slot.iter().all(|&byte| byte == 0) {
+                records.extend(latest);
+                break;
+            }
+            sys::read_exact_at(&file, slot, (HEADER_LEN + index * slot.len()) as u64)?;
+        }
+    }
+    Ok(records)
 }

@@ -2,7 +2,7 @@
 
 mod loader;
 mod memory;
-mod process;
+pub mod process;
 pub mod wrap;
 
 pub use loader::{DEEP_BINDING, Hook, Library, Segment, has_other_hooks, in_the_c_library, libraries, real_dlclose};

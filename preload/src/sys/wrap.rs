@@ -68,7 +68,7 @@ macro_rules! wrap {
             }
 
             // A signal handler may call it, and must not call the loader.
-            $crate::sys::at_load!(|| _ = REAL.address());
+            $crate::sys::process::at_load!(|| _ = REAL.address());
 
             #[unsafe(naked)]
             #[unsafe(no_mangle)]

@@ -85,7 +85,7 @@ def fitting(call: Call, library: str, names: tuple[str, str, str] = USUAL_NAMES)
 class OpenFit:
     """A fit that its program may take up again at any time, as emcee's and BlackJAX's.
 
-    Diagnosing it at every pause could take quadratic time, so that waits until its draws have doubled, or it is closed.
+    Diagnosing it at every pause could take quadratic time, so that waits until its draws have doubled.
     """
 
     def __init__(self, session: Session, library: str, give_draws: Callable[[Fit], object]) -> None:

@@ -7,10 +7,10 @@ import sys
 import weakref
 
 from .. import _native
+from .._source import is_ours, is_own
 from .._system import after_fork
 from .._text import encode
 from . import imports
-from .._source import is_ours, is_own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

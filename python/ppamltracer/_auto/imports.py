@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 
+from .._source import is_own
 from . import session
 from .shadows import import_past_own_modules
 from .timed import Timed
-from .._source import is_own
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

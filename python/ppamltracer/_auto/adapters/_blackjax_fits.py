@@ -143,7 +143,7 @@ def _close_all(session: Session) -> None:
 
 
 def place_of(session: Session, loop: Loop, arguments: Any, function: object) -> tuple[Pool, Group]:
-    """The fit and the chains of a loop that is about to run. Where its density is unknown, its function stands for that."""
+    """The fit and the chains of a loop that is about to run. Its function stands for an unknown algorithm."""
     if session not in _sessions:
         _sessions.add(session)
         session.on_stopping(functools.partial(_close_all, session))

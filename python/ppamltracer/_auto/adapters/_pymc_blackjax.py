@@ -42,7 +42,7 @@ def _sample(call: Call) -> Iterator[None]:
         jax.effects_barrier()
         seconds, compiled_ns = (_jax_compiling.running_ns() - began_ns) / 1e9, _auto_state.compiled_ns
         run.enter("conversion")
-        keys = (
+        keys: Any = (
             numpy.asarray(jax.random.split(jax.random.PRNGKey(call.argument("random_seed")), count))
             if are_timed
             else []

@@ -1,4 +1,4 @@
-"""PyMC's sequential Monte Carlo. A chain's iterations are its stages of tempering, whose number nobody knows beforehand."""
+"""PyMC's sequential Monte Carlo. A chain's iterations are its stages of tempering, whose number is not planned."""
 
 from __future__ import annotations
 

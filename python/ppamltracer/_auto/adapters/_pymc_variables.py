@@ -7,8 +7,8 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from ..hooks import Call, around
 from ..._source import own_line
+from ..hooks import Call, around
 from ..variables import Gradients, Term, measure_later
 
 #: By model, and then by the variable's name.

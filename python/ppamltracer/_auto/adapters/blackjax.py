@@ -1,4 +1,4 @@
-"""BlackJAX. A program writes its own loop, so most hooks are on JAX, and watch whether its tracing meets an algorithm."""
+"""BlackJAX. A program writes its own loop, so most hooks watch whether JAX's tracing meets an algorithm."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class _Watch:
         self._running = pool, group, timed, _jax_compiling.running_ns()
 
     def around(self, known: Loop | None) -> Iterator[None]:
-        """The call takes place at the `yield`. JAX traces a function once, so `known` is what an earlier call has met."""
+        """The call takes place at the `yield`. `known` is what an earlier call has met, since JAX traces once."""
         import jax
 
         _this_thread.watch = self
@@ -225,7 +225,8 @@ class _Compiled:
     """Stands in for a jitted function, which may be a step or a whole loop."""
 
     def __init__(self, compiled: Any) -> None:
-        self._compiled, self._loop = compiled, None
+        self._compiled = compiled
+        self._loop: Loop | None = None
         self._watched = hooked("blackjax.SamplingAlgorithm.step", self._hook, compiled)
         self._is_plain = False
 
