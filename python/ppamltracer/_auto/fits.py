@@ -66,7 +66,7 @@ class Run:
 
 @contextlib.contextmanager
 def fitting(call: Call, library: str, names: tuple[str, str, str] = USUAL_NAMES) -> Iterator[Run]:
-    """Where one library drives another, both get the same run. The outer one names its stages, and the inner its fit."""
+    """Where one library drives another, both get one run. The outer library names its stages, and the inner its fit."""
     if (outer := current.get()) is not None and outer.session is call.session:
         if library != outer.library:
             outer.library = library
