@@ -125,7 +125,7 @@ def test_a_forked_child_may_run_a_chain():
                 if os.fork() == 0:
                     chain.advance(5, gradients=11)
                     os._exit(0)
-                os.wait()
+                chain.runs_in(os.wait()[0])
     """
     run(sys.executable, "-c", textwrap.dedent(source))
     assert (whole()["fits"][0]["state"], whole()["fits"][0]["gradients"]) == ("finished", 22)
@@ -153,7 +153,8 @@ def test_a_running_fit_shows_its_chains_and_their_troubles_and_outlives_a_kill(s
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True, env=variables) as process:
         try:
             assert process.stdout.readline() == b"ready\n"
-            while (chains := summary()["fits"][0]["chains"])[3]["concern"] is None:
+            deadline = time.monotonic() + 120
+            while (chains := summary()["fits"][0]["chains"])[3]["concern"] is None and time.monotonic() < deadline:
                 time.sleep(0.2)
             assert [chain["concern"] and chain["concern"]["kind"] for chain in chains] == [
                 None,
@@ -180,6 +181,29 @@ def test_a_running_fit_shows_its_chains_and_their_troubles_and_outlives_a_kill(s
     run("ppamltracer", "recover", "t")
     assert summary()["fits"] == summary("../merged")["fits"] == [killed]
     assert (files(), files("../sides")) == (THREE_FILES, [])
+
+
+def test_chains_that_are_all_slow_to_report_are_not_behind_each_other():
+    with Tracer() as tracer, tracer.begin_fit(chains=2, draws=100) as fit:
+        for chain in fit.chains:
+            chain.advance(10, seconds=0.1)
+        time.sleep(2.1)
+        assert "far behind" not in run("ppamltracer", "summary", "t").stdout
+
+
+def test_an_ensemble_that_goes_on_after_an_error_has_not_failed():
+    source = """
+        import emcee, numpy
+        start, divisor = numpy.random.normal(size=(8, 2)), 0
+        sampler = emcee.EnsembleSampler(8, 2, lambda x: -float(x @ x) / divisor)
+        try:
+            sampler.run_mcmc(start, 50)
+        except ZeroDivisionError:
+            divisor = 2
+        sampler.run_mcmc(start, 50)
+    """
+    run("ppamltracer", "run", "--auto", "--", sys.executable, "-c", textwrap.dedent(source))
+    assert [fit["state"] for fit in summary()["fits"]] == ["finished"]
 
 
 def test_each_line_has_its_own_fit_and_its_own_imports():

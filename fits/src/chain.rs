@@ -54,6 +54,7 @@ impl Chain {
     fn change(&self, change: impl FnOnce(&mut Running)) -> Result<()> {
         if let Some(running) = &self.0 {
             let mut running = patiently(running)?;
+            running.catch_up();
             change(&mut running);
             running.publish();
         }
@@ -87,7 +88,7 @@ impl Chain {
 
     /// Says that another process on this host runs it. That process then has a row in the summary.
     pub fn runs_in(&self, pid: u32) -> Result<()> {
-        self.change(|running| running.tally.state.pid = (pid != std::process::id()).then_some(pid.into()))
+        self.change(|running| running.tally.state.pid = (pid != running.board.owner()).then_some(pid.into()))
     }
 
     /// For a sampler that has run without saying how many iterations it made.
@@ -105,11 +106,9 @@ impl Chain {
     /// Its state for the journal.
     pub(crate) fn news(&self) -> Result<Option<FitNews>> {
         let Some(running) = &self.0 else { return Ok(None) };
-        let running = patiently(running)?;
-        // A forked child's reports are only in the slot.
-        let published = running.slot.as_ref().and_then(Slot::latest);
-        let state = published.map_or(running.tally.state, |record| record.state);
-        Ok(Some(FitNews::Progress { chain: running.index, state: Box::new(state) }))
+        let mut running = patiently(running)?;
+        running.catch_up();
+        Ok(Some(FitNews::Progress { chain: running.index, state: Box::new(running.tally.state) }))
     }
 
     /// Leaves its last state in the slot for good, from which the tracer's close or a recovery takes it.
@@ -131,6 +130,14 @@ impl Chain {
 }
 
 impl Running {
+    /// What another process of this family has reported is only in the slot.
+    fn catch_up(&mut self) {
+        let published = self.slot.as_ref().and_then(Slot::latest);
+        if let Some(record) = published.filter(|record| record.state.version > self.tally.state.version) {
+            self.tally.state = record.state;
+        }
+    }
+
     /// Returns the time since the tick before.
     fn tick(&mut self) -> u64 {
         let now_ns = monotonic_ns();

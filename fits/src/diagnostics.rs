@@ -10,6 +10,8 @@ use statrs::statistics::Statistics;
 use crate::autocovariance::{Autocovariance, dot};
 
 const MIN_DRAWS: usize = 4;
+/// A parameter with more draws is thinned to so many, since each needs about 100 bytes here.
+const MAX_DRAWS_OF_ALL_CHAINS: usize = 2_000_000;
 const TAILS: [f64; 2] = [0.05, 0.95];
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +55,9 @@ impl Centred {
 
 /// What parameters with the same numbers of chains and draws share.
 pub struct Diagnoser {
+    /// How many draws a chain is given with, of which every `thinning`th is used, which makes `draws`.
+    given_draws: usize,
+    thinning: usize,
     draws: usize,
     /// Each chain counts as two of this length.
     half: usize,
@@ -63,28 +68,32 @@ pub struct Diagnoser {
 
 impl Diagnoser {
     /// `None` if the chains are too short.
-    pub fn new(chains: usize, draws: usize) -> Option<Self> {
-        if chains == 0 || draws < MIN_DRAWS {
+    pub fn new(chains: usize, given_draws: usize) -> Option<Self> {
+        if chains == 0 || given_draws < MIN_DRAWS {
             return None;
         }
+        let thinning = given_draws.div_ceil((MAX_DRAWS_OF_ALL_CHAINS / chains).max(2 * MIN_DRAWS));
+        let draws = given_draws.div_ceil(thinning);
         let (half, normal) = (draws / 2, Normal::standard());
         let count = 2 * chains * half;
         let score = |step| normal.inverse_cdf((1.0 + step as f64 / 2.0 - 0.375) / (count as f64 + 0.25));
-        Some(Self { draws, half, scores: (0..2 * count - 1).map(score).collect(), planner: RealFftPlanner::new() })
+        let scores = (0..2 * count - 1).map(score).collect();
+        Some(Self { given_draws, thinning, draws, half, scores, planner: RealFftPlanner::new() })
     }
 
     /// From one parameter's finite draws, chain after chain.
-    pub fn diagnose(&mut self, draws: &[f64]) -> Diagnostics {
+    pub fn diagnose(&mut self, given: &[f64]) -> Diagnostics {
+        let thinned = given.chunks(self.given_draws).flat_map(|chain| chain.iter().step_by(self.thinning));
+        let mut draws = Vec::from_iter(thinned.copied());
         if draws.chunks(self.draws).all(|chain| chain.iter().all(|&draw| draw == chain[0])) {
             return Diagnostics::STUCK;
         }
-        let split = self.split_chains(draws);
+        let split = self.split_chains(&draws);
         let sorted = sorted(&split);
         let bulk = self.centred(self.normal_scores(&sorted));
         let folded = self.centred(self.normal_scores(&folded(&sorted)));
-        let mut all = draws.to_vec();
         let [lower, upper] = TAILS.map(|share| {
-            let limit = quantile(&mut all, share);
+            let limit = quantile(&mut draws, share);
             let is_below = self.centred(split.iter().map(|&draw| f64::from(draw <= limit)).collect());
             self.ess(&is_below)
         });
@@ -187,6 +196,12 @@ mod tests {
             let (found, expected) = (diagnose(memory, 0.0), 80_000.0 * (1.0 - memory) / (1.0 + memory));
             assert!((found.ess_bulk / expected - 1.0).abs() < 0.15 && found.r_hat < 1.01, "{memory}: {found:?}");
         }
+    }
+
+    #[test]
+    fn a_very_long_chain_is_thinned() {
+        let diagnoser = Diagnoser::new(100, 50_001).unwrap();
+        assert_eq!((diagnoser.thinning, diagnoser.draws), (3, 16_667));
     }
 
     #[test]

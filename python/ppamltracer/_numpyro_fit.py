@@ -8,6 +8,7 @@ from typing import Any, Callable
 
 import jax
 import numpy
+from numpyro import util
 from numpyro.infer import MCMC
 
 from . import _jax_compiling, _posterior
@@ -32,6 +33,14 @@ def has_compiled_loop(mcmc: Any) -> bool:
     return not mcmc.progress_bar or (mcmc.num_chains > 1 and mcmc.chain_method not in ("sequential", "vectorized"))
 
 
+def obstacle_to_calling_back(mcmc: Any) -> str | None:
+    if util._DISABLE_CONTROL_FLOW_PRIM:
+        return "NumPyro's control flow primitives are disabled"
+    if callable(mcmc.chain_method) and mcmc.chain_method is not jax.vmap and mcmc.num_chains > 1:
+        return "the chains of this chain_method cannot be told apart"
+    return None if can_call_back() else "JAX cannot call back on this platform"
+
+
 class Chains:
     """`on_stage` gets a chain's number, or `None` for vectorised ones, and the stage that it has entered."""
 
@@ -48,7 +57,7 @@ class Chains:
 
     def observer(self, on_report: Callable[[Report], object], may_call_back: bool) -> Observer | None:
         """`None` if the loop cannot report. `on_report` must lead to `take`."""
-        may_call_back = may_call_back and can_call_back()
+        may_call_back = may_call_back and obstacle_to_calling_back(self._mcmc) is None
         reports = may_call_back or not has_compiled_loop(self._mcmc)
         in_step = self._are_vectorised or not reports
         self._chains = self._fit.add_chains(

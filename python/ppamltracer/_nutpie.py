@@ -118,21 +118,6 @@ class Progress:
         return max(0, min((chain.iterations - chain.tune for chain in self._chains), default=0))
 
 
-def add_whole_chains(fit: Fit, result: Any, seconds: float) -> None:
-    """For a nutpie that does not report on its chains."""
-    statistics = result["sample_stats"]
-    has_warm_up = hasattr(result, "warmup_sample_stats") and "n_steps" in result["warmup_sample_stats"]
-    steps = [result[group]["n_steps"].values for group in ["warmup_sample_stats", "sample_stats"] if has_warm_up]
-    chains, draws = statistics["diverging"].shape
-    warm_up = steps[0].shape[1] if steps else result["posterior"].attrs.get("tuning_steps", 0)
-    for number, chain in enumerate(fit.add_chains(chains, warm_up=warm_up, draws=draws, in_step=True)):
-        gradients = sum(int(stage[number].sum()) for stage in steps) if steps else None
-        divergences = statistics["diverging"].values[number].sum()
-        chain.advance(warm_up + draws, gradients=gradients, divergences=divergences, seconds=seconds)
-        if not warm_up:
-            chain._forget_iterations()
-
-
 def take_result(fit: Fit, result: Any, draws: int | None, free: Collection[str] | int) -> None:
     """`free` names the free variables, or counts their dimensions, since they come first."""
     statistics = result["sample_stats"]

@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, Callable
 
-from . import _auto_state, _nutpie, _posterior, _pymc_fit
+from . import _auto_state, _jax_compiling, _nutpie, _posterior, _pymc_fit
 from ._fit import Fit
 from ._native import monotonic_ns
 from ._pymc_steps import replaced, timing, timing_population
@@ -188,7 +188,12 @@ def _sample_externally(original: Function, /, *args: Any, **options: Any) -> Any
             from ._numpyro_fit import following_any_run
 
             stack.enter_context(following_any_run(ours._fit))
-        return original(*args, **options)
+            return original(*args, **options)
+        _jax_compiling.listen(importlib.import_module("jax"))
+        began_ns = _jax_compiling.running_ns()
+        result = original(*args, **options)
+        _posterior.add_whole_chains(ours._fit, result, (_jax_compiling.running_ns() - began_ns) / 1e9)
+        return result
 
 
 def _sample_with_nutpie(original: Function, ours: Callback, free: set[str], /, *args: Any, **options: Any) -> Any:
@@ -197,7 +202,7 @@ def _sample_with_nutpie(original: Function, ours: Callback, free: set[str], /, *
         warnings.warn("this nutpie does not report on its chains, so they are not recorded", stacklevel=4)
         began_ns = monotonic_ns()
         result = original(*args, **options)
-        _nutpie.add_whole_chains(ours._fit, result, (monotonic_ns() - began_ns) / 1e9)
+        _posterior.add_whole_chains(ours._fit, result, (monotonic_ns() - began_ns) / 1e9)
         return result
     progress = _nutpie.Progress(ours._fit, options)
     try:

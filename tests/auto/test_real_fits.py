@@ -110,8 +110,9 @@ def running(*command):
 
 
 def wait_for(process, is_so):
+    deadline = time.monotonic() + 600
     while not is_so(chains := chains_now()):
-        assert process.poll() is None
+        assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.2)
     return chains
 
@@ -170,6 +171,32 @@ def test_each_of_blackjaxs_loops_is_a_fit(python):
     ]
     assert dict(zip(expected, found)) == expected and len(found) == len(expected) and not misfits()
     assert profile.calls["fit"] == 2 and {fit["state"] for fit in profile["fits"]} == {"finished"}
+
+
+@pytest.mark.slow
+def test_what_blackjax_is_given_still_pickles_and_exports(python):
+    source = """
+        import blackjax, cloudpickle, jax, pickle
+        double = jax.jit(lambda x: 2 * x)
+        assert cloudpickle.loads(cloudpickle.dumps(double))(2) == jax.export.export(double)(1.0).call(2.0) == 4
+        assert pickle.loads(pickle.dumps(blackjax.nuts.build_kernel)) is blackjax.mcmc.nuts.build_kernel
+    """
+    run(*AUTO, "--", python, script(source), timeout=600)
+
+
+@pytest.mark.slow
+def test_numpyros_loops_that_cannot_report_run_and_give_no_false_count(python):
+    source = """
+        import jax, numpyro
+        kernel = numpyro.infer.NUTS(lambda: numpyro.sample("x", numpyro.distributions.Normal()), max_tree_depth=2)
+        options = {"num_warmup": 4, "num_samples": 6, "progress_bar": False}
+        numpyro.infer.MCMC(kernel, num_chains=2, chain_method=lambda f: jax.vmap(f), **options).run(jax.random.key(0))
+        with jax.disable_jit(), numpyro.util.control_flow_prims_disabled():
+            numpyro.infer.MCMC(numpyro.infer.NUTS(kernel.model, max_tree_depth=2), **options).run(jax.random.key(0))
+    """
+    run(*AUTO, "--", python, script(source), timeout=600)
+    found = [([chain["iterations"] for chain in fit["chains"]], fit["gradients"]) for fit in summary()["fits"]]
+    assert found == [([10, 10], None), ([10], None)] and not misfits()
 
 
 @pytest.mark.slow

@@ -133,14 +133,12 @@ def test_the_persistent_cache_stays_in_use():
 
 @pytest.mark.parametrize("loop", ["scan", "positions", "helper", "python", "vmap", "jit"])
 def test_blackjax(loop):
-    warns = ["only its first run", "gradients"][: loop == "jit"]
-    profile, counters, theirs = traced("with_blackjax.py", loop, warns=warns)
+    profile, counters, theirs = traced("with_blackjax.py", loop)
     assert profile.calls["warm-up"] == 1 and profile.calls["sampling"] == (1000 if loop == "python" else 1)
     own = sum(profile.phase(name)["self_ns"] for name in ["warm-up", "sampling"])
     assert counters["sampler_seconds"] == pytest.approx(own / 1e9, rel=0.05)
-    if loop != "jit":
-        assert_agree(counters, theirs, "gradients", "divergences")
-    assert ("ess_bulk" in counters) == (loop not in ("python", "jit"))
+    assert_agree(counters, theirs, "gradients", "divergences")
+    assert counters["ess_bulk"] > 100
     if loop == "positions":
         assert counters["ess_bulk"] == traced("with_blackjax.py", "scan")[1]["ess_bulk"]
 
@@ -195,11 +193,10 @@ with pymc.Model():
 """
 
 
-@pytest.mark.parametrize(("signal", "code", "least"), [("SIGINT", 0, 50), ("SIGKILL", 137, 40)])
-def test_an_interrupt_loses_no_iteration_and_a_kill_at_most_50_ms_of_them(signal, code, least):
+@pytest.mark.parametrize(("signal", "code"), [("SIGINT", 0), ("SIGKILL", 137)])
+def test_neither_an_interrupt_nor_a_kill_loses_an_iteration(signal, code):
     run("ppamltracer", "run", "--auto", "--", sys.executable, "-c", STOPPED, signal, code=code, timeout=600)
-    calls = summary().calls
-    assert calls["tuning"] == 100 and least <= calls["drawing"] <= 50
+    assert (summary().calls["tuning"], summary().calls["drawing"]) == (100, 50)
 
 
 @pytest.mark.parametrize("library", ["pymc", "numpyro"])

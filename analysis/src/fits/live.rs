@@ -28,13 +28,17 @@ pub fn add_outlook<'a>(trace: &Trace, fits: impl Iterator<Item = (&'a WriterEntr
     for (writer, fit, row) in fits {
         let states = Vec::from_iter(fit.chains.iter().map(|chain| chain.state));
         let usual = Usual::of(&states);
+        // Chains that are all silent may only be slow to report, so none of them is behind the others.
+        let last_report_ns = states.iter().filter_map(|state| state.reported_ns).max().unwrap_or(now_ns);
+        let shared_ns =
+            if states.iter().any(ChainState::is_complete) { 0 } else { now_ns.saturating_sub(last_report_ns) };
         let running = states.iter().zip(&mut row.chains);
         for (state, chain) in running.filter(|(_, chain)| matches!(chain.stage, Stage::WarmUp | Stage::Sampling)) {
             let silent_ns = now_ns.saturating_sub(state.reported_ns.unwrap_or(now_ns));
             chain.remaining_ns = remaining_ns(state, silent_ns);
             let is_overdue =
                 silent_ns > LEAST_NS && state.recent_iteration_ns.is_some_and(|ns| silent_ns as f64 > FAR * ns);
-            chain.concern = usual.and_then(|usual| usual.behind(state, silent_ns));
+            chain.concern = usual.and_then(|usual| usual.behind(state, silent_ns.saturating_sub(shared_ns)));
             if is_overdue && writer.host == host_name() {
                 overdue.push((state.pid.map_or(writer.pid, |pid| pid as u32), silent_ns, chain));
             }

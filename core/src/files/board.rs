@@ -56,6 +56,11 @@ impl Board {
         FitId { writer: self.writer, number: self.fits.fetch_add(1, Relaxed) }
     }
 
+    /// The id of the process that has made it.
+    pub fn owner(&self) -> u32 {
+        self.owner
+    }
+
     /// A moment on the monotonic clock, in the trace's nanoseconds since 1970.
     pub fn on_epoch(&self, monotonic_ns: u64) -> u64 {
         self.timebase.on_epoch(monotonic_ns)

@@ -7,6 +7,7 @@ import contextvars
 from collections.abc import Callable, Iterator
 
 from .._fit import Fit
+from .._native import monotonic_ns
 from .._phase import Span
 from .._source import own_line
 from .hooks import Call
@@ -85,13 +86,16 @@ def fitting(call: Call, library: str, names: tuple[str, str, str] = USUAL_NAMES)
 class OpenFit:
     """A fit that its program may take up again at any time, as emcee's and BlackJAX's.
 
-    Diagnosing it at every pause could take quadratic time, so that waits until its draws have doubled.
+    Diagnosing it at every pause could take quadratic time. So that waits until its draws have doubled, or until it
+    would take only a small part of the time.
     """
 
     def __init__(self, session: Session, library: str, give_draws: Callable[[Fit], object]) -> None:
         self.fit, self._give_draws = begin_fit(session, library), give_draws
-        self._diagnosed_draws = 0
+        self._diagnosed_draws = self._due_ns = 0
         self._has_ended = False
+        #: It runs so many times as long as a diagnosis took before the next. A pool's worker may get no later chance.
+        self._patience = 2 if session.may_be_killed() else 100
 
     def resume(self) -> None:
         self._has_ended = False
@@ -101,9 +105,12 @@ class OpenFit:
 
     def pause(self, draws: int) -> None:
         """`draws` counts those that it has now."""
-        if draws >= 2 * self._diagnosed_draws:
+        began_ns = monotonic_ns()
+        if draws >= 2 * self._diagnosed_draws or began_ns >= self._due_ns:
             self._diagnosed_draws = max(draws, 1)
             self.close()
+            ended_ns = monotonic_ns()
+            self._due_ns = ended_ns + self._patience * (ended_ns - began_ns)
 
     def close(self, has_failed: bool = False) -> None:
         if self._has_ended:

@@ -94,6 +94,69 @@ for name in ["window_adaptation", "staged_adaptation", "window_adaptation_low_ra
         (state, parameters), adapted = getattr(blackjax, name)(blackjax.nuts, target).run(keys[0], START, 150)
         note(name, [350], steps_in(adapted.info, scan(blackjax.nuts(target, **parameters).step, state)[1][1]))
 
+target = fresh()
+
+
+@jax.jit
+def both_stages(key):
+    (state, parameters), adapted = blackjax.window_adaptation(blackjax.nuts, target).run(key, START, 200)
+    return adapted, scan(blackjax.nuts(target, **parameters).step, state)[1]
+
+
+adapted, (_, info) = jax.vmap(both_stages)(keys[:2])
+note("both stages in one jit", [400] * 2, steps_in(adapted.info, info))
+
+target = fresh()
+for name, length in [("a pilot run", 20), ("the long run", 200)]:
+    (state, parameters), adapted = blackjax.window_adaptation(blackjax.nuts, target).run(keys[0], START, 150)
+    info = scan(blackjax.nuts(target, **parameters).step, state, keys[:length])[1][1]
+    note(name, [150 + length], steps_in(adapted.info, info))
+
+algorithm, key, infos = nuts(), keys[0], []
+
+
+def carrying_its_key(carried, _):
+    key, own = jax.random.split(carried[0])
+    state, info = algorithm.step(own, carried[1])
+    return (key, state), (state, info)
+
+
+for chain in range(2):
+    (key, _), (_, info) = jax.lax.scan(carrying_its_key, (key, algorithm.init(START + chain)), length=200)
+    infos.append(info)
+note("chains that share only a key", [200] * 2, steps_in(*infos))
+
+
+def of_data(data, length):
+    algorithm = blackjax.nuts(functools.partial(density, data), 0.7, jnp.ones(2))
+    return scan(algorithm.step, algorithm.init(START), keys[:length])[1]
+
+
+whole, data = jax.jit(of_data, static_argnames="length"), jnp.ones((3, 2))
+note("the first data", [100], steps_in(whole(data, 100)[1]))
+note("other data", [100], steps_in(whole(data + 1, 100)[1]))
+runs = [whole(data, 200)[1], jax.jit(of_data, static_argnames="length")(data, 200)[1]]
+note("another length, and a second jit", [200] * 2, steps_in(*runs))
+note("other data for each chain", [50] * 2, steps_in(jax.vmap(whole, [0, None])(data[:2], 50)[1]), has_ess=False)
+
+
+class Model:
+    def __call__(self, position):
+        return density(self.centre, position)
+
+
+model = Model()
+for model.centre in [-1.0, -2.0]:
+    algorithm = blackjax.nuts(model, 0.7, jnp.ones(2))
+    note(f"an object at {model.centre}", [200], steps_in(scan(algorithm.step, algorithm.init(START))[1][1]))
+
+position, infos = START, []
+for key in keys[:6]:
+    algorithm = blackjax.hmc(functools.partial(density, position / 2), 0.7, jnp.ones(2), 2)
+    state, info = algorithm.step(key, algorithm.init(position))
+    position, infos = state.position, [*infos, info]
+note("a density that changes with each step", [6], steps_in(*infos))
+
 sgld = blackjax.sgld(lambda position, batch: batch - position)
 jax.lax.scan(lambda position, key: (sgld.step(key, position, 1.0, 0.1),) * 2, START, keys)
 note("SGLD in a scan", [200], 200)

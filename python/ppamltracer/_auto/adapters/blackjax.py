@@ -2,101 +2,59 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import functools
 import inspect
+import operator
 import sys
-import threading
 import types
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from ... import _jax_compiling
 from ..._jax_values import is_staging
 from ..._source import is_own, unseen
 from .. import fits
-from ..fits import BOTH, SAMPLING, USUAL_NAMES, WARM_UP, fitting
+from ..fits import BOTH, SAMPLING, USUAL_NAMES, fitting
 from ..hooks import Call, around, hooked, on_load
 from ..timed import Timed
 from ._blackjax_density import Density
-from ._blackjax_fits import Group, Pool, place_of
 from ._blackjax_results import Loop, batch_size, find, structure_of
+from ._blackjax_watch import Watch, this_thread
+
+#: What the tracing of each function of the program's has met, by the signature of its arguments.
+_met: weakref.WeakKeyDictionary[Any, dict[object, list[Loop]]] = weakref.WeakKeyDictionary()
 
 
-class _Watch:
-    """A call of a loop or of a compiled function. It is recorded from the moment at which it shows an algorithm."""
-
-    def __init__(self, call: Call, function: object, arguments: Any, length: int | None) -> None:
-        self._call, self._function, self._arguments = call, function, arguments
-        self._length, self._outer_chains = length, batch_size(arguments)
-        #: What it has met, as it would be without this call's own axes.
-        self.met: Loop | None = None
-        self.loop: Loop | None = None
-        self._running: tuple[Pool, Group, Timed, int] | None = None
-        self._outer, self._is_staging = _this_thread.watch, is_staging()
-
-    def meet(self, met: Loop) -> None:
-        if self.met is not None:
-            return
-        self.met, self.loop = met, copy.copy(met)
-        if self._length is not None:
-            # A loop around a loop returns more axes than we can place.
-            self.loop.position = met.position if met.length is None else None
-            self.loop.length = self._length * (met.length or 1)
-        if self._outer_chains is not None:
-            self.loop.outer_chains = self._outer_chains
-        if self._outer is not None:
-            self._outer.meet(self.loop)
-        elif self._is_staging:
-            _this_thread.staged = self.loop
-        else:
-            self._begin(self.loop)
-
-    def _begin(self, loop: Loop) -> None:
-        pool, group = place_of(self._call.session, loop, self._arguments, self._function)
-        pool.begin(group, loop)
-        timed = Timed("fit" if loop.is_variational else USUAL_NAMES[WARM_UP if loop.is_warm_up else SAMPLING])
-        timed.start()
-        self._running = pool, group, timed, _jax_compiling.running_ns()
-
-    def around(self, known: Loop | None) -> Iterator[None]:
-        """The call takes place at the `yield`. `known` is what an earlier call has met, since JAX traces once."""
-        import jax
-
-        _this_thread.watch = self
-        try:
-            if known is not None:
-                self.meet(known)
-            yield
-            if self._running is not None:
-                jax.block_until_ready([getattr(leaf, "val", leaf) for leaf in jax.tree.leaves(self._call.result)])
-        finally:
-            _this_thread.watch = self._outer
-            if self._running is not None:
-                self._running[2].stop()
-                if self._call.has_failed:
-                    self._running[0].close(has_failed=True)
-        if self._running is not None and self.loop is not None:
-            pool, group, _, began_ns = self._running
-            seconds = max(_jax_compiling.running_ns() - began_ns, 0) / 1e9
-            pool.finish(group, self.loop, self._call.result, seconds)
+def _is_known_already() -> bool:
+    """Whether another library drives BlackJAX, or this call is a part of one whose algorithm is known."""
+    watch = this_thread.watch
+    return "blackjax" not in sys.modules or fits.current.get() is not None or (watch is not None and watch.knows_all)
 
 
-class _Thread(threading.local):
-    watch: _Watch | None = None
-    #: A loop that has been traced where no watch was, as under `pmap`, and is about to run.
-    staged: Loop | None = None
+def _signature_of(arguments: Any) -> object:
+    """JAX traces a function once for each."""
+    import jax
+
+    leaves, structure = jax.tree.flatten(arguments)
+    return structure, tuple(getattr(leaf, "shape", ()) for leaf in leaves)
 
 
-_this_thread = _Thread()
-#: What the tracing of each function of the program's has met.
-_met: weakref.WeakKeyDictionary[Any, Loop] = weakref.WeakKeyDictionary()
+def _remembering(watch: Watch, met: dict[object, list[Loop]], signature: object) -> Iterator[None]:
+    yield from watch.around(met.get(signature))
+    met[signature] = watch.met
 
 
-def _is_for_another_library() -> bool:
-    return "blackjax" not in sys.modules or fits.current.get() is not None
+def _pickled_as(original: Any) -> Any:
+    """What `__reduce__` returns for a stand-in, so that the pickle does not need us."""
+    return operator.getitem, ([original], 0)
+
+
+class _Function(functools.partial[Any]):
+    """A stand-in that pickles, although its original is found under the same name."""
+
+    def __reduce__(self) -> Any:
+        return _pickled_as(vars(self)["__wrapped__"])
 
 
 def _arguments_of(call: Call) -> dict[str, Any]:
@@ -124,30 +82,27 @@ def _make_kernel(algorithm: str, call: Call) -> Iterator[None]:
 
 
 def _step(template: Loop, density: Any, call: Call) -> Iterator[None]:
-    if _is_for_another_library() or (_this_thread.watch and _this_thread.watch.met):
+    if _is_known_already():
         return
     density = density or next((it for it in [*call.args[2:], *call.kwargs.values()] if callable(it)), None)
     state = call.args[1] if len(call.args) > 1 else next(iter(find(call.kwargs, "position")), None)
     position = getattr(state, "position", state)
     loop = dataclasses.replace(template, density=Density(density), position=structure_of(position))
-    loop.inner_chains = batch_size((call.args, call.kwargs))
-    if _this_thread.watch is not None:
-        _this_thread.watch.meet(loop)
-    elif is_staging():
-        _this_thread.staged = loop
+    if this_thread.watch is None and not is_staging():
+        yield from Watch(call, call.function, state).around([loop])
     else:
-        yield from _Watch(call, call.function, state, None).around(dataclasses.replace(loop, inner_chains=None))
+        loop.inner_chains = batch_size((call.args, call.kwargs))
+        yield from Watch(call, call.function, ()).around([loop])
 
 
 def _warm_up(density: Any, chains: int | None, call: Call) -> Iterator[None]:
-    if _is_for_another_library() or (_this_thread.watch and _this_thread.watch.met):
+    if _is_known_already():
         return
     bound = inspect.signature(call.function).bind(*call.args, **call.kwargs)
     bound.apply_defaults()
     loop = Loop(density=None if density is None else Density(density), is_warm_up=True, inner_chains=chains)
     loop.length = bound.arguments.get("num_steps") or 1000
-    watch = _Watch(call, call.function, (call.args, call.kwargs), None)
-    yield from watch.around(loop)
+    yield from Watch(call, call.function, (call.args, call.kwargs)).around([loop])
 
 
 def _make_adaptation(call: Call) -> Iterator[None]:
@@ -171,7 +126,7 @@ def _tune(call: Call) -> Iterator[None]:
 def _approximate(call: Call) -> Iterator[None]:
     import jax
 
-    if not is_staging() and _this_thread.watch is None:
+    if not is_staging() and this_thread.watch is None:
         with Timed("fit"):
             yield
             jax.block_until_ready([getattr(leaf, "val", leaf) for leaf in jax.tree.leaves(call.result)])
@@ -181,7 +136,9 @@ def _approximate(call: Call) -> Iterator[None]:
 def _hook_what_this_version_has(blackjax: Any) -> None:
     def hook(owner: Any, name: str, with_hook: Any) -> None:
         original = getattr(owner, name)
-        setattr(owner, name, functools.wraps(original)(hooked(f"blackjax.{name}", with_hook, original)))
+        stand_in = hooked(f"blackjax.{name}", with_hook, original)
+        is_at_home = isinstance(owner, types.ModuleType)
+        setattr(owner, name, functools.wraps(original)(stand_in if is_at_home else _Function(stand_in)))
 
     for name, member in list(vars(blackjax).items()):
         if isinstance(member, types.FunctionType) and member.__module__.startswith("blackjax.adaptation"):
@@ -201,41 +158,45 @@ def _hook_what_this_version_has(blackjax: Any) -> None:
 
 @around("blackjax.util", "run_inference_algorithm")
 def _run_algorithm(call: Call) -> Iterator[None]:
-    if not _is_for_another_library():
+    if not _is_known_already():
         start = [call.argument(name) for name in ["rng_key", "initial_state", "initial_position"]]
-        yield from _Watch(call, call.argument("inference_algorithm").step, start, None).around(None)
+        yield from Watch(call, call.argument("inference_algorithm").step, start).around(None)
 
 
 @around("jax.lax", "scan", aliases=False)
 def _scan(call: Call) -> Iterator[None]:
     import jax
 
-    if _is_for_another_library() or (_this_thread.watch and _this_thread.watch.met):
+    if _is_known_already():
         return
     function, start, inputs = (call.argument(name) for name in ["f", "init", "xs"])
     length = call.argument("length") or next((len(leaf) for leaf in jax.tree.leaves(inputs)), 0)
-    watch = _Watch(call, function, (start, inputs), int(length))
-    can_remember = isinstance(function, types.FunctionType)
-    yield from watch.around(_met.get(function) if can_remember else None)
-    if can_remember and watch.met is not None:
-        _met[function] = watch.met
+    watch = Watch(call, function, (start, inputs), length=int(length))
+    yield from _remembering(watch, _met.setdefault(function, {}), ("scan", _signature_of(start)))
 
 
 class _Compiled:
     """Stands in for a jitted function, which may be a step or a whole loop."""
 
-    def __init__(self, compiled: Any) -> None:
-        self._compiled = compiled
-        self._loop: Loop | None = None
+    def __init__(self, compiled: Any, function: Any, options: dict[str, Any]) -> None:
+        from jax._src.api_util import infer_argnums_and_argnames
+
+        self._compiled, self._met = compiled, _met.setdefault(function, {})
+        static = (options.get(name) for name in ["static_argnums", "static_argnames"])
+        self._static_numbers, self._static_names = infer_argnums_and_argnames(inspect.signature(function), *static)
         self._watched = hooked("blackjax.SamplingAlgorithm.step", self._hook, compiled)
         self._is_plain = False
 
     def _hook(self, call: Call) -> Iterator[None]:
-        if _is_for_another_library():
+        if _is_known_already():
             return
-        watch = _Watch(call, self._compiled, (call.args, call.kwargs), None)
-        yield from watch.around(self._loop)
-        self._loop, self._is_plain = watch.met, watch.met is None
+        arguments = {**{str(number): it for number, it in enumerate(call.args)}, **call.kwargs}
+        numbers = (number + len(call.args) if number < 0 else number for number in self._static_numbers)
+        names = [name for name in [*map(str, numbers), *self._static_names] if name in arguments]
+        static = tuple((name, arguments.pop(name)) for name in names)
+        watch = Watch(call, self._compiled, arguments, is_jitted=True)
+        yield from _remembering(watch, self._met, (static, _signature_of(arguments)))
+        self._is_plain = not watch.met and not self._static_numbers and not self._static_names
 
     @unseen
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -247,8 +208,12 @@ class _Compiled:
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_compiled"), name)
 
+    # `jax.export` looks for these two on the class.
+    trace = property(operator.attrgetter("_compiled.trace"))
+    lower = property(operator.attrgetter("_compiled.lower"))
+
     def __reduce__(self) -> Any:
-        return self._compiled.__reduce_ex__(2)
+        return _pickled_as(self._compiled)
 
     def __repr__(self) -> str:
         return repr(self._compiled)
@@ -270,26 +235,28 @@ def _jit(call: Call) -> Iterator[None]:
         return
     yield
     if not call.args:
-        call.result = hooked("jax.jit", _jit, call.result)
+        call.result = functools.partial(hooked("jax.jit", _jit, call.function), **call.kwargs)
     elif _may_step(call.args[0]):
-        call.result = _Compiled(call.result)
+        call.result = _Compiled(call.result, call.args[0], call.kwargs)
 
 
 @around("jax._src.interpreters.pxla", "ExecuteReplicated.__call__")
 def _execute(call: Call) -> Iterator[None]:
     """JAX passes through here in the first call of a function that it has compiled, and not in later ones."""
-    loop = _this_thread.staged
+    if this_thread.watch is not None and not is_staging():
+        this_thread.watch.begin_at_last()
+    loop = this_thread.staged
     if loop is None or is_staging():
         return
     import jax
 
-    _this_thread.staged = None
+    this_thread.staged = None
     call.session.remark(
         "a BlackJAX loop is within pmap, or within a jit that we do not see, so only its first run is timed"
     )
     with fitting(call, "blackjax") as run:
         [chain] = run.fit.add_chains(["chains"])
-        run.enter(USUAL_NAMES[BOTH if loop.is_warm_up else SAMPLING])
+        run.enter(USUAL_NAMES[BOTH if loop.is_warm_up or loop.warm_up else SAMPLING])
         chain.start()
         yield
         jax.block_until_ready(call.result)

@@ -107,6 +107,7 @@ class _Ensemble:
         """Each state is `thinning` steps after the last."""
         draws = self._steps - self._warm_up
         self._chain.plan(self._warm_up, None if count is None else draws + count * thinning)
+        self._has_failed = False
         self._open.resume()
         self._chain.start()
         try:

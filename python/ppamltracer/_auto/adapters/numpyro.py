@@ -60,7 +60,7 @@ class _Lanes:
 def _run(call: Call) -> Iterator[None]:
     import jax
 
-    from ..._numpyro_fit import Chains
+    from ..._numpyro_fit import Chains, obstacle_to_calling_back
     from ..._numpyro_loop import observing
 
     mcmc, session = call.args[0], call.session
@@ -73,9 +73,7 @@ def _run(call: Call) -> Iterator[None]:
             guarded(session, "numpyro.util.fori_collect", chains.take), not has_persistent_cache()
         )
         if observer is None:
-            cause = (
-                "JAX's persistent cache is on" if has_persistent_cache() else "JAX cannot call back on this platform"
-            )
+            cause = obstacle_to_calling_back(mcmc) or "JAX's persistent cache is on"
             session.remark(f"{cause}, so NumPyro's warm-up and gradients are not told apart")
         run.enter(run.names[BOTH] if observer is None else None if is_mapped else "initialisation")
         with observing(observer) if observer else contextlib.nullcontext():

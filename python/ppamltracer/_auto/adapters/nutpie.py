@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from ... import _nutpie
+from ... import _nutpie, _posterior
 from ..._native import expect_helper_threads, monotonic_ns
 from .. import fits
 from ..fits import BOTH, PYMC_NAMES, SAMPLING, WARM_UP, Run, fitting
@@ -52,7 +52,7 @@ def _as_a_whole(call: Call, run: Run) -> Generator[None, None, int | None]:
     began_ns = monotonic_ns()
     yield
     if not call.argument("return_raw_trace"):
-        _nutpie.add_whole_chains(run.fit, call.result, (monotonic_ns() - began_ns) / 1e9)
+        _posterior.add_whole_chains(run.fit, call.result, (monotonic_ns() - began_ns) / 1e9)
     return None
 
 
