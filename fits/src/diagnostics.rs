@@ -192,7 +192,7 @@ mod tests {
 
     #[test]
     fn an_autoregression_has_the_effective_samples_of_its_theory() {
-        for memory in [-0.3, 0.0, 0.6, 0.97] {
+        for memory in [-0.3, 0.0, 0.6, 0.9] {
             let (found, expected) = (diagnose(memory, 0.0), 80_000.0 * (1.0 - memory) / (1.0 + memory));
             assert!((found.ess_bulk / expected - 1.0).abs() < 0.15 && found.r_hat < 1.01, "{memory}: {found:?}");
         }

@@ -115,7 +115,7 @@ def _parts_of(value: Any, names: list[str], seen: set[int]) -> Iterator[Any]:
     if isinstance(function, (types.FunctionType, types.MethodType)) and hasattr(function, "__code__"):
         names = list(_names_in(function.__code__))
     if isinstance(value, functools.partial):
-        inner = [value.func, value.args, value.keywords]
+        inner: list[Any] = [value.func, value.args, value.keywords]
     elif isinstance(value, types.MethodType):
         inner = [value.__func__, value.__self__]
     elif isinstance(value, (tuple, list)):
