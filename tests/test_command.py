@@ -197,7 +197,7 @@ def test_stored_traces_of_every_format_still_open(fixture):
 )
 def test_the_example_finds_the_posterior_and_prints_its_summary(example):
     output = run(ROOT / "examples" / "run", example, timeout=600).stdout
-    means = [line.replace(")", "").split() for line in output.splitlines() if "beta[" in line]
+    means = [line.replace(")", "").split() for line in output.splitlines() if line.lstrip().startswith("beta[")]
     assert len(means) == 4 and all(abs(float(words[2]) - float(words[-1])) < 0.25 for words in means)
     base = next(line for line in output.splitlines() if " calls on 4 lanes" in line).split(": ")[0]
     calls = whole(base).calls

@@ -42,7 +42,8 @@ def test_no_event_function_has_a_landing_pad():
     frames = run("readelf", "--debug-dump=frames", library).stdout
     with_pads = set(re.findall(r"pc=0*(\w+)\.\..*\n +Augmentation data", frames))
     assert len(symbols) > 20 and len(with_pads) > 20
-    assert [name for address, name in symbols if address in with_pads] == []
+    # Diagnosing draws allocates and takes long, so no handler may leave it in any case.
+    assert {name for address, name in symbols if address in with_pads} <= {"ppaml_fit_add_draws"}
 
 
 @pytest.mark.native

@@ -62,6 +62,12 @@ def test_signals_in_quick_succession_come_once_and_an_old_one_hides_no_new_one()
     assert summary()["complete"]
 
 
+def test_run_does_not_wait_for_descendants_where_there_are_none(driver):
+    """That wait would be a hundred sleeps."""
+    done = run("/usr/bin/time", "-f", "%w", "ppamltracer", "run", "-q", "--", driver.path, "many_calls", 1)
+    assert int(done.stderr.split()[-1]) < 100
+
+
 def test_run_ends_although_it_was_started_with_sigchld_blocked():
     blocking = (
         "import os, signal, sys; signal.pthread_sigmask(0, [signal.SIGCHLD]); os.execvp(sys.argv[1], sys.argv[1:])"

@@ -82,3 +82,8 @@ class ClockAcquisitionError(TimingError):
 
 class UnwrappedCErrorWarning(Warning):
     """The native library gave an error that has no exception."""
+
+
+def is_failure(error: object) -> bool:
+    """Ctrl-C is none, even where compiled code has made another error of it."""
+    return isinstance(error, Exception) and not isinstance(error.__cause__, KeyboardInterrupt)

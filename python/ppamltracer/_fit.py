@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import _native
-from ._errors import ClosedError
+from ._errors import ClosedError, is_failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,9 +57,9 @@ class Fit:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         try:  # noqa: SIM105 (contextlib is slow to import)
-            self.end(failed=kind is not None and issubclass(kind, Exception))
+            self.end(failed=is_failure(error))
         except ClosedError:
             # It would only hide the block's own outcome.
             pass

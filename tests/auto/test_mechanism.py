@@ -96,8 +96,9 @@ def test_counters_are_for_the_whole_script_so_far_and_survive_a_merge():
 def test_samplers_that_share_a_backend_each_count_their_own_steps(between):
     source = f"""
         import emcee, numpy
+        numpy.random.seed(1)
         backend, kept = emcee.backends.Backend(), []
-        for steps in [1000, 20]:
+        for steps in [2000, 20]:
             {between}
             kept.append(emcee.EnsembleSampler(8, 2, lambda x: -x @ x / 2, backend=backend))
             kept[-1].run_mcmc(numpy.random.normal(size=(8, 2)), steps)

@@ -39,6 +39,8 @@ static void on_a_thread(void *(*work)(void *)) {
     pthread_join(thread, NULL);
 }
 
+/* Valgrind takes neighbouring code for one line if the numbers agree, whatever the files. So no marked line may have
+ * the number of the header's inline function that follows it. */
 static void crossing_and_recursion(void) {
     ppaml_phase_start(&a);
     ppaml_phase_start(&a);

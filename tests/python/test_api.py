@@ -445,9 +445,13 @@ def test_a_decorated_function_takes_its_arguments_as_before():
 
 def test_record_takes_a_perf_counter_that_starts_with_the_process():
     script = """if True:
-        import time, ppamltracer
+        import sys, time
         real, began = time.perf_counter_ns, time.perf_counter_ns()
         time.perf_counter_ns = lambda: real() - began
+        # On Linux the two are known to be one clock.
+        platform, sys.platform = sys.platform, "darwin"
+        import ppamltracer
+        sys.platform = platform
         with ppamltracer.Tracer() as tracer, tracer.create_phase("outer").running():
             tracer.create_phase("recorded").record_ns(time.perf_counter_ns(), time.perf_counter_ns())
     """

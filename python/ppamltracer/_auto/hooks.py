@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from typing import Any, Callable
 
-from .._errors import TracerError
+from .._errors import TracerError, is_failure
 from .._source import unseen
 from . import session as sessions
 from .session import Session
@@ -126,7 +126,7 @@ def hooked(target: str, hook: Hook, original: Function) -> Function:
             result = original(*args, **kwargs)
         except BaseException as error:
             if call is not None:
-                call.has_failed = isinstance(error, Exception)
+                call.has_failed = is_failure(error)
                 guarded(call.session, target, steps.close)()  # type: ignore[union-attr]
             leave_out_of_traceback(error)
             raise

@@ -22,6 +22,10 @@ impl Helper {
         prepare(command.stderr(Stdio::null()));
         Ok(Self { process: command.spawn()?, line })
     }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
 }
 
 impl Drop for Helper {

@@ -51,6 +51,7 @@ impl Parent {
     }
 
     pub fn run(&mut self, command: &mut Command) -> io::Result<Status> {
+        self.watchdog = None;
         let (witness, mut watchdog) = (Witness::new(), Watchdog::start(command));
         if watchdog.is_none() {
             end_with_us(command);
@@ -60,7 +61,8 @@ impl Parent {
             watchdog.watch(&child);
         }
         let status = self.wait_for(Pid::from_child(&child), witness)?;
-        self.watchdog = watchdog.map(Watchdog::without_program);
+        // It is a child too, so it can stay only where we can tell it from the program's descendants.
+        self.watchdog = watchdog.filter(|_| children().is_some()).map(Watchdog::without_program);
         let signal = status.terminating_signal();
         let code = status.exit_status().or(signal.map(|signal| 128 + signal)).unwrap_or(1) as u8;
         Ok(Status { pid: child.id(), code, signal, has_exited: signal.is_none() })
@@ -93,10 +95,20 @@ impl Parent {
 
     /// Collects the descendants that have ended, and says whether any are left.
     pub fn has_descendants(&self) -> bool {
-        std::iter::repeat_with(|| process::wait(WaitOptions::NOHANG))
-            .find(|it| !matches!(it, Ok(Some(_))))
-            .is_some_and(|it| it.is_ok())
+        let mut waits = std::iter::repeat_with(|| process::wait(WaitOptions::NOHANG));
+        let has_children = waits.find(|it| !matches!(it, Ok(Some(_)))).is_some_and(|it| it.is_ok());
+        has_children && self.watchdog.as_ref().is_none_or(|watchdog| children() != Some(vec![watchdog.pid()]))
     }
+}
+
+/// The ids of our children, where the system lists them.
+fn children() -> Option<Vec<u32>> {
+    let mut children = Vec::new();
+    for thread in std::fs::read_dir("/proc/self/task").ok()? {
+        let listed = std::fs::read_to_string(thread.ok()?.path().join("children")).ok()?;
+        children.extend(listed.split_whitespace().filter_map(|pid| pid.parse::<u32>().ok()));
+    }
+    Some(children)
 }
 
 /// So that long work afterwards can be interrupted.

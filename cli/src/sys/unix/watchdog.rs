@@ -50,6 +50,10 @@ impl Watchdog {
         Helper::start(SCRIPT, prepare).ok().map(Self)
     }
 
+    pub fn pid(&self) -> u32 {
+        self.0.pid()
+    }
+
     pub fn watch(&mut self, program: &Child) {
         // If the shell is gone, there is nothing else to be done.
         let _ = writeln!(self.0.line, "{}", program.id());

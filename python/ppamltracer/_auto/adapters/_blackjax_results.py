@@ -93,6 +93,9 @@ def concrete(array: Any) -> Any:
 
 
 def _whole_shape(array: Any) -> tuple[int, ...] | None:
+    # Outside compiled code, a count may be a plain number.
+    if isinstance(array, int):
+        return ()
     size = batch_size(array)
     return None if not hasattr(array, "shape") else (*([] if size is None else [size]), *array.shape)
 

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from ..._errors import TracerError
+from ..._errors import TracerError, is_failure
 from ..._fit import Fit
 from ..._source import unseen
 from ..._system import after_fork
@@ -121,7 +121,7 @@ class _Ensemble:
             self._chain.plan(self._warm_up, self._steps - self._warm_up)
             raise
         except BaseException as error:
-            self._has_failed = isinstance(error, Exception)
+            self._has_failed = is_failure(error)
             leave_out_of_traceback(error)
             raise
         finally:
