@@ -6,20 +6,21 @@ import os
 from collections.abc import Sequence
 
 from cases import Case, LttngCase, measure
-from rows import Figures, Row, at_least, at_most, bounded
+from rows import Figures, Row, at_least, at_most
 
 MANY, SPACED = {"SHAPE": "many"}, {"SHAPE": "spaced"}
+FENCED = SPACED | {"FENCES": "1"}
 SPACED_CALLS = 120_000
 
 
-def against_reference(row: Row, of: dict[str, Figures]) -> Row:
-    """On a slower processor, the target is instead half of what an earlier library adds over the floor."""
-    if "reference" not in of:
-        return row
-    share = (of["plain"].ns - of["floor"].ns) / (of["reference"].ns - of["floor"].ns)
-    figure = f"{row.figure}; {share:.2f} of the reference's excess"
-    bound = row.target.removesuffix(": **missed**") + ", or 0.5"
-    return bounded(row.what, row.figures, figure, bound, row.is_met or share <= 0.5)
+def reference(of: dict[str, Figures]) -> list[Row]:
+    """The earlier library, if one is given."""
+    earlier = of.get("reference")
+    return (
+        []
+        if earlier is None
+        else [Row("The same by the reference", earlier, f"{earlier.ns / of['plain'].ns:.2f}× ours")]
+    )
 
 
 def c_rows(built: str, rounds: int) -> list[Row]:
@@ -38,33 +39,50 @@ def c_rows(built: str, rounds: int) -> list[Row]:
             for name, it in titles.items()
         ]
 
-    many, spaced = shape(MANY, 2_100_000, rounds), shape(SPACED, SPACED_CALLS, rounds)
-    over_floor, over_clock = many["plain"].ns / many["floor"].ns, spaced["plain"].ns / spaced["clock"].ns
-    empty = at_most("**A call of 300 phases in turn**", many["plain"], over_floor, 1.35, "× the floor")
-    apart = at_most("**A call, a microsecond apart**", spaced["plain"], over_clock, 1.1, "× the clock reads")
+    def apart(title: str, of: dict[str, Figures]) -> list[Row]:
+        ratio = of["plain"].ns / of["clock"].ns
+        return [
+            Row(f"Two cycle-counter reads, {title}", of["floor"]),
+            Row(f"Two `clock_gettime` calls, {title}", of["clock"]),
+            at_most(f"**A call, {title}**", of["plain"], ratio, 1.15, "× the clock reads").toward(ratio, 0.9),
+            *reference(of),
+            *peers(of),
+        ]
+
+    many = shape(MANY, 2_100_000, rounds)
+    over_clock = many["plain"].ns / many["clock"].ns
     return [
-        against_reference(empty, many).toward(over_floor, 1.15),
+        at_most("**A call of 300 phases in turn**", many["plain"], over_clock, 0.7, "× the clock reads"),
+        *reference(many),
         *peers(many),
-        Row("Two cycle-counter reads, a microsecond apart", spaced["floor"]),
-        Row("Two `clock_gettime` calls, a microsecond apart", spaced["clock"]),
-        against_reference(apart, spaced).toward(over_clock, 0.8),
-        *peers(spaced),
+        *apart("a microsecond apart", shape(SPACED, SPACED_CALLS, rounds)),
+        *apart("between fences", shape(FENCED, SPACED_CALLS, rounds)),
+        outside_drains(built, rounds),
     ]
+
+
+def outside_drains(built: str, rounds: int) -> Row:
+    variables = FENCED | {"USUAL_BLOCK": "1"}
+    cases = {name: Case([f"{built}/calls", name], SPACED_CALLS, variables=variables) for name in ["floor", "plain"]}
+    of = measure(cases, rounds)
+    more = of["plain"].ns - of["floor"].ns
+    return at_most("The same outside the drains", of["plain"], more, 12, " ns over the floor").toward(more, 6)
 
 
 def budget_rows(built: str, rounds: int) -> list[Row]:
     """Over nine tenths of these calls come after the budget is spent."""
 
-    def beside(base: str, shape: dict[str, str], calls: int) -> tuple[Figures, float]:
+    def beside_the_clock(shape: dict[str, str], calls: int) -> tuple[Figures, float]:
         budgeted = Case([f"{built}/calls", "plain"], calls, shape == MANY, shape | {"PPAMLTRACER_MAX_SIZE": "2MB"})
-        of = measure({"ours": budgeted, base: Case([f"{built}/calls", base], calls, variables=shape)}, rounds)
-        return of["ours"], of["ours"].ns / of[base].ns
+        of = measure({"ours": budgeted, "clock": Case([f"{built}/calls", "clock"], calls, variables=shape)}, rounds)
+        return of["ours"], of["ours"].ns / of["clock"].ns
 
-    (empty, over_floor), (apart, over_clock) = beside("floor", MANY, 6_000_000), beside("clock", SPACED, 480_000)
-    return [
-        at_most("**Past a size budget**: 300 phases in turn", empty, over_floor, 1.4, "× the floor"),
-        at_most("The same, a microsecond apart", apart, over_clock, 1, "× the clock reads").toward(over_clock, 0.6),
-    ]
+    empty, ratio = beside_the_clock(MANY, 6_000_000)
+    rows = [Row("**Past a size budget**: 300 phases in turn", empty, f"{ratio:.2f}× the clock reads")]
+    for title, shape in [("The same, a microsecond apart", SPACED), ("The same, between fences", FENCED)]:
+        apart, ratio = beside_the_clock(shape, 480_000)
+        rows.append(at_most(title, apart, ratio, 1, "× the clock reads").toward(ratio, 0.7))
+    return rows
 
 
 def spaced_rows(

@@ -4,7 +4,6 @@ import csv
 import json
 import os
 import random
-import re
 import shutil
 import sys
 import time
@@ -86,12 +85,6 @@ def test_a_run_that_fits_in_half_the_budget_is_whole(driver):
         result = whole()
         assert result.calls == calls and result["kept_calls"] == sum(calls.values())
         assert not [name for name in files() if name.endswith(".figures")]
-
-
-def test_without_a_budget_the_format_stays_and_a_budget_changes_it(driver):
-    for variables, number in [({"max_size": "1GB"}, 2), ({}, 1)]:
-        driver("many_calls", 1, **variables)
-        assert f"format={number}" in Path("t.0.def").read_text() and files() == THREE_FILES
 
 
 @pytest.mark.parametrize("budget", [1_500_000, 8_000_000])
@@ -181,30 +174,37 @@ def test_a_key_that_no_kept_call_has_is_not_denied():
     assert 'of the 400000 calls of "a"' in summary("t", "--by", "n").warnings("kept_calls")
 
 
-def test_a_stretch_says_what_it_saw(folded):
-    wall = folded["wall_ns"]
-    parts = [summary("t", option, f"{wall // 2}ns") for option in ["--from", "--to"]]
-    missed = [int(re.search(r"none of (\d+)", part.warnings("kept_calls"))[1]) for part in parts]
-    seen = sum(sum(part.calls.values()) for part in parts)
-    # The calls around the middle are in both.
-    assert seen - 3 <= sum(folded.calls.values()) <= seen + missed[0] and missed[0] == missed[1]
-    narrow = summary("t", "--from", f"{wall // 2}ns", "--to", f"{wall // 2 + 10_000}ns")
-    assert f"cover {narrow['kept_calls']} kept call" in narrow.warnings("kept_calls")
-    assert narrow["kept_calls"] == sum(narrow.calls.values())
+def test_a_stretch_of_folded_calls_has_exact_sums_and_no_other_figure(folded):
+    before = summary("t", "--to", f"{folded['wall_ns'] // 2}ns", "--tree")
+    after = summary("t", "--from", f"{before['selection']['to_ns']}ns")
+    assert after["selection"]["from_ns"] == before["selection"]["to_ns"] >= folded["wall_ns"] // 2
+    for name in ["a", "b", "f7"]:
+        parts = [part.phase(name) for part in [before, after] if name in part.calls]
+        assert all(sum(part[it] for part in parts) == folded.phase(name)[it] for it in ["total_ns", "self_ns"])
+    assert [before.phase("f7")[it] for it in ["p50_ns", "max_ns", "first_ns", "cpu_ns"]] == [None] * 4
+    assert "tree" not in before and "exact for that" in before.warnings("kept_calls")
+    stacks = run("ppamltracer", "export", "t", "--format=folded", f"--from={before['selection']['to_ns']}ns", code=1)
+    assert "only for the whole run" in stacks.stderr
     assert summary("t", "--phase", "f1")["phases"] == [folded.phase("f1")]
     assert summary("t", "--to", "1h")["phases"] == folded["phases"]
 
 
-def test_a_stretch_misses_only_the_slice_that_it_cuts():
-    """The calls have their times from the test, so every slice has as many."""
+def test_a_stretch_widens_to_whole_slices_but_not_in_an_export_of_calls():
+    """The calls have their times from the test, so the truth is known."""
     with ppamltracer.Tracer(max_size="300kB") as tracer:
-        phase, start = tracer.create_phase("a"), time.time_ns()
+        phase, start = tracer.create_phase("a"), time.time_ns() // 1000 * 1000
         for call in range(400_000):
             phase.record_ns(start + 10_000 * call, start + 10_000 * call + 5000, lane="given", clock="epoch")
-    part = summary("t", "--from", "2s")
-    warning = part.warnings("kept_calls")
-    slice_seconds, missed = (float(re.search(it, warning)[1]) for it in [r"slices of ([\d.]+) s", r"none of (\d+)"])
-    assert 0 < missed <= slice_seconds * 100_000 + 1 and missed < part.calls["a"] / 2
+    part, origin = summary("t", "--from", "2s"), ppamltracer.load("t").wall_ns - (10_000 * 400_000 - 5000)
+    from_ns = part["selection"]["from_ns"]
+    inside = [min(max(origin + 10_000 * call + 5000 - from_ns, 0), 5000) for call in range(400_000)]
+    assert 1.9e9 < from_ns <= 2e9
+    assert (part.calls["a"], part.phase("a")["total_ns"]) == (sum(ns > 0 for ns in inside), sum(inside))
+    rows = csv.DictReader(run("ppamltracer", "export", "t", "--format=csv", "--from=2s").stdout.splitlines())
+    assert min(int(row["start_ns"]) for row in rows) >= 2e9
+    run("ppamltracer", "report", "t", "--from=2s", "-o", "page.html")
+    with opened(Path("page.html")) as page:
+        assert "exact for that" in page.inner_text("body") and "NaN" not in page.inner_text("body")
 
 
 def test_exports_of_calls_warn_and_the_rest_use_the_full_figures(folded):

@@ -49,7 +49,7 @@ def test_a_trace_is_found_by_base_file_or_folder(driver, spelling):
         ({"font.otf": "OTTO\0\0"}, "font.otf", "font.otf: this is not an OTF master file"),
         ({"run.otf2": ""}, ".", "OTF2"),
         ({"t.1.events": ""}, "t.1.events", "t.otf is missing"),
-        ({"t.otf": "1:1\n", "t.0.def": 'DCMT"ppamltracer trace format=3"\n'}, "t", "from a later ppamltracer"),
+        ({"t.otf": "1:1\n", "t.0.def": 'DCMT"ppamltracer trace format=4"\n'}, "t", "from a later ppamltracer"),
         ({"t.otf": "1:1\n", "t.1.events": "1\r*1\rE1\r"}, "t", "t.1.events: its lines end in CR alone"),
         ({"t.otf": "1:1\n", "t.1.events": "0" * (17 << 20)}, "t", "t.1.events: the line at byte 0 is longer than 16"),
         ({"t.otf": "1:1\n", "t.1.events": "1\n*1\n" + "E1\n" * (2**20 + 1)}, "t", "nest more than 1048576 deep"),

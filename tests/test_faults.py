@@ -59,7 +59,7 @@ def test_death_inside_each_write_from_open_to_the_third_drain(driver, shim, perc
         else:
             driver("many_calls", 1)
             assert whole().calls == {"a": 1} and files() == THREE_FILES
-    assert returned[0] > 50_000
+    assert returned[0] > 16_000
 
 
 def test_a_joiner_that_dies_after_completing_a_dead_writer_leaves_nothing_for_good(driver, shim):

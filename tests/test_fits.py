@@ -1,6 +1,7 @@
 """Fits that a sampler's author reports, from Python and from C, and what the commands show of them."""
 
 import json
+import math
 import os
 import re
 import signal
@@ -53,6 +54,33 @@ def test_each_fit_has_its_own_record_in_every_reader():
     with opened(Path("t.html")) as page:
         assert page.locator("#fits tbody").first.locator("td:first-child").all_text_contents() == ["sound", "<b>apart"]
         assert "500 of 500" in page.locator("#fits").text_content()
+
+
+def test_draws_that_are_indexed_by_draw_first_are_refused():
+    with Tracer() as tracer, pytest.raises(ValueError, match="for 400 chains, and the fit has 2"):
+        report(tracer, "transposed", RANDOM.swapaxes(0, 1))
+
+
+def test_the_worst_parameter_is_one_whose_chains_disagree_if_any_do():
+    waves = numpy.sin(numpy.arange(400) * math.pi / 20)
+    slow_but_agreed, apart_in_scale = numpy.array([waves, waves]), RANDOM[..., 0] * [[1], [30]]
+    with Tracer() as tracer:
+        report(tracer, "fit", numpy.stack([slow_but_agreed, apart_in_scale], axis=-1))
+    [fit] = summary()["fits"]
+    assert fit["worst_parameter"] == "x[1]" and fit["r_hat"] > 1.2 and fit["ess_bulk"] < 100
+
+
+def test_a_run_that_is_killed_in_a_fit_lasts_until_the_last_report():
+    program = """import os, time, ppamltracer
+with ppamltracer.Tracer() as tracer:
+    with tracer.create_phase("compiling").running():
+        [chain] = tracer.begin_fit(chains=1, draws=10).chains
+    time.sleep(0.3)
+    chain.advance(5)
+    os.kill(os.getpid(), 9)"""
+    run(sys.executable, "-c", program, code=-9)
+    result = summary()
+    assert result["wall_ns"] >= 299e6 + result.phase("compiling")["total_ns"]
 
 
 def test_fits_survive_a_merge_and_give_the_samplers_counters():

@@ -22,7 +22,6 @@ pub mod cache;
 mod calls;
 mod claim;
 mod compare;
-mod datum;
 mod error;
 mod export;
 mod fits;
@@ -37,7 +36,6 @@ mod otf;
 mod otf2;
 mod overview;
 mod progress;
-mod records;
 mod recover;
 mod scratch;
 mod selection;
@@ -57,7 +55,6 @@ pub use compare::{
     MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Metric, Observation, Rules, Run, Variant, Verdict, find_runs,
     is_time_to_look, mark_variant, variant_of,
 };
-pub use datum::Datum;
 pub use error::{Error, Result};
 pub use export::{Format, export};
 pub use fits::{ChainRow, Concern, FitRow, FitState, Stage, counter};
@@ -68,6 +65,7 @@ pub use locate::{base_for, identity, is_trace_file};
 pub use merge::{Merged, merge};
 pub use name::Name;
 pub use overview::{Explorer, Overview};
+pub use ppamltracer_format::datum::Datum;
 pub use progress::Progress;
 pub use recover::{Recovery, complete_run, has_run, is_running, mark_interrupted, recover};
 #[doc(hidden)]

@@ -1,9 +1,9 @@
 //! A trace's calls one by one.
 
+use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 
 use crate::calls::{Entry, Exit, Observer, Piece, walk};
-use crate::datum::Datum;
 use crate::error::Result;
 use crate::name::Name;
 use crate::table::Tables;
@@ -37,7 +37,7 @@ struct Lister<'a, F> {
     visited: Result<()>,
 }
 
-impl<F: FnMut(Call) -> Result<()>> Observer for Lister<'_, F> {
+impl<F: FnMut(Call) -> Result<()>> Observer<Tables<'_>> for Lister<'_, F> {
     type State = (usize, Vec<(usize, Datum)>);
 
     fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, state: &mut Self::State, _: &Tables<'_>) {

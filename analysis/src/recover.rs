@@ -11,7 +11,7 @@ use ppamltracer_format::encode::{self, Mark};
 use ppamltracer_format::journal::StreamEntry;
 use ppamltracer_format::master;
 
-use crate::calls::{EndFault, Exit, Observer, Piece, walk};
+use crate::calls::{EndFault, Exit, Observer, Piece, walk_alone};
 use crate::error::{Error, Result};
 use crate::locate::locate;
 use crate::otf::definitions::Definitions;
@@ -101,7 +101,7 @@ pub fn recover(given: &Path, force: bool) -> Result<Recovery> {
 #[derive(Default)]
 struct OpenCalls(Vec<(u32, u32)>);
 
-impl Observer for OpenCalls {
+impl Observer<Tables<'_>> for OpenCalls {
     type State = ();
 
     fn leave(&mut self, piece: &Piece<'_>, (): &mut (), tables: &Tables<'_>) {
@@ -143,7 +143,7 @@ impl<'a> Faults<'a> {
         let mut lanes = Vec::new();
         for stream in &trace.streams {
             let mut open = OpenCalls::default();
-            let walked = walk(trace, stream, &mut open)?;
+            let walked = walk_alone(trace, stream, &mut open)?;
             let listed = stream.lanes.iter().filter(|&&id| trace.definition(stream, Kind::Lane, id).is_none());
             let undefined = walked.tables.undefined().chain(listed.map(|&id| (Kind::Lane, id)));
             for (kind, id) in undefined.filter(|&(kind, id)| defined.insert((kind as usize, id))) {

@@ -23,6 +23,8 @@ pub struct Selection {
 pub struct Narrowing {
     pub selection: Selection,
     pub ticks: Range<u64>,
+    /// The stretch is longer than was asked, so as to have whole slices.
+    pub is_widened: bool,
 }
 
 impl Narrowing {

@@ -8,11 +8,11 @@ use std::sync::{LazyLock, Mutex};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView, read_checkpoint};
+use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView};
+use ppamltracer_engine::fold::{Folded, Stored};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::finding::Finding;
-use ppamltracer_format::fold::{Figures, Prefix};
-use ppamltracer_format::journal::{BUDGET_FORMAT, Ending, Timing, WriterEntry};
+use ppamltracer_format::journal::{Ending, FORMAT, Timing, WriterEntry};
 use ppamltracer_format::loss::Loss;
 use ppamltracer_format::{batch, master};
 
@@ -68,23 +68,25 @@ pub(crate) struct Stream {
     pub local: Option<Definitions>,
     /// The size of its file on disk.
     pub stored_len: u64,
+    /// If its writer has several batches of finished calls: the first reads them all, which are at these places among
+    /// the trace's streams, and the others read none.
+    pub batches: Option<Vec<usize>>,
     /// A size budget has folded some of its calls, so its text has only those that are kept.
     pub is_folded: bool,
     /// Those of all its calls, unless it is whole or they are lost.
-    pub figures: Option<Figures>,
-    /// No call that ended before this tick is folded.
-    pub whole_until: u64,
+    pub folded: Option<Folded>,
 }
 
 impl Stream {
     /// That fault in words, if it has it.
     pub fn lost_figures(&self, paths: &Paths) -> Option<String> {
         let fault = || Fault::Figures(paths.figures(self.id)).describe(&paths.events(self.id));
-        (self.is_folded && self.figures.is_none()).then(fault)
+        (self.is_folded && self.folded.is_none()).then(fault)
     }
 
-    fn take_figures(&mut self, figures: Option<(Figures, Prefix)>) {
-        (self.figures, self.whole_until) = figures.map_or((None, 0), |(figures, prefix)| (Some(figures), prefix.tick));
+    /// No call that ended before this tick is folded.
+    pub fn whole_until(&self) -> u64 {
+        self.folded.as_ref().map_or(0, |folded| folded.whole.until)
     }
 }
 
@@ -181,11 +183,11 @@ impl Trace {
             stream.local.iter().for_each(|local| definitions.fill_gaps_from(local));
             stream.stored_len = lines::stored_len(&paths.events(stream.id));
             if stream.is_folded && stream.view.is_none() && (how.needs_figures)(stream.id) {
-                let checkpoint = read_checkpoint(paths, definitions.journal.trace_id(), stream.id)?;
-                stream.take_figures(checkpoint.filter(|it| it.is_final).map(|it| (it.figures, it.prefix)));
+                stream.folded = definitions.journal.read_figures(paths, stream.id, &[])?.and_then(Stored::ended);
                 damage.extend(stream.lost_figures(paths).filter(|fault| !damage.contains(fault)));
             }
         }
+        gather_batches(&mut streams);
         let all_definitions = streams.iter().filter_map(|stream| stream.local.as_ref());
         let resolution =
             definitions.ticks_per_second.or_else(|| all_definitions.filter_map(|local| local.ticks_per_second).next());
@@ -299,11 +301,12 @@ impl Trace {
     }
 
     /// A folded stream's figures, if the selection takes in all its time.
-    pub(crate) fn whole_figures<'a>(&self, stream: &'a Stream) -> Option<&'a Figures> {
+    pub(crate) fn whole_figures<'a>(&self, stream: &'a Stream) -> Option<&'a Folded> {
         let covers = |it: &Narrowing, (first, last)| it.ticks.contains(&first) && it.ticks.contains(&last);
-        let is_covered =
-            |figures: &&Figures| self.narrowing.as_ref().zip(figures.span).is_none_or(|(it, span)| covers(it, span));
-        stream.figures.as_ref().filter(is_covered)
+        let is_covered = |folded: &&Folded| {
+            self.narrowing.as_ref().zip(folded.figures.span).is_none_or(|(it, span)| covers(it, span))
+        };
+        stream.folded.as_ref().filter(is_covered)
     }
 
     /// Whether the selection has this phase.
@@ -366,6 +369,18 @@ impl Trace {
     }
 }
 
+fn gather_batches(streams: &mut [Stream]) {
+    let mut by_writer = BTreeMap::<Option<u32>, Vec<usize>>::new();
+    for (place, stream) in streams.iter().enumerate().filter(|(_, it)| it.timing == Timing::Given && !it.is_folded) {
+        by_writer.entry(stream.writer).or_default().push(place);
+    }
+    for places in by_writer.into_values().filter(|places| places.len() > 1) {
+        for &place in &places {
+            streams[place].batches = Some(if place == places[0] { places.clone() } else { Vec::new() });
+        }
+    }
+}
+
 /// How many threads are worth running at once.
 pub(crate) fn cores() -> usize {
     const MAX_THREADS: usize = 16;
@@ -391,10 +406,9 @@ fn read_master(paths: &Paths) -> Result<(BTreeMap<u32, Vec<u32>>, bool)> {
 fn read_global(paths: &Paths, how: &mut Snapshot<'_>) -> Result<Definitions> {
     let definitions = (how.read_definitions)()?;
     match &definitions.journal.trace {
-        Some(trace) if trace.format > BUDGET_FORMAT => {
+        Some(trace) if trace.format > FORMAT => {
             let format = trace.format;
-            let cause =
-                format!("it has format {format}, from a later ppamltracer; this one reads up to {BUDGET_FORMAT}");
+            let cause = format!("it has format {format}, from a later ppamltracer; this one reads up to {FORMAT}");
             Err(Error::about(&paths.definitions(), cause))
         }
         _ => Ok(definitions),
@@ -440,7 +454,7 @@ fn view_writers(
                 damage.extend(fault.map(|fault| fault.describe(&paths.events(id))));
                 if let Some(stream) = streams.get_mut(&id) {
                     stream.lanes.extend(stream_view.twins.iter().map(|twin| twin.0));
-                    stream.take_figures(stream_view.figures.take());
+                    stream.folded = stream_view.folded.take();
                     (stream.view, stream.end) = (Some(stream_view), view.last_tick);
                 }
             }

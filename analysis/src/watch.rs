@@ -6,8 +6,9 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use ppamltracer_core::store::{OnFile, Paths, check_standing};
+use ppamltracer_engine::fold::{Allowance, CallFolder, Folded, Stored};
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::fold::{Figures, Folder};
+use ppamltracer_format::journal::Timing;
 
 use crate::error::Result;
 use crate::locate::locate;
@@ -62,9 +63,9 @@ pub struct OpenCall {
 
 #[derive(Default)]
 struct Followed {
-    /// While more text may come.
-    folder: Option<Box<Folder>>,
-    figures: Figures,
+    /// While more text may come: the folder, and how much it has read.
+    folder: Option<(Box<CallFolder>, u64)>,
+    folded: Option<Folded>,
     open_calls: Vec<(u32, u32, u64)>,
     is_finished: bool,
 }
@@ -73,23 +74,28 @@ impl Followed {
     fn update(&mut self, stream: &mut Stream, events: &Path) -> Result<()> {
         let view = stream.view.as_ref();
         self.is_finished = view.is_none();
-        if let Some(figures) = stream.figures.take() {
-            (self.folder, self.figures) = (None, figures);
+        if let Some(folded) = stream.folded.take() {
+            self.folder = None;
+            self.folded = Some(folded);
             self.open_calls = view.map_or_else(Vec::new, |view| view.open_calls.clone());
             return Ok(());
         }
-        let mut folder = self.folder.take().unwrap_or_else(|| Box::new(Folder::new(0)));
+        let (mut folder, len) =
+            self.folder.take().unwrap_or_else(|| (Box::new(CallFolder::new(Allowance::default())), 0));
         let (file_len, tail) = view.map_or((stream.stored_len, &[][..]), |view| (view.file_len, &view.tail));
-        if let Some(unread @ 1..) = file_len.checked_sub(folder.len()) {
+        if let Some(unread @ 1..) = file_len.checked_sub(len) {
             let mut file = File::open(events).on("read", events)?;
-            let read = file.seek(SeekFrom::Start(folder.len())).and_then(|_| folder.follow_all(file.take(unread)));
-            read.on("read", events)?;
+            file.seek(SeekFrom::Start(len)).and_then(|_| folder.read_text(file.take(unread))).on("read", events)?;
         }
-        folder.follow(tail.get(folder.len().saturating_sub(file_len) as usize..).unwrap_or_default());
-        self.open_calls = folder.open_calls().collect();
-        self.figures = Folder::resume(folder.checkpoint(0), 0).finish(stream.end).figures;
+        folder.read_text(tail.get(len.saturating_sub(file_len) as usize..).unwrap_or_default()).on("read", events)?;
+        self.open_calls = folder.open_calls();
+        // Its open calls are ended in a copy.
+        if let Some(Stored::Running(copy, _)) = Stored::decode(&folder.encode(0, 0), 0) {
+            self.folded = Some(copy.finish(stream.end, stream.timing == Timing::Cpu).folded);
+        }
         // A batch is sorted anew each time.
-        self.folder = Some(folder).filter(|_| view.is_some_and(|view| view.batch.is_none()));
+        let can_go_on = view.is_some_and(|view| view.batch.is_none());
+        self.folder = can_go_on.then_some((folder, len.max(file_len + tail.len() as u64)));
         Ok(())
     }
 }
@@ -130,7 +136,10 @@ impl Watch {
                 followed.update(stream, &paths.events(stream.id))?;
             }
         }
-        let summary = Summary::of_figures(&trace, trace.streams.iter().map(|it| (it, &streams[&it.id].figures)));
+        let summary = Summary::of_figures(
+            &trace,
+            trace.streams.iter().filter_map(|it| Some((it, streams[&it.id].folded.as_ref()?))),
+        );
         let is_running = trace.writers.values().any(|writer| writer.fate == Fate::Running);
         let (recent, lanes) = (recent(&summary, self.last.as_ref()), self.open_calls(&trace));
         self.last = Some(summary.clone());

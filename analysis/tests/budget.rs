@@ -144,32 +144,30 @@ fn assert_kept_calls_are_true(bases: &[PathBuf; 2]) {
     assert_eq!(folded.kept_calls, kept.len() as u64);
     for phase in &folded.phases {
         let longest = kept.iter().filter(|call| call.phase == phase.name).map(|call| call.duration_ns).max();
-        assert_eq!(longest, Some(phase.durations.max_ns), "{}", phase.name);
+        assert_eq!(longest, phase.durations.map(|it| it.max_ns), "{}", phase.name);
     }
 }
 
-/// A stretch's figures are exact, or they warn and count no call that is not there.
-fn assert_stretches_are_honest(bases: &[PathBuf; 2], random: &mut Rng) {
+/// A stretch widens to whole slices, and its figures are then those of the whole trace for the same stretch, or missing.
+fn assert_stretches_are_exact(bases: &[PathBuf; 2], random: &mut Rng) {
     let wall_ns = summary(&bases[0], None, &Selection::default()).wall_ns;
     for _ in 0..3 {
-        let (mut stretch, to) = (Selection::default(), 1 + (random.u64(..=wall_ns) >> random.u32(..4)));
-        (stretch.from_ns, stretch.to_ns) = (Some(random.u64(..to)), Some(to));
-        let [whole, folded] = bases.each_ref().map(|base| summary(base, None, &stretch));
-        if let Some(warning) = folded.warnings.iter().find(|warning| warning.kind == WarningKind::KeptCalls) {
-            let uncounted: u64 =
-                warning.message.split("none of ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
-            // A folded call that started before the first slice may reach into the stretch.
-            let reaching_in = calls(&bases[0])
-                .iter()
-                .filter(|call| call.start_ns < stretch.from_ns.unwrap())
-                .filter(|call| call.start_ns + call.duration_ns > stretch.from_ns.unwrap())
-                .count();
-            assert!(
-                (folded.calls()..=folded.calls() + uncounted + reaching_in as u64).contains(&whole.calls()),
-                "{stretch:?}"
-            );
-        } else {
+        let (mut asked, to) = (Selection::default(), 1 + (random.u64(..=wall_ns) >> random.u32(..4)));
+        (asked.from_ns, asked.to_ns) = (Some(random.u64(..to)), Some(to));
+        let folded = summary(&bases[1], None, &asked);
+        let widened = folded.selection.clone().unwrap();
+        assert!(widened.from_ns.unwrap() < asked.from_ns.unwrap() + 1000 && widened.to_ns >= asked.to_ns);
+        let whole = summary(&bases[0], None, &widened);
+        if !has(&folded, WarningKind::KeptCalls) {
             assert_same(&serde_json::json!(whole), &serde_json::json!(folded), 0, "stretch");
+        }
+        let sums = |summary: &Summary| {
+            let phases = summary.phases.iter().map(|it| (&it.name, it.calls, it.unfinished, it.total_ns, it.self_ns));
+            format!("{:?} {:?}", Vec::from_iter(phases), summary.counters)
+        };
+        assert_eq!(sums(&whole), sums(&folded), "{widened:?}");
+        for (whole, folded) in whole.phases.iter().zip(&folded.phases).filter(|it| it.1.durations.is_some()) {
+            assert_eq!(format!("{:?}", whole.durations), format!("{:?}", folded.durations));
         }
     }
 }
@@ -235,7 +233,7 @@ fn run_random_program(seed: u64) -> (u64, u64) {
     tracers.into_iter().map(Tracer::close).for_each(Result::unwrap);
     assert_figures_are_equal(&bases, 0);
     assert_kept_calls_are_true(&bases);
-    assert_stretches_are_honest(&bases, &mut random);
+    assert_stretches_are_exact(&bases, &mut random);
     let whole = Summary::of(&Trace::open(&bases[0]).unwrap(), &Detail::default()).unwrap();
     for update in watches.map(|mut watch| watch.update().unwrap()) {
         assert!(!update.is_running);

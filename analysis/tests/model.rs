@@ -135,12 +135,12 @@ fn assert_matches(base: &Path, model: &Model, tick_ns: u64) {
         let mut durations: Vec<u64> = calls.iter().map(|call| (call.end - call.start) * tick_ns).collect();
         // Of those that start in one tick, the outermost is the first.
         let first = calls.iter().rposition(|call| call.start == calls[0].start).unwrap();
-        assert_eq!((row.calls, row.first_ns), (calls.len() as u64, durations[first]));
+        assert_eq!((row.calls, row.first_ns), (calls.len() as u64, Some(durations[first])));
         assert_eq!(row.total_ns, model.totals[phase] * tick_ns);
         assert_eq!(row.self_ns, calls.iter().map(|call| call.own * tick_ns).sum::<u64>());
         assert!(is_pruned || row.self_ns == own_in_tree[&row.name]);
         durations.sort();
-        let spread = row.durations;
+        let spread = row.durations.unwrap();
         assert_eq!((spread.min_ns, spread.max_ns), (durations[0], durations[durations.len() - 1]));
         assert_eq!(spread.mean_ns, durations.iter().sum::<u64>() / row.calls);
         for (percent, estimate) in [(50, spread.p50_ns), (95, spread.p95_ns), (99, spread.p99_ns)] {
@@ -178,7 +178,7 @@ fn run_random_program(seed: u64) -> u32 {
             }
             0..=4 | 20 | 21 => {
                 let is_quick = worker.run(move || {
-                    let is_quick = values.is_empty() && phase.starting(None).record_or(true, || false);
+                    let is_quick = values.is_empty() && phase.starting(None).record_if_quick();
                     if is_quick { Ok(true) } else { phase.start_with(&values).map(|()| false) }
                 });
                 quick_starts += u32::from(is_quick);

@@ -37,6 +37,7 @@ function addPhaseTable({ run_ns: runNs, is_net: isNet, has_overhead: hasOverhead
       title: figure.replace('_ns', '').replace('_', ' '),
       value: (row) => rangeOf(row, figure)[0],
       show(row) {
+        if (row[figure] === null) return '–';
         const [least, most] = rangeOf(row, figure);
         return 100 * least < most ? `<${duration(most)}` : duration(row[figure]);
       },

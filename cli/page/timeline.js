@@ -294,11 +294,11 @@ class Timeline {
     const parts = mix.flatMap((value, at) => (at % 2 ? [] : [{ phase: value, ticks: mix[at + 1] }])).sort((a, b) => b.ticks - a.ticks);
     /** @param {typeof parts} some */
     const sumOf = (some) => some.reduce((sum, { ticks }) => sum + ticks, 0);
-    // A slice has the calls that started in it, on any of its lanes, so they can add up to more than its length.
+    // A slice has the calls of all its stream's lanes, so they can add up to more than its length.
     const whole = Math.max(end - start, sumOf(parts));
     /** @param {typeof parts} some */
     const share = (some) => percent(sumOf(some), whole);
-    const sliced = whole > end - start ? `The ${duration(whole * tickNs)} of self time of the short calls that started` : 'Self time of the short calls';
+    const sliced = whole > end - start ? `The ${duration(whole * tickNs)} of self time` : 'Self time';
     const named = parts.filter((it, rank) => rank < MIX_LINES || it.phase === this.phases.chosen);
     const rest = parts.filter((it) => !named.includes(it));
     return [

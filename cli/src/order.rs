@@ -37,11 +37,11 @@ impl Order {
 
     fn of_phase(self, phase: &PhaseRow) -> Option<u64> {
         match self {
-            Self::Mean => Some(phase.durations.mean_ns),
-            Self::P50 => Some(phase.durations.p50_ns),
-            Self::P95 => Some(phase.durations.p95_ns),
-            Self::P99 => Some(phase.durations.p99_ns),
-            Self::Max => Some(phase.durations.max_ns),
+            Self::Mean => Some(phase.durations?.mean_ns),
+            Self::P50 => Some(phase.durations?.p50_ns),
+            Self::P95 => Some(phase.durations?.p95_ns),
+            Self::P99 => Some(phase.durations?.p99_ns),
+            Self::Max => Some(phase.durations?.max_ns),
             _ => self.of_sums(phase.calls, phase.total_ns, phase.self_ns, &phase.parts),
         }
     }

@@ -103,7 +103,10 @@ pub fn export(Export { trace, format, output: file, part }: &Export) -> Result<(
     if part.net && !format.has_sums() {
         return Err(usage("single calls have no net times, so --net needs --format folded or pprof"));
     }
-    let trace = open(trace, part.selection()?, part.net)?;
+    let mut trace = open(trace, part.selection()?, part.net)?;
+    if !format.has_sums() {
+        trace.narrow_for_calls(part.selection()?)?;
+    }
     let write = |out: &mut (dyn Write + Send), file: &Path| {
         warn(&progress::reading(&trace, || analysis::export(&trace, format, out, file))?);
         Ok(())

@@ -8,7 +8,7 @@ pub use ppamltracer_format::{definitions, encode, label};
 pub use crate::base::{FileError, FileResult, OnFile};
 pub use crate::files::{
     Board, Death, DefinitionsFile, Fault, Journal, Locked, Paths, Recovered, Slot, StreamView, WriterView,
-    check_replaceable, check_standing, read_checkpoint,
+    check_replaceable, check_standing,
 };
 
 pub use crate::settings::Job;

@@ -105,11 +105,25 @@ fn is_fixed_by_its_type(index: &[usize], draws: &[f64]) -> bool {
     }
 }
 
+/// Above this R-hat, chains plainly disagree.
+const DISAGREEING: f64 = 1.05;
+
+struct Suspect {
+    name: String,
+    own: Diagnostics,
+}
+
+/// Parameters whose chains disagree come first, and then those with fewer effective samples.
+fn is_more_suspect(one: Diagnostics, other: Diagnostics) -> bool {
+    let rank = |it: Diagnostics| (it.r_hat <= DISAGREEING, it.ess_bulk);
+    rank(one) < rank(other)
+}
+
 /// The worst over the parameters so far.
 #[derive(Default)]
 pub(crate) struct Worst {
-    /// With the name of the parameter that has the fewest effective samples.
-    figures: Option<(Diagnostics, String)>,
+    /// The worst of each figure, and the parameter to look at first.
+    figures: Option<(Diagnostics, Suspect)>,
     /// A free parameter that has a draw which is no finite number. No figure can then speak for the fit.
     not_finite: Option<String>,
 }
@@ -122,28 +136,30 @@ impl Worst {
                 self.not_finite.get_or_insert_with(name);
             }
         } else if role == Role::Free || draws.iter().any(|&draw| draw != draws[0]) {
-            self.add(diagnoser.diagnose(draws), name);
+            let own = diagnoser.diagnose(draws);
+            self.add(own, own, name);
         }
     }
 
-    fn add(&mut self, new: Diagnostics, name: impl FnOnce() -> String) {
+    /// `new` is the worst of some more parameters, and `own` is for the one of them that has this name.
+    fn add(&mut self, new: Diagnostics, own: Diagnostics, name: impl FnOnce() -> String) {
         self.figures = Some(match self.figures.take() {
-            Some((known, worst)) if known.ess_bulk <= new.ess_bulk => (known.worst(new), worst),
-            Some((known, _)) => (known.worst(new), name()),
-            None => (new, name()),
+            Some((known, suspect)) if !is_more_suspect(own, suspect.own) => (known.worst(new), suspect),
+            Some((known, _)) => (known.worst(new), Suspect { name: name(), own }),
+            None => (new, Suspect { name: name(), own }),
         });
     }
 
     pub fn merge(&mut self, other: Self) {
         self.not_finite = self.not_finite.take().or(other.not_finite);
-        if let Some((figures, name)) = other.figures {
-            self.add(figures, || name);
+        if let Some((figures, Suspect { name, own })) = other.figures {
+            self.add(figures, own, || name);
         }
     }
 
     pub fn diagnosis(self) -> Diagnosis {
         match (self.not_finite, self.figures) {
-            (None, Some((Diagnostics { ess_bulk, ess_tail, r_hat }, name))) => Diagnosis {
+            (None, Some((Diagnostics { ess_bulk, ess_tail, r_hat }, Suspect { name, .. }))) => Diagnosis {
                 ess_bulk: Some(ess_bulk),
                 ess_tail: Some(ess_tail),
                 r_hat: Some(r_hat),

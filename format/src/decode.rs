@@ -1,5 +1,6 @@
 //! Reads one line of an events file, in either spelling.
 
+use crate::datum::Datum;
 use crate::delay::{Cause, Comment, Delay};
 use crate::encode::Mark;
 use crate::hex::value_of;
@@ -13,7 +14,7 @@ pub enum Line<'a> {
     Comment(Comment),
     Time(u64),
     Lane(u32),
-    Value(u32, Content<'a>),
+    Value(u32, Datum<HexText<'a>>),
     Enter(u32),
     /// Phase 0 means the innermost call.
     Leave(u32),
@@ -26,21 +27,17 @@ pub enum Line<'a> {
     Other,
 }
 
+/// Some of a value's text, which the next line continues unless `is_last`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Content<'a> {
-    Int(i64),
-    Float(f64),
-    Char(u8),
-    /// Some of a byte string, which the next line continues unless `is_last`.
-    Bytes {
-        digits: &'a [u8],
-        is_last: bool,
-    },
+pub struct HexText<'a> {
+    digits: &'a [u8],
+    pub is_last: bool,
 }
 
-/// The bytes that [`Content::Bytes`] spells.
-pub fn bytes(digits: &[u8]) -> impl Iterator<Item = u8> {
-    digits.chunks(2).map(|pair| value_of(pair) as u8)
+impl HexText<'_> {
+    pub fn bytes(self) -> impl Iterator<Item = u8> {
+        self.digits.chunks(2).map(|pair| value_of(pair) as u8)
+    }
 }
 
 /// `None` for a line that makes no sense.
@@ -76,20 +73,20 @@ pub fn line(text: &[u8]) -> Option<Line<'_>> {
     line.is_done().then_some(parsed)
 }
 
-fn content(mut line: Scanner<'_>) -> Option<Content<'_>> {
+fn content(mut line: Scanner<'_>) -> Option<Datum<HexText<'_>>> {
     let kind = line.field("Y", "TYPE")?.number();
     let digits = line.field("V", "VALUE")?.digits();
     let bits = value_of(digits);
     Some(match kind {
-        0 => Content::Char(bits as u8),
-        1 => Content::Int((bits as i8).into()),
-        3 => Content::Int((bits as i16).into()),
-        5 => Content::Int((bits as i32).into()),
-        7 => Content::Int(bits as i64),
-        2 | 4 | 6 | 8 => i64::try_from(bits).map_or(Content::Float(bits as f64), Content::Int),
-        9 => Content::Float(f32::from_bits(bits as u32).into()),
-        10 => Content::Float(f64::from_bits(bits)),
-        11 => Content::Bytes { digits, is_last: line.field("L", "LEN")?.number() <= digits.len() as u64 / 2 },
+        0 => Datum::Text(HexText { digits: &digits[digits.len().saturating_sub(2)..], is_last: true }),
+        1 => Datum::Int((bits as i8).into()),
+        3 => Datum::Int((bits as i16).into()),
+        5 => Datum::Int((bits as i32).into()),
+        7 => Datum::Int(bits as i64),
+        2 | 4 | 6 | 8 => i64::try_from(bits).map_or(Datum::Float(bits as f64), Datum::Int),
+        9 => Datum::Float(f32::from_bits(bits as u32).into()),
+        10 => Datum::Float(f64::from_bits(bits)),
+        11 => Datum::Text(HexText { digits, is_last: line.field("L", "LEN")?.number() <= digits.len() as u64 / 2 }),
         _ => return None,
     })
 }
@@ -111,15 +108,9 @@ pub fn last_time(text: &[u8]) -> Option<u64> {
     lines(text).rev().find_map(|line| if let Some(Line::Time(tick)) = line { Some(tick) } else { None })
 }
 
-/// How many starts, stops and samples `text` has.
-pub fn count_events(text: &[u8]) -> usize {
-    let is_event = |line: &Line<'_>| matches!(line, Line::Enter(_) | Line::Leave(_) | Line::Sample { .. } | Line::NoOp);
-    lines(text).flatten().filter(is_event).count()
-}
-
 /// Whether `text` has nothing but what [`ending`](crate::encode::ending) and [`unwatched`](crate::delay::unwatched) write.
 pub fn is_ending(text: &[u8]) -> bool {
-    let mark = Some(Line::Value(Mark::Unfinished as u32, Content::Int(1)));
+    let mark = Some(Line::Value(Mark::Unfinished as u32, Datum::Int(1)));
     let mut previous = None;
     lines(text).all(|line| {
         let is_marked = std::mem::replace(&mut previous, line) == mark;

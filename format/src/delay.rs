@@ -4,9 +4,10 @@
 //! #"ppaml wait 3e8 3e0 2a"    in the last 1,000 ticks the thread did not run for 992, and was queued for 42 of those
 //! ```
 
-use crate::encode::{Out, Position, Tag, hex};
+use crate::encode::{Out, Position, hex};
 use crate::hex::value_of;
 
+/// Side files store a cause as its rank here, so new ones go at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// The thread did not run, since the last event.
@@ -75,18 +76,14 @@ impl Delay {
     pub fn owner_started_by(self, tick: u64) -> u64 {
         if matches!(self.cause, Cause::Hooks | Cause::Children) { tick } else { tick.saturating_sub(self.span) }
     }
-
-    pub fn put(self, out: &mut impl Out) {
-        put_comment(self.cause.word(), [Some(self.span), Some(self.ticks), self.queued], out);
-    }
 }
 
 /// Says that nothing is known of these lanes' threads from the tick `last` until `end`.
 pub fn unwatched(last: u64, end: u64, lanes: impl IntoIterator<Item = u32>) -> Vec<u8> {
     let (mut text, mut position) = (Vec::new(), Position::default());
     for lane in lanes.into_iter().filter(|_| end > last) {
-        position.move_to(end, Tag::new(lane), &mut text);
-        Delay::whole(Cause::Unknown, end - last).put(&mut text);
+        position.move_to(end, lane, &mut text);
+        Comment::Delay(Delay::whole(Cause::Unknown, end - last)).put(&mut text);
     }
     text
 }
@@ -99,12 +96,6 @@ pub struct Usage {
     pub peak_bytes: Option<u64>,
 }
 
-impl Usage {
-    pub fn put(self, out: &mut impl Out) {
-        put_comment(b"usage", [Some(self.cpu_ns), self.peak_bytes, None], out);
-    }
-}
-
 /// What one of our comments says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comment {
@@ -113,6 +104,16 @@ pub enum Comment {
 }
 
 impl Comment {
+    #[inline(always)]
+    pub fn put(self, out: &mut impl Out) {
+        match self {
+            Self::Delay(delay) => {
+                put_comment(delay.cause.word(), [Some(delay.span), Some(delay.ticks), delay.queued], out)
+            }
+            Self::Usage(usage) => put_comment(b"usage", [Some(usage.cpu_ns), usage.peak_bytes, None], out),
+        }
+    }
+
     /// `None` for any other comment.
     pub fn parse(line: &[u8]) -> Option<Self> {
         let mut words = line.trim_ascii().strip_prefix(PREFIX)?.strip_suffix(b"\"")?.split(|&byte| byte == b' ');
@@ -129,6 +130,7 @@ impl Comment {
 
 const PREFIX: &[u8; 8] = b"#\"ppaml ";
 
+#[inline(always)]
 fn put_comment(word: &[u8], numbers: [Option<u64>; 3], out: &mut impl Out) {
     out.put_str(PREFIX);
     word.iter().for_each(|&letter| out.put_str(&[letter]));
@@ -137,140 +139,4 @@ fn put_comment(word: &[u8], numbers: [Option<u64>; 3], out: &mut impl Out) {
         hex(number, out);
     }
     out.put_str(b"\"\n");
-}
-
-/// Some delays, added up in ticks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Delays {
-    pub waited: u64,
-    pub scattered: u64,
-    /// Of those two: the time in the run queue, and the time that may have been.
-    pub queued: u64,
-    pub maybe_queued: u64,
-    pub paused: u64,
-    /// Of that: the time that is also in `waited`.
-    pub stalled: u64,
-    /// [`u64::MAX`] if there is no bound on it.
-    pub unknown: u64,
-    /// An estimate for the hooks of functions that are not recorded.
-    pub hooks: u64,
-    /// The CPU time of child processes that were waited for.
-    pub children: u64,
-}
-
-impl Delays {
-    pub const UNKNOWN: Self = Self {
-        waited: 0,
-        scattered: 0,
-        queued: 0,
-        maybe_queued: 0,
-        paused: 0,
-        stalled: 0,
-        unknown: u64::MAX,
-        hooks: 0,
-        children: 0,
-    };
-
-    pub fn of(Delay { cause, ticks, queued, .. }: Delay) -> Self {
-        let wait = Self { queued: queued.unwrap_or(0), maybe_queued: queued.map_or(ticks, |_| 0), ..Self::default() };
-        match cause {
-            Cause::Wait => Self { waited: ticks, ..wait },
-            Cause::Scattered => Self { scattered: ticks, ..wait },
-            Cause::Pause => Self { paused: ticks, ..Self::default() },
-            Cause::Stall => Self { stalled: ticks, ..Self::default() },
-            Cause::Unknown => Self { unknown: ticks, ..Self::default() },
-            Cause::Orphaned => Self::UNKNOWN,
-            Cause::Hooks => Self { hooks: ticks, ..Self::default() },
-            Cause::Children => Self { children: ticks, ..Self::default() },
-        }
-    }
-
-    fn parts(&mut self) -> [&mut u64; 9] {
-        let Self { waited, scattered, queued, maybe_queued, paused, stalled, unknown, hooks, children } = self;
-        [waited, scattered, queued, maybe_queued, paused, stalled, unknown, hooks, children]
-    }
-
-    pub fn absorb(&mut self, mut other: Self) {
-        self.parts().into_iter().zip(other.parts()).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
-    }
-
-    pub fn map(mut self, change: impl Fn(u64) -> u64) -> Self {
-        self.parts().into_iter().for_each(|part| *part = change(*part));
-        self
-    }
-}
-
-/// The delays within some calls, and those of them that were outside nested calls.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CallDelays {
-    pub total: Delays,
-    pub own: Delays,
-}
-
-impl CallDelays {
-    /// The total of a call within another of its kind is in that one's.
-    pub fn absorb(&mut self, other: &Self, is_outermost: bool) {
-        self.own.absorb(other.own);
-        if is_outermost {
-            self.total.absorb(other.total);
-        }
-    }
-}
-
-/// The delays of a lane's open calls. Each is passed outwards only as its call ends, so depth costs nothing.
-#[derive(Clone, Debug, Default)]
-pub struct OpenDelays {
-    /// By how many calls are open with that one, in ascending order.
-    pub(crate) calls: Vec<(usize, CallDelays)>,
-}
-
-impl OpenDelays {
-    /// How many calls are open down to the innermost that has any.
-    #[inline(always)]
-    pub fn depth(&self) -> usize {
-        self.calls.last().map_or(0, |call| call.0)
-    }
-
-    fn at(&mut self, depth: usize) -> Option<&mut CallDelays> {
-        let index = self.calls.binary_search_by_key(&depth, |call| call.0).unwrap_or_else(|index| {
-            (depth > 0).then(|| self.calls.insert(index, (depth, CallDelays::default())));
-            index
-        });
-        self.calls.get_mut(index).filter(|_| depth > 0).map(|call| &mut call.1)
-    }
-
-    /// For the innermost of so many open calls.
-    pub fn add(&mut self, depth: usize, delays: Delays) {
-        self.at(depth).into_iter().for_each(|call| call.absorb(&CallDelays { total: delays, own: delays }, true));
-    }
-
-    /// Those of the call at [`OpenDelays::depth`], which ends.
-    #[cold]
-    pub fn pop(&mut self) -> CallDelays {
-        let (depth, ended) = self.calls.pop().unwrap_or_default();
-        self.at(depth.saturating_sub(1)).into_iter().for_each(|parent| parent.total.absorb(ended.total));
-        ended
-    }
-}
-
-/// What a stream's comments say of it as a whole.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct StreamLoad {
-    /// The latest.
-    pub usage: Option<Usage>,
-    /// All its scattered waits, whether or not a call is around them.
-    pub scattered: u64,
-}
-
-impl StreamLoad {
-    pub fn take_in(&mut self, comment: Comment) {
-        self.absorb(match comment {
-            Comment::Delay(delay) => Self { usage: None, scattered: Delays::of(delay).scattered },
-            Comment::Usage(usage) => Self { usage: Some(usage), scattered: 0 },
-        });
-    }
-
-    pub fn absorb(&mut self, other: Self) {
-        (self.usage, self.scattered) = (self.usage.max(other.usage), self.scattered.saturating_add(other.scattered));
-    }
 }

@@ -8,7 +8,15 @@
 
 use std::io::Write;
 
+use crate::datum::Datum;
 use crate::hex::hex16;
+
+/// The largest id of a phase, lane, key or counter. It has five digits.
+pub const MAX_ID: u32 = 0xf_ffff;
+/// The key that gives a kept call's self time in ticks, since the calls that were nested in it may be gone.
+pub const OWN_TIME_KEY: &str = "ppamltracer.self";
+/// Its id in a trace that has a budget, or figures.
+pub const OWN_TIME_KEY_ID: u32 = 4;
 
 /// Where text goes, in pieces of fixed size so that each is one store.
 pub trait Out {
@@ -25,62 +33,57 @@ pub trait Out {
 }
 
 impl Out for Vec<u8> {
+    #[inline(always)]
     fn put<const N: usize>(&mut self, bytes: [u8; N], len: usize) {
-        self.extend_from_slice(&bytes[..len]);
+        // A copy of fixed size is one store, while any other is a call.
+        let end = self.len() + len;
+        self.extend_from_slice(&bytes);
+        self.truncate(end);
     }
 }
 
-/// An id with its line formatted in advance: a slot for the keyword, up to five digits and a
-/// newline. The top three bits are the line's length.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Tag(pub u64);
+const DIGITS: &[u8; 16] = b"0123456789abcdef";
 
-impl Tag {
-    /// The largest id that fits.
-    pub const MAX_ID: u32 = 0xf_ffff;
-
-    /// The tag of `id`, which must not exceed [`Tag::MAX_ID`].
-    #[inline]
-    pub fn new(id: u32) -> Self {
-        let (text, digits) = digits(u64::from(id & Self::MAX_ID));
-        let text = u128::from_le_bytes(text) as u64 & !(u64::MAX << (8 * digits % 64));
-        Self((text | u64::from(b'\n') << (8 * digits % 64)) << 8 | (digits as u64 + 2) << 61)
+/// An id's line as the bytes of a number: a zero for its keyword, its digits and a newline. The top byte is their count.
+const fn blank_line(id: u32) -> u64 {
+    let (mut line, mut len, mut rest) = (b'\n' as u64, 2, id & MAX_ID);
+    while rest > 0 || len == 2 {
+        line = line << 8 | DIGITS[rest as usize % 16] as u64;
+        len += 1;
+        rest /= 16;
     }
-
-    /// The id again.
-    pub fn id(self) -> u32 {
-        let bytes = self.0.to_le_bytes();
-        bytes[1..].iter().map_while(|&digit| char::from(digit).to_digit(16)).fold(0, |id, digit| id << 4 | digit)
-    }
-
-    /// As [`first_line_as_word`] gives it, and its length.
-    pub(crate) fn enter_line(self) -> (u64, usize) {
-        (self.0 << 8 >> 8 | u64::from(b'E'), self.line_len())
-    }
-
-    #[inline(always)]
-    fn line_len(self) -> usize {
-        (self.0 >> 61) as usize
-    }
-
-    #[inline(always)]
-    fn put_line(self, keyword: u8, out: &mut impl Out) {
-        out.put((self.0 | u64::from(keyword)).to_le_bytes(), self.line_len());
-    }
-
-    #[inline(always)]
-    fn put_without_newline(self, keyword: u8, out: &mut impl Out) {
-        out.put((self.0 | u64::from(keyword)).to_le_bytes(), self.line_len().saturating_sub(1));
-    }
+    line << 8 | len << 56
 }
 
-/// The first line with its newline, if that is under eight bytes.
+/// Most traces have fewer ids than this, so their lines are in a table.
+pub(crate) const TABLED_IDS: u32 = 4096;
+
+static BLANK_LINES: [u64; TABLED_IDS as usize] = {
+    let (mut lines, mut id) = ([0; TABLED_IDS as usize], 0);
+    while id < lines.len() {
+        lines[id] = blank_line(id as u32);
+        id += 1;
+    }
+    lines
+};
+
+/// A keyword, an id and a newline, as the bytes of a number; and how many those are.
 #[inline(always)]
-pub(crate) fn first_line_as_word(text: &[u8; 32]) -> u64 {
-    let word = u64::from_le_bytes(text.as_chunks().0[0]);
-    // Of the bytes in such a line, only the newline has neither of these two bits.
-    let newlines = !(word | word << 1) & 0x4040_4040_4040_4040;
-    word & (newlines ^ newlines.wrapping_sub(1))
+fn line_of(keyword: u8, id: u32) -> (u64, usize) {
+    let line = BLANK_LINES.get(id as usize).copied().unwrap_or_else(|| blank_line(id));
+    (line | u64::from(keyword), (line >> 56) as usize % 8)
+}
+
+#[inline(always)]
+pub(crate) fn put_line(keyword: u8, id: u32, out: &mut impl Out) {
+    let (line, len) = line_of(keyword, id);
+    out.put(line.to_le_bytes(), len);
+}
+
+#[inline(always)]
+fn put_without_newline(keyword: u8, id: u32, out: &mut impl Out) {
+    let (line, len) = line_of(keyword, id);
+    out.put(line.to_le_bytes(), len - 1);
 }
 
 /// Key-values of our own, which every trace defines under these ids and names.
@@ -109,19 +112,8 @@ impl Mark {
 
     /// Sets the mark on the next record.
     pub fn put(self, value: u32, out: &mut impl Out) {
-        key_value(Tag::new(self as u32), Data::Int(value.into()), out);
+        key_value(self as u32, Datum::Int(value.into()), out);
     }
-}
-
-/// The content of a value on a call.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Data<'a> {
-    /// OTF type 7.
-    Int(i64),
-    /// OTF type a.
-    Float(f64),
-    /// OTF type b, with a NUL added so that it is never empty.
-    Text(&'a [u8]),
 }
 
 /// A number's digits, without leading zeros, and how many there are.
@@ -139,73 +131,94 @@ pub fn hex(number: u64, out: &mut impl Out) {
 }
 
 /// Sets the time. libotf needs the lane restated after it.
-pub fn time(tick: u64, lane: Tag, out: &mut impl Out) {
-    TimeFormat::default().put(tick, lane, out);
-}
-
-/// Writes times that never decrease. It remembers their width, so that where the next record goes
-/// does not have to wait for the clock.
-#[derive(Debug, Default)]
-pub struct TimeFormat {
-    /// Times below this have `digits` digits, and multiplying by `scale` drops their leading zeros.
-    limit: u64,
-    digits: usize,
-    scale: u64,
-}
-
-impl TimeFormat {
-    /// Whether a later time has no more digits than the last.
-    #[inline(always)]
-    pub fn is_as_wide(&self, tick: u64) -> bool {
-        tick < self.limit
-    }
-
-    /// Sets the time, and restates the lane.
-    #[inline(always)]
-    pub fn put(&mut self, tick: u64, lane: Tag, out: &mut impl Out) {
-        if !self.is_as_wide(tick) {
-            let zeros = (tick | 1).leading_zeros() / 4;
-            (self.digits, self.scale, self.limit) = (16 - zeros as usize, 1 << (4 * zeros), u64::MAX >> (4 * zeros));
-        }
-        out.put(hex16(tick.wrapping_mul(self.scale)), self.digits);
-        out.put(((lane.0 | u64::from(b'*')) << 8 | u64::from(b'\n')).to_le_bytes(), lane.line_len() + 1);
-    }
+pub fn time(tick: u64, lane: u32, out: &mut impl Out) {
+    Position::default().move_to(tick, lane, out);
 }
 
 /// Writes the time and the lane where they change. Times must not decrease.
 #[derive(Debug, Default)]
-pub struct Position(pub Option<(u64, Tag)>);
+pub struct Position {
+    pub reached: Option<(u64, u32)>,
+}
+
+/// The digits of each number below 16³, with zeros in front and a newline behind.
+static THREE_DIGITS: [[u8; 4]; 4096] = {
+    let (mut table, mut number) = ([[0; 4]; 4096], 0);
+    while number < table.len() {
+        table[number] = [DIGITS[number >> 8], DIGITS[number >> 4 & 15], DIGITS[number & 15], b'\n'];
+        number += 1;
+    }
+    table
+};
 
 impl Position {
-    pub fn move_to(&mut self, tick: u64, lane: Tag, out: &mut impl Out) {
-        match self.0.replace((tick, lane)) {
-            Some(position) if position == (tick, lane) => {}
+    pub fn at(tick: u64, lane: u32) -> Self {
+        Self { reached: Some((tick, lane)) }
+    }
+
+    #[inline(always)]
+    pub fn move_to(&mut self, tick: u64, lane: u32, out: &mut impl Out) {
+        match self.reached.replace((tick, lane)) {
+            Some(reached) if reached == (tick, lane) => {}
             Some((last, _)) if last == tick => switch_lane(lane, out),
-            _ => time(tick, lane, out),
+            _ => {
+                hex(tick, out);
+                out.put_str(b"\n");
+                switch_lane(lane, out);
+            }
         }
+    }
+}
+
+/// Writes the times on one lane that differ only in their last three digits. Working out the others for each event would be
+/// much of a drain's work.
+pub(crate) struct NearTimes {
+    high: u64,
+    high_digits: ([u8; 16], usize),
+    lane_line: (u64, usize),
+}
+
+impl NearTimes {
+    /// `None` if the tick has no more than three digits.
+    #[inline(always)]
+    pub fn around(tick: u64, lane: u32) -> Option<Self> {
+        let high = tick / 4096;
+        (high > 0).then(|| Self { high, high_digits: digits(high), lane_line: line_of(b'*', lane) })
+    }
+
+    #[inline(always)]
+    pub fn has(&self, tick: u64) -> bool {
+        tick / 4096 == self.high
+    }
+
+    #[inline(always)]
+    pub fn put(&self, tick: u64, out: &mut impl Out) {
+        out.put(self.high_digits.0, self.high_digits.1 % 16);
+        out.put(THREE_DIGITS[tick as usize % 4096], 4);
+        out.put(self.lane_line.0.to_le_bytes(), self.lane_line.1);
     }
 }
 
 /// Sets the lane.
 #[inline(always)]
-pub fn switch_lane(lane: Tag, out: &mut impl Out) {
-    lane.put_line(b'*', out);
+pub fn switch_lane(lane: u32, out: &mut impl Out) {
+    put_line(b'*', lane, out);
 }
 
 /// Starts a call.
 #[inline(always)]
-pub fn enter(phase: Tag, out: &mut impl Out) {
-    phase.put_line(b'E', out);
+pub fn enter(phase: u32, out: &mut impl Out) {
+    put_line(b'E', phase, out);
 }
 
 /// Ends the innermost call.
 #[inline(always)]
-pub fn leave(phase: Tag, out: &mut impl Out) {
-    phase.put_line(b'L', out);
+pub fn leave(phase: u32, out: &mut impl Out) {
+    put_line(b'L', phase, out);
 }
 
 /// Ends the innermost call, which its program never stopped.
-pub fn leave_unfinished(phase: Tag, out: &mut impl Out) {
+pub fn leave_unfinished(phase: u32, out: &mut impl Out) {
     Mark::Unfinished.put(1, out);
     leave(phase, out);
 }
@@ -243,33 +256,33 @@ pub fn unmatched(phase: u32, out: &mut impl Out) {
 
 /// Samples a counter.
 #[inline(always)]
-pub fn sample(counter: Tag, value: f64, out: &mut impl Out) {
+pub fn sample(counter: u32, value: f64, out: &mut impl Out) {
     out.put_str(b"CN");
-    counter.put_without_newline(b'T', out);
+    put_without_newline(b'T', counter, out);
     out.put_str(b"V");
     hex(value.to_bits(), out);
     out.put_str(b"\n");
 }
 
-/// Sets a value on the next record.
+/// Sets a value on the next record. Text gets a NUL at its end, so that it is never empty.
 #[inline(always)]
-pub fn key_value(key: Tag, data: Data<'_>, out: &mut impl Out) {
-    key.put_without_newline(b'K', out);
+pub fn key_value(key: u32, data: Datum<&[u8]>, out: &mut impl Out) {
+    put_without_newline(b'K', key, out);
     match data {
-        Data::Int(int) => {
+        Datum::Int(int) => {
             out.put_str(b"Y7V");
             hex(int as u64, out);
         }
-        Data::Float(float) => {
+        Datum::Float(float) => {
             out.put_str(b"YaV");
             out.put(hex16(float.to_bits()), 16);
         }
-        Data::Text(text) if text.len() < 8 => {
+        Datum::Text(text) if text.len() < 8 => {
             out.put_str(b"YbV");
             put_last_bytes(text, out);
             out.put([b'L', b'1' + text.len() as u8], 2);
         }
-        Data::Text(text) => put_long_text(key, text, out),
+        Datum::Text(text) => put_long_text(key, text, out),
     }
     out.put_str(b"\n");
 }
@@ -289,7 +302,7 @@ fn put_last_bytes(bytes: &[u8], out: &mut impl Out) {
 
 /// libotf takes at most 100 bytes a line. Each ends in the number still to come, its own included.
 #[inline(always)]
-fn put_long_text(key: Tag, mut text: &[u8], out: &mut impl Out) {
+fn put_long_text(key: u32, mut text: &[u8], out: &mut impl Out) {
     const BYTES_PER_LINE: usize = 100;
     loop {
         let (line, rest) = text.split_at(text.len().min(BYTES_PER_LINE));
@@ -307,7 +320,7 @@ fn put_long_text(key: Tag, mut text: &[u8], out: &mut impl Out) {
             return;
         }
         out.put_str(b"\n");
-        key.put_without_newline(b'K', out);
+        put_without_newline(b'K', key, out);
         text = rest;
     }
 }
@@ -323,20 +336,19 @@ mod tests {
     }
 
     #[test]
-    fn numbers_and_tags_match_the_standard_formatter() {
+    fn numbers_and_ids_match_the_standard_formatter() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let number = random.u64(..).checked_shr(random.u32(0..=64)).unwrap_or(0);
             assert_eq!(text(|out| hex(number, out)), format!("{number:x}"));
-            let id = number as u32 & Tag::MAX_ID;
-            assert_eq!(text(|out| enter(Tag::new(id), out)), format!("E{id:x}\n"));
-            assert_eq!(Tag::new(id).id(), id);
+            let id = number as u32 & MAX_ID;
+            assert_eq!(text(|out| enter(id, out)), format!("E{id:x}\n"));
         }
     }
 
     #[test]
     fn text_ends_in_a_nul_and_splits_after_100_bytes() {
-        let encoded = |bytes: &[u8]| text(|out| key_value(Tag::new(12), Data::Text(bytes), out));
+        let encoded = |bytes: &[u8]| text(|out| key_value(12, Datum::Text(bytes), out));
         assert_eq!(encoded(b""), "KcYbV00L1\n");
         assert_eq!(encoded(b"abcdef"), "KcYbV61626364656600L7\n");
         assert_eq!(encoded(&[0x11; 100]), format!("KcYbV{}L65\nKcYbV00L1\n", "11".repeat(100)));

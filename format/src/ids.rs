@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::definitions::{self, Kind};
-use crate::encode::Tag;
+use crate::encode::MAX_ID;
 use crate::name_table::NameTable;
 
 /// A file and a line.
@@ -15,7 +15,7 @@ pub struct Exhausted(Kind);
 
 impl fmt::Display for Exhausted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a trace holds at most {} {}s", Tag::MAX_ID, self.0.noun())
+        write!(f, "a trace holds at most {} {}s", MAX_ID, self.0.noun())
     }
 }
 
@@ -43,7 +43,7 @@ impl Ids {
     }
 
     pub fn next(&self, kind: Kind) -> Result<u32, Exhausted> {
-        Some(self.last[kind as usize]).filter(|&last| last < Tag::MAX_ID).map(|last| last + 1).ok_or(Exhausted(kind))
+        Some(self.last[kind as usize]).filter(|&last| last < MAX_ID).map(|last| last + 1).ok_or(Exhausted(kind))
     }
 
     /// The id of a name. If it is new, `out` gets its definition, which is not learnt yet: writing it may fail.

@@ -7,17 +7,15 @@ use std::path::PathBuf;
 
 use crate::definitions::{self, Kind};
 use crate::delay::Usage;
+use crate::encode::{OWN_TIME_KEY, OWN_TIME_KEY_ID};
 use crate::finding::Finding;
 use crate::fit::{FitEntry, FitId, FitNews};
-use crate::fold::{OWN_TIME_KEY, OWN_TIME_KEY_ID};
 use crate::loss::{Loss, LossCauses};
 use crate::note::Note;
 use crate::sys::path_of;
 
-/// The version of a trace in which every call is whole.
-pub const FORMAT: u32 = 1;
-/// That of a trace whose calls may be folded into figures, which a reader of the first would miss. It is the latest.
-pub const BUDGET_FORMAT: u32 = 2;
+/// The version that this release writes. Formats 1 and 2 had text in their side files, and format 2 other figures.
+pub const FORMAT: u32 = 3;
 
 /// The trace as a whole.
 #[derive(Clone, Debug, Default)]
@@ -52,10 +50,10 @@ impl TraceEntry {
     }
 
     /// The first lines of the definitions.
-    pub fn header(&self) -> Vec<u8> {
+    pub fn header(&self, may_have_figures: bool) -> Vec<u8> {
         let mut text = Vec::new();
         definitions::header(self.id, self.ticks_per_second, &mut text);
-        if self.format >= BUDGET_FORMAT {
+        if may_have_figures {
             definitions::named(Kind::Key, OWN_TIME_KEY_ID, OWN_TIME_KEY.as_bytes(), &mut text);
         }
         self.note().write(&mut text);

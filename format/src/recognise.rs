@@ -1,6 +1,6 @@
 //! Tells the start of a trace's file from that of any other.
 
-use crate::{fold, hex, side};
+use crate::{hex, side, wire};
 
 const SHORT_KEYWORDS: &str = "DV DUI DCR DCMT DTR DTRG DP DPG DF DFG DS DSF DCNT DCG DK DCO DFL DFLG DAUX MD MS";
 const LONG_KEYWORD_STARTS: &str = "DEFVERSION DEFUNIQUEID DEFCREATOR DEFCO DEFTIME DEFPROCESS DEFFUNCTION DEFSCL DEFKEYVALUE DEFFILE MARKERDEF MARKERSPOT";
@@ -21,7 +21,7 @@ pub fn origin(extension: &[u8], start: &[u8]) -> Origin {
     let is_traces = match extension {
         b"z" => text.first_chunk().is_some_and(|&header| header[0] == 0x78 && u16::from_be_bytes(header) % 31 == 0),
         b"otf" => is_master(text),
-        b"figures" => text.starts_with(&fold::MAGIC),
+        b"figures" => text.starts_with(wire::MAGIC_START),
         b"side" | b"chains" => text.starts_with(&side::MAGIC),
         _ => is_definitions(text) || is_events(text),
     };

@@ -92,11 +92,11 @@ pub fn first_line(text: &[u8]) -> &[u8] {
 }
 
 /// Enough for a time line and its lane line.
-pub(crate) type Window = [u8; 32];
+type Window = [u8; 32];
 
 /// A time line and the lane line after it. The next such pair mostly differs only in its last digits.
 #[derive(Clone, Copy)]
-pub(crate) struct Stamp {
+struct Stamp {
     text: [u64; 3],
     /// Selects the bytes that must be the same.
     mask: [u64; 3],
@@ -129,10 +129,10 @@ fn words_of(window: &Window) -> [u64; 3] {
 }
 
 impl Stamp {
-    pub const NONE: Self = Self { text: [1; 3], mask: [0; 3], low_at: 0, high: 0, len: 0 };
+    const NONE: Self = Self { text: [1; 3], mask: [0; 3], low_at: 0, high: 0, len: 0 };
 
     /// From the window's first `len` bytes, which start with the `digits` of `tick`.
-    pub fn new(window: &Window, tick: u64, digits: usize, len: usize) -> Self {
+    fn new(window: &Window, tick: u64, digits: usize, len: usize) -> Self {
         let Some(low_at) = digits.checked_sub(LOW_DIGITS).filter(|_| len <= size_of::<[u64; 3]>()) else {
             return Self::NONE;
         };
@@ -146,12 +146,12 @@ impl Stamp {
     }
 
     #[inline(always)]
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.len % size_of::<Window>()
     }
 
     #[inline(always)]
-    pub fn next_time(&self, window: &Window) -> Option<u64> {
+    fn next_time(&self, window: &Window) -> Option<u64> {
         let words = words_of(window);
         let difference = (0..3).fold(0, |bits, index| bits | (words[index] & self.mask[index]) ^ self.text[index]);
         let digit = |place: usize| PLACED_DIGITS[place][usize::from(window[self.low_at % 16 + place])];

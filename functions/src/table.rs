@@ -13,13 +13,13 @@ const MAX_ADDRESSES: usize = SLOTS / 4 * 3;
 pub enum Known {
     /// Its calls are not recorded.
     Ignored,
-    /// The second word of its phase, whose lowest two bits are clear.
+    /// The second word of its phase, which is a small number.
     Phase(u64),
 }
 
 const UNKNOWN: u64 = 0;
-const IGNORED: u64 = 2;
-const IS_PHASE: u64 = 1;
+const IGNORED: u64 = 1;
+const FIRST_PHASE: u64 = 2;
 
 struct Slot {
     /// 0 while it is free, and then never changed.
@@ -61,7 +61,7 @@ impl Table {
     pub fn get(&self, address: usize) -> Option<Known> {
         let (slot, true) = self.find(address) else { return None };
         match slot.known.load(Acquire) {
-            bits if bits & IS_PHASE != 0 => Some(Known::Phase(bits - IS_PHASE)),
+            bits @ FIRST_PHASE.. => Some(Known::Phase(bits - FIRST_PHASE)),
             IGNORED => Some(Known::Ignored),
             _ => None,
         }
@@ -81,7 +81,7 @@ impl Table {
             }
         };
         let bits = match known {
-            Some(Known::Phase(id)) => id | IS_PHASE,
+            Some(Known::Phase(id)) => id + FIRST_PHASE,
             Some(Known::Ignored) => IGNORED,
             None => UNKNOWN,
         };
@@ -98,7 +98,7 @@ mod tests {
     fn a_full_table_refuses_new_addresses_and_keeps_the_old() {
         static TABLE: Table = Table::new();
         let address = |number: usize| 0x40_0000 + number * 48;
-        let phase = |number: usize| Some(Known::Phase(number as u64 * 4));
+        let phase = |number: usize| Some(Known::Phase(number as u64));
         assert!((0..MAX_ADDRESSES).all(|number| TABLE.set(address(number), phase(number))));
         assert!(!TABLE.set(1, Some(Known::Ignored)) && TABLE.get(1).is_none());
         assert!((0..MAX_ADDRESSES).all(|number| TABLE.get(address(number)) == phase(number)));

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import _native
-from ._errors import ClosedError, is_failure
+from ._errors import ClosedError, InvalidArgumentError, is_failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,6 +46,13 @@ class Fit:
         """
         from ._draws import diagnose
 
+        # One chain may stand for an ensemble, whose walkers each have draws.
+        given = next(iter(draws.shape), 0) if hasattr(draws, "shape") else len(draws)
+        if given > len(self.chains) > 1:
+            raise InvalidArgumentError(
+                f"the draws of {name!r} must be indexed by chain and then by draw, "
+                f"but they are for {given} chains, and the fit has {len(self.chains)}"
+            )
         self.has_draws = True
         diagnose(self._native, name, draws, free)
 

@@ -40,7 +40,11 @@ static void on_a_thread(void *(*work)(void *)) {
 }
 
 /* Valgrind takes neighbouring code for one line if the numbers agree, whatever the files. So no marked line may have
- * the number of the header's inline function that follows it. */
+ * the number of the header's inline function that follows it. Those are lines 49 and 50 of helpers.h, and this comment
+ * keeps the marked lines below away from them.
+ *
+ * A call that is crossed or recursive still leaves each read to the innermost open call.
+ */
 static void crossing_and_recursion(void) {
     ppaml_phase_start(&a);
     ppaml_phase_start(&a);

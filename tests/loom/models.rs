@@ -80,12 +80,13 @@ fn tasks_and_visitor() {
     assert_total(&lock, 2);
 }
 
-/// A side file with room for one byte, and the length of its events file. Byte number n of the stream is n + 1.
+/// A side file with room for an opening and one event, and the length of its events file. An opening is that length, and
+/// event number n is n + 100.
 #[derive(Default)]
 struct Files {
     base: AtomicU64,
     end: AtomicU64,
-    data: AtomicU64,
+    data: [AtomicU64; 2],
     events_len: AtomicU64,
 }
 
@@ -101,7 +102,7 @@ impl handover::RawSideFile for Files {
     }
 
     fn data(&self, len: u64) -> Result<Option<Vec<u8>>, ()> {
-        Ok((len <= 1).then(|| (0..len).map(|_| self.data.load(Relaxed) as u8).collect()))
+        Ok(self.data.get(..len as usize).map(|words| words.iter().map(|word| word.load(Relaxed) as u8).collect()))
     }
 }
 
@@ -109,18 +110,21 @@ fn writer_and_reader() {
     let files = Arc::new(Files::default());
     let shared = files.clone();
     let writer = thread::spawn(move || {
-        for end in 1..=2 {
-            shared.data.store(end, Relaxed);
-            handover::publish(&shared.end, end);
-            if end == 1 {
-                shared.events_len.store(end, Relaxed);
-                handover::rebase(&shared.base, end);
+        for event in 0..2 {
+            for (place, word) in [event, event + 100].into_iter().enumerate() {
+                shared.data[place].store(word, Relaxed);
+                handover::publish(&shared.end, 2 * event + place as u64 + 1);
+            }
+            if event == 0 {
+                shared.events_len.store(1, Relaxed);
+                handover::rebase(&shared.base, 2);
             }
         }
     });
     let (base, data) = handover::read(&*files).unwrap().expect("a sound file is not called damaged");
-    assert!(files.events_len.load(Relaxed) >= base, "the events file has all before the data");
-    assert!(data.iter().all(|&byte| u64::from(byte) == base + 1), "the data follows the base");
+    let drained = base as u8 / 2;
+    assert!(files.events_len.load(Relaxed) >= drained.into(), "the events file has all before the data");
+    assert!([drained, drained + 100].starts_with(&data), "the words go on from where their opening says");
     writer.join().unwrap();
 }
 

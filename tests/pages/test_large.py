@@ -146,11 +146,11 @@ def test_a_call_keeps_its_values_in_a_trace_of_sixty_thousand():
         assert tip(page, page.locator(".stage"), 0.5, FIRST_ROW)[2] == "n = 50000"
 
 
-def slice_of_the_slowest_call(phase):
-    """The tooltip of the slice in which it starts. A fixed place may be blank, if the test was held up."""
+def slice_of_the_slowest_call(phase, after_ns=0):
+    """The tooltip of the slice so long after its start. A fixed place may be blank, if the test was held up."""
     file = report()
     with opened(file) as page:
-        start = page.evaluate(f"pageData().overview.slowest[{phase}][0].start") * 1000
+        start = page.evaluate(f"pageData().overview.slowest[{phase}][0].start") * 1000 + after_ns
     with opened(file.absolute().as_uri() + f"#from={start}&to={start + 1000}") as page:
         return tip(page, page.locator(".stage"), 0.5, FIRST_ROW)
 
@@ -166,7 +166,7 @@ def test_a_size_budget_gets_a_row_for_all_calls(monkeypatch):
     with opened(report()) as page:
         assert lanes(page) == [["main", 1], ["main", 1]] and "size budget kept" in page.inner_text(".reduced")
         assert coloured_shares(page)["heavy"] == pytest.approx(heavy / (light + heavy), abs=0.1)
-    assert slice_of_the_slowest_call(0)[0].startswith("Self time of the short calls")
+    assert slice_of_the_slowest_call(0)[0].startswith("Self time in a slice")
 
 
 def test_under_a_budget_a_long_call_is_neither_smeared_nor_repeated(monkeypatch):
@@ -177,8 +177,8 @@ def test_under_a_budget_a_long_call_is_neither_smeared_nor_repeated(monkeypatch)
         for n in range(300_000):
             with step.running():
                 n == 200_000 and time.sleep(0.2)
-    assert "main 0.0%" in slice_of_the_slowest_call(0)
-    assert not any(line.startswith("main ") for line in slice_of_the_slowest_call(1))
+    assert slice_of_the_slowest_call(0, after_ns=250_000_000)[1:-1] == ["main 100.0%"]
+    assert slice_of_the_slowest_call(1, after_ns=100_000_000)[1:-1] == ["step 100.0%"]
     with opened(report()) as page:
         assert page.evaluate("pageData().overview.phases[1].series.filter((step) => step[4] >= 200_000).length") == 1
 

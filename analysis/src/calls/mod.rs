@@ -1,10 +1,8 @@
-//! From a stream's records to calls.
+//! From a stream's files to its calls.
 
-mod delay;
+mod batches;
 mod narrow;
-mod observer;
 mod stream;
-mod walker;
 
-pub use observer::{Entry, Exit, Observer, Piece, Values};
-pub use stream::{EndFault, Walked, walk, walk_in_parallel, walk_whole};
+pub use ppamltracer_engine::{Entry, Exit, Observer, Piece, Values};
+pub use stream::{EndFault, Walked, walk, walk_alone, walk_in_parallel};

@@ -3,15 +3,14 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use ppamltracer_engine::{CallDelays, Entry, Exit, Observer, Piece, slot};
+use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::delay::CallDelays;
 
-use super::observer::{Entry, Exit, Observer, Piece};
-use crate::datum::Datum;
 use crate::error::Result;
 use crate::name::Name;
 use crate::selection::Narrowing;
-use crate::table::{Tables, slot};
+use crate::table::Tables;
 
 /// An open call.
 #[derive(Default)]
@@ -28,6 +27,8 @@ pub struct Open<S> {
     children: u64,
     /// Its number among the lane's cut calls, if the end of the stretch has cut it.
     cut: Option<usize>,
+    /// Where the innermost chosen call is among its lane's, of this one and those around it.
+    chosen: Option<usize>,
     state: S,
 }
 
@@ -51,8 +52,8 @@ struct Lane<S> {
 }
 
 /// Tells an observer only what is in the selection.
-pub struct Narrowed<'a, O: Observer> {
-    observer: &'a mut O,
+pub struct Narrowed<'a, O: Observer<Tables<'a>>> {
+    observer: O,
     ticks: Range<u64>,
     phases: &'a [Name],
     is_chosen: Vec<Option<bool>>,
@@ -61,27 +62,31 @@ pub struct Narrowed<'a, O: Observer> {
     pub left_out: u64,
 }
 
-impl<'a, O: Observer> Narrowed<'a, O> {
-    pub fn new(narrowing: &'a Narrowing, observer: &'a mut O) -> Self {
+impl<'a, O: Observer<Tables<'a>>> Narrowed<'a, O> {
+    pub fn new(narrowing: &'a Narrowing, observer: O) -> Self {
         let (ticks, phases) = (narrowing.ticks.clone(), &narrowing.selection.phases);
         Self { observer, ticks, phases, is_chosen: Vec::new(), lanes: Vec::new(), left_out: 0 }
     }
 
-    fn is_chosen(&mut self, phase: usize, tables: &Tables<'_>) -> bool {
+    fn is_chosen(&mut self, phase: usize, tables: &Tables<'a>) -> bool {
         let is_named = || self.phases.contains(tables.name(Kind::Phase, phase));
         self.phases.is_empty() || *slot(&mut self.is_chosen, phase).get_or_insert_with(is_named)
     }
 
     /// Starts the lane's calls that the observer has not been told of.
-    fn reveal(&mut self, lane: usize, tick: u64, tables: &Tables<'_>) {
+    fn reveal(&mut self, lane: usize, tick: u64, tables: &Tables<'a>) {
         for index in self.lanes[lane].inside..self.lanes[lane].calls.len() {
-            if self.is_chosen(self.lanes[lane].calls[index].phase, tables) {
-                let call = &mut self.lanes[lane].calls[index];
+            let is_chosen = self.is_chosen(self.lanes[lane].calls[index].phase, tables);
+            let (around, inner) = self.lanes[lane].calls.split_at_mut(index);
+            let (outer, call) = (around.last().and_then(|outer| outer.chosen), &mut inner[0]);
+            if is_chosen {
                 let entry = Entry { lane, phase: call.phase, tick, depth: call.depth, values: &call.values };
+                O::nest(&mut call.state, outer.map(|outer| &around[outer].state));
                 self.observer.enter(&entry, call.is_inside, &mut call.state, tables);
                 call.values.clear();
             }
-            self.lanes[lane].calls[index].is_inside = true;
+            call.chosen = if is_chosen { Some(index) } else { outer };
+            call.is_inside = true;
         }
         self.lanes[lane].inside = self.lanes[lane].calls.len();
     }
@@ -93,15 +98,15 @@ fn folded_between(piece: &Piece<'_>, start: u64, end: u64, whole_until: u64) -> 
     (u128::from(piece.folded.unwrap_or(0)) * len(start, end) / len(piece.start, piece.end).max(1)) as u64
 }
 
-impl<O: Observer> Observer for Narrowed<'_, O> {
+impl<'a, O: Observer<Tables<'a>>> Observer<Tables<'a>> for Narrowed<'a, O> {
     /// A call between two of its pieces.
     type State = Option<Box<Open<O::State>>>;
 
-    fn begin(&mut self, lane: usize, tick: u64, tables: &Tables<'_>) {
+    fn begin(&mut self, lane: usize, tick: u64, tables: &Tables<'a>) {
         self.observer.begin(lane, tick, tables);
     }
 
-    fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, suspended: &mut Self::State, tables: &Tables<'_>) {
+    fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, suspended: &mut Self::State, tables: &Tables<'a>) {
         // A call from before the stretch that resumes at its start may yet end there.
         let is_from_before = is_resumed && suspended.as_ref().is_some_and(|call| !call.is_inside);
         let is_inside = self.ticks.contains(&entry.tick) && !(is_from_before && entry.tick == self.ticks.start);
@@ -117,7 +122,7 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
         }
     }
 
-    fn leave(&mut self, piece: &Piece<'_>, suspended: &mut Self::State, tables: &Tables<'_>) {
+    fn leave(&mut self, piece: &Piece<'_>, suspended: &mut Self::State, tables: &Tables<'a>) {
         let Range { start: from, end: to } = self.ticks;
         if piece.end > from && piece.start < to && from < to {
             self.reveal(piece.lane, from, tables);
@@ -128,7 +133,7 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
         if lane.inside > lane.calls.len() {
             lane.inside -= 1;
             let (start, end) = (piece.start.max(from), piece.end.min(to));
-            let folded = folded_between(piece, start, end, tables.stream.whole_until);
+            let folded = folded_between(piece, start, end, tables.stream.whole_until());
             let own = (end - start - call.in_children).saturating_sub(folded);
             call.call_own += own;
             if let Some(parent) = lane.calls.last_mut() {
@@ -166,13 +171,13 @@ impl<O: Observer> Observer for Narrowed<'_, O> {
         }
     }
 
-    fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'_>) {
+    fn sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64, tables: &Tables<'a>) {
         if self.ticks.contains(&tick) {
             self.observer.sample(lane, counter, tick, value, tables);
         }
     }
 
-    fn unmatched(&mut self, lane: usize, phase: Option<usize>, tick: u64, tables: &Tables<'_>) {
+    fn unmatched(&mut self, lane: usize, phase: Option<usize>, tick: u64, tables: &Tables<'a>) {
         if self.ticks.contains(&tick) && phase.is_none_or(|phase| self.is_chosen(phase, tables)) {
             self.observer.unmatched(lane, phase, tick, tables);
         }

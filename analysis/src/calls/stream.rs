@@ -5,14 +5,13 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::OnFile;
-use ppamltracer_format::delay::StreamLoad;
+use ppamltracer_engine::{Observer, StreamLoad, TextParser, Walker};
+use ppamltracer_format::journal::Timing;
 
+use super::batches::{self, Batch};
 use super::narrow::Narrowed;
-use super::observer::{Observer, Piece};
-use super::walker::Walker;
 use crate::error::Result;
 use crate::otf::chunk::Chunk;
-use crate::otf::events::Parser;
 use crate::otf::lines::{self, Lines};
 use crate::otf::relay;
 use crate::otf2::{Pauses, read_location};
@@ -61,7 +60,7 @@ impl Walked<'_> {
 }
 
 /// Reads one stream. Calls still open at its end are reported as unfinished.
-pub fn walk<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observer) -> Result<Walked<'a>> {
+pub fn walk<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observer<Tables<'a>>) -> Result<Walked<'a>> {
     match &trace.narrowing {
         Some(narrowing) => {
             let mut narrowed = Narrowed::new(narrowing, observer);
@@ -73,7 +72,36 @@ pub fn walk<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observ
 }
 
 /// The same, whatever the selection.
-pub fn walk_whole<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl Observer) -> Result<Walked<'a>> {
+fn walk_whole<'a>(
+    trace: &'a Trace,
+    stream: &'a Stream,
+    observer: &mut impl Observer<Tables<'a>>,
+) -> Result<Walked<'a>> {
+    let Some(places) = &stream.batches else { return walk_alone(trace, stream, observer) };
+    let members = Vec::from_iter(places.iter().map(|&place| &trace.streams[place]));
+    let first_tick = |member: &&Stream| trace.first_tick_of(member).map(Option::unwrap_or_default);
+    let first_ticks = members.iter().map(first_tick).collect::<Result<Vec<_>>>()?;
+    let (mut reading, mut faults) = (Reading::new(trace, stream, observer), Vec::new());
+    reading.walker.tables.twins.clear();
+    let read = |number: usize| {
+        let mut batch = Batch::default();
+        faults.extend(walk_alone(trace, members[number], &mut batch)?.damage());
+        Ok(batch)
+    };
+    batches::arrange(&first_ticks, read, |text, twins| {
+        let known = &mut reading.walker.tables.twins;
+        known.extend(&twins[known.len()..]);
+        reading.take(&Chunk::of_lines(text))
+    })?;
+    walked(reading.walker, &reading.path, faults)
+}
+
+/// The same for just what its own files have, even if they are one batch of several.
+pub fn walk_alone<'a>(
+    trace: &'a Trace,
+    stream: &'a Stream,
+    observer: &mut impl Observer<Tables<'a>>,
+) -> Result<Walked<'a>> {
     if let Some(archive) = &trace.archive {
         let mut walker = walker(trace, stream, observer);
         let (pauses, faults) =
@@ -90,9 +118,9 @@ pub fn walk_whole<'a>(trace: &'a Trace, stream: &'a Stream, observer: &mut impl 
 pub fn walk_in_parallel<'a>(
     trace: &'a Trace,
     stream: &'a Stream,
-    observer: &mut (impl Observer + Send),
+    observer: &mut (impl Observer<Tables<'a>> + Send),
 ) -> Result<Walked<'a>> {
-    if trace.narrowing.is_some() || trace.archive.is_some() {
+    if trace.narrowing.is_some() || trace.archive.is_some() || stream.batches.is_some() {
         return walk(trace, stream, observer);
     }
     let share = (cores() as f64 * stream.stored_len as f64 / trace.progress.total() as f64).round() as u64;
@@ -103,21 +131,23 @@ pub fn walk_in_parallel<'a>(
     reading.finish(stream, source)
 }
 
-fn walker<'a, 'o, O: Observer>(trace: &'a Trace, stream: &'a Stream, observer: &'o mut O) -> Walker<'a, 'o, O> {
-    let stretch = trace.narrowing.as_ref().map_or(0..u64::MAX, |narrowing| narrowing.ticks.clone());
-    Walker::new(Tables::new(trace, stream), stream.lanes.first().copied().unwrap_or(1), stretch, observer)
+fn walker<'a, O: Observer<Tables<'a>>>(trace: &'a Trace, stream: &'a Stream, observer: O) -> Walker<Tables<'a>, O> {
+    let mut walker = Walker::new(Tables::new(trace, stream), observer);
+    walker.lane_id = stream.lanes.first().copied().unwrap_or(1);
+    walker.stretch = trace.narrowing.as_ref().map_or(0..u64::MAX, |narrowing| narrowing.ticks.clone());
+    walker
 }
 
 /// Ends the calls that are still open.
 fn walked<'a>(
-    mut walker: Walker<'a, '_, impl Observer>,
+    mut walker: Walker<Tables<'a>, impl Observer<Tables<'a>>>,
     path: &Path,
     mut inner_faults: Vec<String>,
 ) -> Result<Walked<'a>> {
     if walker.backward_times > 0 {
         inner_faults.push(format!("{} has times that run backwards ({})", path.display(), walker.backward_times));
     }
-    walker.finish(walker.tables.stream.end);
+    walker.finish(walker.tables.stream.end, walker.tables.stream.timing == Timing::Cpu);
     walker.observer.pause()?;
     let Walker { tables, first_tick, tick, skipped, load, .. } = walker;
     let span = first_tick.map(|first| (first, tick));
@@ -135,35 +165,25 @@ fn walked<'a>(
     })
 }
 
-struct Nobody;
-
-impl Observer for Nobody {
-    type State = ();
-
-    fn leave(&mut self, _: &Piece<'_>, (): &mut (), _: &Tables<'_>) {}
-}
-
 impl Trace {
     /// The earliest time in any stream.
     pub(crate) fn first_tick(&self) -> Result<u64> {
-        let mut first = None;
-        for stream in &self.streams {
-            let mut nobody = Nobody;
-            let mut reading = Reading::new(self, stream, &mut nobody);
-            if let Some(archive) = &self.archive {
-                read_location(archive, stream.id, &self.progress, &mut reading.walker, |it| {
-                    Ok(it.first_tick.is_none())
-                })?;
-            } else {
-                let (mut source, mut chunk) = (Source::open(self, stream)?, Chunk::default());
-                while reading.walker.first_tick.is_none() && chunk.read(&mut source.lines).on("read", &source.path)? {
-                    chunk.tokenise();
-                    reading.take(&chunk)?;
-                }
+        let firsts = self.streams.iter().map(|stream| self.first_tick_of(stream)).collect::<Result<Vec<_>>>()?;
+        Ok(firsts.into_iter().flatten().min().unwrap_or(0))
+    }
+
+    fn first_tick_of(&self, stream: &Stream) -> Result<Option<u64>> {
+        let mut reading = Reading::new(self, stream, ());
+        if let Some(archive) = &self.archive {
+            read_location(archive, stream.id, &self.progress, &mut reading.walker, |it| Ok(it.first_tick.is_none()))?;
+        } else {
+            let (mut source, mut chunk) = (Source::open(self, stream)?, Chunk::default());
+            while reading.walker.first_tick.is_none() && chunk.read(&mut source.lines).on("read", &source.path)? {
+                chunk.tokenise();
+                reading.take(&chunk)?;
             }
-            first = first.into_iter().chain(reading.walker.first_tick).min();
         }
-        Ok(first.unwrap_or(0))
+        Ok(reading.walker.first_tick)
     }
 }
 
@@ -185,19 +205,19 @@ impl<'a> Source<'a> {
     }
 }
 
-struct Reading<'a, 'o, O: Observer> {
+struct Reading<'a, O: Observer<Tables<'a>>> {
     path: PathBuf,
-    parser: Parser,
-    walker: Walker<'a, 'o, O>,
+    parser: TextParser,
+    walker: Walker<Tables<'a>, O>,
 }
 
-impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
-    fn new(trace: &'a Trace, stream: &'a Stream, observer: &'o mut O) -> Self {
-        Self { path: trace.events_file(stream), parser: Parser::default(), walker: walker(trace, stream, observer) }
+impl<'a, O: Observer<Tables<'a>>> Reading<'a, O> {
+    fn new(trace: &'a Trace, stream: &'a Stream, observer: O) -> Self {
+        Self { path: trace.events_file(stream), parser: TextParser::default(), walker: walker(trace, stream, observer) }
     }
 
     fn take(&mut self, chunk: &Chunk) -> Result<()> {
-        self.parser.parse(chunk, &mut self.walker).on("read", &self.path)?;
+        self.parser.parse(chunk.text(), chunk.tokens(), &mut self.walker).on("read", &self.path)?;
         self.walker.observer.pause()
     }
 
@@ -209,7 +229,7 @@ impl<'a, 'o, O: Observer> Reading<'a, 'o, O> {
         // The recorded size shows when an editor has only dropped the last newline.
         let lacks_last_newline = stream.sealed == Some(len + 1) && !end.rest.is_empty() && !has_nuls;
         if lacks_last_newline {
-            self.take(&Chunk::of_line(mem::take(&mut end.rest)))?;
+            self.take(&Chunk::of_lines(mem::take(&mut end.rest)))?;
         }
         let Self { path: file, parser, walker } = self;
         let is_short = stream.sealed.is_some_and(|sealed| len + 1 < sealed) || walker.first_tick.is_none();

@@ -3,15 +3,16 @@
 
 use std::fmt;
 
+use ppamltracer_engine::slot;
+use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 
 use super::output::{Output, quoted, title};
 use super::tiers::{Tier, Tiers};
 use crate::calls::{Entry, Observer, Piece, Values, walk};
-use crate::datum::Datum;
 use crate::error::Result;
 use crate::summary::Summary;
-use crate::table::{Tables, slot};
+use crate::table::Tables;
 use crate::trace::Trace;
 
 pub fn write(trace: &Trace, summary: &Summary, output: &mut Output<'_>) -> Result<()> {
@@ -96,7 +97,7 @@ impl Writer<'_, '_> {
     }
 }
 
-impl Observer for Writer<'_, '_> {
+impl Observer<Tables<'_>> for Writer<'_, '_> {
     type State = ();
 
     fn enter(&mut self, entry: &Entry<'_>, _: bool, (): &mut (), tables: &Tables<'_>) {

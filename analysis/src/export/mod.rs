@@ -15,7 +15,7 @@ mod tiers;
 use std::io::Write;
 use std::path::Path;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::summary::{Detail, Summary, Warning, WarningKind};
 use crate::trace::Trace;
 use output::Output;
@@ -58,6 +58,10 @@ impl Format {
 pub fn export(trace: &Trace, format: Format, out: &mut (dyn Write + Send), name: &Path) -> Result<Vec<Warning>> {
     let tree_levels = format.has_sums().then_some(folded::MAX_LEVELS);
     let summary = Summary::with_tree_levels(trace, &Detail::default(), tree_levels)?;
+    if format.has_sums() && summary.tree.is_none() {
+        let cause = "the size budget has folded this stretch's calls, and keeps their paths only for the whole run";
+        return Err(Error::about(trace.base(), cause));
+    }
     let mut output = Output { out, name, text: Vec::new() };
     match format {
         Format::Chrome => chrome::write(trace, &summary, &mut output)?,
@@ -76,5 +80,7 @@ pub fn export(trace: &Trace, format: Format, out: &mut (dyn Write + Send), name:
         kind: WarningKind::SkippedRecords,
         message: format!("{} records that are not calls or samples were left out", summary.skipped_records),
     });
-    Ok(summary.warnings.into_iter().chain(kept_only).chain(skipped).collect())
+    // What is said of a stretch's figures does not concern single calls.
+    let others = summary.warnings.into_iter().filter(|warning| warning.kind != WarningKind::KeptCalls);
+    Ok(others.chain(kept_only).chain(skipped).collect())
 }

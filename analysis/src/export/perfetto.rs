@@ -3,16 +3,17 @@
 
 use std::collections::HashMap;
 
+use ppamltracer_engine::slot;
+use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 use prost::Message;
 
 use super::output::{Output, file_name};
 use super::tiers::{Tier, Tiers};
 use crate::calls::{Entry, Observer, Piece, Values, walk};
-use crate::datum::Datum;
 use crate::error::Result;
 use crate::summary::Summary;
-use crate::table::{Tables, slot};
+use crate::table::Tables;
 use crate::trace::Trace;
 
 #[derive(Message)]
@@ -191,7 +192,7 @@ fn arguments(values: &Values, tables: &Tables<'_>) -> Vec<Argument> {
     values.iter().map(argument).collect()
 }
 
-impl Observer for Writer<'_, '_> {
+impl Observer<Tables<'_>> for Writer<'_, '_> {
     type State = ();
 
     fn enter(&mut self, entry: &Entry<'_>, _: bool, (): &mut (), tables: &Tables<'_>) {

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use ppamltracer_engine::slot;
+use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 
 use crate::calls::{Entry, Observer, Piece, Values, walk_in_parallel};
-use crate::datum::Datum;
 use crate::error::{Error, Result};
 use crate::listing::Call;
 use crate::name::Name;
-use crate::table::{Tables, slot};
+use crate::table::Tables;
 use crate::trace::Trace;
 
 /// Every row has a cell for every key.
@@ -141,7 +142,7 @@ impl KeyTypes {
     }
 }
 
-impl Observer for KeyTypes {
+impl Observer<Tables<'_>> for KeyTypes {
     type State = ();
 
     fn enter(&mut self, entry: &Entry<'_>, _: bool, (): &mut (), _: &Tables<'_>) {

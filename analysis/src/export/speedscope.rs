@@ -6,6 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 
 use ppamltracer_core::store::OnFile;
+use ppamltracer_engine::slot;
 use ppamltracer_format::definitions::Kind;
 
 use super::output::{Output, quoted, title};
@@ -13,7 +14,7 @@ use crate::calls::{Entry, Observer, Piece, walk};
 use crate::error::Result;
 use crate::name::Name;
 use crate::summary::Summary;
-use crate::table::{Tables, slot};
+use crate::table::Tables;
 use crate::trace::Trace;
 
 /// A stream's lanes interleave, and each must be written whole. Beyond this, they wait in a file.
@@ -115,7 +116,7 @@ impl Events<'_> {
     }
 }
 
-impl Observer for Events<'_> {
+impl Observer<Tables<'_>> for Events<'_> {
     type State = ();
 
     fn enter(&mut self, entry: &Entry<'_>, _: bool, (): &mut (), tables: &Tables<'_>) {

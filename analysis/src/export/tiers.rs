@@ -1,9 +1,10 @@
 //! Perfetto drops a call that starts 512 deep, and then takes its end for that of another. So a lane's deeper calls go on
 //! further threads.
 
+use ppamltracer_engine::slot;
 use ppamltracer_format::definitions::Kind;
 
-use crate::table::{Tables, slot};
+use crate::table::Tables;
 
 /// Older importers stop at 255.
 const DEPTH: usize = 250;

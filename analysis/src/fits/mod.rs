@@ -90,6 +90,14 @@ fn row(name: Name, fit: &FitEntry, fate: Fate) -> FitRow {
     }
 }
 
+/// The tick of the last report in a fit that has not ended. Some samplers have no calls until they are done.
+pub fn last_tick_of_unended(trace: &Trace) -> Option<u64> {
+    let unended = entries(trace).into_iter().filter(|(.., fit)| fit.last_end().is_none());
+    let since_zero_ns =
+        unended.map(|(.., fit)| end_ns(fit)).max()?.checked_add_signed(trace.zero_epoch_ns()?.checked_neg()?)?;
+    u64::try_from(u128::from(since_zero_ns) * u128::from(trace.ticks_per_second) / 1_000_000_000).ok()
+}
+
 /// Its chains' last sign of life, in nanoseconds since 1970.
 pub fn end_ns(fit: &FitEntry) -> u64 {
     fit.chains.iter().filter_map(|chain| chain.state.reported_ns).fold(fit.began_ns, u64::max)

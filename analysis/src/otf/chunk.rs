@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-use ppamltracer_format::tokens::{Token, Tokens, first_line};
+use ppamltracer_format::tokens::{Token, Tokens};
 
 use super::lines::Lines;
 
@@ -15,9 +15,9 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// The last line of a file, which has no newline.
-    pub fn of_line(line: Vec<u8>) -> Self {
-        let mut chunk = Self { lines: 0..line.len(), buffer: line, tokens: Tokens::default() };
+    /// The last of them may lack its newline.
+    pub fn of_lines(text: Vec<u8>) -> Self {
+        let mut chunk = Self { lines: 0..text.len(), buffer: text, tokens: Tokens::default() };
         chunk.tokenise();
         chunk
     }
@@ -29,10 +29,6 @@ impl Chunk {
 
     pub fn text(&self) -> &[u8] {
         &self.buffer[self.lines.clone()]
-    }
-
-    pub fn line_at(&self, at: usize) -> &[u8] {
-        first_line(&self.text()[at..])
     }
 
     pub fn tokenise(&mut self) {

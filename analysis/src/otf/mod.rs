@@ -2,6 +2,5 @@
 
 pub mod chunk;
 pub mod definitions;
-pub mod events;
 pub mod lines;
 pub mod relay;

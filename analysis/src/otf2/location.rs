@@ -3,6 +3,8 @@
 use std::io;
 
 use ppamltracer_core::store::OnFile;
+use ppamltracer_engine::{Events, feed};
+use ppamltracer_format::datum::Datum;
 use ppamltracer_format::otf2::events::Record;
 use ppamltracer_format::otf2::local::{Local, Mapped};
 use ppamltracer_format::otf2::wire::{Input, UNDEFINED, Value};
@@ -12,11 +14,9 @@ use super::archive::{Archive, KeyKind, phase_of};
 use super::chunks::{End, read_chunks, read_definitions};
 use super::metrics::{Reading, Sums};
 use super::own::{CommentParts, Parameter};
-use crate::datum::Datum;
 use crate::error::Result;
 use crate::name::Name;
 use crate::progress::Progress;
-use crate::records::{Events, feed};
 
 /// They stay in a core's cache.
 const MAX_TOKENS: usize = 2048;

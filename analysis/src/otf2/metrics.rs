@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ppamltracer_format::otf2::definitions::{Member, mode};
 use ppamltracer_format::otf2::wire::kind;
 
-use crate::datum::Datum;
+use ppamltracer_format::datum::Datum;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Metric {

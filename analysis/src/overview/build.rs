@@ -60,10 +60,10 @@ impl Overview {
         let read = |stream: &'a Stream| {
             let mut part = Part::new(&plan, new_rows(stream));
             let mut tables = walk_in_parallel(trace, stream, &mut part)?.tables;
-            if let Some(figures) = stream.figures.as_ref().filter(|_| summary.span.1 > stream.whole_until) {
-                part.take_figures(figures, trace.whole_figures(stream).is_some(), &mut tables);
+            if let Some(folded) = stream.folded.as_ref().filter(|_| summary.span.1 > stream.whole_until()) {
+                part.take_figures(trace, folded, &mut tables);
             }
-            let lanes = lanes_of(part.rows.finish()?, &plan, &mut tables);
+            let lanes = lanes_of(trace, part.rows.finish()?, &plan, &tables);
             Ok((lanes, part.phases, part.counters, [part.lacks_depth, part.lacks_series], tables))
         };
         trace.for_each_stream(read, |stream, (its_lanes, its_phases, its_counters, lacks, tables)| {
@@ -122,20 +122,20 @@ impl Overview {
 }
 
 /// With each one's rank and index. A folded stream's self times stand under the name of its busiest lane.
-fn lanes_of(rows: Vec<Vec<Row>>, plan: &Plan<'_>, tables: &mut Tables<'_>) -> Vec<(usize, usize, Lane)> {
+fn lanes_of(trace: &Trace, rows: Vec<Vec<Row>>, plan: &Plan<'_>, tables: &Tables<'_>) -> Vec<(usize, usize, Lane)> {
     let stream = tables.stream;
-    let is_folded = stream.is_folded && plan.summary.span.1 > stream.whole_until;
-    let kept_from = is_folded.then(|| stream.whole_until.saturating_sub(plan.origin));
+    let is_folded = stream.is_folded && plan.summary.span.1 > stream.whole_until();
+    let kept_from = is_folded.then(|| stream.whole_until().saturating_sub(plan.origin));
     let lane = |(index, rows)| {
         let name = tables.name(Kind::Lane, index).clone();
         (plan.lanes[&name], index, Lane { name, rows, kept_from, is_sliced: false })
     };
     let mut lanes = Vec::from_iter(rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).map(lane));
-    if let Some(figures) = stream.figures.as_ref().filter(|_| is_folded)
+    if let Some(folded) = stream.folded.as_ref().filter(|_| is_folded)
         && let Some((rank, index, Lane { name, .. })) = lanes.iter().min_by_key(|lane| lane.0)
     {
         let name = if lanes.len() > 1 { Name::new([name.as_bytes(), b" and others"].concat()) } else { name.clone() };
-        let rows = vec![plan.sliced_row(figures, tables)];
+        let rows = vec![plan.sliced_row(folded, &Tables::of_folded(trace, stream, folded))];
         lanes.push((*rank, *index, Lane { name, rows, kept_from: None, is_sliced: true }));
     }
     lanes

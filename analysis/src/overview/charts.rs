@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ppamltracer_format::fold::Slice;
+use ppamltracer_engine::fold::Numbers;
 use serde::{Serialize, Serializer};
 
-use crate::table::slot;
+use ppamltracer_engine::slot;
 
 /// The run is cut into this many steps of equal length.
 pub const STEPS: usize = 200;
@@ -13,15 +13,15 @@ const BINS: f64 = 40.0;
 
 /// Values by the step of the run in which they fell.
 #[derive(Clone, Debug, Default)]
-pub struct Series(Vec<Slice>);
+pub struct Series(Vec<Numbers>);
 
 impl Series {
     #[inline]
     pub fn add(&mut self, step: usize, value: f64) {
-        slot(&mut self.0, step).absorb(Slice::of(value));
+        slot(&mut self.0, step).absorb(Numbers::of(value));
     }
 
-    pub fn add_slice(&mut self, step: usize, slice: Slice) {
+    pub fn add_slice(&mut self, step: usize, slice: Numbers) {
         slot(&mut self.0, step).absorb(slice);
     }
 
@@ -41,15 +41,15 @@ impl Serialize for Series {
     }
 }
 
-/// Counts of durations in ticks, in bins that grow by a constant factor but are whole ticks wide.
+/// The bars of a chart: counts of durations in ticks, in bins that grow by a constant factor but are whole ticks wide.
 #[derive(Clone, Debug, Serialize)]
-pub struct Histogram {
+pub struct Bars {
     /// One more than there are bins. A bin holds its lower edge.
     edges: Vec<u64>,
     counts: Vec<u64>,
 }
 
-impl Histogram {
+impl Bars {
     pub fn new(min: u64, max: u64) -> Self {
         let (low, high) = (min.max(1) as f64, max as f64 + 1.0);
         let inner = (0..BINS as u32).map(|bin| (low * (high / low).powf(f64::from(bin) / BINS)) as u64);
@@ -79,7 +79,7 @@ pub fn keep_first<K: Ord, V>(map: &mut BTreeMap<K, V>, limit: usize) -> bool {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct PhaseCharts {
-    pub histogram: Histogram,
+    pub histogram: Bars,
     pub series: Series,
     /// Two to the power of this many steps of the run are one of its series.
     pub step_bits: u32,
@@ -133,7 +133,7 @@ impl ChartFiller {
         for (ticks, count) in self.waiting.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
             let (count, value) = (std::mem::take(count), ticks as f64);
             self.charts.histogram.add(ticks as u64, count);
-            let calls = Slice { count, sum: value * count as f64, ..Slice::of(value) };
+            let calls = Numbers { count, sum: value * count as f64, ..Numbers::of(value) };
             slot(&mut self.charts.series.0, self.step).absorb(calls);
         }
     }

@@ -16,7 +16,7 @@ pub struct Lane {
     pub rows: Vec<Row>,
     /// From this tick on, it has only the calls that a size budget has kept.
     pub kept_from: Option<u64>,
-    /// Its one row has the self times of all short calls, from a size budget's slices of time.
+    /// Its one row has the self times of all calls, from a size budget's slices of time.
     pub is_sliced: bool,
 }
 
@@ -48,7 +48,7 @@ impl Lanes {
 
     pub fn add(&mut self, rank: usize, key: LaneKey, lane: Lane) {
         let spans = lane.rows.iter().map(Row::span);
-        let Some(span) = spans.reduce(ppamltracer_format::fold::hull).flatten() else { return };
+        let Some(span) = spans.reduce(ppamltracer_engine::hull).flatten() else { return };
         let namesakes = self.packed.entry(rank).or_default();
         let is_plain = |lane: &Lane| !lane.is_sliced && lane.kept_from.is_none();
         match namesakes.iter_mut().find(|it| is_plain(&lane) && is_plain(&it.lane) && it.has_room(span)) {

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::sync::{Mutex, MutexGuard};
 
-use ppamltracer_format::fold::Wire;
+use ppamltracer_engine::slot;
+use ppamltracer_format::wire::Wire;
 
 use super::block::{Block, Content, Joined, Note, Row};
 use super::timeline::{Rows, noted};
 use crate::error::{Error, Result};
-use crate::table::slot;
 
 /// A zoom reads a page for about each pixel of each row, so pages are small.
 const CALLS_OF_A_PAGE: usize = 64;

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use ppamltracer_engine::fold::Folded;
+use ppamltracer_engine::slot;
+use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::fold::{Figures, middle_of};
 
 use super::block::{Block, Note};
 use super::charts::{ChartFiller, Series};
@@ -11,9 +13,9 @@ use super::plan::Plan;
 use super::slowest::{SlowCall, SlowCalls};
 use super::timeline::Rows;
 use crate::calls::{Entry, Exit, Observer, Piece, Values};
-use crate::datum::Datum;
 use crate::error::Result;
-use crate::table::{Tables, slot};
+use crate::table::Tables;
+use crate::trace::Trace;
 
 pub const MAX_COUNTER_LANES: usize = 8;
 /// A call shows so many of its values.
@@ -65,26 +67,26 @@ impl<'a, R: Rows> Part<'a, R> {
 
     /// Draws the charts again, from figures that cover every call. Slices have no histogram, so for a stretch, that
     /// stays the one of the kept calls.
-    pub fn take_figures(&mut self, figures: &Figures, is_whole: bool, tables: &mut Tables<'_>) {
-        let plan = self.plan;
-        for (&id, calls) in &figures.phases {
-            let Some(phase) = tables.chosen(id).and_then(|phase| plan.phase(phase, tables)) else { continue };
+    pub fn take_figures(&mut self, trace: &Trace, folded: &Folded, tables: &mut Tables<'_>) {
+        let (plan, is_whole) = (self.plan, trace.whole_figures(tables.stream).is_some());
+        let mut index_of = |kind: Kind, index: usize| tables.index(kind, folded.ids[kind as usize][index]);
+        let phases = Vec::from_iter((0..folded.slices.phases.len()).map(|index| index_of(Kind::Phase, index)));
+        let counters =
+            folded.slices.counters.keys().map(|it| (index_of(Kind::Counter, it.0), index_of(Kind::Lane, it.1)));
+        let counters = Vec::from_iter(counters);
+        for ((index, series), figures) in phases.into_iter().zip(&folded.slices.phases).zip(&folded.figures.phases) {
+            let Some(phase) = plan.phase(index, tables) else { continue };
             let Some(charts) = self.phase_part(phase).map(|part| part.charts.charts()) else { continue };
-            charts.series = plan.series(&calls.series, figures, charts.step_bits);
+            charts.series = plan.series(series.0.iter().map(|it| (it.0, it.1.started)), folded, charts.step_bits);
             if is_whole {
                 charts.histogram = plan.empty_charts[phase as usize].histogram.clone();
-                let buckets = calls.calls.durations.buckets.iter();
-                buckets.for_each(|(&bucket, &count)| charts.histogram.add(middle_of(bucket as usize), count));
+                figures.calls.durations.counts().for_each(|(ticks, count)| charts.histogram.add(ticks, count));
             }
         }
         self.counters.clear();
-        for (&id, samples) in &figures.counters {
-            let counter = tables.index(Kind::Counter, id);
-            for (&lane, slices) in &samples.series {
-                let lane = tables.index(Kind::Lane, lane);
-                if let Some(series) = self.counter_series(lane, counter, tables) {
-                    *series = plan.series(slices, figures, 0);
-                }
+        for ((counter, lane), slices) in counters.into_iter().zip(folded.slices.counters.values()) {
+            if let Some(series) = self.counter_series(lane, counter, tables) {
+                *series = plan.series(slices.0.iter().map(|it| (it.0, it.1.finite)), folded, 0);
             }
         }
     }
@@ -129,7 +131,7 @@ fn note_of(piece: &Piece<'_>, at_start: &Values, tables: &Tables<'_>) -> Note {
     note
 }
 
-impl<R: Rows> Observer for Part<'_, R> {
+impl<R: Rows> Observer<Tables<'_>> for Part<'_, R> {
     /// The values of a call's start.
     type State = Vec<(usize, Datum)>;
 

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
+use ppamltracer_engine::fold::{Folded, Numbers};
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::fold::{self, Figures};
 
 use super::block::{Block, Joined, Row};
-use super::charts::{Histogram, PhaseCharts, STEPS, Series};
+use super::charts::{Bars, PhaseCharts, STEPS, Series};
 use crate::name::Name;
 use crate::summary::Summary;
 use crate::table::Tables;
@@ -49,14 +49,31 @@ fn step_bits(rank: usize) -> u32 {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(trace: &Trace, summary: &'a Summary, limits: Limits) -> Self {
+    pub fn new(trace: &'a Trace, summary: &'a Summary, limits: Limits) -> Self {
         let to_ticks = |ns: u64| (ns as f64 * trace.ticks_per_second as f64 / 1e9).round() as u64;
         let empty_charts = summary.phases.iter().take(MAX_PHASES).enumerate().map(|(rank, phase)| PhaseCharts {
-            histogram: Histogram::new(to_ticks(phase.durations.min_ns), to_ticks(phase.durations.max_ns)),
+            histogram: phase.durations.map_or(Bars::new(0, to_ticks(phase.total_ns)), |it| {
+                Bars::new(to_ticks(it.min_ns), to_ticks(it.max_ns))
+            }),
             series: Series::default(),
             step_bits: step_bits(rank),
         });
-        let lanes = summary.lanes.iter().flatten().take(limits.lanes);
+        // A stretch of folded calls has no figures for single lanes, which have kept calls all the same.
+        let sliced = trace.streams.iter().filter(|stream| stream.is_folded && summary.tree.is_none());
+        let sliced =
+            sliced.flat_map(|stream| stream.lanes.iter().filter_map(|&id| trace.definition(stream, Kind::Lane, id)));
+        let mut lanes = HashMap::new();
+        for name in summary
+            .lanes
+            .iter()
+            .flatten()
+            .map(|lane| &lane.name)
+            .chain(sliced.map(|lane| &lane.name))
+            .take(limits.lanes)
+        {
+            let rank = lanes.len();
+            lanes.entry(name).or_insert(rank);
+        }
         let mut counters: Vec<_> = summary.counters.iter().collect();
         counters.sort_by_key(|counter| Reverse(counter.samples));
         Self {
@@ -65,7 +82,7 @@ impl<'a> Plan<'a> {
             span: (summary.span.0.saturating_sub(summary.origin), summary.span.1.saturating_sub(summary.origin)),
             phases: summary.phases.iter().enumerate().map(|(at, it)| (&it.name, at.min(MAX_PHASES) as u32)).collect(),
             empty_charts: empty_charts.collect(),
-            lanes: lanes.enumerate().map(|(rank, lane)| (&lane.name, rank)).collect(),
+            lanes,
             counters: counters.into_iter().take(MAX_COUNTERS).map(|counter| &counter.name).collect(),
             summary,
             steps_per_tick: ((STEPS as u64) << STEP_BITS).div_ceil((summary.span.1 - summary.span.0).max(1)),
@@ -84,39 +101,39 @@ impl<'a> Plan<'a> {
     }
 
     /// The slices that meet the part shown, each at its middle.
-    pub fn series(&self, slices: &fold::Series, figures: &Figures, step_bits: u32) -> Series {
-        let (mut series, (start, end)) = (Series::default(), figures.span.unwrap_or_default());
+    pub fn series(&self, numbers: impl Iterator<Item = (u64, Numbers)>, folded: &Folded, step_bits: u32) -> Series {
+        let (mut series, (start, end)) = (Series::default(), folded.figures.span.unwrap_or_default());
         let (from, to) = (self.origin.saturating_add(self.span.0), self.origin.saturating_add(self.span.1));
-        for (&index, &slice) in slices {
-            let (first, last) = figures.ticks_of(index);
-            if first <= to && last >= from {
-                let [first, last] = [first.max(start), last.min(end)].map(|tick| self.step_at(tick));
-                series.add_slice(first.midpoint(last) >> step_bits, slice);
+        for (index, numbers) in numbers {
+            let (first, after) = (folded.slices.start_of(index), folded.slices.start_of(index.saturating_add(1)));
+            if first <= to && after > from {
+                let [first, last] = [first.max(start), (after - 1).min(end)].map(|tick| self.step_at(tick));
+                series.add_slice(first.midpoint(last) >> step_bits, numbers);
             }
         }
         series
     }
 
-    /// The self time of a folded stream's short calls. A slice has the calls that started in it, and nothing says when a
-    /// longer one was on its own, so that one's part is left out.
-    pub fn sliced_row(&self, figures: &Figures, tables: &mut Tables<'_>) -> Row {
-        let (mut slices, (start, end)) = (BTreeMap::<u64, Joined>::new(), figures.span.unwrap_or_default());
-        let len = figures.slice_len() as f64;
-        for (&id, calls) in &figures.phases {
-            let Some(phase) = tables.chosen(id).and_then(|phase| self.phase(phase, tables)) else { continue };
-            for (&index, slice) in &calls.series {
-                let short = if slice.max < len { slice.sum } else { (slice.sum - slice.max).min(len) };
-                let sum = slices.entry(index).or_default();
-                sum.add(phase, (slice.own as f64 * short / slice.sum) as u64);
-                sum.calls = sum.calls.saturating_add(slice.count);
+    /// The self time of a folded stream's phases in each slice. The tables are those of its figures.
+    pub fn sliced_row(&self, folded: &Folded, tables: &Tables<'_>) -> Row {
+        let (mut joined, (start, end)) = (BTreeMap::<u64, Joined>::new(), folded.figures.span.unwrap_or_default());
+        for (index, series) in folded.slices.phases.iter().enumerate() {
+            let Some(phase) = self.phase(index, tables) else { continue };
+            for (index, slice) in &series.0 {
+                let sum = joined.entry(*index).or_default();
+                // In format 2, a slice has all the self time of the calls that started in it.
+                let own = slice.own.min(if folded.slices.has_times { u64::MAX } else { folded.slices.width() });
+                if own > 0 || slice.started.count > 0 {
+                    sum.add(phase, own);
+                }
+                sum.calls = sum.calls.saturating_add(slice.started.count);
             }
         }
-        let block = |(index, joined)| {
-            let (first, last) = figures.ticks_of(index);
-            let [first, after] =
-                [first, last.saturating_add(1)].map(|it| it.clamp(start, end).saturating_sub(self.origin));
+        let block = |(index, joined): (u64, Joined)| {
+            let ticks = [index, index.saturating_add(1)].map(|index| folded.slices.start_of(index));
+            let [first, after] = ticks.map(|tick| tick.clamp(start, end).saturating_sub(self.origin));
             Block::joined(first, after, joined)
         };
-        Row(slices.into_iter().map(block).collect())
+        Row(joined.into_iter().map(block).collect())
     }
 }

@@ -1,9 +1,10 @@
 //! A stream's calls as a bounded number of blocks. Once there are too many, short calls that
 //! follow each other are joined.
 
+use ppamltracer_engine::slot;
+
 use super::block::{BLOCK_COST, Block, Content, Note, Row};
 use crate::error::Result;
-use crate::table::slot;
 
 /// Takes a stream's calls, in order at each depth of each lane.
 pub trait Rows: Send {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Serialize, Serializer};
 
-use crate::datum::Datum;
 use crate::name::Name;
+use ppamltracer_format::datum::Datum;
 
 /// Up to this many different numbers, or texts, each get a class.
 const MAX_CLASSES: usize = 20;

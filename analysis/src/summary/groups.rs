@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use ppamltracer_engine::fold::Grouping;
+use ppamltracer_engine::{self as engine, slot};
+use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::fold::{self, Grouping, Value};
 use serde::Serialize;
 
 use super::bins::{Bins, Census, Class, Number};
-use super::distribution::{Distribution, Durations};
+use super::distribution::Distribution;
 use super::rows::PhaseRow;
 use crate::calls::{Entry, Exit, Observer, Piece, Values, walk};
-use crate::datum::Datum;
 use crate::error::{Error, Result};
 use crate::name::{Name, choices};
-use crate::table::{Tables, slot};
+use crate::table::Tables;
 use crate::trace::Trace;
 
 /// The phases that have values under a key.
@@ -69,7 +70,7 @@ impl<F> ByKey<'_, F> {
     }
 }
 
-impl<F: FnMut(&Piece<'_>, Option<&Datum>, &Tables<'_>)> Observer for ByKey<'_, F> {
+impl<F: FnMut(&Piece<'_>, Option<&Datum>, &Tables<'_>)> Observer<Tables<'_>> for ByKey<'_, F> {
     type State = Option<Datum>;
 
     fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, state: &mut Self::State, tables: &Tables<'_>) {
@@ -89,16 +90,7 @@ impl<F: FnMut(&Piece<'_>, Option<&Datum>, &Tables<'_>)> Observer for ByKey<'_, F
 /// Calls that have one value.
 enum Calls<'a> {
     One(&'a Piece<'a>),
-    Folded(&'a fold::Group),
-}
-
-fn datum_of(value: &Value) -> Option<Datum> {
-    match value {
-        Value::Absent => None,
-        Value::Int(int) => Some(Datum::Int(*int)),
-        Value::Float(bits) => Some(Datum::Float(f64::from_bits(*bits))),
-        Value::Text(text) => Some(Datum::Text(Name::new(text))),
-    }
+    Folded(&'a engine::Group),
 }
 
 /// One pass, with a `T` for each phase that `take` fills, and `absorb` sums over streams.
@@ -113,42 +105,39 @@ fn by_phase<T: Default + Send>(
         let take_one = |piece: &Piece<'_>, datum: Option<&Datum>, tables: &Tables<'_>| {
             take(slot(&mut phases, piece.phase), tables.name(Kind::Phase, piece.phase), Calls::One(piece), datum);
         };
-        let mut tables = walk(trace, stream, &mut ByKey { key, take: take_one })?.tables;
-        let is_key = |id: u32| trace.definition(stream, Kind::Key, id).is_some_and(|it| it.name == *key);
-        for (&id, figures) in trace.whole_figures(stream).iter().flat_map(|figures| &figures.phases) {
-            let grouping = figures.keys.iter().find(|(id, _)| is_key(**id)).map(|(_, grouping)| grouping.clone());
-            // With too many values, the kept calls must do.
-            let groups = grouping.unwrap_or_else(|| Grouping::absent_from(&figures.calls)).0;
-            let Some((phase, groups)) = tables.chosen(id).zip(groups) else { continue };
-            let (sum, name) = (slot(&mut phases, phase), tables.name(Kind::Phase, phase));
-            *sum = None;
-            groups.iter().for_each(|(value, group)| take(sum, name, Calls::Folded(group), datum_of(value).as_ref()));
-        }
-        // A phase has the key even if only folded calls have it.
-        for (&id, figures) in stream.figures.iter().flat_map(|figures| &figures.phases) {
-            if let Some(phase) = tables.chosen(id).filter(|_| figures.keys.keys().any(|&id| is_key(id))) {
-                slot(&mut phases, phase).get_or_insert_default();
+        let tables = walk(trace, stream, &mut ByKey { key, take: take_one })?.tables;
+        let named = |(index, part): (usize, Option<T>)| Some((tables.name(Kind::Phase, index).clone(), part?));
+        let mut phases = HashMap::<Name, T>::from_iter(phases.into_iter().enumerate().filter_map(named));
+        let Some(folded) = &stream.folded else { return Ok(phases) };
+        let (tables, is_whole) = (Tables::of_folded(trace, stream, folded), trace.whole_figures(stream).is_some());
+        for (index, figures) in folded.figures.phases.iter().enumerate().filter(|it| tables.is_chosen(it.0)) {
+            let (name, groupings) = (tables.name(Kind::Phase, index), folded.groupings.get(index));
+            let grouping = groupings.into_iter().flatten().find(|it| tables.name(Kind::Key, it.key) == key);
+            let absent = Grouping::absent_from(0, &figures.calls);
+            // For a stretch, or with too many values, the kept calls must do.
+            let mut sum = phases.remove(name);
+            if let Some(groups) = grouping.unwrap_or(&absent).groups.as_ref().filter(|_| is_whole) {
+                sum = None;
+                groups.iter().for_each(|(value, group)| take(&mut sum, name, Calls::Folded(group), value.as_ref()));
             }
+            // A phase has the key even if only folded calls have it.
+            phases.extend(sum.or_else(|| grouping.map(|_| T::default())).map(|sum| (name.clone(), sum)));
         }
-        Ok((phases, tables))
+        Ok(phases)
     };
     let mut sums = HashMap::<Name, T>::new();
-    trace.for_each_stream(read, |_, (phases, tables)| {
-        for (index, part) in phases.into_iter().enumerate() {
-            part.into_iter()
-                .for_each(|part| absorb(sums.entry(tables.name(Kind::Phase, index).clone()).or_default(), part));
-        }
+    trace.for_each_stream(read, |_, phases| {
+        phases.into_iter().for_each(|(name, part)| absorb(sums.entry(name).or_default(), part));
     })?;
     Ok(sums)
 }
 
-/// The durations and the self time of each class.
-type Classes = BTreeMap<Class, (Durations, u64)>;
+type Classes = BTreeMap<Class, engine::Group>;
 
 impl Groups {
     pub(super) fn of(trace: &Trace, key: &Name, phases: &[PhaseRow]) -> Result<Self> {
         let count = |census: &mut Option<Census>, _: &Name, calls: Calls<'_>, datum: Option<&Datum>| {
-            let count = if let Calls::Folded(group) = calls { group.durations.count() } else { 1 };
+            let count = if let Calls::Folded(group) = calls { group.durations.count } else { 1 };
             datum.into_iter().for_each(|datum| census.get_or_insert_default().add(datum, count));
         };
         let censuses = by_phase(trace, key, count, Census::absorb)?;
@@ -159,37 +148,26 @@ impl Groups {
 
         let fill = |classes: &mut Option<Classes>, phase: &Name, calls: Calls<'_>, datum: Option<&Datum>| {
             let Some(bins) = bins.get(phase) else { return };
-            let (durations, own) = classes.get_or_insert_default().entry(bins.class_of(datum)).or_default();
-            *own = own.saturating_add(match calls {
-                Calls::One(piece) => {
-                    durations.add(piece.end - piece.call_start);
-                    piece.call_own
-                }
-                Calls::Folded(group) => {
-                    durations.folded.absorb(&group.durations);
-                    group.own
-                }
-            });
+            let sum = classes.get_or_insert_default().entry(bins.class_of(datum)).or_default();
+            match calls {
+                Calls::One(piece) => sum.add(piece.duration(), piece.call_own),
+                Calls::Folded(group) => sum.absorb(group),
+            }
         };
         let filled = by_phase(trace, key, fill, |sum, part| {
-            for (class, (durations, own)) in part {
-                let sum = sum.entry(class).or_default();
-                sum.0.absorb(&durations);
-                sum.1 = sum.1.saturating_add(own);
-            }
+            part.into_iter().for_each(|(class, group)| sum.entry(class).or_default().absorb(&group));
         })?;
 
         let grouped = |phase: &PhaseRow| {
             let classes = filled.get(&phase.name)?.iter();
-            let groups =
-                classes.map(|(class, (durations, own))| group(trace, &bins[&phase.name], class, durations, *own));
+            let groups = classes.map(|(class, calls)| group(trace, &bins[&phase.name], class, calls));
             Some(GroupedPhase { name: phase.name.clone(), groups: groups.collect() })
         };
         Ok(Self { key: key.clone(), phases: phases.iter().filter_map(grouped).collect() })
     }
 }
 
-fn group(trace: &Trace, bins: &Bins, class: &Class, durations: &Durations, own: u64) -> Group {
+fn group(trace: &Trace, bins: &Bins, class: &Class, engine::Group { durations, own }: &engine::Group) -> Group {
     let (from, below) = match *class {
         Class::Exactly(number) => (Some(number), None),
         Class::Range(from, below) => (Some(from), Some(below)),
@@ -199,10 +177,10 @@ fn group(trace: &Trace, bins: &Bins, class: &Class, durations: &Durations, own: 
         label: bins.label(class),
         from,
         below,
-        calls: durations.count(),
-        total_ns: trace.to_ns(durations.sum().try_into().unwrap_or(u64::MAX)),
-        self_ns: trace.to_ns(own),
-        durations: durations.distribution(trace),
+        calls: durations.count,
+        total_ns: trace.to_ns(durations.sum.try_into().unwrap_or(u64::MAX)),
+        self_ns: trace.to_ns(*own),
+        durations: Distribution::of(durations, trace),
     }
 }
 

@@ -79,7 +79,7 @@ pub fn rows(tally: &Tally, trace: &Trace) -> Vec<LaneRow> {
         LanePhase { name: name.clone(), calls: times.calls, unfinished: times.unfinished, total_ns, self_ns, parts }
     };
     let (mut rows, ranks_by_what_is_sure) = (Vec::new(), tally.ranks_by_what_is_sure(trace));
-    for (name, times) in &tally.lanes {
+    for (name, (lane, times)) in &tally.lanes {
         let mut phases: Vec<LanePhase> = times.iter().map(phase).collect();
         phases.sort_by(|a, b| b.total_ns.cmp(&a.total_ns).then_with(|| a.name.cmp(&b.name)));
         if ranks_by_what_is_sure {
@@ -89,7 +89,7 @@ pub fn rows(tally: &Tally, trace: &Trace) -> Vec<LaneRow> {
         if ranks_by_what_is_sure {
             phases.iter().for_each(|phase| within.add_self(&phase.parts));
         }
-        let (busy_ns, _, parts) = Account::of_lane(times.values()).figures(trace, within);
+        let (busy_ns, _, parts) = lane.as_lane().figures(trace, within);
         rows.push(LaneRow {
             name: name.clone(),
             calls: phases.iter().map(|phase| phase.calls).sum(),

@@ -5,20 +5,19 @@ mod bins;
 mod distribution;
 mod groups;
 mod lanes;
+mod part;
 mod parts;
 mod processes;
 mod rows;
 mod samplers;
-mod stream_tally;
 mod stretch;
-mod sum;
 mod tally;
 mod time_warnings;
 mod tree;
 mod warnings;
 mod words;
 
-use ppamltracer_format::fold::Figures;
+use ppamltracer_engine::fold::Folded;
 use serde::Serialize;
 
 pub use bins::Number;
@@ -36,7 +35,7 @@ use crate::fits::{self, FitRow};
 use crate::name::Name;
 use crate::selection::Selection;
 use crate::trace::{Stream, Trace};
-use tally::Tally;
+use tally::{Tally, Wanted};
 
 /// What to work out beyond the table of phases.
 #[derive(Clone, Debug, Default)]
@@ -93,7 +92,7 @@ pub struct Summary {
     /// If the trace has a fit. This and the four before are only given for a whole trace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub efficiency: Option<Efficiency>,
-    /// The outermost calls, with [`Detail::tree`].
+    /// The outermost calls, with [`Detail::tree`]. A stretch of folded calls has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<Vec<TreeNode>>,
     /// Lanes that have calls, the busiest first, with [`Detail::lanes`].
@@ -142,11 +141,12 @@ impl Summary {
     }
 
     pub(crate) fn with_tree_levels(trace: &Trace, detail: &Detail, tree_levels: Option<usize>) -> Result<Self> {
-        let mut tally = Tally::of(trace, tree_levels)?;
+        let wanted = Wanted { tree_levels, lanes: detail.lanes };
+        let mut tally = Tally::of(trace, wanted)?;
         // The error in the hooks' correction would swamp the totals of their callers, unless those are added up from the tree.
         if tree_levels.is_none() && tally.has_many_hooks(trace) {
-            tally = Tally::of(trace, Some(tree::MAX_LEVELS))?;
-            tally.tree.is_pruned = false;
+            tally = Tally::of(trace, Wanted { tree_levels: Some(tree::MAX_LEVELS), ..wanted })?;
+            tally.tree.0.is_pruned = false;
         }
         let mut summary = Self::of_tally(trace, &tally, detail.lanes, tree_levels);
         summary.by = detail.key.as_ref().map(|key| Groups::of(trace, key, &summary.phases)).transpose()?;
@@ -155,19 +155,20 @@ impl Summary {
     }
 
     /// From figures for each stream, without reading any events. It counts no call as kept.
-    pub(crate) fn of_figures<'a>(trace: &'a Trace, streams: impl Iterator<Item = (&'a Stream, &'a Figures)>) -> Self {
+    pub(crate) fn of_figures<'a>(trace: &'a Trace, streams: impl Iterator<Item = (&'a Stream, &'a Folded)>) -> Self {
         Self { is_folded: false, ..Self::of_tally(trace, &Tally::of_figures(trace, streams), false, None) }
     }
 
     fn of_tally(trace: &Trace, tally: &Tally, has_lanes: bool, tree_levels: Option<usize>) -> Self {
-        let (phases, lanes) = (tally.phase_rows(trace), lanes::rows(tally, trace));
+        let (phases, lanes) = (tally.phase_rows(trace), if has_lanes { lanes::rows(tally, trace) } else { Vec::new() });
         let is_whole = trace.narrowing.is_none();
         let fits = if is_whole { fits::rows(trace) } else { Vec::new() };
         let mut warnings = warnings::all(trace, tally, &phases, tree_levels.unwrap_or(0));
         warnings.extend(warnings::about_fits(&fits));
         let end = trace.narrowing.as_ref().map_or(u64::MAX, |narrowing| narrowing.ticks.end);
         let clip = |span| trace.narrowing.as_ref().map_or(Some(span), |narrowing| narrowing.clip(span));
-        let span = tally.span.and_then(clip).unwrap_or_default();
+        let last_report = fits::last_tick_of_unended(trace).unwrap_or(0);
+        let span = tally.span.map(|(first, last)| (first, last.max(last_report))).and_then(clip).unwrap_or_default();
         let unwritten = samplers::unwritten_counters(trace, &fits, |name| tally.has_counter(name));
         let (counters, wall_ns) = (tally.counter_rows(unwritten), trace.to_ns(span.1 - span.0));
         let findings = if is_whole { &trace.definitions.journal.findings[..] } else { &[] };
@@ -180,7 +181,7 @@ impl Summary {
             lost_events: trace.lost().events,
             skipped_records: tally.skipped,
             kept_calls: phases.iter().map(|phase| phase.kept_calls).sum(),
-            lane_count: lanes.len(),
+            lane_count: tally.lanes.len(),
             fits,
             phases_by_line: samplers::lines(findings),
             totals: samplers::totals(findings),
@@ -192,7 +193,9 @@ impl Summary {
             removed_ns: phases.iter().fold(0, |sum, phase| {
                 sum.saturating_add(trace.to_ns(tally.phases[&phase.name].account.times.own) - phase.self_ns)
             }),
-            tree: tree_levels.map(|_| tally.tree.roots(trace, tally.ranks_by_what_is_sure(trace))),
+            tree: tree_levels
+                .filter(|_| !tally.is_from_slices)
+                .map(|_| tally.tree.roots(trace, tally.ranks_by_what_is_sure(trace))),
             imbalance: has_lanes.then(|| lanes::imbalance(&lanes)),
             slowest: has_lanes.then(|| lanes::slowest(&lanes)).flatten(),
             lanes: has_lanes.then_some(lanes),
@@ -203,7 +206,7 @@ impl Summary {
             origin: tally.span.map_or(0, |whole| whole.0),
             span,
             left_out_ns: trace.to_ns(tally.left_out),
-            is_folded: trace.streams.iter().any(|stream| stream.is_folded && end > stream.whole_until),
+            is_folded: trace.streams.iter().any(|stream| stream.is_folded && end > stream.whole_until()),
         }
     }
 
@@ -214,7 +217,7 @@ impl Summary {
 
     /// The warning for whatever shows single calls or samples, if a size budget has folded some into figures.
     pub fn kept_only(&self) -> Option<Warning> {
-        self.is_folded.then(|| warnings::kept_only(self.kept_calls, self.calls()))
+        self.is_folded.then(|| warnings::kept_only(self.kept_calls, self.selection.is_none().then(|| self.calls())))
     }
 
     /// What shares are measured against: the wall time, or the lanes' busy time where lanes run

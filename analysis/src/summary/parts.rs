@@ -1,11 +1,9 @@
 //! Divides a phase's time into work, waiting and the tracer's own cost.
 
-use ppamltracer_format::delay::{CallDelays, Delays};
-use ppamltracer_format::fold::Times;
+use ppamltracer_engine::{CallDelays, Delays, Sums, Times};
 use ppamltracer_format::journal::{CallCost, Timing};
 use serde::Serialize;
 
-use crate::calls::Piece;
 use crate::trace::{Stream, Trace};
 
 /// A figure is given while no more than this part of its time is in doubt.
@@ -68,6 +66,8 @@ struct Cost {
 }
 
 impl Cost {
+    const UNKNOWN: Self = Self { ns: 0.0, error_ns: f64::INFINITY };
+
     fn absorb(&mut self, other: Self) {
         self.ns += other.ns;
         self.error_ns += other.error_ns;
@@ -128,16 +128,6 @@ fn bound([least, most]: [u64; 2]) -> Option<u64> {
     (least.saturating_mul(100) < most).then_some(most)
 }
 
-/// Adds a piece's times. `is_outermost` unless its total is in another's.
-#[inline(always)]
-pub fn add_piece(times: &mut Times, piece: &Piece<'_>, is_outermost: bool) {
-    (times.own, times.children) = (times.own.saturating_add(piece.own), times.children + piece.children);
-    if is_outermost {
-        times.total = times.total.saturating_add(piece.end - piece.start);
-        (times.outermost, times.nested) = (times.outermost + 1, times.nested + piece.nested);
-    }
-}
-
 /// Some calls, from any streams.
 #[derive(Clone, Copy, Default)]
 pub struct Account {
@@ -156,10 +146,9 @@ impl Account {
         self.own_cost.absorb(other.own_cost);
     }
 
-    /// A lane's, from those of its phases: all its time is some phase's self time.
-    pub fn of_lane<'a>(phases: impl Iterator<Item = &'a Self>) -> Self {
-        let mut sum = Self::default();
-        phases.for_each(|phase| sum.absorb(phase));
+    /// For the sum of a lane's phases: all its time is some phase's self time.
+    pub fn as_lane(&self) -> Self {
+        let mut sum = *self;
         (sum.times.total, sum.delays.total, sum.total_cost) = (sum.times.own, sum.delays.own, sum.own_cost);
         sum.delays.own.waited = sum.delays.own.waited.saturating_add(sum.delays.own.scattered);
         sum
@@ -220,11 +209,12 @@ pub struct Rates {
     cost: CallCost,
     error: f64,
     has_cpu: bool,
+    is_cost_unknown: bool,
 }
 
 impl Rates {
-    /// Without `has_delays`, its waits are not all known.
-    pub fn new(trace: &Trace, stream: &Stream, has_delays: bool) -> Self {
+    /// Figures that are `from_slices` have neither the waits nor the counts of nested calls.
+    pub fn new(trace: &Trace, stream: &Stream, from_slices: bool) -> Self {
         let writer = stream.writer.filter(|_| stream.timing != Timing::Given).map(|id| &trace.writers[&id].entry);
         // The cost was measured on the writer's first stream, and a task's call costs more than a thread's.
         let is_measured = writer.is_some_and(|writer| {
@@ -234,7 +224,8 @@ impl Rates {
         Self {
             error: if is_measured { MEASURED_ERROR } else { ESTIMATED_ERROR },
             cost: writer.map(|it| it.cost.unwrap_or(CallCost::even(it.call_ns as f64))).unwrap_or_default(),
-            has_cpu: stream.timing == Timing::Cpu && has_delays,
+            has_cpu: stream.timing == Timing::Cpu && !from_slices && stream.lost_figures(&trace.paths).is_none(),
+            is_cost_unknown: from_slices && stream.timing != Timing::Given,
         }
     }
 
@@ -246,8 +237,8 @@ impl Rates {
         same_tick_ns + (new_tick_ns - same_tick_ns) * (new_ticks / events.max(1.0)).min(1.0)
     }
 
-    pub fn account(&self, times: Times, delays: Option<&CallDelays>) -> Account {
-        let (mut delays, inside) = (delays.copied().unwrap_or_default(), self.cost.inside);
+    pub fn account(&self, &Sums { times, ref delays }: &Sums) -> Account {
+        let (mut delays, inside) = (delays.as_deref().copied().unwrap_or_default(), self.cost.inside);
         let [calls, children, outermost, nested] =
             [times.calls, times.children, times.outermost, times.nested].map(|count| count as f64);
         let own_cost_ns =
@@ -257,7 +248,8 @@ impl Rates {
         if !self.has_cpu {
             delays.absorb(&CallDelays { total: Delays::UNKNOWN, own: Delays::UNKNOWN }, true);
         }
-        let [total_cost, own_cost] = [total_cost_ns, own_cost_ns].map(|ns| Cost { ns, error_ns: ns * self.error });
+        let cost = |ns| if self.is_cost_unknown { Cost::UNKNOWN } else { Cost { ns, error_ns: ns * self.error } };
+        let [total_cost, own_cost] = [total_cost_ns, own_cost_ns].map(cost);
         Account { times, delays, total_cost, own_cost }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::distribution::Distribution;
+use super::distribution::{Distribution, or_nulls};
 use super::parts::TimeParts;
 use crate::name::Name;
 
@@ -25,11 +25,11 @@ pub struct PhaseRow {
     /// What those two consist of.
     #[serde(flatten)]
     pub parts: TimeParts,
-    /// The duration of the call that started first.
-    pub first_ns: u64,
+    /// The duration of the call that started first. `None` for a stretch of folded calls, like the next.
+    pub first_ns: Option<u64>,
     /// The durations of its calls.
-    #[serde(flatten)]
-    pub durations: Distribution,
+    #[serde(flatten, serialize_with = "or_nulls")]
+    pub durations: Option<Distribution>,
     /// The file in which it was created.
     pub file: Option<Name>,
     /// The line at which it was created.

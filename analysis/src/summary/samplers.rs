@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
+use ppamltracer_engine::CounterTally;
 use ppamltracer_format::finding::{Finding, Place};
 use serde::Serialize;
 
 use super::rows::CounterRow;
-use super::stream_tally::CounterTally;
 use crate::fits::{self, FitRow, RunningTotals, counter};
 use crate::name::Name;
 use crate::trace::Trace;
@@ -159,7 +159,7 @@ pub(super) fn unwritten_counters(
     for (_, fit) in uncounted {
         totals.add(fit);
         for (name, &value) in &totals.0 {
-            tallies.entry(name).or_default().absorb(CounterTally::of_latest(value));
+            tallies.entry(name).or_default().absorb(CounterTally::of(u64::MAX, value));
         }
     }
     let has_written_some = trace.writers.values().any(|writer| writer.entry.pid == 0 && !writer.entry.label.is_empty());

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::parts::{Account, is_much_overhead};
+use super::parts::is_much_overhead;
 use super::tally::Tally;
 use super::words::list;
 use crate::otf2::Pauses;
@@ -21,7 +21,7 @@ fn seconds(ns: u64) -> String {
 
 /// The CPU time and the time queued, of the lanes that have CPU times.
 fn ran_and_queued(trace: &Trace, tally: &Tally) -> (u64, u64) {
-    let lanes = tally.lanes.values().map(|phases| Account::of_lane(phases.values()).parts(trace));
+    let lanes = tally.lanes.values().map(|(lane, _)| lane.as_lane().parts(trace));
     let known = lanes.filter_map(|lane| Some((lane.cpu_ns?, lane.queued_ns.unwrap_or(0))));
     known.fold((0, 0), |sum: (u64, u64), lane| (sum.0.saturating_add(lane.0), sum.1.saturating_add(lane.1)))
 }

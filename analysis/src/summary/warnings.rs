@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use ppamltracer_engine::MAX_NODES;
+use ppamltracer_engine::fold::MAX_VALUES_OF_A_KEY;
 use ppamltracer_format::finding::Finding;
-use ppamltracer_format::fold::MAX_VALUES_OF_A_KEY;
 use serde::Serialize;
 
 use super::groups::Groups;
 use super::rows::PhaseRow;
 use super::tally::Tally;
 use super::time_warnings::{overhead, scattered_waits, short_of_cores, tracer_paused};
-use super::tree::MAX_NODES;
 use super::words::{count, list};
 use crate::fits::{FitRow, FitState};
 use crate::name::Name;
@@ -135,14 +135,14 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
         (UnmatchedStops, unmatched(tally)),
         (ShortCalls, short_calls(trace, tally, phases)),
         (EmptySelection, empty_selection(trace, tally, phases)),
-        (KeptCalls, rough_stretch(trace, tally, phases)),
+        (KeptCalls, widened_stretch(trace, tally)),
         (OverBudget, over_budget(trace)),
         (Large, large(trace)),
         (ShortOfCores, short_of_cores(trace, tally)),
         (ScatteredWaits, scattered_waits(trace, tally)),
         (Overhead, overhead(trace, tally)),
-        (TreePruned, tally.tree.is_pruned.then(|| {
-            format!("the tree stops at {tree_levels} levels or {MAX_NODES} nodes; calls beyond count as their caller's own time")
+        (TreePruned, tally.tree.0.is_pruned.then(|| {
+            format!("the tree stops at {tree_levels} levels or {MAX_NODES} nodes, or sooner under a size budget; calls beyond count as their caller's own time")
         })),
     ]);
     messages.into_iter().filter_map(|(kind, message)| Some(Warning { kind, message: message? })).collect()
@@ -247,7 +247,9 @@ fn empty_selection(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<
 
 fn short_calls(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<String> {
     let is_short = |phase: &&PhaseRow| {
-        phase.calls - phase.unfinished >= MANY_CALLS && tally.phases[&phase.name].durations.quantile(0.5) < FEW_TICKS
+        phase.calls - phase.unfinished >= MANY_CALLS
+            && phase.durations.is_some()
+            && tally.phases[&phase.name].durations.quantile(0.5) < FEW_TICKS
     };
     let names = list(phases.iter().filter(is_short).map(|phase| phase.name.quoted()))?;
     let message = format!("most calls of {names} last under {FEW_TICKS} ticks, too short to time one by one");
@@ -277,25 +279,24 @@ fn large(trace: &Trace) -> Option<String> {
     })
 }
 
-pub fn kept_only(kept: u64, calls: u64) -> Warning {
+pub fn kept_only(kept: u64, calls: Option<u64>) -> Warning {
+    let of_all = calls.map_or(String::new(), |calls| format!(" of {calls},"));
     let message = format!(
-        "this has only the {} that the size budget kept, of {calls}, and no counter's later samples; the rest are \
+        "this has only the {} that the size budget kept,{of_all} and no counter's later samples; the rest are \
          folded into figures, which the summary and the flame graph cover",
         count(kept, "call")
     );
     Warning { kind: WarningKind::KeptCalls, message }
 }
 
-fn rough_stretch(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<String> {
-    let (estimate, kept) = (tally.estimate?, phases.iter().map(|phase| phase.kept_calls).sum());
-    let folded = phases.iter().fold(0u64, |sum, phase| sum.saturating_add(phase.calls)).saturating_sub(kept);
+fn widened_stretch(trace: &Trace, tally: &Tally) -> Option<String> {
+    let selection = &trace.narrowing.as_ref().filter(|it| it.is_widened || tally.is_from_slices)?.selection;
+    let seconds = |ns: u64| format!("{} s", ns as f64 / 1e9);
     Some(format!(
-        "the size budget has folded this part's calls into slices of {} s. The figures cover {} and {folded} in whole \
-         slices, but none of {} in the slices that its ends cut. Self times, quantiles, lanes and the tree are rough, \
-         and net times are too high; without --from and --to, all are exact",
-        trace.to_ns(estimate.slice_len) as f64 / 1e9,
-        count(kept, "kept call"),
-        estimate.uncounted,
+        "the size budget has folded this part's calls into slices of time, so the figures are from {} to {}. Calls, \
+         totals and self times are exact for that; durations, CPU and net times and the tree need the whole run",
+        selection.from_ns.map_or("the start".to_owned(), seconds),
+        selection.to_ns.map_or("the end".to_owned(), seconds),
     ))
 }
 

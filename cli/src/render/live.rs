@@ -61,9 +61,9 @@ fn phases(update: &Update, height: usize, width: usize, out: &mut String) {
     let times = if width >= WIDE { 4 } else { 2 };
     let rows =
         update.summary.phases.iter().map(|phase| {
-            let (all, recent) = (&phase.durations, update.recent.get(&phase.name));
-            let mut cells =
-                cells(phase.calls, [phase.total_ns, phase.self_ns, all.mean_ns, all.max_ns].into_iter().take(times));
+            let recent = update.recent.get(&phase.name);
+            let spread = phase.durations.into_iter().flat_map(|all| [all.mean_ns, all.max_ns]);
+            let mut cells = cells(phase.calls, [phase.total_ns, phase.self_ns].into_iter().chain(spread).take(times));
             cells.extend(recent.map(|it| {
                 if it.rate < 100.0 { number((it.rate * 10.0).round() / 10.0) } else { count(it.rate as u64) }
             }));

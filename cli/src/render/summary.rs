@@ -67,6 +67,8 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
     if summary.phases.is_empty() {
         out += if summary.selection.is_some() {
             "\nThere are no calls in that part.\n"
+        } else if !summary.fits.is_empty() {
+            ""
         } else {
             "\nNo calls were recorded.\n"
         };
@@ -150,7 +152,11 @@ fn phases(summary: &Summary, extra: Extra, layout: Layout, out: &mut String) {
     let rows = summary.phases.iter().take(layout.max_rows).map(|phase| Row {
         name: name(&phase.name),
         cells: (extra.cells(phase.calls, phase.total_ns, Some(phase.self_ns), &phase.parts).into_iter())
-            .chain([phase.durations.mean_ns, phase.durations.p95_ns, phase.durations.max_ns].map(duration))
+            .chain(
+                phase
+                    .durations
+                    .map_or(["-"; 3].map(String::from), |it| [it.mean_ns, it.p95_ns, it.max_ns].map(duration)),
+            )
             .collect(),
         share: Some(Share::new(phase.total_ns, phase.self_ns, run_ns)),
         ..Row::default()

@@ -4,12 +4,11 @@ use std::hint::black_box;
 use std::mem;
 
 use ppamltracer_format::journal::CallCost;
-use ppamltracer_format::tokens::{Tokens, What};
+use ppamltracer_format::words::{Reader, Record};
 
 use super::phase::Phase;
-use crate::base::{Handle, Result, SinkKind};
+use crate::base::{Handle, Id, Result, SinkKind};
 use crate::process::{TextStream, registry, scratch_stream};
-use crate::sink::id_of;
 use crate::time::Resolution;
 use crate::{sys, thread};
 
@@ -41,10 +40,15 @@ pub fn median_ns(calls: u32, mut round: impl FnMut()) -> f64 {
 }
 
 /// In ticks, without the longest fifth. Some counters move in steps of 10 ns, which a median would not see past.
-fn usual_duration(text: &[u8]) -> f64 {
-    let mut tokens = Tokens::default();
-    let calls = tokens.read(text).iter().filter(|token| token.what == What::Leaf);
-    let mut durations = Vec::from_iter(calls.map(|call| call.end() - call.tick));
+fn usual_duration(mut words: Reader<'_>) -> f64 {
+    let (mut durations, mut start) = (Vec::new(), 0);
+    while let Some(record) = words.next() {
+        match record {
+            Record::Enter(_) => start = words.tick,
+            Record::Leave(_) => durations.push(words.tick - start),
+            _ => {}
+        }
+    }
     durations.sort_unstable();
     let usual = durations.len() * 4 / 5;
     // With a coarse clock, the calls that span one more of its steps are as usual as the rest.
@@ -57,27 +61,19 @@ impl Handle {
     /// For a tracer that has just been opened, and that nothing else uses yet. `None` if its calls are not timed.
     #[doc(hidden)]
     pub fn measure_cost<R: Rehearsal>(self, task: Option<u64>, loops: &mut R) -> Option<CallCost> {
-        let timebase = (!self.is_disabled() && self.sink() == SinkKind::Text)
-            .then(|| thread::with_recorder(self, |it| Ok(it.shared().writer.timebase.clone())).ok())?
-            .filter(|timebase| !timebase.is_manual())?;
+        let is_timed = || thread::with_recorder(self, |it| Ok(!it.shared().writer.timebase.is_manual()));
+        if self.is_disabled() || self.sink() != SinkKind::Trace || !is_timed().ok()? {
+            return None;
+        }
         let work_ns = median_ns(CALLS, || loops.unmarked(CALLS));
-        let (new_tick_ns, duration_ns) = self.rehearse(task, Resolution::Nanoseconds, loops)?;
-        let same_tick_ns = match timebase.resolution {
-            Resolution::Nanoseconds => new_tick_ns,
-            coarser => self.rehearse(task, coarser, loops)?.0,
-        };
-        let [same_tick_ns, new_tick_ns] = [same_tick_ns, new_tick_ns].map(|ns| (ns - work_ns).max(0.0));
+        let (each_ns, duration_ns) = self.rehearse(task, loops)?;
+        let cost_ns = (each_ns - work_ns).max(0.0);
         let inside_ns = duration_ns - if R::WORKS_INSIDE { work_ns } else { 0.0 };
-        Some(CallCost {
-            same_tick_ns,
-            new_tick_ns,
-            inside: (inside_ns / new_tick_ns.max(1.0)).clamp(0.0, 1.0),
-            merged_ticks: None,
-        })
+        Some(CallCost { inside: (inside_ns / cost_ns.max(1.0)).clamp(0.0, 1.0), ..CallCost::even(cost_ns) })
     }
 
     /// The time for each call of the marked loop, and the call's own duration.
-    fn rehearse(self, task: Option<u64>, resolution: Resolution, loops: &mut impl Rehearsal) -> Option<(f64, f64)> {
+    fn rehearse(self, task: Option<u64>, loops: &mut impl Rehearsal) -> Option<(f64, f64)> {
         let with_stream = |act: &mut dyn FnMut(&mut TextStream)| {
             let act = |stream: &mut TextStream| {
                 act(stream);
@@ -87,13 +83,14 @@ impl Handle {
         };
         let mut real = None;
         with_stream(&mut |stream| {
-            real = scratch_stream(stream.sink.clock.with_resolution(resolution)).map(|it| mem::replace(stream, it));
+            real = scratch_stream(stream.sink.clock.with_resolution(Resolution::Nanoseconds))
+                .map(|it| mem::replace(stream, it));
         })?;
         real.as_ref()?;
         let (each_ns, mut duration) =
-            (median_ns(CALLS, || loops.marked(Phase { tracer: self, id: id_of(1) }, CALLS)), 0.0);
+            (median_ns(CALLS, || loops.marked(Phase { tracer: self, id: Id(1) }, CALLS)), 0.0);
         with_stream(&mut |stream| {
-            duration = usual_duration(stream.sink.undrained());
+            duration = stream.sink.undrained().map_or(0.0, usual_duration);
             real.take().map(|real| mem::replace(stream, real));
         })?;
         Some((each_ns, duration))
@@ -106,14 +103,21 @@ impl Handle {
     }
 }
 
-/// Calls from compiled code, around about 20 ns of work. Empty ones would overlap each other more than real ones do.
-pub struct NativeCalls {
-    pub task: Option<u64>,
+/// The cost of calls from compiled code. A processor hides much of it behind a chain of steps that wait for each other, and
+/// none behind an empty call. Real work lies between the two.
+pub fn measure_native_cost(tracer: Handle, task: Option<u64>) -> Option<CallCost> {
+    let [empty, chained] = [0, 12].map(|steps| tracer.measure_cost(task, &mut NativeCalls { task, steps }));
+    Some(CallCost::mixed(&[(empty?, 0.5), (chained?, 0.5)]))
+}
+
+struct NativeCalls {
+    task: Option<u64>,
+    steps: u32,
 }
 
 #[inline(never)]
-fn work(state: u64) -> u64 {
-    (0..12).fold(black_box(state), |state, _| state.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ 1)
+fn work(state: u64, steps: u32) -> u64 {
+    (0..steps).fold(black_box(state), |state, _| state.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ 1)
 }
 
 impl Rehearsal for NativeCalls {
@@ -125,13 +129,13 @@ impl Rehearsal for NativeCalls {
         let [start, stop] = black_box([start, stop]);
         black_box((0..calls).fold(1, |state, _| {
             start(phase, self.task);
-            let state = work(state);
+            let state = work(state, self.steps);
             stop(phase, self.task);
             state
         }));
     }
 
     fn unmarked(&mut self, calls: u32) {
-        black_box((0..calls).fold(1, |state, _| work(state)));
+        black_box((0..calls).fold(1, |state, _| work(state, self.steps)));
     }
 }

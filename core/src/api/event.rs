@@ -40,15 +40,15 @@ impl<'a> Event<'a> {
     /// If that has done nothing, `otherwise` runs.
     #[inline(always)]
     pub fn record_or<R>(self, done: R, otherwise: impl FnOnce() -> R) -> R {
-        match self.what {
-            calls::Event::Start { phase, task: None } => {
-                thread::at_once(self.tracer, move || (calls::Event::Start { phase, task: None }, ()), done, otherwise)
-            }
-            calls::Event::Stop { phase, task: None } => {
-                thread::at_once(self.tracer, move || (calls::Event::Stop { phase, task: None }, ()), done, otherwise)
-            }
-            _ => otherwise(),
-        }
+        let is_on_own_lane =
+            matches!(self.what, calls::Event::Start { task: None, .. } | calls::Event::Stop { task: None, .. });
+        if is_on_own_lane && thread::on_own_lane(self.tracer, self.what, ()).is_some() { done } else { otherwise() }
+    }
+
+    /// Records it only if the quick path can, so that a test knows which path it has tried.
+    #[doc(hidden)]
+    pub fn record_if_quick(self) -> bool {
+        thread::try_record(self.tracer, self.what, ()).is_some()
     }
 
     /// Records it without values.

@@ -267,13 +267,13 @@ macro_rules! as_two_words {
             /// The value as two numbers, for bindings.
             #[inline(always)]
             pub fn to_bits(self) -> [u64; 2] {
-                [self.tracer.0, self.id.0]
+                [self.tracer.0, self.id.0.into()]
             }
 
             /// The value from `to_bits`. Other numbers give errors or a wrong trace, but are memory-safe.
             #[inline(always)]
             pub fn from_bits([tracer, id]: [u64; 2]) -> Self {
-                Self { tracer: Handle(tracer), id: Id(id) }
+                Self { tracer: Handle(tracer), id: Id(id as u32) }
             }
         }
     )*};

@@ -5,17 +5,15 @@ use std::panic::Location;
 use std::path::PathBuf;
 
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::encode::Mark;
-use ppamltracer_format::fold::OWN_TIME_KEY;
+use ppamltracer_format::encode::{Mark, OWN_TIME_KEY};
 use ppamltracer_format::journal::CallCost;
 
-use super::cost::NativeCalls;
+use super::cost::measure_native_cost;
 use super::names::check_name;
 use super::phase::{Counter, Phase};
 use crate::base::{Error, ErrorKind, Handle, Id, Key, Result};
 use crate::process::{JoinPolicy, registry};
 use crate::settings::Options;
-use crate::sink::id_of;
 use crate::sys::{self, SyscallGuard};
 use crate::{hooks, thread};
 
@@ -90,7 +88,7 @@ impl Options {
         if task.is_none() {
             thread::with_recorder(tracer.0, |recorder| recorder.take_stream())?;
         }
-        if measures && let Some(cost) = tracer.measure_cost(task, &mut NativeCalls { task }) {
+        if measures && let Some(cost) = measure_native_cost(tracer.0, task) {
             // Without the note, readers take the estimate in the writer's own.
             let _ = tracer.set_cost(CallCost::mixed(&[(cost, 1.0), (binding_cost, 1.0)]));
         }
@@ -146,7 +144,7 @@ impl Handle {
             None if self.is_disabled() => Ok(0),
             None => thread::with_recorder(self, |recorder| recorder.define(kind, name, location)),
         }
-        .map(id_of)
+        .map(Id)
     }
 
     /// Puts the calls that this thread starts from now on in a lane of this name.

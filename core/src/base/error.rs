@@ -42,6 +42,7 @@ enum Repr {
     Reentered,
     Suspended,
     Panicked,
+    OutOfMemory,
     Detailed(Arc<Detail>),
 }
 
@@ -58,6 +59,7 @@ struct Detail {
 impl Error {
     pub(crate) const CLOSED: Error = Error(Repr::Closed);
     pub(crate) const REENTERED: Error = Error(Repr::Reentered);
+    pub(crate) const OUT_OF_MEMORY: Error = Error(Repr::OutOfMemory);
     pub(crate) const SUSPENDED: Error = Error(Repr::Suspended);
 
     /// An error with no file behind it. Bindings use this for arguments they refuse.
@@ -77,6 +79,7 @@ impl Error {
         match &self.0 {
             Repr::Reentered => LossCauses::of(LossCause::Handler),
             Repr::Suspended => LossCauses::of(LossCause::Suspended),
+            Repr::OutOfMemory => LossCauses::of(LossCause::Memory),
             Repr::Closed | Repr::Panicked => LossCauses::default(),
             Repr::Detailed(detail) => detail.causes,
         }
@@ -86,7 +89,7 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match &self.0 {
             Repr::Closed => ErrorKind::Closed,
-            Repr::Reentered | Repr::Suspended | Repr::Panicked => ErrorKind::Record,
+            Repr::Reentered | Repr::Suspended | Repr::OutOfMemory | Repr::Panicked => ErrorKind::Record,
             Repr::Detailed(detail) => detail.kind,
         }
     }
@@ -98,6 +101,7 @@ impl Error {
             Repr::Closed => "the tracer is closed, or was never opened",
             Repr::Reentered => "called from a signal handler that interrupted the tracer",
             Repr::Suspended => "another thread is suspended in mid-event",
+            Repr::OutOfMemory => "memory ran out",
             Repr::Panicked => "internal error in ppamltracer",
             Repr::Detailed(detail) => &detail.message,
         }
@@ -116,7 +120,7 @@ impl Error {
     fn detail(&self) -> Option<&Detail> {
         match &self.0 {
             Repr::Detailed(detail) => Some(detail),
-            Repr::Closed | Repr::Reentered | Repr::Suspended | Repr::Panicked => None,
+            Repr::Closed | Repr::Reentered | Repr::Suspended | Repr::OutOfMemory | Repr::Panicked => None,
         }
     }
 

@@ -8,7 +8,7 @@ pub struct Handle(pub(crate) u64);
 /// Where a tracer's starts and stops go. It is chosen when the tracer opens, and is a part of its handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SinkKind {
-    Text,
+    Trace,
     Callgrind,
 }
 
@@ -28,7 +28,7 @@ impl Handle {
 
     #[inline(always)]
     pub(crate) fn sink(self) -> SinkKind {
-        if self.place() == 0 { SinkKind::Callgrind } else { SinkKind::Text }
+        if self.place() == 0 { SinkKind::Callgrind } else { SinkKind::Trace }
     }
 
     /// Whether tracing is off, so that calls do nothing.
@@ -48,6 +48,6 @@ impl Handle {
     }
 }
 
-/// A phase, lane, key or counter. Only its sink knows what the bits mean, and it leaves the lowest two clear.
+/// A phase, lane, key or counter, by its number in the trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Id(pub u64);
+pub struct Id(pub u32);

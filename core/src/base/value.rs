@@ -1,6 +1,6 @@
 //! Values on calls.
 
-use ppamltracer_format::encode::Data;
+use ppamltracer_format::datum::Datum;
 
 use super::error::{Error, ErrorKind};
 use super::handle::{Handle, Id};
@@ -21,19 +21,19 @@ impl Key {
     /// An integer under this key.
     #[inline]
     pub fn int(self, value: i64) -> Value<'static> {
-        Value { key: self, data: Data::Int(value) }
+        Value { key: self, data: Datum::Int(value) }
     }
 
     /// A float under this key. Infinities and NaN are kept.
     #[inline]
     pub fn float(self, value: f64) -> Value<'static> {
-        Value { key: self, data: Data::Float(value) }
+        Value { key: self, data: Datum::Float(value) }
     }
 
     /// Up to [`MAX_TEXT_LEN`] bytes of text under this key.
     #[inline]
     pub fn text<T: AsRef<[u8]> + ?Sized>(self, value: &T) -> Value<'_> {
-        Value { key: self, data: Data::Text(value.as_ref()) }
+        Value { key: self, data: Datum::Text(value.as_ref()) }
     }
 }
 
@@ -41,13 +41,13 @@ impl Key {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Value<'a> {
     pub(crate) key: Key,
-    pub(crate) data: Data<'a>,
+    pub(crate) data: Datum<&'a [u8]>,
 }
 
 impl Value<'_> {
     #[inline(always)]
     fn suits(&self, tracer: Handle) -> bool {
-        self.key.tracer == tracer && !matches!(self.data, Data::Text(text) if text.len() > MAX_TEXT_LEN)
+        self.key.tracer == tracer && !matches!(self.data, Datum::Text(text) if text.len() > MAX_TEXT_LEN)
     }
 }
 

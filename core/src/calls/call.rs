@@ -4,14 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::base::Id;
 
-/// Flags in the bits that an id leaves clear. A call with one is no longer equal to its phase, so the quick path does
-/// not stop it.
-const INDEXED: u64 = 1;
-const RESERVED: u64 = 2;
+/// A call that has one of these flags needs more than a pop, so the quick path does not stop it.
+const INDEXED: u32 = 1;
+const RESERVED: u32 = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
     phase: Id,
+    flags: u32,
     /// The tick, or for a reserved call its reservation.
     start: u64,
 }
@@ -19,27 +19,27 @@ pub struct Call {
 impl Call {
     #[inline(always)]
     pub fn new(phase: Id, start: u64) -> Self {
-        Self { phase, start }
+        Self { phase, flags: 0, start }
     }
 
     /// Whether it is of this phase, and can simply be popped.
     #[inline(always)]
     pub fn is_plain(&self, phase: Id) -> bool {
-        self.phase == phase
+        self.phase == phase && self.flags == 0
     }
 
     #[inline(always)]
     pub fn phase(&self) -> Id {
-        Id(self.phase.0 & !(INDEXED | RESERVED))
+        self.phase
     }
 
     /// Whether a stop of this phase may end it.
     pub fn answers_to(&self, phase: Id) -> bool {
-        self.phase.0 & !INDEXED == phase.0
+        self.phase == phase && !self.is_reserved()
     }
 
     pub fn is_indexed(&self) -> bool {
-        self.phase.0 & INDEXED != 0
+        self.flags & INDEXED != 0
     }
 
     pub fn has_reservation(&self, reservation: u64) -> bool {
@@ -47,11 +47,11 @@ impl Call {
     }
 
     fn is_reserved(&self) -> bool {
-        self.phase.0 & RESERVED != 0
+        self.flags & RESERVED != 0
     }
 
     pub fn unindexed(self) -> Self {
-        Self { phase: Id(self.phase.0 & !INDEXED), ..self }
+        Self { flags: self.flags & !INDEXED, ..self }
     }
 }
 
@@ -62,7 +62,7 @@ pub struct OpenCallIndex {
     /// The depth and start of each call, by phase and lane.
     calls: HashMap<(Id, usize), Vec<(usize, u64)>>,
     /// The phase, start and lane of the last of each of those.
-    latest: BTreeSet<(u64, u64, usize)>,
+    latest: BTreeSet<(u32, u64, usize)>,
 }
 
 impl OpenCallIndex {
@@ -73,7 +73,7 @@ impl OpenCallIndex {
             if !call.is_reserved() {
                 self.change(call.phase(), lane, |calls| calls.push((depth, call.start)));
             }
-            call.phase.0 |= INDEXED;
+            call.flags |= INDEXED;
         }
     }
 
@@ -87,7 +87,7 @@ impl OpenCallIndex {
     /// Makes a call answer only to a reservation. It must be its lane's latest of its phase.
     pub fn reserve(&mut self, lane: usize, call: &mut Call, reservation: u64) {
         self.remove(lane, call);
-        *call = Call { phase: Id(call.phase.0 | RESERVED), start: reservation };
+        *call = Call { flags: call.flags | RESERVED, start: reservation, ..*call };
     }
 
     fn change(&mut self, phase: Id, lane: usize, change: impl FnOnce(&mut Vec<(usize, u64)>)) {

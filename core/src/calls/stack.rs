@@ -6,7 +6,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::call::Call;
 use crate::base::{Id, MAX_DEPTH, Values};
-use crate::sink::{Moment, Record, Sink};
+use crate::sink::{Record, Sink};
 
 /// The innermost is last. It is kept by pointers, since a `Vec`'s indexing would add a tenth to each event.
 #[derive(Debug)]
@@ -29,14 +29,14 @@ impl CallStack {
         &mut self,
         sink: &mut impl Sink,
         lane: Option<Id>,
-        moment: Moment,
+        tick: u64,
         phase: Id,
         values: impl Values,
     ) -> Option<()> {
         let top = Some(self.top).filter(|&top| top != self.end)?;
-        let call = Call::new(phase, sink.try_put(lane, moment, Record::Enter(phase), values)?);
+        sink.try_put(lane, tick, Record::Enter(phase), values)?;
         // SAFETY: `top` is below `end`.
-        unsafe { self.push_at(top, call) };
+        unsafe { self.push_at(top, Call::new(phase, tick)) };
         Some(())
     }
 
@@ -45,7 +45,7 @@ impl CallStack {
         &mut self,
         sink: &mut impl Sink,
         lane: Option<Id>,
-        moment: Moment,
+        tick: u64,
         phase: Id,
         values: impl Values,
     ) -> Option<()> {
@@ -54,7 +54,7 @@ impl CallStack {
         if self.top == self.bottom || !unsafe { &*last }.is_plain(phase) {
             return None;
         }
-        sink.try_put(lane, moment, Record::Leave(phase), values)?;
+        sink.try_put(lane, tick, Record::Leave(phase), values)?;
         self.top = last;
         Some(())
     }

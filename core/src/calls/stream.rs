@@ -1,6 +1,6 @@
 //! The lanes that share one sink. Whatever the events, it gets records that are well nested and in time order.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use ppamltracer_format::loss::LossCause;
 
@@ -9,9 +9,11 @@ use super::event::SpanId;
 use super::lanes::{Caller, Holder, Lanes};
 use super::stack::CallStack;
 use crate::base::{Error, ErrorKind, Id, MAX_DEPTH, Result, Values};
-use crate::sink::{MAX_THREAD_LANES, Moment, Record, Sink};
+use crate::sink::{MAX_THREAD_LANES, Record, Sink};
 
 const MAX_LANELESS_STARTS: usize = 1024;
+/// A stop that crosses more calls than this is taken as a sign that they are stopped in the order of their starts.
+const WIDE_CROSSING: usize = 16;
 
 /// A sink and its lanes. A method that takes `define` calls it if it needs another lane.
 pub struct Stream<S> {
@@ -51,46 +53,41 @@ impl<S: Sink> Stream<S> {
     }
 
     #[inline(always)]
-    fn try_start_on(&mut self, index: usize, moment: Moment, phase: Id, values: impl Values) -> Option<()> {
-        let lane = self.lanes.get_mut(index)?;
-        lane.calls.try_start(&mut self.sink, Some(lane.id), moment, phase, values)?;
+    fn try_start_on(&mut self, index: usize, phase: Id, values: impl Values) -> Option<()> {
+        let (tick, lane) = (self.sink.try_now()?, self.lanes.get_mut(index)?);
+        lane.calls.try_start(&mut self.sink, Some(lane.id), tick, phase, values)?;
         self.lanes.note_change(index);
         Some(())
     }
 
     #[inline(always)]
-    fn try_stop_on(&mut self, index: usize, moment: Moment, phase: Id, values: impl Values) -> Option<()> {
+    fn try_stop_on(&mut self, index: usize, phase: Id, values: impl Values) -> Option<()> {
+        let tick = self.sink.try_now()?;
         let lane = self.lanes.get_mut(index).filter(|lane| lane.too_deep.is_empty())?;
-        lane.calls.try_stop(&mut self.sink, Some(lane.id), moment, phase, values)
+        lane.calls.try_stop(&mut self.sink, Some(lane.id), tick, phase, values)
     }
 
     #[inline(always)]
-    pub fn try_start_task(&mut self, moment: Moment, task: u64, phase: Id, values: impl Values) -> Option<()> {
+    pub fn try_start_task(&mut self, task: u64, phase: Id, values: impl Values) -> Option<()> {
         let lane = self.lanes.try_for_task(task)?;
-        self.try_start_on(lane, moment, phase, values)
+        self.try_start_on(lane, phase, values)
     }
 
     #[inline(always)]
-    pub fn try_stop_task(&mut self, moment: Moment, task: u64, phase: Id, values: impl Values) -> Option<()> {
+    pub fn try_stop_task(&mut self, task: u64, phase: Id, values: impl Values) -> Option<()> {
         let lane = self.lanes.of_task(task)?;
-        self.try_stop_on(lane, moment, phase, values)?;
+        self.try_stop_on(lane, phase, values)?;
         self.lanes.task_stopped(task, lane);
         Some(())
     }
 
     /// `number` tells this stream from others in the span's id.
     #[inline(always)]
-    pub fn try_begin(
-        &mut self,
-        moment: Moment,
-        number: u8,
-        phase: Id,
-        name: Option<&[u8]>,
-        values: impl Values,
-    ) -> Option<SpanId> {
+    pub fn try_begin(&mut self, number: u8, phase: Id, name: Option<&[u8]>, values: impl Values) -> Option<SpanId> {
+        let tick = self.sink.try_now()?;
         let index = self.lanes.try_take(name, Holder::Span)?;
         let lane = self.lanes.get_mut(index)?;
-        if lane.calls.try_start(&mut self.sink, Some(lane.id), moment, phase, values).is_some() {
+        if lane.calls.try_start(&mut self.sink, Some(lane.id), tick, phase, values).is_some() {
             return Some(SpanId::new(lane.generation, index, number));
         }
         self.lanes.release(index);
@@ -98,9 +95,9 @@ impl<S: Sink> Stream<S> {
     }
 
     #[inline(always)]
-    pub fn try_end(&mut self, moment: Moment, span: SpanId, values: impl Values) -> Option<()> {
+    pub fn try_end(&mut self, span: SpanId, values: impl Values) -> Option<()> {
         let phase = self.phase_of(span)?;
-        self.try_stop_on(span.lane(), moment, phase, values)?;
+        self.try_stop_on(span.lane(), phase, values)?;
         self.lanes.release(span.lane());
         Some(())
     }
@@ -182,7 +179,7 @@ impl<S: Sink> Stream<S> {
                 }
                 return Err(too_deep());
             }
-            if self.try_start_on(index, self.sink.moment(), phase, values).is_some() {
+            if self.try_start_on(index, phase, values).is_some() {
                 return Ok(());
             }
         }
@@ -256,7 +253,7 @@ impl<S: Sink> Stream<S> {
         }
         self.sink.put(id, tick, Record::Leave(phase), values)?;
         self.lanes.pop(index);
-        for call in inner {
+        for call in order_of_resuming(inner) {
             self.sink.put(id, tick, Record::Resume(call.phase()), ())?;
             self.lanes.resume(index, call);
         }
@@ -338,6 +335,16 @@ impl<S: Sink> Stream<S> {
         self.tell_owners_lanes();
         self.past_owners += 1;
     }
+}
+
+/// Calls that are stopped in the order of their starts would each cross all the others. So after a wide crossing they resume
+/// in reverse, but for the innermost, which has the self time. Two calls of one phase must keep their order.
+fn order_of_resuming(mut calls: Vec<Call>) -> Vec<Call> {
+    if calls.len() > WIDE_CROSSING && HashSet::<Id>::from_iter(calls.iter().map(Call::phase)).len() == calls.len() {
+        let others = calls.len() - 1;
+        calls[..others].reverse();
+    }
+    calls
 }
 
 #[cold]

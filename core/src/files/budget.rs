@@ -7,18 +7,21 @@ use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
 
-use ppamltracer_format::batch::arrange_with_spare_lanes;
-use ppamltracer_format::fold::{Checkpoint, Folder, Prefix};
+use ppamltracer_engine::batch::arrange_with_spare_lanes;
+use ppamltracer_engine::fold::{CallFolder, Folded, Stored, WholePart};
+use ppamltracer_format::encode;
 use ppamltracer_format::journal::{self, StreamEntry};
-use ppamltracer_format::{encode, for_each_chunk};
 
 use super::definitions::Locked;
-use super::figures::{read_checkpoint, write_checkpoint};
+use super::figures::write_figures;
 use super::recognise::replace;
+use super::snapshot::StreamView;
 use crate::base::{FileError, FileResult, OnFile};
 
 /// A last piece of text as short as this would take more room as figures.
 pub const NEGLIGIBLE_LEN: u64 = 256;
+/// What counts as spent once nothing more can be trimmed, so that nobody tries again.
+const BEYOND_TRIMMING: u64 = 1 << 62;
 
 impl Locked<'_> {
     /// Takes the `needed` bytes for whole events, and the `spare` ones too if it can. Returns how many it has got.
@@ -27,7 +30,21 @@ impl Locked<'_> {
         // Streams ask for an eighth more than they need, and a run that fits in half the budget must not notice.
         let left = (max_size / 2 + max_size / 16).saturating_sub(self.index().spent + self.len());
         let Some(got) = [needed + spare, needed].into_iter().find(|&bytes| bytes <= left) else { return Ok(None) };
-        self.note([journal::spent_note(self.index().spent + got)]).map(|()| Some(got))
+        self.charge(got).map(|()| Some(got))
+    }
+
+    /// Takes these bytes, whether or not there is room.
+    pub(crate) fn charge(&mut self, bytes: u64) -> FileResult<()> {
+        self.note([journal::spent_note(self.index().spent.saturating_add(bytes))])
+    }
+
+    /// Whether text of this length may stay whole. If so, its room is taken.
+    fn admits(&mut self, len: usize) -> FileResult<bool> {
+        Ok(len as u64 <= NEGLIGIBLE_LEN || self.spend(len as u64, 0)?.is_some())
+    }
+
+    pub(crate) fn admits_batch(&mut self, log: &[u8]) -> FileResult<bool> {
+        self.admits(arrange_with_spare_lanes(log).0.len())
     }
 
     /// From this note on, the stream's figures file counts.
@@ -39,94 +56,92 @@ impl Locked<'_> {
         self.journal().streams.get(&stream).is_some_and(|entry| entry.folded)
     }
 
-    fn start_folding(&mut self, stream: u32, mut folder: Folder, to: u64) -> FileResult<()> {
-        write_checkpoint(self.paths(), self.journal().trace_id(), stream, &folder.checkpoint(to))?;
+    /// Saves a folder that has read its side file up to `position`.
+    pub(crate) fn start_folding(&mut self, stream: u32, folder: &mut CallFolder, position: u64) -> FileResult<()> {
+        write_figures(self.paths(), stream, &folder.encode(self.journal().trace_id(), position))?;
         self.mark_folded(stream)
     }
 
-    /// For a dead writer's stream: folds the `tail` after its events file, unless it fits. Returns whether it did.
-    pub(super) fn fold_tail_if_need_be(&mut self, stream: u32, file_len: u64, tail: &[u8]) -> FileResult<bool> {
-        if tail.len() as u64 <= NEGLIGIBLE_LEN || self.spend(tail.len() as u64, 0)?.is_some() {
-            return Ok(false);
-        }
-        let (path, mut folder) = (self.paths().events(stream), Folder::new(self.journal().allowance(stream)));
-        File::open(&path).and_then(|file| folder.follow_all(file.take(file_len))).on("read", &path)?;
-        folder.fold(tail);
-        self.start_folding(stream, folder, file_len + tail.len() as u64).map(|()| true)
+    /// Saves the figures of a stream whose events file has its final length.
+    pub(super) fn end_figures(&mut self, stream: u32, mut folded: Folded, len: u64) -> FileResult<()> {
+        let kept_len = len.saturating_sub(std::mem::replace(&mut folded.whole.len, len));
+        let file = folded.encode(self.journal().trace_id());
+        self.adopt_format()?;
+        write_figures(self.paths(), stream, &file)?;
+        self.charge(kept_len + file.len() as u64)
     }
 
-    /// The same for a batch, which ends at the offset `to` of its side file. After the first, all are folded.
-    pub(crate) fn fold_batch_if_need_be(&mut self, stream: u32, log: &[u8], to: u64) -> FileResult<bool> {
-        if self.journal().max_size().is_none() {
+    /// For a dead writer's stream: folds what only its side file has, unless that fits. Returns whether it did.
+    pub(super) fn fold_tail_if_need_be(&mut self, view: &StreamView) -> FileResult<bool> {
+        if view.folded.is_some() || self.admits(view.tail.len())? {
             return Ok(false);
         }
-        let (allowance, from) = (self.journal().allowance(stream), to - log.len() as u64);
-        let (mut folder, log) = match self.is_folded(stream) {
-            true => {
-                let checkpoint = self.checkpoint(stream)?;
-                let unread = log.get(checkpoint.to.saturating_sub(from) as usize..).unwrap_or_default();
-                (Folder::resume(checkpoint, allowance), unread)
-            }
-            false => (Folder::new(allowance), log),
-        };
-        let (text, twins) = arrange_with_spare_lanes(log);
-        let len = text.len() as u64;
-        if folder.is_empty() && (len <= NEGLIGIBLE_LEN || self.spend(len, 0)?.is_some()) {
-            return Ok(false);
+        let (path, mut folder) = (self.paths().events(view.id), CallFolder::new(self.journal().allowance(view.id)));
+        if let Some(log) = &view.batch {
+            folder.read_batch(log);
+        } else {
+            File::open(&path).and_then(|file| folder.read_text(file.take(view.file_len))).on("read", &path)?;
+            folder.end_whole_part(view.file_len);
+            folder.read_text(&view.tail[..]).on("read", &path)?;
         }
-        folder.fold_batch(&text, twins);
-        self.start_folding(stream, folder, to).map(|()| true)
+        self.adopt_format()?;
+        self.start_folding(view.id, &mut folder, view.side_end).map(|()| true)
     }
 
     /// Where names and figures have outgrown their part of the budget, whole events give way: the longest finished
     /// streams are cut down to the calls that matter most. A stream that cannot be read stays as it is.
     pub(crate) fn trim_to_budget(&mut self) -> FileResult<()> {
-        let is_at_risk = |max_size: &u64| self.index().spent + self.len() > max_size / 4;
+        // The master file, and the streams that are too short to have asked, take less than the definitions do.
+        let is_at_risk = |&max_size: &u64| (max_size..BEYOND_TRIMMING).contains(&(self.index().spent + 2 * self.len()));
         let Some(max_size) = self.journal().max_size().filter(is_at_risk) else { return Ok(()) };
         self.read_all()?;
         let (paths, streams) = (self.paths().clone(), Vec::from_iter(self.journal().streams.keys().copied()));
         let len_of = |file: PathBuf| file.metadata().map_or(0, |file| file.len());
         let stream_len = |stream| len_of(paths.events(stream)) + len_of(paths.figures(stream));
         let mut lens = Vec::from_iter(streams.into_iter().map(|stream| (stream_len(stream), stream)));
-        let mut total = lens.iter().map(|it| it.0).sum::<u64>() + len_of(paths.master());
+        let mut total: u64 = lens.iter().map(|it| it.0).sum();
         lens.sort_unstable();
-        while let Some((len, stream)) = lens.pop().filter(|_| total + self.len() > max_size) {
+        // Leaving some room spares the next processes this work.
+        while total + 2 * self.len() > max_size - max_size / 16 {
+            let Some((len, stream)) = lens.pop() else { return self.note([journal::spent_note(BEYOND_TRIMMING)]) };
             if self.trim(stream, len).is_ok() {
                 total = total - len + stream_len(stream);
             }
         }
-        Ok(())
+        self.note([journal::spent_note(total)])
     }
 
     /// Does nothing unless its files, which have `len` bytes, would shrink.
     fn trim(&mut self, stream: u32, len: u64) -> FileResult<()> {
-        let (path, entry, trace_id) =
-            (self.paths().events(stream), &self.journal().streams[&stream], self.journal().trace_id());
+        let (path, entry) = (self.paths().events(stream), &self.journal().streams[&stream]);
         let is_whole = entry.sealed.is_some_and(|sealed| path.metadata().is_ok_and(|file| file.len() == sealed));
         let Some(&first_lane) = entry.lanes.first().filter(|_| is_whole) else { return Ok(()) };
-        let old = entry.folded.then(|| self.checkpoint(stream)).transpose()?;
-        if old.as_ref().is_some_and(|old| old.prefix.end == 0) {
+        let old = entry.folded.then(|| self.ended_figures(stream)).transpose()?;
+        if old.as_ref().is_some_and(|old| old.whole.records == 0) {
             return Ok(());
         }
-        let mut folder = Folder::new(self.journal().allowance(stream));
-        File::open(&path).and_then(|file| for_each_chunk(file, |lines| folder.fold(lines))).on("read", &path)?;
-        let finished = folder.finish(0);
-        let (first_tick, _) = finished.figures.span.unwrap_or_default();
+        let mut folder = CallFolder::new(self.journal().allowance(stream));
+        folder.end_whole_part(0);
+        folder.expect_own_times();
+        File::open(&path).and_then(|file| folder.read_text(file)).on("read", &path)?;
+        let finished = folder.finish(0, false);
+        let (first_tick, _) = finished.folded.figures.span.unwrap_or_default();
         let text = [encode::stand_in(first_tick, first_lane), finished.text(first_lane)].concat();
-        let prefix = Prefix { len: text.len() as u64, ..Prefix::default() };
-        let checkpoint = Checkpoint::of_ended(old.map_or(finished.figures, |old| old.figures), prefix);
-        if prefix.len + (checkpoint.encode(trace_id).len() as u64) < len {
+        let whole = WholePart { len: text.len() as u64, ..WholePart::default() };
+        let file = Folded { whole, ..old.unwrap_or(finished.folded) }.encode(self.journal().trace_id());
+        if whole.len + (file.len() as u64) < len {
             // In this order, the trace is sound after each step.
-            write_checkpoint(self.paths(), trace_id, stream, &checkpoint)?;
+            self.adopt_format()?;
+            write_figures(self.paths(), stream, &file)?;
             self.mark_folded(stream)?;
-            self.note([StreamEntry::sealed_note(stream, prefix.len)])?;
+            self.note([StreamEntry::sealed_note(stream, whole.len)])?;
             replace(&path, self.paths().access(), &text)?;
         }
         Ok(())
     }
 
-    pub(super) fn checkpoint(&self, stream: u32) -> FileResult<Checkpoint> {
+    fn ended_figures(&self, stream: u32) -> FileResult<Folded> {
         let missing = || FileError::refused("read", &self.paths().figures(stream), "it is missing or damaged");
-        read_checkpoint(self.paths(), self.journal().trace_id(), stream)?.ok_or_else(missing)
+        self.journal().read_figures(self.paths(), stream, &[])?.and_then(Stored::ended).ok_or_else(missing)
     }
 }

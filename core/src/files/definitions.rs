@@ -10,7 +10,7 @@ use std::io;
 use ppamltracer_format::definitions::{self, Kind, Line, Parser};
 use ppamltracer_format::ids::{Exhausted, Ids, Location};
 use ppamltracer_format::index::{self, Index};
-use ppamltracer_format::journal::{BUDGET_FORMAT, Entry, FORMAT, StreamEntry, WriterEntry};
+use ppamltracer_format::journal::{Entry, FORMAT, StreamEntry, TraceEntry, WriterEntry};
 use ppamltracer_format::note::Note;
 use ppamltracer_format::{master, whole_lines};
 
@@ -241,11 +241,19 @@ impl Locked<'_> {
     /// Fails on a trace that a later release wrote, which this one must not change.
     pub(crate) fn check_format(&self) -> FileResult<()> {
         match &self.journal().trace {
-            Some(trace) if !(FORMAT..=BUDGET_FORMAT).contains(&trace.format) => {
-                let why = format!("it has format {}, and this release writes up to {BUDGET_FORMAT}", trace.format);
+            Some(trace) if !(1..=FORMAT).contains(&trace.format) => {
+                let why = format!("it has format {}, and this release writes up to {FORMAT}", trace.format);
                 Err(FileError::refused("change", &self.paths().definitions(), why))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Must come before any file of this release's format is added to an earlier release's trace, which must then refuse it.
+    pub(crate) fn adopt_format(&mut self) -> FileResult<()> {
+        match self.journal().trace.clone().filter(|trace| trace.format < FORMAT) {
+            Some(trace) => self.note([TraceEntry { format: FORMAT, ..trace }.note()]),
+            None => Ok(()),
         }
     }
 

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::{self, Read};
 
+use ppamltracer_engine::fold::{Allowance, Stored, read_format_2};
 use ppamltracer_format::definitions;
-use ppamltracer_format::fold::Checkpoint;
 
 use super::io::check_opening;
 use super::journal::Journal;
@@ -12,28 +12,16 @@ use super::paths::Paths;
 use super::recognise::{check_replaceable, replace};
 use crate::base::{FileResult, OnFile};
 
-/// It bounds a stream's memory, and the pause in which its checkpoint is written.
-const MAX_ALLOWANCE: u64 = 4 << 20;
+/// It bounds a stream's memory, and the pause in which its figures are saved.
+const MAX_ALLOWANCE: u64 = 1 << 20;
 const MAX_FIGURES_LEN: u64 = 1 << 30;
+/// A stream after these gets no allowance at all if its share is less than this, so that short processes add little.
+const EARLY_STREAMS: u32 = 32;
+const USEFUL_ALLOWANCE: u64 = 16 << 10;
 
-/// The bytes for a stream's slices and kept calls. Nobody knows how many streams will come, so each gets less than the
-/// one before, and the series adds up to a quarter of the budget.
-pub fn allowance(max_size: u64, stream: u32) -> u64 {
-    (max_size / (u64::from(stream) + 3) / (u64::from(stream) + 4)).min(MAX_ALLOWANCE)
-}
-
-/// `None` if it is missing or damaged.
-pub fn read_checkpoint(paths: &Paths, trace_id: u64, stream: u32) -> FileResult<Option<Checkpoint>> {
-    let (path, mut bytes) = (paths.figures(stream), Vec::new());
-    match File::open(&path).and_then(|file| file.take(MAX_FIGURES_LEN).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => read.on("read", &path).map(|_| Checkpoint::decode(&mut &bytes[..], trace_id)),
-    }
-}
-
-pub fn write_checkpoint(paths: &Paths, trace_id: u64, stream: u32, checkpoint: &Checkpoint) -> FileResult<()> {
+pub fn write_figures(paths: &Paths, stream: u32, file: &[u8]) -> FileResult<()> {
     check_replaceable(&paths.figures(stream))?;
-    replace(&paths.figures(stream), paths.access(), &checkpoint.encode(trace_id))
+    replace(&paths.figures(stream), paths.access(), file)
 }
 
 /// Fails if the trace has been replaced or removed.
@@ -53,7 +41,25 @@ impl Journal {
         self.trace.as_ref().map_or(0, |trace| trace.id)
     }
 
-    pub(super) fn allowance(&self, stream: u32) -> u64 {
-        allowance(self.max_size().unwrap_or(0), stream)
+    /// Nobody knows how many streams will come, so each gets less than the one before, and the series adds up to a quarter
+    /// of the budget.
+    pub(crate) fn allowance(&self, stream: u32) -> Allowance {
+        let share = self.max_size().unwrap_or(0) / (u64::from(stream) + 3) / (u64::from(stream) + 4);
+        if stream <= EARLY_STREAMS || share >= USEFUL_ALLOWANCE {
+            return Allowance { bytes: share.clamp(1, MAX_ALLOWANCE), slice_bits: 0 };
+        }
+        let ticks_per_second = self.trace.as_ref().map_or(1, |trace| trace.ticks_per_second.max(1));
+        Allowance { bytes: 0, slice_bits: ticks_per_second.ilog2() }
+    }
+
+    /// A stream's figures file. `None` if it is missing or damaged. Only format 2 has a `log` of later changes.
+    pub fn read_figures(&self, paths: &Paths, stream: u32, log: &[u8]) -> FileResult<Option<Stored>> {
+        let (path, mut file) = (paths.figures(stream), Vec::new());
+        match File::open(&path).and_then(|it| it.take(MAX_FIGURES_LEN).read_to_end(&mut file)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.on("read", &path)?,
+        };
+        let of_format_2 = || read_format_2(&file, log, self.trace_id(), self.allowance(stream).bytes);
+        Ok(Stored::decode(&file, self.trace_id()).or_else(of_format_2))
     }
 }

@@ -1,6 +1,6 @@
 //! How a side file's writer and a reader in another process agree, without a lock, on which data counts.
 //!
-//! An event becomes visible with one store to `end`. A drain appends the data to the events file, stores `end` to
+//! An event becomes visible with one store to `end`. A drain puts what the data says in another file, stores `end` to
 //! `base`, and only then overwrites the data. A reader that finds `base` unchanged after its copy has a true one.
 //!
 //! `tests/loom` checks this file, which therefore uses nothing of the crate but `sys`.
@@ -29,7 +29,7 @@ pub trait RawSideFile {
     fn data(&self, len: u64) -> Result<Option<Vec<u8>>, Self::Error>;
 }
 
-/// An offset up to which the events file is written, and the data that follows it. `None` if the file is damaged.
+/// A position up to which other files have the stream, and the data that follows it. `None` if the file is damaged.
 pub fn read<S: RawSideFile>(source: &S) -> Result<Option<(u64, Vec<u8>)>, S::Error> {
     let base = source.base()?;
     fence(Acquire);
@@ -39,6 +39,6 @@ pub fn read<S: RawSideFile>(source: &S) -> Result<Option<(u64, Vec<u8>)>, S::Err
     fence(Acquire);
     let later = source.base()?;
     fence(Acquire);
-    // If a drain has overtaken the copy, the events file has all of it and more.
+    // If a drain has overtaken the copy, the other files have all of it and more.
     Ok(if later == base { data.map(|data| (base, data)) } else { Some((later, Vec::new())) })
 }

@@ -18,7 +18,7 @@ mod snapshot;
 pub use board::{Board, Slot};
 pub use budget::NEGLIGIBLE_LEN;
 pub use definitions::{DefinitionsFile, Locked};
-pub use figures::{allowance, check_standing, read_checkpoint, write_checkpoint};
+pub use figures::{check_standing, write_figures};
 pub use journal::Journal;
 pub use paths::Paths;
 pub use recognise::{check_replaceable, create};

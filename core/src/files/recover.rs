@@ -6,14 +6,13 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 
-use ppamltracer_format::fold::{Checkpoint, Figures, Folder, Prefix};
+use ppamltracer_engine::fold::CallFolder;
+use ppamltracer_engine::{OpenCalls, batch};
 use ppamltracer_format::journal::{Departure, Ending, StreamEntry, Timing, WriterEntry};
 use ppamltracer_format::note::Note;
-use ppamltracer_format::replay::Replay;
-use ppamltracer_format::{batch, delay, encode};
+use ppamltracer_format::{delay, encode};
 
 use super::definitions::Locked;
-use super::figures::write_checkpoint;
 use super::io::{existing, remove, write_at};
 use super::journal::Journal;
 use super::recognise::replace;
@@ -148,12 +147,10 @@ impl Locked<'_> {
         self.remove_unannounced();
         let seen_to_die = death.and_then(|death| death.tick(self.journal(), &self.journal().writers[&writer]));
         let take_view = |locked: &Self| locked.journal().view_until(locked.paths(), writer, seen_to_die.unwrap_or(0));
+        let has_budget = self.journal().max_size().is_some();
         let (mut view, mut has_folded) = (take_view(self)?, false);
-        for stream in view.streams.iter().filter(|stream| stream.figures.is_none()) {
-            has_folded |= match &stream.batch {
-                Some((log, end)) => self.fold_batch_if_need_be(stream.id, log, *end)?,
-                None => self.fold_tail_if_need_be(stream.id, stream.file_len, &stream.tail)?,
-            };
+        for stream in view.streams.iter().filter(|_| has_budget) {
+            has_folded |= self.fold_tail_if_need_be(stream)?;
         }
         if has_folded {
             view = take_view(self)?;
@@ -162,7 +159,7 @@ impl Locked<'_> {
         for stream in &mut view.streams {
             let path = self.paths().events(stream.id);
             let len = match &stream.batch {
-                Some((log, _)) => self.write_batch(stream.id, log)?,
+                Some(log) => self.write_batch(stream.id, log)?,
                 None => {
                     let entry = &self.journal().streams[&stream.id];
                     let file = existing().create(true).open(&path).on("open", &path)?;
@@ -170,11 +167,9 @@ impl Locked<'_> {
                 }
             };
             self.remove_figures(stream.id, !self.is_folded(stream.id));
-            stream
-                .figures
-                .take()
-                .map(|(figures, prefix)| self.end_figures(stream.id, figures, prefix, len))
-                .transpose()?;
+            if let Some(folded) = stream.folded.take() {
+                self.end_figures(stream.id, folded, len)?;
+            }
             let loss = stream.fault.as_ref().filter(|fault| **fault != Fault::Nuls);
             notes.extend(loss.map(|fault| Journal::damage_note(&fault.describe(&path))));
             notes.push(StreamEntry::sealed_note(stream.id, len));
@@ -199,20 +194,21 @@ impl Locked<'_> {
         Ok(())
     }
 
-    fn end_figures(&self, stream: u32, figures: Figures, prefix: Prefix, len: u64) -> FileResult<()> {
-        let checkpoint = Checkpoint::of_ended(figures, Prefix { len, ..prefix });
-        write_checkpoint(self.paths(), self.journal().trace_id(), stream, &checkpoint)
+    /// Turns a live writer's batch into a finished stream.
+    pub(crate) fn seal_batch(&mut self, stream: u32, log: &[u8]) -> FileResult<()> {
+        let len = self.write_batch(stream, log)?;
+        self.seal(stream, len)
     }
 
-    /// Turns a live writer's last batch, or the calls that are kept of all its batches, into a finished stream.
-    pub(crate) fn seal_batch(&mut self, stream: u32, log: &[u8]) -> FileResult<()> {
-        let len = if self.is_folded(stream) {
-            let finished = Folder::resume(self.checkpoint(stream)?, self.journal().allowance(stream)).finish(0);
-            let len = self.write_batch(stream, &finished.batch_log())?;
-            self.end_figures(stream, finished.figures, finished.prefix, len).map(|()| len)?
-        } else {
-            self.write_batch(stream, log)?
-        };
+    /// The same for the calls that are kept of all its batches.
+    pub(crate) fn seal_folded_batches(&mut self, stream: u32, folder: CallFolder) -> FileResult<()> {
+        let finished = folder.finish(0, false);
+        let len = self.write_batch(stream, &finished.batch_log())?;
+        self.end_figures(stream, finished.folded, len)?;
+        self.seal(stream, len)
+    }
+
+    fn seal(&mut self, stream: u32, len: u64) -> FileResult<()> {
         self.note([StreamEntry::sealed_note(stream, len)])?;
         remove(&self.journal().side_path(self.paths(), stream))
     }
@@ -232,12 +228,15 @@ impl Locked<'_> {
 fn complete_events(file: &File, stream: &StreamView, entry: &StreamEntry, end: u64) -> io::Result<u64> {
     let mut text = stream.tail.clone();
     // A folded stream's tail ends it.
-    if stream.figures.is_none() {
-        let mut replay = Replay::default();
-        replay.read(file.take(stream.file_len).chain(&stream.tail[..]))?;
-        let busy = replay.open.iter().filter(|(_, calls)| !calls.is_empty() && entry.timing == Timing::Cpu);
-        text.extend(delay::unwatched(replay.last_tick, end, busy.map(|(&lane, _)| lane)));
-        text.extend(encode::ending(end.max(replay.last_tick), entry.lanes[0], replay.open_calls(), true));
+    if stream.folded.is_none() {
+        let mut read = OpenCalls::default();
+        read.read(file.take(stream.file_len).chain(&stream.tail[..]))?;
+        let (last_tick, open) = (read.walker.tick, read.walker.open_calls());
+        let lanes = || open.chunk_by(|a, b| a.0 == b.0);
+        let watched = lanes().map(|calls| calls[0].0).filter(|_| entry.timing == Timing::Cpu);
+        text.extend(delay::unwatched(last_tick, end, watched));
+        let innermost_first = lanes().flat_map(|calls| calls.iter().rev()).map(|&(lane, phase, _)| (lane, phase));
+        text.extend(encode::ending(end.max(last_tick), entry.lanes[0], innermost_first, true));
     }
     file.set_len(stream.file_len)?;
     write_at(file, stream.file_len, &text)?;

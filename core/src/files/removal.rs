@@ -3,8 +3,6 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use ppamltracer_format::journal::BUDGET_FORMAT;
-
 use super::definitions::Locked;
 use super::io::remove;
 use super::recognise::{check_replaceable, draft_of, remove_unless_users};
@@ -47,7 +45,7 @@ impl Locked<'_> {
 
     /// Removes the drafts of a stream under a budget, and with `all`, its figures.
     pub(super) fn remove_figures(&self, stream: u32, all: bool) {
-        if self.journal().trace.as_ref().is_some_and(|trace| trace.format >= BUDGET_FORMAT) {
+        if self.journal().max_size().is_some() || self.is_folded(stream) {
             for file in [self.paths().figures(stream), self.paths().events(stream)] {
                 let _ = remove(&draft_of(&file));
             }

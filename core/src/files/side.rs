@@ -44,10 +44,10 @@ impl Side {
         Ok(side.with_header(&content.header(trace_id, base)))
     }
 
-    /// One for text that belongs to no trace.
+    /// One for words that belongs to no trace.
     pub fn in_memory(capacity: usize) -> io::Result<Self> {
         let side = Self { mapping: Mapping::anonymous(HEADER_LEN + capacity)?, volatile: true };
-        Ok(side.with_header(&Content::Text.header(0, 0)))
+        Ok(side.with_header(&Content::Words.header(0, 0)))
     }
 
     fn with_header(self, header: &[u8]) -> Self {
@@ -99,33 +99,14 @@ impl Side {
         self.word(CURRENT_AT).load(Ordering::Relaxed) == 0
     }
 
-    /// Stops the live writer of a side file on this host, at its next tick.
+    /// Stops the live writer of a side file on this host, at its next event.
     pub fn supersede(path: &Path) {
         let _ = existing().open(path).and_then(|file| sys::write_all_at(&file, &[0; 8], CURRENT_AT as u64));
     }
 
-    /// Says that the events file now holds everything before `base`.
+    /// Says that other files now hold everything before `base`.
     pub fn rebase(&self, base: u64) {
         handover::rebase(self.word(BASE_AT), base);
-    }
-
-    /// Adds to the log. `false` if it has no room.
-    ///
-    /// # Safety
-    /// Nothing else may access the data from [`LOG_AT`] on.
-    pub unsafe fn log(&self, change: &[u8]) -> bool {
-        let len = u64::from_le(self.word(LOG_LEN_AT).load(Ordering::Relaxed)).min(MAX_DATA_LEN) as usize;
-        let has_room = HEADER_LEN + LOG_AT + len + change.len() <= self.mapping.len();
-        if has_room {
-            // SAFETY: the range lies within the mapping, and is the caller's.
-            unsafe { self.data().add(LOG_AT + len).as_ptr().copy_from_nonoverlapping(change.as_ptr(), change.len()) };
-            handover::publish(self.word(LOG_LEN_AT), (len + change.len()) as u64);
-        }
-        has_room
-    }
-
-    pub fn clear_log(&self) {
-        handover::publish(self.word(LOG_LEN_AT), 0);
     }
 
     pub fn count_lost(&self, loss: Loss) {
@@ -153,7 +134,7 @@ pub struct Saved {
     pub content: Content,
     pub base: u64,
     pub data: Vec<u8>,
-    /// It is read after the data, so it reaches `base` unless the figures file does by now.
+    /// Only format 2 has one.
     pub log: Vec<u8>,
     pub lost: Loss,
 }

@@ -4,14 +4,15 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ppamltracer_engine::batch;
+use ppamltracer_engine::fold::{CallFolder, Finished, Folded, Stored};
 use ppamltracer_format::decode::{self, whole_records};
-use ppamltracer_format::fold::{Checkpoint, Figures, Finished, Folder, Prefix};
-use ppamltracer_format::journal::WriterEntry;
+use ppamltracer_format::journal::{Timing, WriterEntry};
 use ppamltracer_format::loss::Loss;
 use ppamltracer_format::side::Content;
-use ppamltracer_format::{batch, tokens};
+use ppamltracer_format::tokens;
+use ppamltracer_format::words::Reader;
 
-use super::figures::read_checkpoint;
 use super::io::{len_before_nuls, read_tail};
 use super::journal::Journal;
 use super::paths::Paths;
@@ -36,16 +37,14 @@ pub struct StreamView {
     pub twins: Vec<(u32, u32)>,
     /// What is wrong with its files.
     pub fault: Option<Fault>,
-    /// The path of [`Fault::MissingSide`].
-    pub missing_side: Option<PathBuf>,
-    /// Whether it has [`Fault::Cut`].
-    pub cut: bool,
     /// If it is folded, the figures of all its calls. Its text then has only those that are kept.
-    pub figures: Option<(Figures, Prefix)>,
+    pub folded: Option<Folded>,
     /// The lane, the phase and the start of each open call, if it is folded.
     pub open_calls: Vec<(u32, u32, u64)>,
-    /// If its calls came in a batch, that and where it ends in the side file. The tail is then in no lasting order.
-    pub batch: Option<(Vec<u8>, u64)>,
+    /// If its calls came in a batch, that. The tail is then in no lasting order.
+    pub batch: Option<Vec<u8>>,
+    /// The position at which its side file's data ends.
+    pub side_end: u64,
 }
 
 /// What is wrong with the files of a stream that is not finished.
@@ -173,34 +172,39 @@ impl Journal {
                 view.lost = saved.lost;
             }
             let file = WholeRecords::open(&events).on("read", &events)?;
-            let is_folded = self.streams[&id].folded;
-            match (saved, is_folded.then(|| read_checkpoint(paths, trace_id, id)).transpose()?) {
-                (saved, Some(Some(checkpoint))) => {
-                    let folder = stream.resume(self, paths, checkpoint, saved, file.len);
-                    view.last_tick = view.last_tick.max(folder.as_ref().map_or(0, Folder::last_event));
-                    folders.extend(folder.map(|folder| (view.streams.len(), folder)));
+            stream.side_end = saved.as_ref().map_or(0, |saved| saved.base + saved.data.len() as u64);
+            let log = saved.as_ref().map_or(&[][..], |saved| &saved.log);
+            match (self.streams[&id].folded.then(|| self.read_figures(paths, id, log)).transpose()?, saved) {
+                (Some(Some(Stored::Ended(folded))), _) => {
+                    stream.keep_whole_part(file.len, folded.whole.len);
+                    stream.folded = Some(*folded);
                 }
-                (_, Some(None)) => {
-                    (stream.file_len, stream.fault) = (file.len, Some(Fault::Figures(paths.figures(id))))
+                (Some(Some(Stored::Running(mut folder, position))), saved) => {
+                    stream.keep_whole_part(file.len, folder.whole_part().map_or(0, |whole| whole.len));
+                    let caught_up = catch_up(&mut folder, position, saved, side, paths.figures(id));
+                    stream.fault = caught_up.err().or(stream.fault);
+                    view.last_tick = view.last_tick.max(folder.last_event());
+                    folders.push((view.streams.len(), folder));
                 }
-                (Some(Saved { content: Content::Batch, base, data, .. }), _) => {
-                    stream.take_batch(file, data, base, side)
+                (Some(None), _) => {
+                    stream.file_len = file.len;
+                    stream.fault = Some(Fault::Figures(paths.figures(id)));
                 }
-                (saved, _) => {
+                (None, Some(Saved { content: Content::Batch, base, data, .. })) => {
+                    stream.take_batch(file, data, base, side);
+                }
+                (None, saved) => {
                     let last_tick = stream.join(file, saved, side).on("read", &events)?;
                     view.last_tick = view.last_tick.max(last_tick);
                 }
-            }
-            match &stream.fault {
-                Some(Fault::MissingSide(side)) => stream.missing_side = Some(side.clone()),
-                fault => stream.cut = *fault == Some(Fault::Cut),
             }
             view.streams.push(stream);
         }
         for (index, folder) in folders {
             let stream = &mut view.streams[index];
-            stream.open_calls = folder.open_calls().collect();
-            stream.finish(folder.finish(view.last_tick), self.streams[&stream.id].lanes[0]);
+            let entry = &self.streams[&stream.id];
+            stream.open_calls = folder.open_calls();
+            stream.finish(folder.finish(view.last_tick, entry.timing == Timing::Cpu), entry.lanes[0]);
         }
         Ok(view)
     }
@@ -236,77 +240,105 @@ impl WholeRecords {
     }
 }
 
-impl StreamView {
-    /// Brings a folded stream's checkpoint up to date. `None` if the stream has ended already.
-    fn resume(
-        &mut self,
-        journal: &Journal,
-        paths: &Paths,
-        mut checkpoint: Checkpoint,
-        saved: Option<Saved>,
-        file_len: u64,
-    ) -> Option<Folder> {
-        self.file_len = file_len.min(checkpoint.prefix.len);
-        self.fault = (file_len < checkpoint.prefix.len).then_some(Fault::Cut);
-        if checkpoint.is_final {
-            self.figures = Some((checkpoint.figures, checkpoint.prefix));
-            return None;
-        }
-        saved.iter().for_each(|saved| checkpoint.replay(&saved.log, journal.trace_id()));
-        let (side, position, is_batch) = (journal.side_path(paths, self.id), checkpoint.to, checkpoint.is_batch);
-        let mut folder = Folder::resume(checkpoint, journal.allowance(self.id));
-        match saved.as_ref().map(|saved| position.checked_sub(saved.base).map(|read| saved.data.get(read as usize..))) {
-            Some(Some(Some(unread))) if is_batch => {
-                let (text, twins) = batch::arrange_with_spare_lanes(unread);
-                folder.fold_batch(&text, twins);
+/// Gives a folder the data after `position`, which is as far as its figures file had come.
+fn catch_up(
+    folder: &mut CallFolder,
+    position: u64,
+    saved: Option<Saved>,
+    side: PathBuf,
+    figures: PathBuf,
+) -> Result<(), Fault> {
+    let Some(Saved { content, base, data, .. }) = saved else { return Err(Fault::MissingSide(side)) };
+    let read_len = position.checked_sub(base).ok_or(Fault::Figures(figures))?;
+    let Some(unread) = data.get(read_len as usize..) else { return Err(Fault::StaleSide(side)) };
+    match content {
+        Content::Batch => folder.read_batch(unread),
+        Content::Text => _ = folder.read_text(whole_records(unread)),
+        // A figures file is saved at the end of some words, so any later ones have an opening.
+        _ if unread.is_empty() => {}
+        _ => {
+            let Some((mut words, _)) = Reader::open(unread) else { return Err(Fault::MissingSide(side)) };
+            folder.read_words(&mut words);
+            if !words.rest.is_empty() {
+                return Err(Fault::MissingSide(side));
             }
-            Some(Some(Some(unread))) => folder.fold(whole_records(unread)),
-            Some(Some(None)) => self.fault = Some(Fault::StaleSide(side)),
-            Some(None) => self.fault = Some(Fault::Figures(paths.figures(self.id))),
-            None => self.fault = Some(Fault::MissingSide(side)),
         }
-        Some(folder)
+    }
+    Ok(())
+}
+
+/// What a side file says, as its writer would have drained it.
+struct SideText {
+    /// The length of the events file that it goes on from.
+    offset: u64,
+    text: Vec<u8>,
+    is_damaged: bool,
+}
+
+impl SideText {
+    /// `None` if it is too damaged to say where it belongs.
+    fn of(Saved { content, base, data, .. }: Saved, file_len: u64) -> Option<Self> {
+        let (offset, mut text, is_cut) = match content {
+            Content::Text => (base, data, false),
+            // It has no opening for a moment after each drain, when the events file has everything.
+            _ if data.is_empty() => (file_len, data, false),
+            _ => {
+                let (mut words, offset) = Reader::open(&data)?;
+                (offset, words.text(), !words.rest.is_empty())
+            }
+        };
+        let whole_len = whole_records(&text).len();
+        let is_damaged = is_cut || whole_len < text.len();
+        text.truncate(whole_len);
+        Some(Self { offset, text, is_damaged })
+    }
+}
+
+impl StreamView {
+    fn keep_whole_part(&mut self, file_len: u64, whole_len: u64) {
+        self.file_len = file_len.min(whole_len);
+        self.fault = (file_len < whole_len).then_some(Fault::Cut);
     }
 
     fn finish(&mut self, finished: Finished, first_lane: u32) {
         if finished.is_batch {
-            let log = finished.batch_log();
-            ((self.tail, self.twins), self.batch) = (batch::arrange_with_spare_lanes(&log), Some((log, 0)));
+            let log = self.batch.insert(finished.batch_log());
+            (self.tail, self.twins) = batch::arrange_with_spare_lanes(log);
         } else {
             self.tail = finished.text(first_lane);
         }
-        self.figures = Some((finished.figures, finished.prefix));
+        self.folded = Some(finished.folded);
     }
 
     fn take_batch(&mut self, file: WholeRecords, log: Vec<u8>, base: u64, side: PathBuf) {
         /// A time and a lane, with which the file is created.
         const MAX_OPENING_LEN: usize = 24;
-        let ((text, twins), end) = (batch::arrange_with_spare_lanes(&log), base + log.len() as u64);
+        let (text, twins) = batch::arrange_with_spare_lanes(&log);
         // Real ids are no longer than the spare ones, so the same log would not have made a longer file.
         if file.len > text.len().max(MAX_OPENING_LEN) as u64 || base > 0 {
             (self.file_len, self.fault) = (file.len, Some(Fault::StaleSide(side)));
         } else {
-            (self.tail, self.twins, self.batch) = (text, twins, Some((log, end)));
+            (self.tail, self.twins, self.batch) = (text, twins, Some(log));
         }
     }
 
     /// Lines up the events file with what its side file holds. Returns the last time.
     fn join(&mut self, file: WholeRecords, saved: Option<Saved>, side: PathBuf) -> io::Result<u64> {
         self.file_len = file.len;
-        self.fault = match saved {
+        self.fault = match saved.and_then(|saved| SideText::of(saved, file.len)) {
             None => Some(Fault::MissingSide(side)),
-            Some(Saved { base, .. }) if file.len < base => Some(Fault::Cut),
-            Some(Saved { base, data, .. }) => {
-                let (tail, end) = (whole_records(&data), base + data.len() as u64);
+            Some(SideText { offset, .. }) if file.len < offset => Some(Fault::Cut),
+            Some(SideText { offset, text, is_damaged }) => {
+                let end = offset + text.len() as u64;
                 // More in the file is from a drain or a recovery that did not finish, unless the two files disagree.
-                if !data.starts_with(&file.read(base, end)?)
+                if !text.starts_with(&file.read(offset, end)?)
                     || !decode::is_ending(&file.read(end, end + TIME_SEARCH_LEN)?)
                 {
                     Some(Fault::StaleSide(side))
                 } else {
-                    (self.file_len, self.tail) =
-                        if file.len > end { (file.len, Vec::new()) } else { (base, tail.to_vec()) };
-                    let is_damaged = tail.len() < data.len();
+                    if file.len <= end {
+                        (self.file_len, self.tail) = (offset, text);
+                    }
                     is_damaged.then_some(Fault::MissingSide(side)).or(file.ends_in_nuls.then_some(Fault::Nuls))
                 }
             }

@@ -2,22 +2,21 @@
 
 use std::ptr::NonNull;
 
+use ppamltracer_engine::fold::{Allowance, CallFolder};
 use ppamltracer_format::batch::{Entry, FIXED_LEN};
-use ppamltracer_format::encode::Out;
+use ppamltracer_format::encode::{self, Out};
 use ppamltracer_format::journal::Timing;
 use ppamltracer_format::name_table::NameTable;
-use ppamltracer_format::side::Content;
 
 use super::writer::Writer;
-use crate::base::{Checked, Error, ErrorKind, FileError, FileResult, Id, Result, Values};
+use crate::base::{Checked, Error, ErrorKind, FileError, FileResult, Id, MAX_TEXT_LEN, MAX_VALUES, Result, Values};
 use crate::files::Side;
-use crate::sink::{MAX_VALUES_LEN, number_of, put_values};
 use crate::sync::{Biased, Patience};
 use crate::sys::SyscallGuard;
 use crate::time::Interval;
 
 /// Room for any one call, and for the widest store beyond its end.
-const RESERVE: usize = FIXED_LEN + MAX_VALUES_LEN + 16;
+const RESERVE: usize = FIXED_LEN + MAX_VALUES * (2 * MAX_TEXT_LEN + 64) + 16;
 
 #[derive(Clone, Copy)]
 pub struct PastCall<'a> {
@@ -35,6 +34,12 @@ pub struct Batch {
     base: u64,
     /// By the names that the program gave.
     lanes: NameTable<u32>,
+    /// Under a budget.
+    allowance: Option<Allowance>,
+    /// Once that is used up: the folder, and the position that it has reached.
+    folder: Option<(Box<CallFolder>, u64)>,
+    /// Those that only the folder has, since saving it has failed.
+    unsaved_events: u64,
     /// Why sealing failed. It takes milliseconds, so it is not tried again until the tracer closes.
     failure: Option<Error>,
 }
@@ -70,8 +75,10 @@ impl Batch {
     fn try_add(&mut self, call: PastCall<'_>, values: impl Values, (start, end): (u64, u64)) -> Option<()> {
         let (lane, data, at) = (self.lanes.get(call.lane).filter(|_| self.has_room())?, self.side.data(), self.len());
         let mut out = Cursor { data, len: at + FIXED_LEN, capacity: self.capacity };
-        put_values(values, &mut out);
-        let entry = Entry { start, end, lane, phase: number_of(call.phase), values: &[] };
+        for value in values.checked().as_slice() {
+            encode::key_value(value.key.id.0, value.data, &mut out);
+        }
+        let entry = Entry { start, end, lane, phase: call.phase.0, values: &[] };
         entry.put_head(out.len - at - FIXED_LEN, &mut Cursor { len: at, ..out });
         // SAFETY: the side is alive.
         unsafe { Side::publish(data, self.base.wrapping_add(out.len as u64)) };
@@ -86,15 +93,48 @@ impl Batch {
     /// Folds the calls into figures if the budget has no room for them, and otherwise, or if they are the last, sorts
     /// them into their events file. Returns whether it takes more.
     fn empty(&mut self, writer: &Writer, is_last: bool) -> FileResult<bool> {
-        let end = self.base + self.len() as u64;
         writer.with_definitions(|locked| {
-            let is_folded = locked.fold_batch_if_need_be(self.stream, self.log(), end)?;
-            if is_folded {
+            if let Some(allowance) = self.allowance.filter(|_| self.folder.is_none())
+                && !locked.admits_batch(self.log())?
+            {
+                self.folder = Some((Box::new(CallFolder::new(allowance)), self.base));
+            }
+            let Some((mut folder, read_to)) = self.folder.take() else {
+                return locked.seal_batch(self.stream, self.log()).map(|()| false);
+            };
+            let end = self.base + self.len() as u64;
+            folder.read_batch(&self.log()[(read_to - self.base) as usize..]);
+            let saved = locked.start_folding(self.stream, &mut folder, end);
+            if saved.is_ok() {
+                self.unsaved_events = 0;
                 self.base = end;
                 self.side.rebase(end);
+                if is_last {
+                    return locked.seal_folded_batches(self.stream, *folder).map(|()| false);
+                }
             }
-            if is_folded && !is_last { Ok(true) } else { locked.seal_batch(self.stream, self.log()).map(|()| false) }
+            self.folder = Some((folder, end));
+            saved.map(|()| true)
         })
+    }
+
+    /// Returns whether it takes more. Under a budget, calls that cannot be saved now, as when no descriptor is free, go on
+    /// as figures in memory.
+    fn make_room(&mut self, writer: &Writer) -> FileResult<bool> {
+        let emptied = self.empty(writer, false);
+        let Some(allowance) = self.allowance.filter(|_| emptied.is_err()) else { return emptied };
+        let (mut folder, read_to) =
+            self.folder.take().unwrap_or_else(|| (Box::new(CallFolder::new(allowance)), self.base));
+        folder.read_batch(&self.log()[(read_to - self.base) as usize..]);
+        self.unsaved_events += self.events();
+        self.base += self.len() as u64;
+        self.side.rebase(self.base);
+        self.folder = Some((folder, self.base));
+        Ok(true)
+    }
+
+    fn events(&self) -> u64 {
+        2 * Entry::all(self.log()).count() as u64
     }
 
     pub fn finish(&mut self, writer: &Writer) -> FileResult<()> {
@@ -103,7 +143,7 @@ impl Batch {
 
     /// The events that vanish if this batch is dropped unsealed.
     pub fn events_at_risk(&self) -> u64 {
-        if self.side.volatile { 2 * Entry::all(self.log()).count() as u64 } else { 0 }
+        if self.side.volatile || self.unsaved_events > 0 { self.unsaved_events + self.events() } else { 0 }
     }
 }
 
@@ -142,7 +182,7 @@ impl Batches {
         if let Some(Ok(full)) = &mut *current
             && !full.has_room()
         {
-            let emptied = full.failure.clone().map_or_else(|| full.empty(writer, false).map_err(failed), Err);
+            let emptied = full.failure.clone().map_or_else(|| full.make_room(writer).map_err(failed), Err);
             if !emptied.inspect_err(|error| full.failure = Some(error.clone()))? {
                 *current = None;
             }
@@ -155,9 +195,12 @@ impl Batches {
             Ok(Batch {
                 stream: files.id,
                 side: files.side,
-                capacity: writer.capacity(Content::Batch),
+                capacity: files.capacity,
                 base: 0,
                 lanes,
+                allowance: files.allowance,
+                folder: None,
+                unsaved_events: 0,
                 failure: None,
             })
         });

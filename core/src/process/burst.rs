@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ppamltracer_format::definitions::{self, Kind};
-use ppamltracer_format::encode::Tag;
+use ppamltracer_format::encode::MAX_ID;
 use ppamltracer_format::ids::Location;
 use ppamltracer_format::name_table::NameTable;
 
@@ -145,7 +145,7 @@ impl State {
         opens: bool,
     ) -> FileResult<u32> {
         let is_new = locked.ids().names(Kind::Phase).get(name).is_none();
-        let has_block = locked.ids().next(Kind::Phase).is_ok_and(|next| next + BLOCK <= Tag::MAX_ID);
+        let has_block = locked.ids().next(Kind::Phase).is_ok_and(|next| next + BLOCK <= MAX_ID);
         let takes_block = opens && self.ids.is_empty() && is_new && has_block;
         if takes_block {
             locked.skip_phase_ids(BLOCK)?;

@@ -16,7 +16,6 @@ use super::writer::{Outcome, Writer};
 use crate::base::{Checked, Error, ErrorKind, FileResult, Id, Result, Values};
 use crate::files::Side;
 use crate::settings::Settings;
-use crate::sink::id_of;
 use crate::sync::Patience;
 use crate::sys;
 
@@ -127,7 +126,7 @@ impl Recorder {
         let stream = stream.sink.stream;
         move || {
             let added = self.writer.with_definitions(|it| it.add_lane(stream, &self.lane_name(kind, name), None));
-            added.map(id_of).map_err(|error| error.during(ErrorKind::Record))
+            added.map(Id).map_err(|error| error.during(ErrorKind::Record))
         }
     }
 

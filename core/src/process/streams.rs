@@ -1,13 +1,13 @@
-//! Streams of text behind their locks, and which of them a task or a span uses.
+//! Streams behind their locks, and which of them a task or a span uses.
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::writer::{StreamFiles, Writer};
-use crate::base::{Error, Result};
+use crate::base::{Error, Id, Result};
 use crate::calls::Stream;
-use crate::files::{Side, allowance};
-use crate::sink::{Budget, Buffer, EventWriter, EventsFile, SIDE_LEN, id_of};
+use crate::files::Side;
+use crate::sink::{Buffer, Drain, EventWriter, EventsFile, SIDE_LEN, StreamBudget};
 use crate::sync::{Biased, Guard, Patience};
 use crate::time::StreamClock;
 
@@ -37,13 +37,12 @@ pub fn assemble(
     keep_open: bool,
     stops_failed_starts: bool,
 ) -> (Arc<StreamLock>, Arc<Side>) {
-    let (side, lane) = (Arc::new(files.side), id_of(files.lane));
+    let (side, lane) = (Arc::new(files.side), Id(files.lane));
     let events = EventsFile { kept_open: files.events.kept_open.filter(|_| keep_open), ..files.events };
-    let budget =
-        writer.max_size.map(|it| Budget::new(writer.clone(), files.id, allowance(it, files.id), &events.opening));
-    // SAFETY: the writer has made the side as long as that needs, and others use only its header.
-    let buffer = unsafe { Buffer::new(side.clone(), events, budget) };
-    let sink = EventWriter::new(files.id, buffer, StreamClock::new(writer.timebase.clone()), files.tick, lane);
+    let drain = Drain::new(events, files.allowance.map(|it| StreamBudget::new(writer.clone(), files.id, it)));
+    // SAFETY: the writer has made the side that long, and others use only its header.
+    let buffer = unsafe { Buffer::new(side.clone(), files.capacity) };
+    let sink = EventWriter::new(files.id, buffer, drain, StreamClock::new(writer.timebase.clone()), files.tick, lane);
     let mut stream = Stream::new(sink, stops_failed_starts);
     stream.lanes.add(lane, name);
     (Arc::new(Biased::new(Some(stream))), side)
@@ -51,11 +50,11 @@ pub fn assemble(
 
 /// A stream for calls that are made only to time them. It has no files, and takes a few thousand calls.
 pub fn scratch_stream(clock: StreamClock) -> Option<TextStream> {
-    let (side, lane) = (Side::in_memory(SIDE_LEN).ok()?, id_of(1));
+    let (side, lane) = (Side::in_memory(SIDE_LEN).ok()?, Id(1));
     let file = EventsFile { path: PathBuf::new(), opening: Vec::new(), kept_open: None };
     // SAFETY: the side is that long, and nothing else has it.
-    let buffer = unsafe { Buffer::new(Arc::new(side), file, None) };
-    let mut stream = Stream::new(EventWriter::new(0, buffer, clock, 0, lane), false);
+    let buffer = unsafe { Buffer::new(Arc::new(side), SIDE_LEN) };
+    let mut stream = Stream::new(EventWriter::new(0, buffer, Drain::new(file, None), clock, 0, lane), false);
     stream.lanes.add(lane, None);
     Some(stream)
 }

@@ -3,32 +3,33 @@
 use std::io::ErrorKind as IoKind;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use ppamltracer_format::board;
+use ppamltracer_engine::fold::Allowance;
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::encode::{self, Tag};
-use ppamltracer_format::fold::Checkpoint;
+use ppamltracer_format::encode;
 use ppamltracer_format::ids::{Ids, Location};
 use ppamltracer_format::journal::{
-    BUDGET_FORMAT, CallCost, Children, Departure, Ending, StreamEntry, Timing, TraceEntry, WriterEntry,
+    CallCost, Children, Departure, Ending, StreamEntry, Timing, TraceEntry, WriterEntry,
 };
 use ppamltracer_format::loss::Loss;
 use ppamltracer_format::note::Note;
-use ppamltracer_format::side::{BUDGETED_LEN, Content};
+use ppamltracer_format::side::Content;
 
 use super::joining::{self, Choice, JoinPolicy};
 use crate::base::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
 use crate::files::{self, Board, Death, DefinitionsFile, Journal, Locked, Paths, Side};
 use crate::settings::Settings;
-use crate::sink::{BudgetOwner, EventsFile, SIDE_LEN};
+use crate::sink::{BudgetOwner, EventsFile, Room, SIDE_LEN};
 use crate::sys::{self, HeldFile, LockMode};
 use crate::time::{Timebase, UsageMeter};
+
+/// It bounds the memory, and the time that sorting a batch takes.
+const BATCH_LEN: usize = 4 << 20;
 
 /// A process's membership of a trace.
 pub struct Writer {
     pub paths: Paths,
     pub timebase: Timebase,
     pub trace_id: u64,
-    pub max_size: Option<u64>,
     /// Unless CPU time is not measured.
     pub usage: Option<UsageMeter>,
     id: u32,
@@ -49,6 +50,10 @@ pub struct StreamFiles {
     pub id: u32,
     pub lane: u32,
     pub side: Side,
+    /// The bytes of data in the side file.
+    pub capacity: usize,
+    /// Under a budget.
+    pub allowance: Option<Allowance>,
     pub events: EventsFile,
     /// The time in the events file.
     pub tick: u64,
@@ -92,6 +97,7 @@ impl Writer {
                     continue;
                 }
             };
+            locked.adopt_format()?;
             // Without the note, the program that this process was before would only seem to have been killed.
             let _ = locked.note_departures(std::process::id());
             locked.reap_some();
@@ -141,7 +147,6 @@ impl Writer {
             usage: measures_cpu.then(UsageMeter::start).flatten(),
             timebase,
             trace_id: trace.id,
-            max_size: trace.max_size,
             id,
             entry,
             membership: Mutex::new(None),
@@ -212,18 +217,6 @@ impl Writer {
         id.map_err(|error| error.during(ErrorKind::Define))
     }
 
-    /// The bytes of data in a side file.
-    pub fn capacity(&self, content: Content) -> usize {
-        /// It bounds the memory, and the time that sorting a batch takes.
-        const BATCH_LEN: usize = 4 << 20;
-        match (self.max_size, content) {
-            (_, Content::Board) => board::DATA_LEN,
-            (Some(_), _) => BUDGETED_LEN,
-            (None, Content::Text) => SIDE_LEN,
-            (None, Content::Batch) => BATCH_LEN,
-        }
-    }
-
     pub fn board(&self) -> FileResult<Arc<Board>> {
         // The trace's lock keeps two threads from making one each.
         self.with_definitions(|_| {
@@ -258,21 +251,27 @@ impl Writer {
         timing: Timing,
         lane_name: &[u8],
     ) -> FileResult<StreamFiles> {
-        let content = if timing == Timing::Given { Content::Batch } else { Content::Text };
+        let content = if timing == Timing::Given { Content::Batch } else { Content::Words };
         let (id, lane, tick) = (locked.next_stream(), locked.next_id(Kind::Lane)?, self.timebase.now());
         let side_path = self.paths.side(self.entry.side_dir.as_deref(), self.trace_id, id);
         let mut opening = Vec::new();
-        encode::time(tick, Tag::new(lane), &mut opening);
-        let len = opening.len() as u64;
+        encode::time(tick, lane, &mut opening);
+        let rank = locked.journal().writers.get(&self.id).map_or(0, |writer| writer.streams.len());
+        let room = locked.journal().max_size().map(|_| Room::new(locked.journal().allowance(id), rank as u32));
+        let capacity = match (content, room) {
+            (Content::Batch, None) => BATCH_LEN,
+            (_, None) => SIDE_LEN,
+            (_, Some(room)) => room.side_len,
+        };
         let create = || {
             let (path, access) = (self.paths.events(id), self.paths.access());
             files::create(&path, access, &opening)?;
             let kept_open = Some(HeldFile::open(&files::io::existing(), &path).on("open", &path)?);
-            let base = if content == Content::Text { len } else { 0 };
-            let side = Side::create(&side_path, access, content, self.trace_id, base, self.capacity(content))?;
+            let side = Side::create(&side_path, access, content, self.trace_id, 0, capacity)?;
             let entry = StreamEntry { writer: self.id, volatile: side.volatile, timing, ..StreamEntry::default() };
             locked.add_lane(id, lane_name, Some(entry.introduction(id)))?;
-            Ok(StreamFiles { id, lane, side, events: EventsFile { path, opening, kept_open }, tick })
+            let (events, allowance) = (EventsFile { path, opening, kept_open }, room.map(|room| room.allowance));
+            Ok(StreamFiles { id, lane, side, capacity, allowance, events, tick })
         };
         create().inspect_err(|_| locked.remove_unannounced())
     }
@@ -315,10 +314,14 @@ impl BudgetOwner for Writer {
         self.with_definitions(|locked| locked.spend(needed, spare))
     }
 
-    fn save(&self, stream: u32, checkpoint: &Checkpoint) -> FileResult<()> {
+    fn charge(&self, bytes: u64) -> FileResult<()> {
+        self.with_definitions(|locked| locked.charge(bytes))
+    }
+
+    fn save(&self, stream: u32, file: &[u8]) -> FileResult<()> {
         // Another run may have the base by now.
         files::check_standing(&self.paths, self.trace_id)?;
-        files::write_checkpoint(&self.paths, self.trace_id, stream, checkpoint)
+        files::write_figures(&self.paths, stream, file)
     }
 
     fn mark_folded(&self, stream: u32) -> FileResult<()> {
@@ -331,10 +334,8 @@ impl BudgetOwner for Writer {
 }
 
 fn begin_trace(locked: &mut Locked<'_>, settings: &Settings) -> FileResult<TraceEntry> {
-    let mut trace = Timebase::new_trace(settings.resolution);
-    if settings.max_size.is_some() {
-        (trace.format, trace.max_size) = (BUDGET_FORMAT, settings.max_size);
-    }
-    locked.append(&trace.header()).inspect_err(|_| drop(files::io::remove(&settings.paths.definitions())))?;
+    let trace = TraceEntry { max_size: settings.max_size, ..Timebase::new_trace(settings.resolution) };
+    let header = trace.header(trace.max_size.is_some());
+    locked.append(&header).inspect_err(|_| drop(files::io::remove(&settings.paths.definitions())))?;
     Ok(trace)
 }

@@ -11,7 +11,7 @@ use std::sync::{Mutex, OnceLock};
 
 use ppamltracer_format::label::{self, Label, Method};
 
-use super::interface::{Moment, Record, Sink};
+use super::interface::{Record, Sink};
 use crate::base::{Id, Result, Values};
 use crate::sys::{self, valgrind};
 
@@ -27,9 +27,6 @@ pub static METHOD: OnceLock<Method> = OnceLock::new();
 static DUMPS: AtomicU64 = AtomicU64::new(0);
 static DUMPING_NS: AtomicU64 = AtomicU64::new(0);
 static UNMEASURED: Mutex<BTreeSet<Vec<u8>>> = Mutex::new(BTreeSet::new());
-
-/// An id is a name's index, times this.
-const ID_STEP: u64 = 4;
 
 struct Name {
     text: Vec<u8>,
@@ -53,16 +50,17 @@ pub struct CallgrindSink {
 
 impl Sink for CallgrindSink {
     #[inline(always)]
-    fn try_put(&mut self, lane: Option<Id>, _: Moment, record: Record, values: impl Values) -> Option<u64> {
-        self.put(lane.unwrap_or(self.lane), 0, record, values).ok().map(|()| self.starts)
+    fn try_now(&mut self) -> Option<u64> {
+        Some(self.starts + 1)
+    }
+
+    #[inline(always)]
+    fn try_put(&mut self, lane: Option<Id>, tick: u64, record: Record, values: impl Values) -> Option<()> {
+        self.put(lane.unwrap_or(self.lane), tick, record, values).ok()
     }
 
     fn make_room(&mut self) -> Result<()> {
         Ok(())
-    }
-
-    fn moment(&self) -> Moment {
-        Moment { count: 0, is_thorough: true }
     }
 
     #[inline(always)]
@@ -102,7 +100,7 @@ impl CallgrindSink {
         let text = label::shortened(name).to_vec();
         let is_chosen = matches!(self.method, Method::Toggle(chosen) if *chosen == text);
         self.names.push(Name { text, is_chosen, is_announced: false });
-        Id((self.names.len() as u64 - 1) * ID_STEP)
+        Id(self.names.len() as u32 - 1)
     }
 
     /// Charges no more to the open calls of these phases.
@@ -112,7 +110,7 @@ impl CallgrindSink {
 
     #[inline(always)]
     fn innermost(&self) -> Option<usize> {
-        self.open.last().map(|&(_, phase)| (phase.0 / ID_STEP) as usize)
+        self.open.last().map(|&(_, phase)| phase.0 as usize)
     }
 
     /// Tells Callgrind of a change of phase. Returns whether it should collect costs now.

@@ -4,7 +4,7 @@ use ppamltracer_format::delay::{Cause, Delay, Usage};
 
 use crate::base::Id;
 use crate::sys::ThreadClock;
-use crate::time::{StreamClock, Tick, UsageMeter, WaitClock};
+use crate::time::{StreamClock, UsageMeter, WaitClock};
 
 /// A process's usage is noted now and then in case it is killed: first after this long, and then ever more seldom.
 const USAGE_PERIODS_NS: (u64, u64) = (20_000_000, 1_000_000_000);
@@ -68,14 +68,9 @@ impl DelayWatch {
         if self.paused.0 > 0 { 0 } else { of_waits.unwrap_or(u64::MAX) }
     }
 
-    /// For an event at `tick`, after one at `last`. Readings take time, so it calls `postpone` with the tick after
-    /// them, and that gives the event's.
-    pub fn notice(
-        &mut self,
-        clock: &mut StreamClock,
-        (last, mut tick): (u64, u64),
-        postpone: impl FnOnce(Tick) -> u64,
-    ) -> Noticed {
+    /// For an event at `tick`, after one at `last`. Readings take time, so if it `may_postpone`, the event gets the tick
+    /// after them.
+    pub fn notice(&mut self, clock: &mut StreamClock, (last, mut tick): (u64, u64), may_postpone: bool) -> Noticed {
         let ns_per_tick = clock.ns_per_tick();
         let [gap_ns, now_ns] = [tick.saturating_sub(last), tick].map(|ticks| ticks.saturating_mul(ns_per_tick));
         let (mut waits, mut usage, mut children) = ([None; 2], None, None);
@@ -87,9 +82,14 @@ impl DelayWatch {
                 schedule.period_ns = (schedule.period_ns + schedule.period_ns / 16).min(USAGE_PERIODS_NS.1);
                 schedule.due_ns = now_ns.saturating_add(schedule.period_ns);
             }
-            let mut latest = None;
-            let missing = thread.read(|| latest.insert(clock.current()).number.saturating_mul(ns_per_tick));
-            tick = latest.map_or(tick, postpone);
+            let mut latest = tick;
+            let missing = thread.read(|| {
+                latest = clock.now();
+                latest.saturating_mul(ns_per_tick)
+            });
+            if may_postpone {
+                tick = latest;
+            }
             let missing = thread.until(tick.saturating_mul(ns_per_tick), began_ns, missing);
             waits = thread.place(missing, last, tick, ns_per_tick);
             if let Some(schedule) = self.usage.as_mut().filter(|it| waits[0].is_some() || now_ns >= it.children_due_ns)

@@ -20,24 +20,16 @@ pub enum Record {
     Hooks(u64),
 }
 
-/// When an event happens.
-#[derive(Clone, Copy, Debug)]
-pub struct Moment {
-    /// The cycle counter, just read, where the sink uses it.
-    pub count: u64,
-    /// The sink also takes the rare cases, such as those that need the system's clock. Code without them is much shorter.
-    pub is_thorough: bool,
-}
-
 pub trait Sink {
-    /// Takes a record on this lane, or else on that of the last one, and returns its tick. `None` if it has done
-    /// nothing. A sink that serves the quick path neither allocates nor panics here.
-    fn try_put(&mut self, lane: Option<Id>, moment: Moment, record: Record, values: impl Values) -> Option<u64>;
+    /// The tick for a record that comes now. `None` if that needs [`Sink::make_room`] first.
+    fn try_now(&mut self) -> Option<u64>;
 
-    /// After this, [`Sink::try_put`] takes a record at [`Sink::moment`].
+    /// Takes a record at the tick that it has just given, on this lane or else on that of the last one. `None` if it has
+    /// done nothing. A sink that serves the quick path neither allocates nor panics in these two.
+    fn try_put(&mut self, lane: Option<Id>, tick: u64, record: Record, values: impl Values) -> Option<()>;
+
+    /// After this, [`Sink::try_now`] and [`Sink::try_put`] succeed.
     fn make_room(&mut self) -> Result<()>;
-
-    fn moment(&self) -> Moment;
 
     /// Takes a record at `tick`, or at that of the last one if that is later. It counts once it is published.
     fn put(&mut self, lane: Id, tick: u64, record: Record, values: impl Values) -> Result<()>;

@@ -1,13 +1,15 @@
-//! Where paired events go: into OTF text, and under a budget from there into figures; or to Callgrind.
+//! Where paired events go: into words, and from there into OTF text or figures; or to Callgrind.
 
 mod budget;
 mod buffer;
 pub mod callgrind;
 mod delays;
+mod drain;
 mod interface;
-mod text;
+mod words;
 
-pub use budget::{Budget, BudgetOwner};
-pub use buffer::{Buffer, EventsFile, MAX_VALUES_LEN, SIDE_LEN};
-pub use interface::{MAX_THREAD_LANES, Moment, Record, Sink};
-pub use text::{EventWriter, id_of, number_of, put_values};
+pub use budget::{BudgetOwner, Room, StreamBudget};
+pub use buffer::{Buffer, SIDE_LEN};
+pub use drain::{Drain, EventsFile};
+pub use interface::{MAX_THREAD_LANES, Record, Sink};
+pub use words::EventWriter;

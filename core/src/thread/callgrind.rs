@@ -16,7 +16,6 @@ use crate::base::{Error, Handle, Id, Result};
 use crate::calls::{Event, SpanId, Stream};
 use crate::process::registry;
 use crate::sink::callgrind::{CallgrindSink, METHOD};
-use crate::sink::number_of;
 use crate::sync::Patience;
 use crate::sys::{SyscallGuard, valgrind};
 
@@ -37,7 +36,7 @@ struct ProfilerState {
     stream: Stream<CallgrindSink>,
     /// The sink's id for each tracer's phase.
     ids: BTreeMap<(u64, Id), Id>,
-    lanes: Cell<u64>,
+    lanes: Cell<u32>,
     /// How many stray stops it has looked at.
     seen_strays: u64,
 }
@@ -159,7 +158,7 @@ impl ProfilerState {
         let (_syscalls, recorder) = (SyscallGuard::enter(), registry::find(tracer)?);
         recorder.burst.close(&recorder.writer, &mut { Patience::FULL })?;
         let id = recorder.writer.with_ids(|ids| {
-            let (name, _) = ids.names(Kind::Phase).iter_from(0).find(|&(_, id)| id == number_of(phase))?;
+            let (name, _) = ids.names(Kind::Phase).iter_from(0).find(|&(_, id)| id == phase.0)?;
             Some(self.stream.sink.define_phase(name))
         })?;
         id.inspect(|&id| _ = self.ids.insert((tracer.0, phase), id)).ok_or(Error::CLOSED)

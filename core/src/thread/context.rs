@@ -12,14 +12,13 @@ pub struct ThreadContext {
     pub recorder: Arc<Recorder>,
     /// Spreads different threads' spans over the task streams.
     pub shard: Shard,
-    pub counts_cycles: bool,
     /// The names that this thread has asked for, which some programs do in every call.
     names: RefCell<[NameTable<u32>; Kind::ALL.len()]>,
 }
 
 impl ThreadContext {
     pub fn new(recorder: Arc<Recorder>, shard: Shard) -> Self {
-        Self { counts_cycles: recorder.writer.timebase.counts_cycles, recorder, shard, names: RefCell::default() }
+        Self { recorder, shard, names: RefCell::default() }
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ mod slots;
 mod slow;
 mod state;
 
-pub use quick::{at_once, is_in_event, try_define, try_record};
+pub use quick::{is_in_event, on_own_lane, try_define, try_record};
 pub use slots::release_all as release_all_slots;
 pub use slow::{close, guarded, record, record_with, with_recorder};
 pub use state::{ForkPause, give_up_events, thread_ended};

@@ -42,7 +42,7 @@ fn with_open_recorder<T>(tracer: Handle, act: impl FnOnce(&ThreadRecorder) -> Re
 #[inline(never)]
 pub fn record(tracer: Handle, event: Event<'_>, values: Checked<'_>) -> Result<SpanId> {
     match (tracer.sink(), event) {
-        (SinkKind::Text, _) | (_, Event::Sample { .. } | Event::PastCall { .. }) => {
+        (SinkKind::Trace, _) | (_, Event::Sample { .. } | Event::PastCall { .. }) => {
             record_with(tracer, move |recorder| recorder.record(event, values))
         }
         (SinkKind::Callgrind, _) => tell_callgrind(tracer, event),

@@ -83,7 +83,7 @@ impl ThreadState {
         let context = ThreadContext::new(registry::find(tracer)?, Shard::of(MADE.fetch_add(1, Ordering::Relaxed)));
         let mut recorders = self.recorders.borrow_mut();
         recorders.retain(|recorder| !recorder.shared().is_closed() || recorder.is_in_event());
-        let wants_slot = watch_this_thread() && !self.has_ended.get() && tracer.sink() == SinkKind::Text;
+        let wants_slot = watch_this_thread() && !self.has_ended.get() && tracer.sink() == SinkKind::Trace;
         let slot = wants_slot.then(|| slots::claim(tracer)).flatten();
         const { assert!(registry::USED_PLACES as u32 <= u64::BITS) };
         self.places.update(|places| places | u64::from(slot.is_some()) << tracer.place());

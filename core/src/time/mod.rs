@@ -6,6 +6,6 @@ mod timebase;
 mod waits;
 
 pub use clock::{Clock, Interval, Resolution};
-pub use stream_clock::{StreamClock, Tick};
+pub use stream_clock::StreamClock;
 pub use timebase::Timebase;
 pub use waits::{UsageMeter, WaitClock, expect_helper_threads};

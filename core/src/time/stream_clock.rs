@@ -10,23 +10,11 @@ const MAX_WINDOW_NS: u64 = 2_000_000;
 const MIN_BASELINE_NS: u64 = 20_000;
 const RENEW_NS: u64 = 250_000_000;
 
-/// A tick, as seen at one count of the cycle counter.
-#[derive(Clone, Copy)]
-pub struct Tick {
-    pub number: u64,
-    count: u64,
-    cycles_left: u64,
-}
-
 /// One stream's clock. It needs no pause to calibrate: until the counter's rate is known well
 /// enough, events are timed by the monotonic clock itself.
 #[derive(Debug)]
 #[repr(C)]
 pub struct StreamClock {
-    /// The current tick lasts `tick_len` cycles from `tick_start`. Comparing differences, not
-    /// counts, also notices a counter that was reset.
-    tick_start: u64,
-    tick_len: u64,
     /// `anchor.ns` counts from tick 0, and the rates hold for `window` cycles after it.
     anchor: Reading,
     window: u64,
@@ -34,8 +22,6 @@ pub struct StreamClock {
     anchor_tick: u64,
     anchor_fraction: u64,
     ticks_per_cycle: u64,
-    /// With 8 fractional bits.
-    cycles_per_tick: u64,
     /// Zero while it is unknown.
     cycles_per_ns: f64,
     /// The rate is measured from the first of these, which the second replaces in time.
@@ -47,14 +33,11 @@ impl StreamClock {
     pub fn new(timebase: Timebase) -> Self {
         let reading = if timebase.counts_cycles { Self::read(&timebase) } else { Reading::default() };
         Self {
-            tick_start: 0,
-            tick_len: 0,
             anchor: reading,
             window: 0,
             anchor_tick: 0,
             anchor_fraction: 0,
             ticks_per_cycle: 0,
-            cycles_per_tick: 0,
             cycles_per_ns: 0.0,
             baselines: [reading; 2],
             timebase,
@@ -70,7 +53,7 @@ impl StreamClock {
         let (timebase, later_ns) = self.timebase.with_resolution(resolution);
         let moved = |reading: Reading| Reading { ns: reading.ns.saturating_sub(later_ns), ..reading };
         let (anchor, baselines) = (moved(self.anchor), self.baselines.map(moved));
-        Self { timebase, anchor, baselines, tick_len: 0, window: 0, ..*self }
+        Self { timebase, anchor, baselines, window: 0, ..*self }
     }
 
     pub fn ns_per_tick(&self) -> u64 {
@@ -81,62 +64,40 @@ impl StreamClock {
         tightest_reading(sys::cycles, || timebase.since_zero(sys::monotonic_ns()))
     }
 
-    /// The cycle counter, or 0 where it is not used.
+    /// The current tick. `None` if that needs [`StreamClock::resynchronise`], as it always does without the cycle counter.
     #[inline(always)]
-    pub fn count(&self) -> u64 {
-        if self.timebase.counts_cycles { sys::cycles() } else { 0 }
+    pub fn try_now(&self) -> Option<u64> {
+        if self.window == 0 { None } else { self.tick_at(sys::cycles()) }
     }
 
-    /// Whether `count` falls in the tick that was last begun.
+    /// The same for a count that has just been read.
     #[inline(always)]
-    pub fn is_same_tick(&self, count: u64) -> bool {
-        count.wrapping_sub(self.tick_start) < self.tick_len
-    }
-
-    /// The tick at `count`, which has just been read. `None` if that needs [`StreamClock::resynchronise`].
-    #[inline(always)]
-    pub fn tick_at(&self, count: u64) -> Option<Tick> {
+    pub fn tick_at(&self, count: u64) -> Option<u64> {
+        // Comparing the difference, and not the count, also notices a counter that was reset.
         let elapsed = count.wrapping_sub(self.anchor.count);
-        (elapsed < self.window).then(|| self.tick_after(count, elapsed))
+        let ticks = elapsed.wrapping_mul(self.ticks_per_cycle).wrapping_add(self.anchor_fraction) >> 32;
+        (elapsed < self.window).then_some(self.anchor_tick.wrapping_add(ticks))
     }
 
-    #[inline(always)]
-    fn tick_after(&self, count: u64, elapsed: u64) -> Tick {
-        let ticks = elapsed.wrapping_mul(self.ticks_per_cycle).wrapping_add(self.anchor_fraction);
-        let cycles_left = u64::from(!(ticks as u32)).wrapping_mul(self.cycles_per_tick) >> 40;
-        Tick { number: self.anchor_tick.wrapping_add(ticks >> 32), count, cycles_left }
-    }
-
-    /// For a tick that is written down.
-    #[inline(always)]
-    pub fn begin(&mut self, tick: Tick) {
-        (self.tick_start, self.tick_len) = (tick.count, tick.cycles_left);
-    }
-
-    /// The current tick, for a caller that may not write it down.
     pub fn now(&mut self) -> u64 {
-        self.current().number
-    }
-
-    pub fn current(&mut self) -> Tick {
-        self.tick_len = 0;
-        self.tick_at(self.count()).unwrap_or_else(|| self.resynchronise())
+        self.try_now().unwrap_or_else(|| self.resynchronise())
     }
 
     /// The current tick, by the monotonic clock.
     #[cold]
     #[inline(never)]
-    pub fn resynchronise(&mut self) -> Tick {
+    pub fn resynchronise(&mut self) -> u64 {
         if !self.timebase.counts_cycles {
-            return Tick { number: self.timebase.now(), count: 0, cycles_left: 0 };
+            return self.timebase.now();
         }
         self.anchor_at(Self::read(&self.timebase));
-        self.tick_after(self.anchor.count, 0)
+        self.anchor_tick
     }
 
     fn anchor_at(&mut self, reading: Reading) {
         let tick_ns = self.timebase.resolution.ns_per_tick();
-        (self.anchor, self.window, self.cycles_per_tick) = (reading, 0, 0);
+        self.anchor = reading;
+        self.window = 0;
         (self.anchor_tick, self.anchor_fraction) = (reading.ns / tick_ns, ((reading.ns % tick_ns) << 32) / tick_ns);
         let ns = reading.ns.saturating_sub(self.baselines[0].ns);
         if ns < MIN_BASELINE_NS {
@@ -151,7 +112,6 @@ impl StreamClock {
             return;
         }
         self.cycles_per_ns = rate;
-        self.cycles_per_tick = (rate * tick_ns as f64 * 256.0) as u64;
         self.ticks_per_cycle = (2f64.powi(32) / (rate * tick_ns as f64)).round() as u64;
         // Extrapolating over a quarter of the baseline keeps the error below that of one reading.
         self.window = ((ns / 4).min(MAX_WINDOW_NS) as f64 * rate) as u64;

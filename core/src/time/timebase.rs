@@ -140,11 +140,7 @@ impl Timebase {
             (0..2 * CALLS).for_each(|_| _ = std::hint::black_box(read()));
             (sys::monotonic_ns() - before) / CALLS
         };
-        let reads = (0..3).map(round).min().unwrap_or(0);
-        match self.resolution {
-            Resolution::Microseconds => reads * 9 / 8,
-            Resolution::Nanoseconds => reads * 7 / 4,
-        }
+        (0..3).map(round).min().unwrap_or(0) * 9 / 8
     }
 }
 

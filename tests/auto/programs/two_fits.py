@@ -35,7 +35,7 @@ def note(draws, **counts):
         "ess_bulk": min(float(bulk[name].min()) for name in arrays),
         "ess_tail": min(float(tail[name].min()) for name in arrays),
         "r_hat": max(float(r_hat[name].max()) for name in arrays),
-        "worst": min(arrays, key=lambda name: float(bulk[name].min())),
+        "worst": min(arrays, key=lambda name: min(zip((r_hat[name].values <= 1.05).flat, bulk[name].values.flat))),
         "draws": sum(float(it.sum()) for it in arrays.values()),
     }
     facts.append(

@@ -5,6 +5,8 @@ use std::io::Write;
 use std::path::Path;
 
 use ppamltracer_core::store::OnFile;
+use ppamltracer_engine::slot;
+use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::Comment;
 use ppamltracer_format::encode::Mark;
@@ -17,11 +19,10 @@ use ppamltracer_format::otf2::wire::Value;
 
 use super::catalogue::Catalogue;
 use crate::calls::{Entry, Exit, Observer, Piece, Values};
-use crate::datum::Datum;
 use crate::error::Result;
 use crate::name::Name;
 use crate::otf2::own::Parameter;
-use crate::table::{Tables, slot};
+use crate::table::Tables;
 use crate::trace::Trace;
 
 /// Each lane of a stream fills a chunk in memory, so they are as small as they may be.
@@ -127,7 +128,7 @@ impl<'a> Locations<'a> {
     }
 }
 
-impl Observer for Locations<'_> {
+impl Observer<Tables<'_>> for Locations<'_> {
     type State = ();
 
     fn begin(&mut self, lane: usize, tick: u64, _: &Tables<'_>) {

@@ -49,10 +49,6 @@ impl Mapping {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
     pub fn start(&self) -> NonNull<u8> {
         self.start
     }

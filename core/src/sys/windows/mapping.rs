@@ -56,10 +56,6 @@ impl Mapping {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
     pub fn start(&self) -> NonNull<u8> {
         self.start
     }

@@ -1,0 +1,29 @@
+//! Which calls the text of one of our streams leaves open.
+
+use std::io::{self, Read};
+
+use ppamltracer_format::for_each_chunk;
+use ppamltracer_format::tokens::Tokens;
+
+use crate::numbering::Numbering;
+use crate::records::TextParser;
+use crate::walker::Walker;
+
+pub struct OpenCalls {
+    pub parser: TextParser,
+    pub walker: Walker<Numbering, ()>,
+}
+
+impl Default for OpenCalls {
+    fn default() -> Self {
+        Self { parser: TextParser::default(), walker: Walker::new(Numbering::default(), ()) }
+    }
+}
+
+impl OpenCalls {
+    /// Goes on with more whole lines.
+    pub fn read(&mut self, text: impl Read) -> io::Result<()> {
+        let mut tokens = Tokens::default();
+        for_each_chunk(text, |lines| _ = self.parser.parse(lines, tokens.read(lines), &mut self.walker))
+    }
+}
