@@ -170,7 +170,7 @@ impl Position {
     }
 }
 
-/// Writes the times on one lane that differ only in their last three digits. Working out the others for each event would be
+/// Writes the times, each with the lane, that differ only in their last three digits. Working out the others for each event would be
 /// much of a drain's work.
 pub(crate) struct NearTimes {
     high: u64,
@@ -184,6 +184,11 @@ impl NearTimes {
     pub fn around(tick: u64, lane: u32) -> Option<Self> {
         let high = tick / 4096;
         (high > 0).then(|| Self { high, high_digits: digits(high), lane_line: line_of(b'*', lane) })
+    }
+
+    #[inline(always)]
+    pub fn turn_to(&mut self, lane: u32) {
+        self.lane_line = line_of(b'*', lane);
     }
 
     #[inline(always)]

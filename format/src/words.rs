@@ -240,42 +240,56 @@ impl<'a> Reader<'a> {
                 Record::NoOp => text.put_str(b"N\n"),
                 Record::Comment(comment) => comment.put(&mut text),
             }
-            if self.has_enters_and_leaves_ahead() {
-                text.len += self.write_enters_and_leaves(&mut text.bytes[text.len..]);
-            }
+            text.len += self.write_usual_records(&mut text.bytes[text.len..]);
         }
     }
 
-    /// Whether the next three words are such. For fewer, the inner loop is not worth setting up.
-    #[inline(always)]
-    fn has_enters_and_leaves_ahead(mut self) -> bool {
-        (0..3).all(|_| matches!(self.head(), Some((ENTER | LEAVE, ..encode::TABLED_IDS, _))))
-    }
-
-    /// The drain's inner loop. It goes on for as long as the words are enters and leaves whose lines can be put together
-    /// from tables, and returns the length of their text.
+    /// The drain's inner loop. It goes on for as long as the records are short and their times are near, and returns the
+    /// length of their text.
     #[inline(never)]
-    fn write_enters_and_leaves(&mut self, bytes: &mut [u8]) -> usize {
-        let Some(times) = NearTimes::around(self.tick, self.lane) else { return 0 };
+    fn write_usual_records(&mut self, bytes: &mut [u8]) -> usize {
+        let Some(mut times) = NearTimes::around(self.tick, self.lane) else { return 0 };
         let (mut rest, mut tick, mut len) = (self.rest, self.tick, 0);
         // Checking the room once for each word lets the compiler drop the checks for each store.
         while let Some(room) = bytes.get_mut(len..len + 64)
-            && let Some((word, after)) = rest.split_first_chunk()
+            && let Some((word, mut after)) = rest.split_first_chunk()
         {
-            let (kind, phase, gap) = split(u64::from_le_bytes(*word));
-            if !matches!(kind, ENTER | LEAVE) || phase >= encode::TABLED_IDS || !times.has(tick.wrapping_add(gap)) {
+            let (kind, id, gap) = split(u64::from_le_bytes(*word));
+            if id >= encode::TABLED_IDS || !times.has(tick.wrapping_add(gap)) {
                 break;
             }
             let mut text = Text { bytes: room, len: 0 };
-            if gap > 0 {
-                tick = tick.wrapping_add(gap);
-                times.put(tick, &mut text);
+            if matches!(kind, ENTER | LEAVE) {
+                if gap > 0 {
+                    tick = tick.wrapping_add(gap);
+                    times.put(tick, &mut text);
+                }
+                encode::put_line(if kind == ENTER { b'E' } else { b'L' }, id, &mut text);
+            } else if kind == MOVE {
+                times.turn_to(id);
+                if gap > 0 {
+                    tick = tick.wrapping_add(gap);
+                    times.put(tick, &mut text);
+                } else if id != self.lane {
+                    encode::switch_lane(id, &mut text);
+                }
+                self.lane = id;
+            } else {
+                let Some((&second, after_both)) = after.split_first_chunk() else { break };
+                match (kind, gap as usize) {
+                    (INTEGER, _) => encode::key_value(id, Datum::Int(i64::from_le_bytes(second)), &mut text),
+                    (FLOAT, _) => encode::key_value(id, Datum::Float(f64::from_le_bytes(second)), &mut text),
+                    (TEXT, len @ 1..8) => encode::key_value(id, Datum::Text(&second[..len]), &mut text),
+                    (SAMPLE, _) => encode::sample(id, f64::from_le_bytes(second), &mut text),
+                    _ => break,
+                }
+                after = after_both;
             }
-            encode::put_line(if kind == ENTER { b'E' } else { b'L' }, phase, &mut text);
             len += text.len;
             rest = after;
         }
-        *self = Self { rest, tick, lane: self.lane };
+        self.rest = rest;
+        self.tick = tick;
         len
     }
 
@@ -356,6 +370,10 @@ mod tests {
         let mut words = example();
         for gap in 0..300 {
             enter(gap, 20 * gap as u32, &mut words);
+            move_on(0, 2, &mut words);
+            value(5, Datum::Int(gap as i64), &mut words);
+            no_op(&mut words);
+            move_on(1, 1, &mut words);
             leave(0, 20 * gap as u32, &mut words);
         }
         let (mut reader, mut part, mut text) = (Reader::open(&words).unwrap().0, [0; most_text_len(32)], Vec::new());
@@ -366,7 +384,8 @@ mod tests {
         let calls = (0..300).map(|gap| {
             tick += gap;
             let time = if gap == 0 { String::new() } else { format!("{tick:x}\n*1\n") };
-            format!("{time}E{0:x}\nL{0:x}\n", 20 * gap)
+            tick += 1;
+            format!("{time}E{0:x}\n*2\nK5Y7V{gap:x}\nN\n{tick:x}\n*1\nL{0:x}\n", 20 * gap)
         });
         assert_eq!(String::from_utf8(text).unwrap(), text_of(&example()).0 + &String::from_iter(calls));
     }
