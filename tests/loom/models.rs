@@ -156,7 +156,7 @@ fn the_models_pass_and_need_every_fence() {
             .output()
             .unwrap();
         let message = String::from_utf8_lossy(&output.stderr);
-        ["Causality violation", "a sound file", "the events file has", "the data follows"]
+        ["Causality violation", "a sound file", "the events file has", "the words go on"]
             .iter()
             .any(|fault| message.contains(fault))
     };
