@@ -204,14 +204,14 @@ def test_a_stretch_widens_to_whole_slices_but_not_in_an_export_of_calls():
     rows = csv.DictReader(run("ppamltracer", "export", "t", "--format=csv", "--from=2s").stdout.splitlines())
     assert min(int(row["start_ns"]) for row in rows) >= 2e9
     run("ppamltracer", "report", "t", "--from=2s", "-o", "page.html")
+    with opened(Path("page.html")) as page:
+        assert "exact for that" in page.inner_text("body") and "NaN" not in page.inner_text("body")
 
 
 def test_a_stretch_that_widens_to_the_whole_run_says_so():
     shutil.unpack_archive(TESTS / "fixtures" / "format-2-finished.tar.gz", ".")
     middle = summary()["wall_ns"] // 2000
     assert "the figures are from" in summary("t", f"--from={middle}us", f"--to={middle + 10}us").warnings("kept_calls")
-    with opened(Path("page.html")) as page:
-        assert "exact for that" in page.inner_text("body") and "NaN" not in page.inner_text("body")
 
 
 def test_exports_of_calls_warn_and_the_rest_use_the_full_figures(folded):
