@@ -194,14 +194,15 @@ def _loop(original: Function, lower: int, upper: int, step: Function, state: Any
 
     def counting(iteration: Any, carried: Any) -> Any:
         state = step(iteration, carried[0])
-        return state, jax.tree.map(jax.numpy.add, carried[1], counts_of(state))
+        return state, jax.tree.map(jax.numpy.add, carried[1], counts_of(state)), carried[2] + 1
 
     def turn(carried: Any) -> Any:
         start, stop, state = carried
         zeros = jax.tree.map(jax.numpy.zeros_like, counts_of(state))
         # The iterations are numbered in the type that they would have without us.
-        state, counts = original(start.astype(int), stop.astype(int), counting, (state, zeros))
-        return stop, report(chain, start, stop, counts, _last_iteration(state)[2]), state
+        state, counts, reached = original(start.astype(int), stop.astype(int), counting, (state, zeros, start))
+        # A kernel may have no counts, and XLA would make a report early if it needed nothing from those iterations.
+        return stop, report(chain, start, reached, counts, _last_iteration(state)[2]), state
 
     zero = jax.numpy.int32(0)
     return jax.lax.while_loop(lambda carried: carried[0] < upper, turn, (zero, zero, state))[2]
