@@ -76,7 +76,8 @@ def test_outside_valgrind_the_variable_changes_nothing(matrix):
 
 
 def test_accesses_are_counted_by_their_size():
-    compile_c("sizes", HERE / "sizes.c", with_library=False)
+    # The dynamic loader's own reads are no part of what is compared, and may differ from run to run.
+    compile_c("sizes", HERE / "sizes.c", "-static", with_library=False)
     none, some = (cache("--run", "--", "./sizes", count) for count in [10_000, 11_000])
     for field, total, share in [("reads", "Dr", 1), ("writes", "Dw", 0.5)]:
         before, after = ({row["bytes"]: row[field] for row in report["access_sizes"]} for report in [none, some])
