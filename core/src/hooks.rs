@@ -53,8 +53,8 @@ extern "C" fn before_fork() {
     }
     // The child may use any phase, and outlive us.
     let _ = thread::guarded(|| {
-        let mut bursting = registry::recorders()?.into_iter().filter(|recorder| recorder.burst.is_open());
-        bursting.try_for_each(|recorder| recorder.burst.close(&recorder.writer, &mut { Patience::FULL }))
+        let mut bursting = registry::recorders()?.into_iter().filter(|recorder| recorder.new_phases.is_in_burst());
+        bursting.try_for_each(|recorder| recorder.new_phases.end_burst(&recorder.writer, &mut { Patience::FULL }))
     });
     match ForkPause::new() {
         Some(thread) => {

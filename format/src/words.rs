@@ -255,6 +255,8 @@ impl<'a> Reader<'a> {
             && let Some((word, mut after)) = rest.split_first_chunk()
         {
             let (kind, id, gap) = split(u64::from_le_bytes(*word));
+            // A text has its length where the other records have a gap.
+            let text_len = gap as usize;
             if id >= encode::TABLED_IDS || !times.has(tick.wrapping_add(gap)) {
                 break;
             }
@@ -276,11 +278,13 @@ impl<'a> Reader<'a> {
                 self.lane = id;
             } else {
                 let Some((&second, after_both)) = after.split_first_chunk() else { break };
-                match (kind, gap as usize) {
-                    (INTEGER, _) => encode::key_value(id, Datum::Int(i64::from_le_bytes(second)), &mut text),
-                    (FLOAT, _) => encode::key_value(id, Datum::Float(f64::from_le_bytes(second)), &mut text),
-                    (TEXT, len @ 1..8) => encode::key_value(id, Datum::Text(&second[..len]), &mut text),
-                    (SAMPLE, _) => encode::sample(id, f64::from_le_bytes(second), &mut text),
+                match kind {
+                    INTEGER => encode::key_value(id, Datum::Int(i64::from_le_bytes(second)), &mut text),
+                    FLOAT => encode::key_value(id, Datum::Float(f64::from_le_bytes(second)), &mut text),
+                    TEXT if (1..8).contains(&text_len) => {
+                        encode::key_value(id, Datum::Text(&second[..text_len]), &mut text)
+                    }
+                    SAMPLE => encode::sample(id, f64::from_le_bytes(second), &mut text),
                     _ => break,
                 }
                 after = after_both;

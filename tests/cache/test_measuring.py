@@ -76,12 +76,14 @@ def test_outside_valgrind_the_variable_changes_nothing(matrix):
 
 
 def test_accesses_are_counted_by_their_size():
-    # The dynamic loader's own reads are no part of what is compared, and may differ from run to run.
-    compile_c("sizes", HERE / "sizes.c", "-static", with_library=False)
-    none, some = (cache("--run", "--", "./sizes", count) for count in [10_000, 11_000])
+    def measure(count):
+        compile_c("sizes", HERE / "sizes.c", "-static", "-nostartfiles", f"-DCOUNT={count}", with_library=False)
+        return cache("--run", "--", "./sizes")
+
+    fewer, some = measure(11_000), measure(12_000)
     for field, total, share in [("reads", "Dr", 1), ("writes", "Dw", 0.5)]:
-        before, after = ({row["bytes"]: row[field] for row in report["access_sizes"]} for report in [none, some])
-        added = {size: count - before[size] for size, count in after.items() if count != before[size]}
+        before, after = ({row["bytes"]: row[field] for row in report["access_sizes"]} for report in [fewer, some])
+        added = {size: count - before.get(size, 0) for size, count in after.items() if count != before.get(size, 0)}
         assert added == {size: 1000 * size * share for size in [1, 2, 4, 8, 16]}
         assert sum(after.values()) == some["totals"][total]
     assert sum(row["read_misses"] for row in some["access_sizes"]) == some["totals"]["D1mr"]

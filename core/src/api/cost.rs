@@ -8,7 +8,7 @@ use ppamltracer_format::words::{Reader, Record};
 
 use super::phase::Phase;
 use crate::base::{Handle, Id, Result, SinkKind};
-use crate::process::{TextStream, registry, scratch_stream};
+use crate::process::{WordStream, registry, scratch_stream};
 use crate::time::Resolution;
 use crate::{sys, thread};
 
@@ -74,8 +74,8 @@ impl Handle {
 
     /// The time for each call of the marked loop, and the call's own duration.
     fn rehearse(self, task: Option<u64>, loops: &mut impl Rehearsal) -> Option<(f64, f64)> {
-        let with_stream = |act: &mut dyn FnMut(&mut TextStream)| {
-            let act = |stream: &mut TextStream| {
+        let with_stream = |act: &mut dyn FnMut(&mut WordStream)| {
+            let act = |stream: &mut WordStream| {
                 act(stream);
                 Ok(())
             };

@@ -9,7 +9,7 @@ use ppamltracer_format::note::Note;
 use super::phase::Phase;
 use crate::base::{Error, ErrorKind, Handle, Result, catch_panic};
 use crate::files::Board;
-use crate::process::{TextStream, registry};
+use crate::process::{WordStream, registry};
 use crate::sys::{self, SyscallGuard};
 use crate::thread;
 
@@ -51,7 +51,7 @@ impl Handle {
     }
 
     /// It fails only where the next event will, and that is counted.
-    fn with_stream<T>(self, task: Option<u64>, act: impl FnOnce(&mut TextStream) -> Result<T>) -> Option<T> {
+    fn with_stream<T>(self, task: Option<u64>, act: impl FnOnce(&mut WordStream) -> Result<T>) -> Option<T> {
         thread::with_recorder(self, |recorder| recorder.with_stream_of(task, act)).ok()
     }
 

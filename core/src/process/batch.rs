@@ -94,27 +94,18 @@ impl Batch {
     /// them into their events file. Returns whether it takes more.
     fn empty(&mut self, writer: &Writer, is_last: bool) -> FileResult<bool> {
         writer.with_definitions(|locked| {
-            if let Some(allowance) = self.allowance.filter(|_| self.folder.is_none())
-                && !locked.admits_batch(self.log())?
-            {
-                self.folder = Some((Box::new(CallFolder::new(allowance)), self.base));
-            }
-            let Some((mut folder, read_to)) = self.folder.take() else {
-                return locked.seal_batch(self.stream, self.log()).map(|()| false);
+            let allowance = match self.allowance {
+                Some(allowance) if self.folder.is_some() || !locked.admits_batch(self.log())? => allowance,
+                _ => return locked.seal_batch(self.stream, self.log()).map(|()| false),
             };
-            let end = self.base + self.len() as u64;
-            folder.read_batch(&self.log()[(read_to - self.base) as usize..]);
-            let saved = locked.start_folding(self.stream, &mut folder, end);
-            if saved.is_ok() {
-                self.unsaved_events = 0;
-                self.base = end;
-                self.side.rebase(end);
-                if is_last {
-                    return locked.seal_folded_batches(self.stream, *folder).map(|()| false);
-                }
+            let end = self.end();
+            locked.start_folding(self.stream, self.fold(allowance), end)?;
+            self.unsaved_events = 0;
+            self.start_again();
+            match self.folder.take_if(|_| is_last) {
+                Some((folder, _)) => locked.seal_folded_batches(self.stream, *folder).map(|()| false),
+                None => Ok(true),
             }
-            self.folder = Some((folder, end));
-            saved.map(|()| true)
         })
     }
 
@@ -123,14 +114,27 @@ impl Batch {
     fn make_room(&mut self, writer: &Writer) -> FileResult<bool> {
         let emptied = self.empty(writer, false);
         let Some(allowance) = self.allowance.filter(|_| emptied.is_err()) else { return emptied };
+        self.fold(allowance);
+        self.unsaved_events += self.events();
+        self.start_again();
+        Ok(true)
+    }
+
+    /// Gives the folder the calls that it has not had.
+    fn fold(&mut self, allowance: Allowance) -> &mut CallFolder {
         let (mut folder, read_to) =
             self.folder.take().unwrap_or_else(|| (Box::new(CallFolder::new(allowance)), self.base));
         folder.read_batch(&self.log()[(read_to - self.base) as usize..]);
-        self.unsaved_events += self.events();
-        self.base += self.len() as u64;
+        &mut self.folder.insert((folder, self.end())).0
+    }
+
+    fn end(&self) -> u64 {
+        self.base + self.len() as u64
+    }
+
+    fn start_again(&mut self) {
+        self.base = self.end();
         self.side.rebase(self.base);
-        self.folder = Some((folder, self.base));
-        Ok(true)
     }
 
     fn events(&self) -> u64 {
@@ -148,9 +152,9 @@ impl Batch {
 }
 
 /// The batch that is being filled. No thread ever owns the lock. An error stays, as a stream's does.
-pub struct Batches(Biased<Option<Result<Batch>>>);
+pub struct PastCalls(Biased<Option<Result<Batch>>>);
 
-impl Batches {
+impl PastCalls {
     pub fn new() -> Self {
         Self(Biased::new(None))
     }

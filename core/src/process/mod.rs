@@ -4,8 +4,8 @@
 //! definitions; the list of held files. The registry is held only briefly, and a fork takes it and then the held files.
 
 mod batch;
-mod burst;
 mod joining;
+mod new_phases;
 mod recorder;
 pub mod registry;
 mod streams;
@@ -15,4 +15,4 @@ mod writer;
 pub use batch::PastCall;
 pub use joining::JoinPolicy;
 pub use recorder::{LaneKind, Recorder};
-pub use streams::{Shard, StreamLock, TextStream, enter, scratch_stream, with_stream};
+pub use streams::{Shard, StreamLock, WordStream, enter, scratch_stream, with_stream};

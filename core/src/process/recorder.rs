@@ -8,10 +8,10 @@ use ppamltracer_format::ids::Location;
 use ppamltracer_format::journal::{StreamEntry, Timing};
 use ppamltracer_format::loss::{Loss, LossCause};
 
-use super::batch::{Batches, PastCall};
-use super::burst::Burst;
+use super::batch::{PastCall, PastCalls};
 use super::joining::JoinPolicy;
-use super::streams::{Shard, StreamLock, TaskStreams, TextStream, assemble, enter, with_stream};
+use super::new_phases::NewPhases;
+use super::streams::{Shard, StreamLock, TaskStreams, WordStream, assemble, enter, with_stream};
 use super::writer::{Outcome, Writer};
 use crate::base::{Checked, Error, ErrorKind, FileResult, Id, Result, Values};
 use crate::files::Side;
@@ -43,8 +43,8 @@ pub struct Recorder {
     closed: AtomicBool,
     streams: Mutex<Streams>,
     pub task_streams: TaskStreams,
-    batches: Batches,
-    pub burst: Burst,
+    past_calls: PastCalls,
+    pub new_phases: NewPhases,
     /// One stop at a time searches other lanes, or two could each miss the call meant for them.
     stray_stops: Mutex<()>,
     lanes_by_kind: [AtomicU32; 2],
@@ -82,8 +82,8 @@ impl Recorder {
             closed: AtomicBool::new(false),
             streams: Mutex::new(Streams { all: vec![stream], vacant }),
             task_streams,
-            batches: Batches::new(),
-            burst: Burst::new(settings.job.rank.is_none()),
+            past_calls: PastCalls::new(),
+            new_phases: NewPhases::new(settings.job.rank.is_none()),
             stray_stops: Mutex::default(),
             lanes_by_kind: [AtomicU32::new(1), AtomicU32::new(0)],
             is_rank: settings.job.rank.is_some(),
@@ -119,7 +119,7 @@ impl Recorder {
     /// What adds a lane to this stream, should it need one.
     pub fn lane_maker<'a>(
         &'a self,
-        stream: &TextStream,
+        stream: &WordStream,
         kind: LaneKind,
         name: Option<&'a [u8]>,
     ) -> impl Fn() -> Result<Id> + use<'a> {
@@ -134,8 +134,8 @@ impl Recorder {
         if kind != Kind::Phase {
             return self.writer.define(kind, name, location);
         }
-        let id = self.burst.define(&self.writer, name, location)?;
-        if self.burst.is_open() {
+        let id = self.new_phases.define(&self.writer, name, location)?;
+        if self.new_phases.is_in_burst() {
             sys::lock(&self.streams).all.iter().for_each(|stream| stream.withdraw_bias());
         }
         Ok(id)
@@ -144,12 +144,12 @@ impl Recorder {
     /// The usual case. `None` if it has recorded nothing.
     #[inline(always)]
     pub fn try_record(&self, call: PastCall<'_>, values: impl Values) -> Option<()> {
-        if self.is_closed() { None } else { self.batches.try_add(&self.writer, call, values) }
+        if self.is_closed() { None } else { self.past_calls.try_add(&self.writer, call, values) }
     }
 
     pub fn record(&self, call: PastCall<'_>, values: Checked<'_>) -> Result<()> {
         let lane = self.lane_name(LaneKind::Task, Some(call.lane));
-        self.batches.add(&self.writer, call, &lane, values, || self.is_closed())
+        self.past_calls.add(&self.writer, call, &lane, values, || self.is_closed())
     }
 
     /// Frees the shared locks that this thread holds from the quick path.
@@ -160,8 +160,8 @@ impl Recorder {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             self.task_streams.iter().for_each(|stream| stream.release_if_abandoned());
-            self.batches.release_if_abandoned();
-            self.burst.release_if_abandoned();
+            self.past_calls.release_if_abandoned();
+            self.new_phases.release_if_abandoned();
         }
     }
 
@@ -205,7 +205,7 @@ impl Recorder {
     pub fn stop_elsewhere(&self, phase: Id, tick: u64, values: Checked<'_>) -> Result<bool> {
         let _one_at_a_time = sys::lock(&self.stray_stops);
         let streams = self.all_streams()?;
-        let find = |stream: &mut TextStream| Ok(stream.lanes.latest_open(phase));
+        let find = |stream: &mut WordStream| Ok(stream.lanes.latest_open(phase));
         loop {
             let mut latest = None;
             for (index, stream) in streams.iter().enumerate() {
@@ -221,7 +221,7 @@ impl Recorder {
 
     pub fn flush(&self) -> Result<()> {
         let streams = self.all_streams()?;
-        let names = self.burst.close(&self.writer, &mut { Patience::FULL });
+        let names = self.new_phases.end_burst(&self.writer, &mut { Patience::FULL });
         streams.iter().map(|stream| with_stream(stream, |stream| stream.sink.flush())).fold(names, Result::and)
     }
 
@@ -243,7 +243,7 @@ impl Recorder {
             self.count_lost(events_at_risk, &error);
             failure.get_or_insert(error);
         };
-        if let Err(error) = self.burst.close(&self.writer, &mut patience) {
+        if let Err(error) = self.new_phases.end_burst(&self.writer, &mut patience) {
             fail(error, 0);
         }
         for stream in &streams {
@@ -260,7 +260,7 @@ impl Recorder {
                 Err(_) => is_stuck = true,
             }
         }
-        match self.batches.take(&mut patience) {
+        match self.past_calls.take(&mut patience) {
             Ok(Some(mut batch)) => {
                 if let Err(error) = batch.finish(&self.writer) {
                     fail(error.during(ErrorKind::Close), batch.events_at_risk());

@@ -13,19 +13,19 @@ use crate::time::StreamClock;
 
 const MAX_SHARD_BITS: u32 = 4;
 
-pub type TextStream = Stream<EventWriter>;
+pub type WordStream = Stream<EventWriter>;
 /// A stream, until the tracer closes.
-pub type StreamLock = Biased<Option<TextStream>>;
+pub type StreamLock = Biased<Option<WordStream>>;
 
 /// Locks a stream from any thread, and repairs it if need be.
-pub fn enter<'a>(stream: &'a StreamLock, patience: &mut Patience) -> Result<Guard<'a, Option<TextStream>>> {
+pub fn enter<'a>(stream: &'a StreamLock, patience: &mut Patience) -> Result<Guard<'a, Option<WordStream>>> {
     let mut guard = stream.lock(patience)?;
-    let repair = |stream: &mut TextStream| stream.sink.repair().map(|(open, tick)| stream.lanes.repair(&open, tick));
+    let repair = |stream: &mut WordStream| stream.sink.repair().map(|(open, tick)| stream.lanes.repair(&open, tick));
     guard.mend(|stream| stream.iter_mut().try_for_each(repair))?;
     Ok(guard)
 }
 
-pub fn with_stream<T>(stream: &StreamLock, act: impl FnOnce(&mut TextStream) -> Result<T>) -> Result<T> {
+pub fn with_stream<T>(stream: &StreamLock, act: impl FnOnce(&mut WordStream) -> Result<T>) -> Result<T> {
     act(enter(stream, &mut { Patience::FULL })?.as_mut().ok_or(Error::CLOSED)?)
 }
 
@@ -49,7 +49,7 @@ pub fn assemble(
 }
 
 /// A stream for calls that are made only to time them. It has no files, and takes a few thousand calls.
-pub fn scratch_stream(clock: StreamClock) -> Option<TextStream> {
+pub fn scratch_stream(clock: StreamClock) -> Option<WordStream> {
     let (side, lane) = (Side::in_memory(SIDE_LEN).ok()?, Id(1));
     let file = EventsFile { path: PathBuf::new(), opening: Vec::new(), kept_open: None };
     // SAFETY: the side is that long, and nothing else has it.

@@ -1,13 +1,13 @@
 //! Every case of the calls that are not tied to a thread. They share a few streams.
 
 use super::recorder::{LaneKind, Recorder};
-use super::streams::{Shard, TextStream, with_stream};
+use super::streams::{Shard, WordStream, with_stream};
 use crate::base::{Checked, Error, Id, Result};
 use crate::calls::SpanId;
 use crate::sink::Sink;
 
 impl Recorder {
-    pub fn with_task_stream<T>(&self, shard: Shard, act: impl FnOnce(&mut TextStream) -> Result<T>) -> Result<T> {
+    pub fn with_task_stream<T>(&self, shard: Shard, act: impl FnOnce(&mut WordStream) -> Result<T>) -> Result<T> {
         let stream = self.task_streams.pick(shard).get_or_init(|| self.new_task_stream());
         with_stream(stream.as_ref().map_err(Error::clone)?, act)
     }

@@ -111,14 +111,24 @@ impl Drain {
     /// Leaves the files as whole as they can be while the stream runs.
     pub fn flush(&mut self, buffer: &mut Buffer) -> FileResult<()> {
         let _syscalls = SyscallGuard::enter();
-        self.drain(buffer, Occasion::Flush)?;
+        self.drain_now(buffer, Occasion::Flush)?;
         self.budget.as_mut().map_or(Ok(()), |budget| budget.save_if_behind(buffer))
+    }
+
+    /// A drain that is not for a full buffer. If it cannot be done now, that is an error.
+    fn drain_now(&mut self, buffer: &mut Buffer, occasion: Occasion) -> FileResult<()> {
+        // A stream that has all its events at the close needs no figures, and so no memory.
+        if (occasion != Occasion::Close || self.is_folding()) && self.lacks_memory() {
+            return Err(FileError::refused("write", &self.file.path, "memory has run out"));
+        }
+        self.drain(buffer, occasion)
     }
 
     fn drain(&mut self, buffer: &mut Buffer, occasion: Occasion) -> FileResult<()> {
         buffer.publish();
-        if self.budget.as_ref().is_some_and(|budget| budget.is_folding()) {
-            return self.add_to_figures(buffer, occasion);
+        if self.is_folding() {
+            self.add_to_figures(buffer);
+            return Ok(());
         }
         if buffer.words().len() <= OPENING_LEN {
             return Ok(());
@@ -127,26 +137,27 @@ impl Drain {
         let (mut words, _) = Reader::open(buffer.words()).ok_or_else(damaged)?;
         let written = self.write_text(&mut words, occasion);
         let (tick, lane) = (words.tick, words.lane);
-        match (written, &mut self.budget) {
-            (Ok(Some(new_len)), _) => {
-                // A stream that has all its events at the close needs no figures.
-                if occasion != Occasion::Close {
-                    self.add_to_figures(buffer, occasion)?;
-                }
-                self.file_len = new_len;
-                buffer.start_again(tick, lane, new_len);
-                Ok(())
+        if let Ok(Some(new_len)) = written {
+            if occasion != Occasion::Close {
+                self.add_to_figures(buffer);
             }
-            (written, None) => written.map(drop),
-            // A descriptor may be free again before the side file is full.
-            (Err(_), Some(_)) if occasion == Occasion::Full && buffer.extend() => Ok(()),
-            // Text that cannot be written is folded like text that has no room.
-            (_, Some(budget)) => {
-                budget.start_folding(self.file_len);
-                self.text = Vec::new();
-                self.add_to_figures(buffer, occasion)
-            }
+            self.file_len = new_len;
+            buffer.start_again(tick, lane, new_len);
+            return Ok(());
         }
+        let Some(budget) = &mut self.budget else { return written.map(drop) };
+        // A descriptor may be free again before the side file is full.
+        if written.is_err() && occasion == Occasion::Full && buffer.extend() {
+            return Ok(());
+        }
+        // Text that cannot be written is folded like text that has no room.
+        budget.start_folding(self.file_len);
+        self.text = Vec::new();
+        self.drain_now(buffer, occasion)
+    }
+
+    fn is_folding(&self) -> bool {
+        self.budget.as_ref().is_some_and(|budget| budget.is_folding())
     }
 
     /// Appends the words' text to the events file, and returns its new length. `None` if the budget has no room for all.
@@ -165,13 +176,10 @@ impl Drain {
         Ok(Some(len))
     }
 
-    fn add_to_figures(&mut self, buffer: &Buffer, occasion: Occasion) -> FileResult<()> {
-        // For a full buffer, that has been asked already.
-        if occasion != Occasion::Full && self.lacks_memory() {
-            return Err(FileError::refused("write", &self.file.path, "memory has run out"));
+    fn add_to_figures(&mut self, buffer: &Buffer) {
+        if let Some(budget) = &mut self.budget {
+            budget.read(buffer);
         }
-        self.budget.iter_mut().for_each(|budget| budget.read(buffer));
-        Ok(())
     }
 
     /// The last drain. It ends the `open` calls at `tick`, and returns the file's length.
@@ -187,7 +195,7 @@ impl Drain {
             // The journal and the figures need a descriptor too, and the program may have left none.
             self.file.kept_open = None;
         }
-        self.drain(buffer, Occasion::Close)?;
+        self.drain_now(buffer, Occasion::Close)?;
         if let Some(budget) = &mut self.budget {
             budget.save_if_behind(buffer)?;
         }
@@ -200,7 +208,7 @@ impl Drain {
     /// The lane, the phase and the start of each call that the stream leaves open, outermost first on each lane.
     pub fn open_calls(&mut self, buffer: &mut Buffer) -> FileResult<Vec<(u32, u32, u64)>> {
         let _syscalls = SyscallGuard::enter();
-        self.drain(buffer, Occasion::Flush)?;
+        self.drain_now(buffer, Occasion::Flush)?;
         if let Some(budget) = &self.budget {
             return Ok(budget.open_calls());
         }

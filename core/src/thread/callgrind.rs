@@ -156,7 +156,7 @@ impl ProfilerState {
     #[cold]
     fn learn(&mut self, tracer: Handle, phase: Id) -> Result<Id> {
         let (_syscalls, recorder) = (SyscallGuard::enter(), registry::find(tracer)?);
-        recorder.burst.close(&recorder.writer, &mut { Patience::FULL })?;
+        recorder.new_phases.end_burst(&recorder.writer, &mut { Patience::FULL })?;
         let id = recorder.writer.with_ids(|ids| {
             let (name, _) = ids.names(Kind::Phase).iter_from(0).find(|&(_, id)| id == phase.0)?;
             Some(self.stream.sink.define_phase(name))

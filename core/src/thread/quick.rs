@@ -73,7 +73,7 @@ fn put(sink: &mut EventWriter, calls: &mut CallStack, tick: u64, event: Event<'_
 #[inline(always)]
 fn on_shared_lane(context: &ThreadContext, shard: Shard, event: Event<'_>, values: impl Values) -> Option<SpanId> {
     let (recorder, no_span) = (&*context.recorder, |()| SpanId::default());
-    if recorder.burst.is_open() {
+    if recorder.new_phases.is_in_burst() {
         return None;
     }
     if let Event::PastCall { phase, lane, interval } = event {
@@ -103,7 +103,9 @@ pub fn try_define(tracer: Handle, kind: Kind, name: &[u8], location: Option<Loca
         #[inline(always)]
         |context| match &context.recorder {
             recorder if recorder.is_closed() => None,
-            recorder if kind == Kind::Phase && recorder.burst.is_open() => recorder.burst.try_define(name, location),
+            recorder if kind == Kind::Phase && recorder.new_phases.is_in_burst() => {
+                recorder.new_phases.try_define(name, location)
+            }
             _ => context.known(kind, name),
         },
     )

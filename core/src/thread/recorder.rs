@@ -10,7 +10,7 @@ use super::context::ThreadContext;
 use super::slots::Slot;
 use crate::base::{Checked, Error, Handle, Id, Result};
 use crate::calls::{Event, SpanId};
-use crate::process::{LaneKind, PastCall, Recorder, Shard, StreamLock, TextStream, enter, with_stream};
+use crate::process::{LaneKind, PastCall, Recorder, Shard, StreamLock, WordStream, enter, with_stream};
 use crate::sink::Sink;
 use crate::sync::Patience;
 use crate::sys;
@@ -69,7 +69,7 @@ impl ThreadRecorder {
     }
 
     /// `name` is for the first lane, should a new stream be needed. Afterwards the quick path is open, if it can be.
-    fn with_stream<T>(&self, name: Option<&[u8]>, act: impl FnOnce(&mut TextStream) -> Result<T>) -> Result<T> {
+    fn with_stream<T>(&self, name: Option<&[u8]>, act: impl FnOnce(&mut WordStream) -> Result<T>) -> Result<T> {
         let is_new = self.stream.get().is_none();
         let lock = self.stream.get_or_init(|| self.shared().lend_stream(name)).as_ref().map_err(Error::clone)?;
         let mut guard = enter(lock, &mut { Patience::FULL })?;
@@ -82,7 +82,8 @@ impl ThreadRecorder {
             stream.sink.watch_thread(meter.clone());
         }
         let result = act(stream);
-        if let Some((slot, lane)) = self.slot.zip(stream.own_lane()).filter(|_| !self.shared().burst.is_open()) {
+        if let Some((slot, lane)) = self.slot.zip(stream.own_lane()).filter(|_| !self.shared().new_phases.is_in_burst())
+        {
             slot.point_at(lane);
             guard.readmit();
         }
@@ -90,7 +91,7 @@ impl ThreadRecorder {
     }
 
     /// Runs `act` on the stream of a task, or else of this thread.
-    pub fn with_stream_of<T>(&self, task: Option<u64>, act: impl FnOnce(&mut TextStream) -> Result<T>) -> Result<T> {
+    pub fn with_stream_of<T>(&self, task: Option<u64>, act: impl FnOnce(&mut WordStream) -> Result<T>) -> Result<T> {
         match task {
             Some(task) => self.shared().with_task_stream(Shard::of(task), act),
             None => self.with_stream(None, act),
@@ -100,9 +101,9 @@ impl ThreadRecorder {
     /// An event must come after the definition of its phase.
     fn end_burst(&self) {
         let shared = self.shared();
-        if shared.burst.is_open() {
+        if shared.new_phases.is_in_burst() {
             // Closing the tracer reports a failure that lasts.
-            let _ = shared.burst.close(&shared.writer, &mut { Patience::FULL });
+            let _ = shared.new_phases.end_burst(&shared.writer, &mut { Patience::FULL });
         }
     }
 
@@ -126,7 +127,7 @@ impl ThreadRecorder {
     pub fn record(&self, event: Event<'_>, values: Checked<'_>) -> Result<SpanId> {
         self.end_burst();
         let shared = self.shared();
-        let define = |stream: &TextStream| shared.lane_maker(stream, LaneKind::Thread, None);
+        let define = |stream: &WordStream| shared.lane_maker(stream, LaneKind::Thread, None);
         match event {
             Event::Start { phase, task: None } => {
                 self.with_stream(None, |it| it.start(None, phase, values, define(it)))
@@ -176,7 +177,7 @@ impl Drop for ThreadRecorder {
         if let Ok(mut guard) = stream.lock(&mut { Patience::FULL }) {
             guard.disown();
         }
-        let vacate = |stream: &mut TextStream| {
+        let vacate = |stream: &mut WordStream| {
             stream.vacate();
             stream.sink.forget_thread();
             Ok(())

@@ -23,7 +23,7 @@ use crate::sync::{Biased, Patience};
 const BLOCK: u32 = 1024;
 const USUAL_NAME_LEN: usize = 64;
 
-pub struct Burst {
+pub struct NewPhases {
     is_open: AtomicBool,
     /// A rank's fellows will come, and create the same phases.
     may_open: bool,
@@ -51,20 +51,20 @@ struct State {
     streak: u32,
 }
 
-impl Burst {
+impl NewPhases {
     pub fn new(may_open: bool) -> Self {
         Self { is_open: AtomicBool::new(false), may_open, state: Biased::new(State::default()) }
     }
 
     #[inline(always)]
-    pub fn is_open(&self) -> bool {
+    pub fn is_in_burst(&self) -> bool {
         self.is_open.load(Relaxed)
     }
 
     /// The quick path. `None` if it has done nothing.
     #[inline(always)]
     pub fn try_define(&self, name: &[u8], location: Option<Location<'_>>) -> Option<u32> {
-        let define = |state: &mut State| if self.is_open() { state.try_define(name, location) } else { None };
+        let define = |state: &mut State| if self.is_in_burst() { state.try_define(name, location) } else { None };
         // SAFETY: the lock has no owner.
         unsafe { self.state.try_unowned(define) }
     }
@@ -89,7 +89,7 @@ impl Burst {
     }
 
     /// Writes the definitions. If that fails, events go on, and the next closing tries again.
-    pub fn close(&self, writer: &Writer, patience: &mut Patience) -> Result<()> {
+    pub fn end_burst(&self, writer: &Writer, patience: &mut Patience) -> Result<()> {
         // A thread that is suspended in here has not got its id yet. But then the others' cannot be written.
         let mut state = self.state.lock(patience).inspect_err(|_| self.is_open.store(false, Relaxed))?;
         let has_unwritten = state.written < state.phases.len();

@@ -1,5 +1,8 @@
 //! Pairs enters with leaves, and joins the pieces of crossed calls.
 
+mod events;
+mod words;
+
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::{io, mem};
@@ -8,19 +11,14 @@ use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::{Cause, Comment, Delay};
 use ppamltracer_format::encode::Mark;
-use ppamltracer_format::name::Name;
-use ppamltracer_format::tokens::{Token, What};
-use ppamltracer_format::words::{Reader, Record};
 
 use crate::delays::{CallDelays, OpenDelays, StreamLoad, within};
-use crate::numbering::{Indexer, Map, Numbering, OwnKey, slot};
+use crate::numbering::{Indexer, Map, Numbering, slot};
 use crate::observer::{Entry, Exit, Observer, Piece, Values};
 use crate::records::Events;
 
 /// The most calls that may be open on one lane.
 pub const MAX_DEPTH: usize = 1 << 20;
-/// More values than this on one record are ignored.
-const MAX_VALUES: usize = 1024;
 /// A leave may skip this many open calls. Each is split in two, so the work is their product.
 const MAX_CROSSED: usize = 1000;
 /// A stream's first few lanes find phases in a vector up to the first of these ids, and its other lanes up to the second.
@@ -298,68 +296,6 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
         is_innermost
     }
 
-    #[inline(always)]
-    fn try_take(&mut self, token: &Token) -> bool {
-        self.advance(token.tick);
-        if token.what == What::Leave {
-            return self.try_leave(token.number);
-        }
-        match (token.what, self.plain_site(token.number)) {
-            (What::Leaf, Some(site)) => self.take_leaf(site, token.end()),
-            (What::Enter, Some(site)) => self.push(self.new_frame(site), false, &[]),
-            _ => return false,
-        }
-        true
-    }
-
-    /// Takes the rest of a side file's words.
-    pub fn take_words(&mut self, reader: &mut Reader<'_>) -> io::Result<()> {
-        self.time(reader.tick);
-        self.lane(reader.lane);
-        loop {
-            if self.is_plain() {
-                *reader = self.take_usual_words(*reader);
-            }
-            let Some(record) = reader.next() else { return Ok(()) };
-            self.advance(reader.tick);
-            match record {
-                Record::Enter(id) => self.enter(id)?,
-                Record::Leave(id) => self.leave(id)?,
-                Record::Move => self.lane(reader.lane),
-                Record::Value(key, datum) => self.value(key, datum.map_text(Name::new)),
-                Record::Sample(counter, value) => self.sample(counter, value.to_bits()),
-                Record::NoOp => self.no_op(),
-                Record::Comment(comment) => self.comment(comment),
-            }
-        }
-    }
-
-    /// Takes words for as long as that is quick, and returns the rest.
-    #[inline(never)]
-    fn take_usual_words<'w>(&mut self, mut words: Reader<'w>) -> Reader<'w> {
-        loop {
-            if let Some((id, mut after)) = words.after_enter() {
-                let Some(site) = self.plain_site(id) else { return words };
-                self.advance(after.tick);
-                match after.after_leave() {
-                    Some((left, after_both)) if left == id => {
-                        self.take_leaf(site, after_both.tick);
-                        after = after_both;
-                    }
-                    _ => self.push(self.new_frame(site), false, &[]),
-                }
-                words = after;
-            } else {
-                let Some((id, after)) = words.after_leave() else { return words };
-                self.advance(after.tick);
-                if !self.try_leave(id) {
-                    return words;
-                }
-                words = after;
-            }
-        }
-    }
-
     /// Other writers let calls cross.
     fn leave_across(&mut self, crossed: usize) -> io::Result<()> {
         if crossed > MAX_CROSSED {
@@ -439,125 +375,5 @@ impl<O: Observer<Numbering>> Walker<Numbering, O> {
         self.current = lane;
         frames.into_iter().for_each(|frame| self.push(frame, true, &[]));
         self.current.ended = ended;
-    }
-}
-
-impl<T: Indexer, O: Observer<T>> Events for Walker<T, O> {
-    #[inline(never)]
-    fn take_usual<'t>(&mut self, tokens: &'t [Token]) -> &'t [Token] {
-        if !self.is_plain() {
-            return tokens;
-        }
-        let mut rest = tokens;
-        while let [token, after @ ..] = rest
-            && self.try_take(token)
-        {
-            rest = after;
-        }
-        rest
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, tick: u64) {
-        self.tick = self.tick.max(tick);
-    }
-
-    fn time(&mut self, tick: u64) {
-        // libotf ends a stream with the largest time after it has refused an event.
-        if tick < self.tick || tick == u64::MAX {
-            self.backward_times += 1;
-        } else {
-            self.tick = tick;
-            self.first_tick.get_or_insert(tick);
-        }
-    }
-
-    #[inline(never)]
-    fn lane(&mut self, id: u32) {
-        if id != self.lane_id || self.lanes.is_empty() {
-            self.lane_id = id;
-            let lane = self.tables.index(Kind::Lane, id);
-            self.turn_to(lane);
-        }
-    }
-
-    fn value(&mut self, key: u32, datum: Datum) {
-        self.is_annotated = true;
-        match (self.tables.own_key(key), datum) {
-            (Some(OwnKey::Mark(mark)), Datum::Int(value)) => self.mark = Some((mark, value as u32)),
-            (Some(OwnKey::OwnTime), Datum::Int(ticks)) => self.stated_own = self.stated_own.or(Some(ticks as u64)),
-            (_, datum) => {
-                let index = self.tables.index(Kind::Key, key);
-                // Of a repeated key, libotf shows the first value.
-                if self.values.len() < MAX_VALUES && self.values.iter().all(|&(earlier, _)| earlier != index) {
-                    self.values.push((index, datum));
-                }
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn enter(&mut self, id: u32) -> io::Result<()> {
-        let (site, suspended) = (self.site(id), &self.current.suspended);
-        // Calls resume from the outermost, or after a wide crossing from the second innermost.
-        let mut places = [suspended.len().wrapping_sub(1), 1].into_iter();
-        let place = places.find(|&place| suspended.get(place).is_some_and(|frame| frame.site.phase == site.phase));
-        if place.is_some() && matches!(self.mark, Some((Mark::Continued, _))) {
-            self.resume(place);
-        } else if self.current.frames.len() + self.current.suspended.len() >= MAX_DEPTH {
-            return Err(invalid(format!("its calls nest more than {MAX_DEPTH} deep")));
-        } else {
-            let values = mem::take(&mut self.values);
-            self.push(Frame { stated_own: self.stated_own, ..self.new_frame(site) }, false, &values);
-            self.values = values;
-        }
-        self.end_record();
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn leave(&mut self, id: u32) -> io::Result<()> {
-        let (lane, site) = (self.current_lane(), (id != 0).then(|| self.site(id)));
-        let is_open = site.map_or(!self.current.frames.is_empty(), |site| self.open[site.cell as usize] > 0);
-        if is_open {
-            if let Some(top) = self.current.frames.last_mut() {
-                top.stated_own = top.stated_own.or(self.stated_own);
-            }
-            let is_another = |frame: &&Frame<_>| site.is_some_and(|site| site.cell != frame.site.cell);
-            match (self.current.frames.iter().rev().take_while(is_another).count(), self.mark) {
-                (0, Some((Mark::Continued, _))) => self.pop_slowly(Exit::Continued),
-                (0, Some((Mark::Unfinished, _))) => self.pop_slowly(Exit::Unfinished),
-                (crossed, _) => self.leave_across(crossed)?,
-            }
-        } else {
-            self.observer.unmatched(lane, site.map(|site| site.phase as usize), self.tick, &self.tables);
-        }
-        self.end_record();
-        Ok(())
-    }
-
-    fn sample(&mut self, id: u32, bits: u64) {
-        let (lane, counter) = (self.current_lane(), self.tables.index(Kind::Counter, id));
-        let value = self.tables.sampled(counter, bits);
-        self.observer.sample(lane, counter, self.tick, value, &self.tables);
-        self.end_record();
-    }
-
-    fn no_op(&mut self) {
-        if let Some((Mark::Unmatched, id)) = self.mark {
-            let (lane, phase) = (self.current_lane(), (id != 0).then(|| self.tables.index(Kind::Phase, id)));
-            self.observer.unmatched(lane, phase, self.tick, &self.tables);
-        }
-        self.end_record();
-    }
-
-    fn comment(&mut self, comment: Comment) {
-        self.current_lane();
-        self.take_comment(comment);
-    }
-
-    fn other(&mut self) {
-        self.skipped += 1;
-        self.end_record();
     }
 }
