@@ -24,6 +24,7 @@ mod claim;
 mod compare;
 mod error;
 mod export;
+mod findings;
 mod fits;
 mod lane_names;
 mod last_trace;
@@ -41,13 +42,16 @@ mod scratch;
 mod selection;
 mod sniff;
 pub mod source;
+mod stages;
 mod summary;
 mod sys;
 mod table;
 mod trace;
 mod watch;
+#[doc(hidden)]
+pub mod words;
 
-pub use auto::{add_results, remarks_in};
+pub use auto::{add_results, note_command, remarks_in};
 #[doc(hidden)]
 pub use claim::Claim;
 pub use compare::{
@@ -57,7 +61,8 @@ pub use compare::{
 };
 pub use error::{Error, Result};
 pub use export::{Format, export};
-pub use fits::{ChainRow, Concern, FitRow, FitState, Stage, counter};
+pub use findings::{Finding, FindingKind};
+pub use fits::{ChainRow, Concern, FitRow, FitState, SampleCost, Stage, counter};
 #[doc(hidden)]
 pub use last_trace::LastTrace;
 pub use listing::Call;
@@ -66,11 +71,13 @@ pub use merge::{Merged, merge};
 pub use name::Name;
 pub use overview::{Explorer, Overview};
 pub use ppamltracer_format::datum::Datum;
+pub use ppamltracer_format::fact::Command;
 pub use progress::Progress;
 pub use recover::{Recovery, complete_run, has_run, is_running, mark_interrupted, recover};
 #[doc(hidden)]
 pub use scratch::Scratch;
 pub use selection::Selection;
+pub use stages::{RunStage, StageRow};
 pub use summary::{
     CounterRow, Detail, Distribution, Efficiency, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, LineRow,
     ModelRow, Number, PhaseMetric, PhaseRow, ProcessRow, Slowest, Summary, TimeParts, TotalRow, TreeNode, VariableRow,

@@ -205,7 +205,7 @@ impl<'a> Output<'a> {
         if trace.definitions.journal.interrupted {
             Journal::interrupted_note().write(&mut self.definitions);
         }
-        trace.definitions.journal.findings.iter().for_each(|finding| finding.note().write(&mut self.definitions));
+        trace.definitions.journal.facts.iter().for_each(|fact| fact.note().write(&mut self.definitions));
         let (mut damage, mut skipped) = (trace.damage.clone(), 0);
         for stream in &trace.streams {
             let writer = *writers

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView};
 use ppamltracer_engine::fold::{Folded, Stored};
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::finding::Finding;
+use ppamltracer_format::fact::Fact;
 use ppamltracer_format::journal::{Ending, FORMAT, Timing, WriterEntry};
 use ppamltracer_format::loss::Loss;
 use ppamltracer_format::{batch, master};
@@ -246,8 +246,8 @@ impl Trace {
 
     /// The text that the trace has kept of a source which is in no file, such as a notebook's cell.
     pub fn kept_sources(&self) -> impl Iterator<Item = (Name, &str)> {
-        self.definitions.journal.findings.iter().filter_map(|finding| match finding {
-            Finding::Source { file, text } => Some((Name::new(file), text.as_str())),
+        self.definitions.journal.facts.iter().filter_map(|fact| match fact {
+            Fact::Source { file, text } => Some((Name::new(file), text.as_str())),
             _ => None,
         })
     }

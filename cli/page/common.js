@@ -1,6 +1,6 @@
 // What all pages share. Text from a trace only ever becomes a text node.
 /* exported pageData, count, counted, duration, fineDuration, percent, colour, themed, swatch, bar, header, section, button, showTip,
-   hideTip, main, part, visible, shortened, keepingFocus */
+   hideTip, main, shape, signOfMoreColumns, part, visible, shortened, keepingFocus */
 'use strict';
 
 /** @returns {any} */
@@ -17,6 +17,14 @@ function pageData() {
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
   if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/** @param {string} tag @param {Record<string, string | number>} attributes @param {...(Element | string)} children */
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS('http://www.w3.org/2000/svg', tag);
+  Object.entries(attributes).forEach(([name, value]) => made.setAttribute(name, String(value)));
   made.append(...children);
   return made;
 }
@@ -160,6 +168,14 @@ function section(id, title, hint, ...controls) {
   const made = part(id, 'section');
   made.replaceChildren(element('div', 'heading', ...heading));
   return made;
+}
+
+/** A line that shows only while the table in this frame is wider than the frame. @param {HTMLElement} frame */
+function signOfMoreColumns(frame) {
+  const sign = Object.assign(element('p', 'faint more-columns', 'Scroll sideways for more columns →'), { hidden: true });
+  const observer = new ResizeObserver(() => requestAnimationFrame(() => (sign.hidden = frame.scrollWidth <= frame.clientWidth + 1)));
+  [frame, ...frame.children].forEach((watched) => observer.observe(watched));
+  return sign;
 }
 
 const tooltip = element('div', 'tooltip');

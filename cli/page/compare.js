@@ -6,7 +6,7 @@
  * @typedef {{name: string, cells: string[], keys: (number | null)[], tone: string, is_sum: boolean, data: any}} StudyRow
  * @typedef {'ranking' | 'changes' | 'counts' | 'counters' | 'growth'} TableKind
  * @typedef {{kind: TableKind, title: string[], headings: string[], rows: StudyRow[], findings: string[][], data: any}} StudyTable
- * @typedef {{title: string, facts: string[], subjects: string[][], tables: StudyTable[], notes: string[]}} Study
+ * @typedef {{title: string, answer: string[][], facts: string[], subjects: string[][], tables: StudyTable[], notes: string[]}} Study
  */
 
 const TABLE_TITLES = { ranking: 'Ranking', changes: '', counts: '', counters: 'Counters', growth: 'Growth' };
@@ -49,8 +49,9 @@ function addTable(table, id) {
 }
 
 /** @param {{study: Study, warnings: string[], gate: string[], has_failed: boolean}} page */
-function showStudy({ study: { title, facts, subjects, tables, notes }, warnings, gate, has_failed: hasFailed }) {
+function showStudy({ study: { title, answer, facts, subjects, tables, notes }, warnings, gate, has_failed: hasFailed }) {
   header(title, facts.join(''), warnings);
+  main.append(...answer.map((pieces, rank) => element('p', rank ? 'answer' : 'answer lead', ...pieces)));
   if (gate.length) main.append(element('p', `gate ${hasFailed ? 'slower' : 'faster'}`, gate.join(' ')));
   main.append(...subjects.map((pieces) => element('p', 'subject', ...pieces)));
   tables.forEach((table, index) => addTable(table, document.getElementById(table.kind) ? `${table.kind}-${index}` : table.kind));

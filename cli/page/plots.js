@@ -1,5 +1,5 @@
 // The plots on the page of a comparison.
-/* global element, fineDuration, count, colour, swatch, showTip, hideTip */
+/* global element, shape, main, fineDuration, count, colour, swatch, showTip, hideTip */
 /* exported intervalPlot, runsPlot, growthPlot */
 'use strict';
 
@@ -10,14 +10,6 @@
 
 const PLOT_WIDTH = 150;
 const MAX_CURVES = 12;
-
-/** @param {string} tag @param {Record<string, string | number>} attributes @param {...(Element | string)} children */
-function shape(tag, attributes, ...children) {
-  const made = document.createElementNS('http://www.w3.org/2000/svg', tag);
-  Object.entries(attributes).forEach(([name, value]) => made.setAttribute(name, String(value)));
-  made.append(...children);
-  return made;
-}
 
 /** @param {Element} target @param {string[]} lines */
 function withTip(target, lines) {
@@ -54,7 +46,9 @@ function runsPlot(name, { runs: sides }) {
 /** The largest phases, and those that the forecast names, on logarithmic axes, where a power law is a straight line.
  * @param {Axis} axis @param {{name: string, totals: (number | null)[], is_foreseen: boolean}[]} phases */
 function growthPlot({ parameter, values, is_timed: isTimed }, phases) {
-  const [width, height, left, right, top, bottom] = [720, 340, 110, 50, 12, 44];
+  // It is drawn for the room that there is, since scaling it down would make its labels too small to read.
+  const width = Math.max(280, Math.min(720, main.clientWidth));
+  const [height, left, right, top, bottom] = [340, isTimed ? 64 : 110, 30, 12, 44];
   const curves = phases.filter((phase, rank) => rank < MAX_CURVES || phase.is_foreseen).map(({ name, totals }) => (
     { name, points: totals.flatMap((total, at) => (total ? [[values[at], total]] : [])) }
   ));
@@ -70,6 +64,12 @@ function growthPlot({ parameter, values, is_timed: isTimed }, phases) {
   const label = (across, down, anchor, text) => (
     shape('text', { x: across, y: down, 'text-anchor': anchor, fill: 'var(--faint)', 'font-size': 12 }, text)
   );
+  const shown = (/** @type {number} */ value) => (value < 1 ? String(value) : count(value));
+  const labelled = values.reduce((/** @type {number[]} */ kept, value) => {
+    const last = kept.at(-1);
+    const hasRoom = last === undefined || x(value) - x(last) >= 4 * (shown(value).length + shown(last).length);
+    return hasRoom ? [...kept, value] : kept;
+  }, []);
   const decades = Array.from({ length: high - low + 1 }, (_, step) => 10 ** (low + step));
   const plot = shape(
     'svg',
@@ -78,10 +78,8 @@ function growthPlot({ parameter, values, is_timed: isTimed }, phases) {
       shape('path', { d: `M${left} ${y(total)}H${width - right}`, stroke: 'var(--line)' }),
       label(left - 8, y(total) + 4, 'end', amount(total)),
     ]),
-    ...values.flatMap((value) => [
-      shape('path', { d: `M${x(value)} ${top}V${height - bottom}`, stroke: 'var(--line)' }),
-      label(x(value), height - bottom + 18, 'middle', value < 1 ? String(value) : count(value)),
-    ]),
+    ...values.map((value) => shape('path', { d: `M${x(value)} ${top}V${height - bottom}`, stroke: 'var(--line)' })),
+    ...labelled.map((value) => label(x(value), height - bottom + 18, 'middle', shown(value))),
     label((left + width - right) / 2, height - 6, 'middle', `${parameter}; both axes are logarithmic`),
     ...curves.flatMap(({ name, points }, index) => [
       shape('polyline', { points: points.map(([value, total]) => `${x(value)},${y(total)}`).join(' '), fill: 'none', stroke: colour(index), 'stroke-width': 2 }),
@@ -93,5 +91,5 @@ function growthPlot({ parameter, values, is_timed: isTimed }, phases) {
   );
   plot.style.maxWidth = '100%';
   const legend = curves.flatMap(({ name }, index) => [swatch(index), element('bdi', '', name), '\u2003']);
-  return element('figure', '', plot, element('figcaption', '', ...legend));
+  return element('figure', 'growth', plot, element('figcaption', '', ...legend));
 }

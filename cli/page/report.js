@@ -1,6 +1,6 @@
 // The page of `ppamltracer report` and `view`.
 /* global pageData, element, header, part, button, count, keepingFocus, view, Phases, Timeline, followTrace, addFlameGraph,
-   addChosen, addFits, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters, drawEveryChart,
+   addAnswer, addChosen, addFits, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters, drawEveryChart,
    keepingCharts */
 'use strict';
 
@@ -30,6 +30,7 @@
  * @property {number | null} version of a page that has a server
  * @property {string} title
  * @property {string} facts
+ * @property {Answer | null} answer
  * @property {string[]} warnings
  * @property {string[]} reductions
  * @property {number} run_ns
@@ -59,7 +60,12 @@ search.addEventListener('input', () => view.set({ find: search.value }));
 function addToolbar(phases) {
   const toolbar = part('toolbar', 'div');
   const status = toolbar.querySelector('output') ?? element('output', 'faint');
-  if (!search.isConnected) toolbar.append(search, status);
+  if (!search.isConnected) {
+    toolbar.append(search, status);
+    // In a narrow window it has several lines, and whatever is scrolled to or focused must stay below them.
+    const keepClear = () => (document.documentElement.style.scrollPaddingTop = `${toolbar.offsetHeight + 8}px`);
+    new ResizeObserver(keepClear).observe(toolbar);
+  }
   search.onkeydown = ({ key }) => {
     if (key === 'Enter') phases.visit(phases.indexes.get(search.value.trim()) ?? phases.matches().indexOf(true));
   };
@@ -81,8 +87,10 @@ function showReport(report) {
   header(report.title, report.facts, report.warnings);
   const reductions = report.reductions.length ? [element('p', 'faint reduced', `Reduced for display. ${report.reductions.join(' ')}`)] : [];
   part('top', 'div').append(...reductions, ...(report.phases.length ? [] : [element('p', '', 'There are no calls.')]));
+  addAnswer(report.answer);
+  part('fits', 'section').hidden = !report.fits.rows.length;
   part('toolbar', 'div').hidden = !report.phases.length;
-  for (const id of ['fits', 'phases', 'samplers', 'metrics', 'chosen', 'timeline', 'flame', 'work', 'durations', 'counters']) {
+  for (const id of ['phases', 'samplers', 'metrics', 'chosen', 'timeline', 'flame', 'work', 'durations', 'counters']) {
     part(id, 'section').hidden = !(id === 'counters' ? report.counters : report.phases).length;
   }
   addToolbar(phases);

@@ -36,7 +36,7 @@ function sourceTable(headings, rows) {
   const lines = rows.map(({ number, cells, text, heat, is_note: isNote }) => {
     const margin = headings.map((_, index) => element('td', '', cells[index] ?? ''));
     const line = element('tr', isNote ? 'note' : '', element('td', 'faint', `${number ?? ''}`), ...margin, element('td', 'code', text));
-    if (heat > 0) line.style.background = `rgb(var(--heat) / ${0.06 + 0.5 * heat})`;
+    if (heat) line.style.background = `rgb(var(--${heat > 0 ? 'heat' : 'gain'}) / ${0.06 + 0.5 * Math.abs(heat)})`;
     return line;
   });
   const head = element('tr', '', ...['line', ...headings, 'source'].map((heading) => element('th', '', heading)));
@@ -45,9 +45,10 @@ function sourceTable(headings, rows) {
   return Object.assign(element('div', 'source frame', element('table', '', element('thead', '', head), body)), { tabIndex: 0 });
 }
 
-/** @param {{title: string, facts: string, warnings: string[], blocks: SheetBlock[]}} sheet */
-function showSheet({ title, facts, warnings, blocks }) {
+/** @param {{title: string, facts: string, warnings: string[], verdict: {text: string, has_failed: boolean} | null, blocks: SheetBlock[]}} sheet */
+function showSheet({ title, facts, warnings, verdict, blocks }) {
   header(title, facts, warnings);
+  if (verdict) main.append(element('p', `gate ${verdict.has_failed ? 'slower' : 'faster'}`, verdict.text));
   for (const [index, block] of blocks.entries()) {
     if (block.kind === 'paragraph') {
       main.append(element('p', 'faint', block.text));

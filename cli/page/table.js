@@ -1,5 +1,5 @@
 // Tables that sort, and show their later rows on demand.
-/* global element, button, count, visible, keepingFocus */
+/* global element, button, count, visible, keepingFocus, signOfMoreColumns */
 /* exported Table, sortableTable, textColumn */
 'use strict';
 
@@ -51,6 +51,7 @@ class Table {
     const head = element('thead', '', element('tr', '', ...this.headings.map(({ cell }) => cell)));
     this.element = element('div', 'scroller', element('table', '', head, this.body), this.more);
     this.element.tabIndex = 0;
+    this.element.prepend(signOfMoreColumns(this.element));
     this.element.addEventListener('expand', () => this.showAll());
   }
 

@@ -190,6 +190,12 @@ class Timeline {
     this.show(start - length, 3 * length);
     this.pick(row === null ? undefined : { row: this.rows[row], block: { start: pieceStart, end, phase: -1, calls: 1, mix: [], note: [] } });
     this.frame.parentElement?.scrollIntoView({ block: 'nearest' });
+    // In a low window the timeline does not fit whole, and it is the call's own row that must show.
+    if (row !== null) {
+      const top = this.frame.getBoundingClientRect().top + this.rows[row].top - this.frame.scrollTop;
+      const highest = (document.getElementById('toolbar')?.offsetHeight ?? 0) + NAME_HEIGHT;
+      scrollBy(0, top - Math.min(Math.max(top, highest), innerHeight - 2 * ROW_HEIGHT));
+    }
     this.stage.focus({ preventScroll: true });
   }
 

@@ -7,8 +7,10 @@ use ppamltracer_analysis::{LEAST_CHANGE_OF_A_COUNT, Name};
 
 use crate::arguments::Cache;
 use crate::error::{Result, usage};
+use crate::format::harmless;
 use crate::gate::{Failure, Gate};
 use crate::render::cache::{self as render, Columns};
+use crate::render::sheet::Verdict;
 use crate::render::source::Sources;
 use crate::sys::signals::Exit;
 use crate::{callgrind, destination, output, progress};
@@ -92,7 +94,8 @@ pub fn cache(mut cache: Cache) -> Result<Exit> {
     let explanation = method.as_ref().map(|method| method.explanation.as_str());
     let mut sheet = render::sheet(&profile, &columns, cache.threshold / 100.0, explanation, &sources);
     let gate = cache.fail_above.map(|limit| gate(&profile, &columns, limit, cache.threshold / 100.0));
-    gate.iter().for_each(|gate| sheet.say(gate.sentences().join(" ")));
+    sheet.verdict =
+        gate.as_ref().map(|gate| Verdict { text: harmless(&gate.sentences().join(" ")), has_failed: gate.failed });
     if cache.json {
         profile.warnings.clone_from(&sheet.warnings);
         profile.warnings.extend((!columns.has_misses).then(|| render::NO_CACHE_EVENTS.to_owned()));

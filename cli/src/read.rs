@@ -30,7 +30,11 @@ pub fn warn(warnings: &[Warning]) {
 fn summary_of(trace: &Path, view: &View) -> Result<(Summary, Trace)> {
     // JSON has the net times beside the measured ones.
     let trace = open(trace, view.selection()?, view.part.net && !view.json)?;
-    let mut summary = progress::reading(&trace, || Summary::of(&trace, &view.detail()))?;
+    let mut detail = view.detail();
+    // The automatic phases lie within each other, so a flat table would count their time twice.
+    let is_unchosen = !view.json && view.sort.is_none() && !detail.lanes && detail.key.is_none();
+    detail.tree |= is_unchosen && trace.has_automatic_stages();
+    let mut summary = progress::reading(&trace, || Summary::of(&trace, &detail))?;
     view.sort.inspect(|order| order.apply(&mut summary));
     // A table still needs the others, for its shares and its last line.
     view.top.filter(|&top| view.json && top > 0).inspect(|&top| summary.phases.truncate(top));

@@ -6,12 +6,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use ppamltracer_analysis::{self as analysis, Claim, LastTrace};
+use ppamltracer_analysis::{self as analysis, Claim, Detail, FindingKind, LastTrace, Summary, Trace};
 use ppamltracer_core::store::job_from_environment;
 use ppamltracer_core::variable;
 
 use crate::arguments::Run;
-use crate::error::{FAILURE, Result};
+use crate::error::{FAILURE, REGRESSION, Result};
 use crate::supervise::Supervisor;
 use crate::sys::file::free_bytes;
 use crate::sys::signals::{self, Exit};
@@ -49,6 +49,9 @@ pub fn run(run: &Run) -> Result<Exit> {
     if !ending.has_trace() {
         output::warning(&format!("the program wrote no trace at {}; {}", base.display(), ending.no_trace_remedy()));
         last_trace.map(LastTrace::restore_if_gone).transpose()?;
+        if !run.fail_on.is_empty() && ending.exit() == Exit::Code(0) {
+            return Err("--fail-on has no trace to judge".into());
+        }
         return Ok(ending.exit());
     }
     let completed = ending.complete();
@@ -64,7 +67,25 @@ pub fn run(run: &Run) -> Result<Exit> {
     }
     let failures = Vec::from_iter([completed, summarise(run, base)].into_iter().filter_map(Result::err));
     failures.iter().for_each(|error| output::error(&error.to_string()));
-    Ok(if ending.exit() == Exit::Code(0) && !failures.is_empty() { Exit::Code(FAILURE) } else { ending.exit() })
+    match ending.exit() {
+        Exit::Code(0) if !failures.is_empty() => Ok(Exit::Code(FAILURE)),
+        Exit::Code(0) if !run.fail_on.is_empty() => judge(&run.fail_on, base).map(Exit::Code),
+        exit => Ok(exit),
+    }
+}
+
+/// Reports the first finding of each of these kinds as an error, and gives the exit code.
+fn judge(kinds: &[FindingKind], base: &Path) -> Result<u8> {
+    let summary = Summary::of(&Trace::open(base)?, &Detail::default())?;
+    // A gate that cannot fail must not seem to pass.
+    if summary.stages.is_empty() {
+        return Err("--fail-on has nothing to judge, since no fit was recorded; try --auto".into());
+    }
+    let found = Vec::from_iter(kinds.iter().filter_map(|&kind| summary.findings.iter().find(|it| it.kind == kind)));
+    for finding in &found {
+        output::error(&format!("{}: {}", finding.kind.name(), finding.message));
+    }
+    Ok(if found.is_empty() { 0 } else { REGRESSION })
 }
 
 /// Keeps other runs away from a base. If one has it and ours `may_move`, this takes another, and gives a sentence that says so.

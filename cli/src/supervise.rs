@@ -43,6 +43,7 @@ pub struct Ending {
     run_id: String,
     death: Death,
     auto: Option<Auto>,
+    command: analysis::Command,
 }
 
 impl Ending {
@@ -60,7 +61,10 @@ impl Ending {
         if self.is_cut_short {
             self.mark_interrupted()?;
         }
-        self.auto.as_ref().map_or(Ok(()), |auto| auto.add_results(&self.base))
+        self.auto.as_ref().map_or(Ok(()), |auto| auto.add_results(&self.base))?;
+        // Without this note, the stages are those of the trace's own span.
+        let _ = analysis::note_command(&self.base, self.command.clone());
+        Ok(())
     }
 
     /// What `--auto` has to say of its programs.
@@ -122,15 +126,17 @@ impl Supervisor {
         command.envs(auto.iter().flat_map(Auto::variables).cloned());
         command.envs(self.recording.resolution.iter().map(|resolution| (variable::RESOLUTION, resolution)));
         command.envs(self.recording.max_size.map(|size| (variable::MAX_SIZE, size.0.to_string())));
+        let began = Instant::now();
         let status = watch::beside(self.watch_interval, base, &run_id, || self.parent.run(command));
         let Status { pid, code, signal, has_exited } =
             status.map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
+        let command = described(command, began.elapsed());
         let death = if has_exited { Death::by_exit(pid) } else { Death::now(pid) };
         let impatience = self.wait_for_descendants(base);
         // Even with code 0: PyMC, for one, takes Ctrl-C to mean "return the draws so far".
         let is_cut_short =
             self.parent.interruption.is_some() || signal.is_some_and(|signal| signals::ENDING.contains(&signal));
-        Ok(Ending { code, signal, impatience, is_cut_short, base: base.to_owned(), run_id, death, auto })
+        Ok(Ending { code, signal, impatience, is_cut_short, base: base.to_owned(), run_id, death, auto, command })
     }
 
     /// Returns the signal that ended the wait, if one did.
@@ -154,5 +160,19 @@ impl Supervisor {
             }
         }
         None
+    }
+}
+
+/// The script is the first argument that names a file of a language in which models are written.
+fn described(command: &Command, duration: Duration) -> analysis::Command {
+    let is_script = |word: &&OsStr| {
+        let path = Path::new(word);
+        path.extension().is_some_and(|ending| ending == "py" || ending.eq_ignore_ascii_case("r")) && path.is_file()
+    };
+    analysis::Command {
+        program: command.get_program().to_string_lossy().into_owned(),
+        script: command.get_args().find(is_script).map(|script| script.to_string_lossy().into_owned()),
+        has_other_arguments: command.get_args().len() > 1,
+        ns: duration.as_nanos() as u64,
     }
 }

@@ -7,6 +7,7 @@ use ppamltracer_core::{Result, as_guest, monotonic_ns};
 use ppamltracer_format::board::Record;
 use ppamltracer_format::fit::FitNews;
 
+use crate::load::LoadWatch;
 use crate::lock::patiently;
 use crate::tally::{Advance, Plan, Tally};
 
@@ -29,13 +30,16 @@ struct Running {
     /// When its clock was last read, on the monotonic clock.
     ticked_ns: Option<u64>,
     usage_due_ns: u64,
+    /// Its fit's.
+    load: Arc<Mutex<LoadWatch>>,
+    load_due_ns: u64,
 }
 
 impl Chain {
     /// One that records nothing.
     pub(crate) const DISABLED: Self = Self(None);
 
-    pub(crate) fn new(board: &Arc<Board>, fit: u32, index: u32, plan: Plan) -> Self {
+    pub(crate) fn new(board: &Arc<Board>, fit: u32, index: u32, plan: Plan, load: Arc<Mutex<LoadWatch>>) -> Self {
         let mut running = Running {
             board: board.clone(),
             fit,
@@ -45,6 +49,8 @@ impl Chain {
             tally: Tally::default(),
             ticked_ns: None,
             usage_due_ns: 0,
+            load,
+            load_due_ns: 0,
         };
         running.tally.plan(plan);
         running.publish();
@@ -73,6 +79,7 @@ impl Chain {
             let wall_ns = if advance.iterations > 0 { running.tick() } else { 0 };
             running.tally.advance(advance, wall_ns);
             running.read_usage_if_due();
+            running.read_load_if_due();
         })
     }
 
@@ -84,6 +91,19 @@ impl Chain {
     /// Gives the Hamiltonian of each draw after warm-up, where the reports have not.
     pub fn add_energies(&self, energies: &[f64]) -> Result<()> {
         self.change(|running| energies.iter().for_each(|&energy| running.tally.add_energy(energy)))
+    }
+
+    /// Gives the ranks of the divergent ones among the draws that are kept, where the reports have not been of single draws.
+    pub fn mark_divergent(&self, draws: &[usize]) -> Result<()> {
+        self.change(|running| running.tally.set_divergent_draws(draws))
+    }
+
+    /// The ranks of its divergent draws, in order, and its gradients a draw.
+    pub(crate) fn trajectories(&self) -> Result<(Vec<usize>, Option<f64>)> {
+        let Some(running) = &self.0 else { return Ok((Vec::new(), None)) };
+        let mut running = patiently(running)?;
+        running.catch_up();
+        Ok((running.tally.divergent_draws.clone(), running.tally.state.gradients_per_draw))
     }
 
     /// Says that another process on this host runs it. That process then has a row in the summary.
@@ -157,6 +177,15 @@ impl Running {
         if let Ok(Some(usage)) = as_guest(|| Ok(usage_of(pid as u32))) {
             state.cpu_ns = Some(usage.cpu_ns);
             state.peak_bytes = usage.peak_bytes.or(state.peak_bytes);
+        }
+    }
+
+    fn read_load_if_due(&mut self) {
+        let Some(now_ns) = self.ticked_ns.filter(|&now_ns| now_ns >= self.load_due_ns) else { return };
+        let pid = self.tally.state.pid.map_or_else(std::process::id, |pid| pid as u32);
+        // If another chain is reading, this one need not.
+        if let Ok(mut load) = self.load.try_lock() {
+            self.load_due_ns = as_guest(|| Ok(load.look(pid, now_ns))).unwrap_or(u64::MAX);
         }
     }
 

@@ -1,23 +1,17 @@
-//! A variable's draws, and the worst that they show.
+//! A variable's draws, as a sampler gives them.
+
+use std::sync::Mutex;
 
 use ppamltracer_core::{Error, ErrorKind, Result};
-use ppamltracer_format::fit::Diagnosis;
+use ppamltracer_format::evidence::Element;
 
-use crate::diagnostics::{Diagnoser, Diagnostics};
+use crate::diagnostics::Diagnoser;
+use crate::review::{Parameter, Review, Role};
 
 /// So many elements are copied out of a row together, so that each cache line is fetched once.
 const ELEMENTS_AT_ONCE: usize = 8;
 /// A computed 0 or 1 may be off by this much.
 const ROUNDING: f64 = 1e-6;
-
-/// What a variable is to the sampler.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// A parameter that it samples. If that never moves, the sampler is broken.
-    Free,
-    /// Something computed from those, which may well be constant.
-    Derived,
-}
 
 /// The draws after warm-up of a variable, or of some consecutive elements of it.
 #[derive(Clone, Copy, Debug)]
@@ -55,11 +49,10 @@ impl<'a> Draws<'a> {
         Err(Error::new(ErrorKind::Argument, message))
     }
 
-    pub(crate) fn diagnose(&self) -> Worst {
-        let mut worst = Worst::default();
+    pub(crate) fn add_to(&self, review: &Mutex<Review>) -> Result<()> {
         let rows = self.values.len().checked_div(self.elements).unwrap_or(0);
         let Some(mut diagnoser) = Diagnoser::new(self.chains, rows.checked_div(self.chains).unwrap_or(0)) else {
-            return worst;
+            return Ok(());
         };
         let mut columns = vec![0.0; rows * ELEMENTS_AT_ONCE.min(self.elements)];
         for start in (0..self.elements).step_by(ELEMENTS_AT_ONCE) {
@@ -70,13 +63,19 @@ impl<'a> Draws<'a> {
                 }
             }
             for (element, column) in group.zip(columns.chunks(rows)) {
-                let index = self.index_of(self.first + element);
+                let (Self { shape, role, chains, .. }, rank) = (*self, self.first + element);
+                let index = self.index_of(rank);
                 if !is_fixed_by_its_type(&index, column) {
-                    worst.take(&mut diagnoser, column, self.role, || self.label(&index));
+                    let element = Element { variable: self.name.to_owned(), label: self.label(&index) };
+                    Review::take(
+                        review,
+                        &mut diagnoser,
+                        Parameter { element, shape, rank, role, chains, draws: column },
+                    )?;
                 }
             }
         }
-        worst
+        Ok(())
     }
 
     fn index_of(&self, mut rank: usize) -> Vec<usize> {
@@ -105,80 +104,19 @@ fn is_fixed_by_its_type(index: &[usize], draws: &[f64]) -> bool {
     }
 }
 
-/// Above this R-hat, chains plainly disagree.
-const DISAGREEING: f64 = 1.05;
-
-struct Suspect {
-    name: String,
-    own: Diagnostics,
-}
-
-/// Parameters whose chains disagree come first, and then those with fewer effective samples.
-fn is_more_suspect(one: Diagnostics, other: Diagnostics) -> bool {
-    let rank = |it: Diagnostics| (it.r_hat <= DISAGREEING, it.ess_bulk);
-    rank(one) < rank(other)
-}
-
-/// The worst over the parameters so far.
-#[derive(Default)]
-pub(crate) struct Worst {
-    /// The worst of each figure, and the parameter to look at first.
-    figures: Option<(Diagnostics, Suspect)>,
-    /// A free parameter that has a draw which is no finite number. No figure can then speak for the fit.
-    not_finite: Option<String>,
-}
-
-impl Worst {
-    /// Takes in one parameter's draws, chain after chain.
-    pub fn take(&mut self, diagnoser: &mut Diagnoser, draws: &[f64], role: Role, name: impl FnOnce() -> String) {
-        if draws.iter().any(|draw| !draw.is_finite()) {
-            if role == Role::Free {
-                self.not_finite.get_or_insert_with(name);
-            }
-        } else if role == Role::Free || draws.iter().any(|&draw| draw != draws[0]) {
-            let own = diagnoser.diagnose(draws);
-            self.add(own, own, name);
-        }
-    }
-
-    /// `new` is the worst of some more parameters, and `own` is for the one of them that has this name.
-    fn add(&mut self, new: Diagnostics, own: Diagnostics, name: impl FnOnce() -> String) {
-        self.figures = Some(match self.figures.take() {
-            Some((known, suspect)) if !is_more_suspect(own, suspect.own) => (known.worst(new), suspect),
-            Some((known, _)) => (known.worst(new), Suspect { name: name(), own }),
-            None => (new, Suspect { name: name(), own }),
-        });
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        self.not_finite = self.not_finite.take().or(other.not_finite);
-        if let Some((figures, Suspect { name, own })) = other.figures {
-            self.add(figures, own, || name);
-        }
-    }
-
-    pub fn diagnosis(self) -> Diagnosis {
-        match (self.not_finite, self.figures) {
-            (None, Some((Diagnostics { ess_bulk, ess_tail, r_hat }, Suspect { name, .. }))) => Diagnosis {
-                ess_bulk: Some(ess_bulk),
-                ess_tail: Some(ess_tail),
-                r_hat: Some(r_hat),
-                worst_parameter: Some(name),
-            },
-            (worst_parameter, _) => Diagnosis { worst_parameter, ..Diagnosis::default() },
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use ppamltracer_format::fit::Diagnosis;
+
     use super::*;
 
     /// Two chains of 100 draws, in which `fixed` gives the elements that do not move.
     fn diagnosis(shape: &[usize], role: Role, fixed: impl Fn(usize) -> Option<f64>) -> Diagnosis {
         let (elements, mut random) = (shape.iter().product(), fastrand::Rng::with_seed(1));
         let values = Vec::from_iter((0..200 * elements).map(|at| fixed(at % elements).unwrap_or_else(|| random.f64())));
-        Draws { name: "x", shape, role, chains: 2, first: 0, elements, values: &values }.diagnose().diagnosis()
+        let review = Mutex::default();
+        Draws { name: "x", shape, role, chains: 2, first: 0, elements, values: &values }.add_to(&review).unwrap();
+        review.into_inner().unwrap().diagnosis()
     }
 
     #[test]
@@ -188,10 +126,11 @@ mod tests {
     }
 
     #[test]
-    fn a_constant_that_is_derived_or_belongs_to_the_type_says_nothing() {
+    fn a_constant_that_is_derived_or_discrete_or_belongs_to_the_type_says_nothing() {
         let derived = diagnosis(&[3], Role::Derived, |element| (element == 1).then_some(7.0));
         let cholesky = diagnosis(&[2, 2], Role::Free, |element| [Some(1.0), Some(0.0), None, None][element]);
-        assert!(derived.ess_bulk > Some(50.0) && cholesky.ess_bulk > Some(50.0));
+        let discrete = diagnosis(&[3], Role::Discrete, |element| (element == 1).then_some(7.0));
+        assert!(derived.ess_bulk > Some(50.0) && discrete.ess_bulk > Some(50.0) && cholesky.ess_bulk > Some(50.0));
     }
 
     #[test]

@@ -4,16 +4,26 @@ use std::sync::{Arc, Mutex};
 
 use ppamltracer_core::store::Board;
 use ppamltracer_core::{Error, ErrorKind, Handle, MAX_NAME_LEN, Result, monotonic_ns};
+use ppamltracer_format::evidence::Evidence;
 use ppamltracer_format::fit::{FitEnd, FitId, FitNews};
 
 use crate::chain::Chain;
-use crate::draws::{Draws, Role, Worst};
+use crate::draws::Draws;
+use crate::load::LoadWatch;
 use crate::lock::patiently;
+use crate::model::Model;
+use crate::review::{Circumstances, Review, Role};
 use crate::tally::Plan;
 
 const MAX_CHAINS: usize = 65_536;
 /// Variables that are not free are diagnosed until they have had so many numbers in all.
 pub(crate) const MAX_DERIVED_NUMBERS: usize = 50_000_000;
+/// Only a process's first fits keep draws for pictures, since each picture takes up to 8 kB of the trace.
+const FITS_WITH_PICTURES: u32 = 50;
+/// Well within what libotf reads as one comment, even with every byte encoded.
+const MAX_EVIDENCE_LEN: usize = 80_000;
+/// From so many gradients a draw, a ridge is worth a longer search.
+const LONG_TRAJECTORY: f64 = 20.0;
 
 /// What a fit is called, and where it comes from.
 #[derive(Clone, Debug, Default)]
@@ -51,12 +61,14 @@ pub struct Fit {
     description: Description,
     began_ns: u64,
     parts: Mutex<Parts>,
+    load: Arc<Mutex<LoadWatch>>,
+    pub(crate) review: Mutex<Review>,
 }
 
 #[derive(Default)]
 struct Parts {
     chains: Vec<Chain>,
-    worst: Worst,
+    model: Model,
     derived_numbers: usize,
 }
 
@@ -71,7 +83,15 @@ impl Fit {
     /// Enters a fit in the trace.
     pub fn begin(tracer: Handle, description: Description) -> Result<Self> {
         let home = tracer.board()?.map(|board| (board.clone(), board.next_fit()));
-        let fit = Self { tracer, home, description, began_ns: monotonic_ns(), parts: Mutex::default() };
+        let fit = Self {
+            tracer,
+            home,
+            description,
+            began_ns: monotonic_ns(),
+            parts: Mutex::default(),
+            load: Arc::default(),
+            review: Mutex::default(),
+        };
         fit.introduce(fit.description.clone()).map(|()| fit)
     }
 
@@ -109,7 +129,7 @@ impl Fit {
             let introduce = |(rank, name)| FitNews::Chain { name, is_in_step: are_in_step && rank > 0 }.note(*id);
             self.tracer.add_notes(names.into_iter().enumerate().map(introduce))?;
             for (index, chain) in (parts.chains.len() as u32..).zip(&mut added) {
-                *chain = Chain::new(board, id.number, index, plan);
+                *chain = Chain::new(board, id.number, index, plan, self.load.clone());
             }
         }
         parts.chains.extend(added.iter().cloned());
@@ -135,29 +155,34 @@ impl Fit {
         Ok(self.home.is_some())
     }
 
-    /// Diagnoses these draws now, and keeps only the figures.
+    /// Diagnoses these draws now. It keeps the figures, and until its end a thinned copy of at most 19 MB in all.
     pub fn add_draws(&self, draws: &Draws<'_>) -> Result<()> {
         draws.check()?;
         if self.home.is_some() {
-            // The lock is free during the long work.
-            self.add_worst(draws.diagnose())?;
+            draws.add_to(&self.review)?;
         }
         Ok(())
     }
 
-    pub(crate) fn add_worst(&self, more: Worst) -> Result<()> {
-        patiently(&self.parts).map(|mut parts| parts.worst.merge(more))
+    /// Says what the model is like, so that findings can give its lines and remedies in its words.
+    #[doc(hidden)]
+    pub fn describe(&self, model: Model) -> Result<()> {
+        patiently(&self.parts).map(|mut parts| parts.model = model)
     }
 
     /// Writes its record, with the diagnostics of the draws so far. A fit may still go on afterwards. It then needs all its
     /// draws again, and another end.
     pub fn end(&self, outcome: Outcome) -> Result<()> {
         let Some((board, id)) = &self.home else { return Ok(()) };
-        let (chains, worst) = {
+        let review = std::mem::take(&mut *patiently(&self.review)?);
+        let diagnosis = review.diagnosis();
+        let (chains, evidence) = {
             let mut parts = patiently(&self.parts)?;
             parts.derived_numbers = 0;
-            (parts.chains.clone(), std::mem::take(&mut parts.worst))
+            (parts.chains.clone(), review.evidence(&parts.model, &circumstances(&parts.chains)?))
         };
+        let evidence =
+            Evidence { caller: self.description.library.clone(), load: patiently(&self.load)?.load(), ..evidence };
         let mut news = Vec::new();
         for chain in &chains {
             news.extend(chain.news()?);
@@ -166,11 +191,31 @@ impl Fit {
         news.push(FitNews::Ended(FitEnd {
             at_ns,
             has_failed: outcome == Outcome::Failed,
-            diagnosis: worst.diagnosis(),
+            diagnosis,
+            evidence: as_json(evidence, id.number < FITS_WITH_PICTURES),
         }));
         self.tracer.add_notes(news.iter().map(|news| news.note(*id)))?;
         chains.iter().try_for_each(Chain::leave_board)
     }
+}
+
+fn circumstances(chains: &[Chain]) -> Result<Circumstances> {
+    let mut circumstances = Circumstances { divergent_draws: Vec::new(), has_long_trajectories: false };
+    for chain in chains {
+        let (divergent_draws, gradients_per_draw) = chain.trajectories()?;
+        circumstances.divergent_draws.push(divergent_draws);
+        circumstances.has_long_trajectories |= gradients_per_draw >= Some(LONG_TRAJECTORY);
+    }
+    Ok(circumstances)
+}
+
+fn as_json(mut evidence: Evidence, has_pictures: bool) -> Option<String> {
+    if !has_pictures {
+        evidence.traces = None;
+        evidence.squeezes.iter_mut().for_each(|squeeze| squeeze.picture = None);
+        evidence.ridge.iter_mut().for_each(|ridge| ridge.picture = None);
+    }
+    serde_json::to_string(&evidence).ok().filter(|json| json.len() <= MAX_EVIDENCE_LEN)
 }
 
 /// A fit that is dropped without its end must not take its chains' progress off the board.

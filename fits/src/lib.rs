@@ -26,14 +26,28 @@ mod chain;
 mod diagnostics;
 mod draws;
 mod fit;
+mod load;
 mod lock;
+mod model;
+mod moments;
+mod picture;
+mod precision;
+mod review;
+mod ridge;
+mod sample;
+mod squeeze;
 mod stan;
+mod sys;
 mod tally;
+mod worst;
 
 pub use chain::Chain;
-pub use draws::{Draws, Role};
+pub use draws::Draws;
 pub use fit::{Description, Fit, Outcome};
 #[doc(hidden)]
 pub use lock::patiently;
+#[doc(hidden)]
+pub use model::Model;
+pub use review::Role;
 pub use stan::StanOutput;
 pub use tally::{Advance, Plan};

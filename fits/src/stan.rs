@@ -5,11 +5,12 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use ppamltracer_core::{Error, ErrorKind, Result};
+use ppamltracer_format::evidence::Element;
 
 use crate::chain::Chain;
 use crate::diagnostics::Diagnoser;
-use crate::draws::{Role, Worst};
 use crate::fit::{Fit, MAX_DERIVED_NUMBERS};
+use crate::review::{Parameter, Review, Role};
 use crate::tally::{Advance, Plan};
 
 /// So many draws' numbers are in memory at a time.
@@ -32,6 +33,8 @@ pub struct StanOutput {
     reported: u64,
     /// For each row after warm-up, where in the file its variables begin.
     draws: Vec<u64>,
+    /// The ranks of the divergent ones among those.
+    divergent: Vec<usize>,
     first_density: Option<f64>,
     has_moved: bool,
 }
@@ -97,6 +100,7 @@ impl StanOutput {
             pending: Advance::default(),
             reported: 0,
             draws: Vec::new(),
+            divergent: Vec::new(),
             first_density: None,
             has_moved: false,
         }
@@ -165,6 +169,7 @@ impl StanOutput {
         self.pending.iterations = iteration.saturating_sub(self.reported);
         self.pending.step_size = step_size;
         if iteration > warm_up {
+            self.divergent.extend((divergent > Some(0.0)).then_some(self.draws.len()));
             self.draws.push(self.read + cells.iter().map(|cell| cell.len() as u64 + 1).sum::<u64>());
             self.first_density = self.first_density.or(density);
             self.has_moved |= density != self.first_density;
@@ -204,18 +209,24 @@ impl StanOutput {
         // All parameters move together, so a constant column is stuck only if the density is constant too.
         let is_stuck = !first.settings.has_no_parameters && outputs.iter().all(|output| !output.has_moved);
         let mut cursors = Vec::from_iter(outputs.iter().map(|output| output.draws[..draws].to_vec()));
-        let (mut worst, mut role) = (Worst::default(), if is_stuck { Role::Free } else { Role::Derived });
+        let mut places = places_of(names).into_iter().enumerate();
         for group in names.chunks((NUMBERS_AT_ONCE / rows).max(1)) {
             let mut columns = vec![Vec::with_capacity(rows); group.len()];
             for (output, cursors) in outputs.iter().zip(&mut cursors) {
                 output.read_columns(cursors, &mut columns).map_err(|error| output.failed(error))?;
             }
-            for (name, column) in group.iter().zip(&columns) {
-                worst.take(&mut diagnoser, column, role, || label(name));
-                role = Role::Derived;
+            for ((name, draws), (column, (rank, len))) in group.iter().zip(&columns).zip(&mut places) {
+                // No parameter has fewer columns than dimensions, so the first ones are surely free.
+                let has_moved = draws.iter().any(|&draw| draw != draws[0]);
+                let is_free =
+                    if is_stuck { column == 0 } else { has_moved && Some(column) < first.settings.dimensions };
+                let role = if is_free { Role::Free } else { Role::Derived };
+                let parameter =
+                    Parameter { element: element(name), shape: &[len], rank, role, chains: outputs.len(), draws };
+                Review::take(&fit.review, &mut diagnoser, parameter)?;
             }
         }
-        fit.add_worst(worst)
+        outputs.iter().try_for_each(|output| output.chain.mark_divergent(&output.divergent))
     }
 
     /// Adds the next cells of each row to the columns, and moves the row's cursor past them.
@@ -240,10 +251,21 @@ impl StanOutput {
     }
 }
 
-/// A column `b.1.2` as Stan's users write it: `b[1,2]`.
-fn label(column: &str) -> String {
-    match column.split_once('.') {
+fn variable_of(column: &str) -> &str {
+    column.split('.').next().unwrap_or(column)
+}
+
+/// For each column, its rank in its variable, and how many columns that has.
+fn places_of(columns: &[String]) -> Vec<(usize, usize)> {
+    let variables = columns.chunk_by(|a, b| variable_of(a) == variable_of(b));
+    variables.flat_map(|variable| (0..variable.len()).map(|rank| (rank, variable.len()))).collect()
+}
+
+/// A column `b.1.2` is labelled as Stan's users write it: `b[1,2]`.
+fn element(column: &str) -> Element {
+    let label = match column.split_once('.') {
         Some((name, index)) => format!("{name}[{}]", index.replace('.', ",")),
         None => column.to_owned(),
-    }
+    };
+    Element { variable: variable_of(column).to_owned(), label }
 }

@@ -5,6 +5,8 @@ use ppamltracer_format::fit::ChainState;
 /// The recent pace is taken from two windows, each of this length at least, or of this part of the stage so far.
 const LEAST_WINDOW_NS: u64 = 250_000_000;
 const WINDOWS_IN_A_STAGE: u64 = 8;
+/// A picture marks at most so many of a chain's divergences.
+const MAX_DIVERGENT_DRAWS: usize = 10_000;
 
 /// How many iterations a chain is to make.
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,6 +66,8 @@ struct Energies {
 #[derive(Default)]
 pub struct Tally {
     pub state: ChainState,
+    /// The ranks after warm-up of those that are known singly, in order.
+    pub divergent_draws: Vec<usize>,
     stage: Stage,
     energies: Energies,
     /// Some draws came without the count, so any total would be too low.
@@ -88,6 +92,7 @@ impl Tally {
             add(&mut state.warm_up_ns, sampling_ns);
             (state.divergences, state.max_depth_draws, state.e_bfmi) = (None, None, None);
             self.energies = Energies::default();
+            self.divergent_draws.clear();
         }
         state.planned_warm_up = Some(plan.warm_up);
         state.planned_iterations = plan.draws.map(|draws| draws.saturating_add(plan.warm_up));
@@ -110,6 +115,17 @@ impl Tally {
         if let Some(energy) = advance.energy.filter(|_| has_draws) {
             self.add_energy(energy);
         }
+        if has_draws && advance.iterations == 1 && advance.divergences > Some(0) {
+            let draws = self.state.iterations.unwrap_or(0) - self.state.planned_warm_up.unwrap_or(0);
+            if self.divergent_draws.len() < MAX_DIVERGENT_DRAWS {
+                self.divergent_draws.push(draws.saturating_sub(1) as usize);
+            }
+        }
+    }
+
+    pub fn set_divergent_draws(&mut self, draws: &[usize]) {
+        self.divergent_draws = draws.iter().copied().take(MAX_DIVERGENT_DRAWS).collect();
+        self.divergent_draws.sort_unstable();
     }
 
     fn add_time(&mut self, ns: u64, has_draws: bool) {

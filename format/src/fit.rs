@@ -3,7 +3,7 @@
 //! Moments are nanoseconds since 1970, so a merge need not shift them. While a chain runs, its latest progress is in the
 //! writer's [`board`](crate::board).
 
-use crate::finding::{Place, placed};
+use crate::fact::{Place, placed};
 use crate::note::Note;
 
 /// A writer numbers its fits from 0.
@@ -42,6 +42,8 @@ pub struct FitEnd {
     /// The sampler ended with an error.
     pub has_failed: bool,
     pub diagnosis: Diagnosis,
+    /// The JSON of an `Evidence`, which only those who report fits and the readers understand.
+    pub evidence: Option<String>,
 }
 
 /// The worst of each figure over a fit's parameters.
@@ -162,13 +164,14 @@ impl FitNews {
                 }
                 note
             }
-            Self::Ended(FitEnd { at_ns, has_failed, diagnosis }) => about("fit_end")
+            Self::Ended(FitEnd { at_ns, has_failed, diagnosis, evidence }) => about("fit_end")
                 .number("at", at_ns)
                 .flag("failed", *has_failed)
                 .optional_number("ess_bulk", diagnosis.ess_bulk)
                 .optional_number("ess_tail", diagnosis.ess_tail)
                 .optional_number("r_hat", diagnosis.r_hat)
-                .optional("worst", diagnosis.worst_parameter.as_ref()),
+                .optional("worst", diagnosis.worst_parameter.as_ref())
+                .optional("evidence", evidence.as_ref()),
             Self::Counted => about("counted"),
         }
     }
@@ -200,7 +203,8 @@ impl FitNews {
                     r_hat: note.get("r_hat"),
                     worst_parameter: note.string("worst"),
                 };
-                Self::Ended(FitEnd { at_ns: note.get("at")?, has_failed: note.has("failed"), diagnosis })
+                let (has_failed, evidence) = (note.has("failed"), note.string("evidence"));
+                Self::Ended(FitEnd { at_ns: note.get("at")?, has_failed, diagnosis, evidence })
             }
             "counted" => Self::Counted,
             _ => return None,

@@ -62,7 +62,7 @@ impl Index {
             | Entry::Children { .. }
             | Entry::Departure { .. }
             | Entry::Fit(..)
-            | Entry::Finding(_) => {}
+            | Entry::Fact(_) => {}
             Entry::Spent(bytes) => self.spent = bytes,
             Entry::Index => return (self.unindexed, self.last_len) = (0, place.end - place.start),
             _ => return self.shared.insert(place),

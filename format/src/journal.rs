@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use crate::definitions::{self, Kind};
 use crate::delay::Usage;
 use crate::encode::{OWN_TIME_KEY, OWN_TIME_KEY_ID};
-use crate::finding::Finding;
+use crate::fact::Fact;
 use crate::fit::{FitEntry, FitId, FitNews};
 use crate::loss::{Loss, LossCauses};
 use crate::note::Note;
@@ -342,7 +342,7 @@ pub enum Entry {
     Spent(u64),
     Damage(String),
     Interrupted,
-    Finding(Finding),
+    Fact(Fact),
     Fit(FitId, FitNews),
     Index,
     Other,
@@ -425,7 +425,7 @@ impl Entry {
             "index" => Self::Index,
             _ => match FitNews::of(note) {
                 Some((id, news)) => Self::Fit(id, news),
-                None => Finding::of(note).map_or(Self::Other, Self::Finding),
+                None => Fact::of(note).map_or(Self::Other, Self::Fact),
             },
         })
     }

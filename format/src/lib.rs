@@ -5,7 +5,7 @@
 //! | File | Modules |
 //! |---|---|
 //! | `BASE.otf` | [`master`] |
-//! | `BASE.0.def` | [`definitions`] and their [`ids`]; the [`journal`], its [`index`] any [`fit`]s and [`finding`]s, made of [`note`]s |
+//! | `BASE.0.def` | [`definitions`] and their [`ids`]; the [`journal`], its [`index`], any [`fit`]s and [`fact`]s, made of [`note`]s |
 //! | `BASE.N.events` | [`encode`] writes and [`decode`] reads; [`tokens`] reads quickly; its comments are [`delay`]s |
 //! | `BASE.N.side` | [`side`], which holds [`words`] or a [`batch`] |
 //! | `BASE.N.chains` | [`board`] |
@@ -22,7 +22,9 @@ pub mod decode;
 pub mod definitions;
 pub mod delay;
 pub mod encode;
-pub mod finding;
+#[cfg(feature = "serde")]
+pub mod evidence;
+pub mod fact;
 pub mod fit;
 mod hex;
 pub mod ids;

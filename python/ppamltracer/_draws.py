@@ -6,7 +6,7 @@ import array
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Union
+from typing import Any, Literal, Union
 
 from . import _native
 from ._errors import InvalidArgumentError
@@ -14,14 +14,16 @@ from ._errors import InvalidArgumentError
 #: So many numbers are copied at a time.
 BLOCK_NUMBERS = 2_000_000
 
+#: The data may leave a discrete parameter only one value, and a derived variable may be constant.
+Role = Literal["free", "discrete", "derived"]
 Index = tuple[Union[int, slice], ...]
 
 
-def diagnose(fit: _native.Fit, name: str, draws: Any, is_free: bool) -> None:
+def diagnose(fit: _native.Fit, name: str, draws: Any, role: Role) -> None:
     if hasattr(draws, "shape") or (len(draws) > 0 and all(hasattr(chain, "shape") for chain in draws)):
-        _diagnose_arrays(fit, name, draws, is_free)
+        _diagnose_arrays(fit, name, draws, role)
     else:
-        _diagnose_lists(fit, name, draws, is_free)
+        _diagnose_lists(fit, name, draws, role)
 
 
 def _refusal(name: str) -> InvalidArgumentError:
@@ -30,7 +32,7 @@ def _refusal(name: str) -> InvalidArgumentError:
     )
 
 
-def _diagnose_arrays(fit: _native.Fit, name: str, draws: Any, is_free: bool) -> None:
+def _diagnose_arrays(fit: _native.Fit, name: str, draws: Any, role: Role) -> None:
     import numpy
 
     parts = [draws] if hasattr(draws, "shape") else list(draws)
@@ -40,12 +42,12 @@ def _diagnose_arrays(fit: _native.Fit, name: str, draws: Any, is_free: bool) -> 
     if len(whole_shape) < 2 or any(part.shape != parts[0].shape for part in parts):
         raise _refusal(name)
     (chains, length), shape = whole_shape[:2], whole_shape[2:]
-    if 0 in whole_shape or not fit.admits(is_free, math.prod(whole_shape)):
+    if 0 in whole_shape or not fit.admits(role, math.prod(whole_shape)):
         return
     axes = (slice(None),) * (len(parts[0].shape) - len(shape))
     for index, first, count in _blocks(shape, max(1, BLOCK_NUMBERS // (chains * length))):
         doubles = b"".join(numpy.asarray(part[(*axes, *index)], dtype=numpy.float64).tobytes() for part in parts)
-        fit.add_draws((name, shape, is_free), chains, (first, count), doubles)
+        fit.add_draws((name, shape, role), chains, (first, count), doubles)
 
 
 def _blocks(shape: Sequence[int], most: int) -> Iterator[tuple[Index, int, int]]:
@@ -67,7 +69,7 @@ def _is_sequence(item: Any) -> bool:
     return hasattr(item, "__len__") and not isinstance(item, str) and getattr(item, "ndim", 1) > 0
 
 
-def _diagnose_lists(fit: _native.Fit, name: str, draws: Any, is_free: bool) -> None:
+def _diagnose_lists(fit: _native.Fit, name: str, draws: Any, role: Role) -> None:
     """It needs no NumPy."""
     whole_shape, level = [], [draws]
     while level and _is_sequence(level[0]):
@@ -77,6 +79,6 @@ def _diagnose_lists(fit: _native.Fit, name: str, draws: Any, is_free: bool) -> N
         level = list(itertools.chain.from_iterable(level))
     if level and len(whole_shape) < 2:
         raise _refusal(name)
-    if level and fit.admits(is_free, len(level)):
+    if level and fit.admits(role, len(level)):
         shape, doubles = whole_shape[2:], array.array("d", level).tobytes()
-        fit.add_draws((name, shape, is_free), whole_shape[0], (0, math.prod(shape)), doubles)
+        fit.add_draws((name, shape, role), whole_shape[0], (0, math.prod(shape)), doubles)

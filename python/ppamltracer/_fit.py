@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self
 
+    from ._draws import Role
+
 
 class Fit:
     """What `Tracer.begin_fit` returns. End it with `end()`, or use it as a context manager."""
@@ -44,6 +46,9 @@ class Fit:
         They may be nested lists, an array, or a list of arrays. An array that lies on disk is read a block at a time. A
         variable that is not `free` is computed from the parameters, and may be constant.
         """
+        self._add_draws(name, draws, "free" if free else "derived")
+
+    def _add_draws(self, name: str, draws: Any, role: Role) -> None:
         from ._draws import diagnose
 
         # One chain may stand for an ensemble, whose walkers each have draws.
@@ -54,7 +59,7 @@ class Fit:
                 f"but they are for {given} chains, and the fit has {len(self.chains)}"
             )
         self.has_draws = True
-        diagnose(self._native, name, draws, free)
+        diagnose(self._native, name, draws, role)
 
     def end(self, *, failed: bool = False) -> None:
         """Writes its record, with the diagnostics. If its chains go on afterwards, give all draws and end it again."""

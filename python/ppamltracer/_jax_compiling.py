@@ -12,7 +12,7 @@ from typing import Any, Callable, NamedTuple
 from ._native import expect_helper_threads, monotonic_ns
 
 _STEPS = "/jax/core/compile/"
-_COMPILING = "/jax/core/compile/backend_compile_duration"
+COMPILING = "/jax/core/compile/backend_compile_duration"
 #: A step leads up to the next one if that begins within this time.
 _LONGEST_GAP_NS = 20_000_000
 
@@ -73,7 +73,7 @@ def _start(began_ns: int) -> None:
 def _on_begin(event: str, *_: object, **__: object) -> None:
     if event.startswith(_STEPS):
         _this_thread.open.append(monotonic_ns())
-        if event == _COMPILING:
+        if event == COMPILING:
             _start(_this_thread.open[-1])
 
 
@@ -83,7 +83,7 @@ def _on_end(event: str, start_time: float, end_time: float, **_: object) -> None
     thread, now_ns = _this_thread, monotonic_ns()
     has_told_of_begin = bool(thread.open)
     began_ns = thread.open.pop() if has_told_of_begin else now_ns - round((end_time - start_time) * 1e9)
-    if event != _COMPILING:
+    if event != COMPILING:
         _take_step(min(thread.open, default=began_ns))
         thread.end_ns = now_ns
         return

@@ -113,9 +113,15 @@ class Chains:
             if energies is not None:
                 chain.add_energies(energies[number].tolist())
 
+    def _mark_divergences(self) -> None:
+        diverging = self._mcmc.get_extra_fields(group_by_chain=True).get("diverging")
+        for chain, flags in zip(self._chains, [] if diverging is None else numpy.asarray(diverging)):
+            chain.mark_divergent(numpy.flatnonzero(flags).tolist())
+
     def diagnose(self) -> None:
         if self.is_all_warm_up:
             return
+        self._mark_divergences()
         samples, latent = self._mcmc.get_samples(group_by_chain=True), getattr(self._mcmc.last_state, "z", None)
         variables = named_leaves(samples)
         derived = {}

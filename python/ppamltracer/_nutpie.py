@@ -124,6 +124,8 @@ def take_result(fit: Fit, result: Any, draws: int | None, free: Collection[str] 
     for number, chain in enumerate(fit.chains if draws != 0 else []):
         if "energy" in statistics:
             chain.add_energies(statistics["energy"].values[number, :draws].tolist())
+        if "diverging" in statistics:
+            chain.mark_divergent(statistics["diverging"].values[number, :draws].nonzero()[0].tolist())
         if "maxdepth_reached" in statistics:
             chain.advance(0, max_depth_draws=statistics["maxdepth_reached"].values[number].sum())
     variables = _posterior.variables_in(result, draws)

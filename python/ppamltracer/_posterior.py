@@ -37,8 +37,10 @@ def diagnose(fit: Fit, variables: dict[str, Any], free: Collection[str]) -> None
     for name in sorted(variables, key=lambda name: name not in free):
         draws = variables[name]
         kind = (draws[0] if isinstance(draws, list) else draws).dtype.kind
-        if kind in "biuf" and (name in free or not name.endswith("__")):
-            fit.add_draws(name, draws, free=name in free)
+        if kind in "biuf" and name in free:
+            fit._add_draws(name, draws, "free" if kind == "f" else "discrete")
+        elif kind in "biuf" and not name.endswith("__"):
+            fit._add_draws(name, draws, "derived")
 
 
 def free_names(model: Any) -> set[str]:

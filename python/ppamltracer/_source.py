@@ -7,6 +7,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import FrameType
     from typing import Any, Callable, TypeVar
 
     F = TypeVar("F", bound=Callable[..., Any])
@@ -40,11 +41,15 @@ def unseen(function: F) -> F:
     return function
 
 
+def own_frame() -> FrameType | None:
+    """The innermost frame of the user's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not is_own(frame.f_code.co_filename, frame.f_globals.get("__name__")):
+        frame = frame.f_back
+    return frame
+
+
 def own_line() -> tuple[str, int] | None:
     """The innermost line of the user's that is running."""
-    frame = sys._getframe(1)
-    while not is_own(frame.f_code.co_filename, frame.f_globals.get("__name__")):
-        if frame.f_back is None:
-            return None
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno or 0
+    frame = own_frame()
+    return None if frame is None else (frame.f_code.co_filename, frame.f_lineno or 0)

@@ -150,7 +150,27 @@ class FitFigures:
     ess_tail: float | None
     r_hat: float | None
     worst_parameter: str | None
+    #: Whether R-hat and the bulk effective sample size pass.
+    converged: bool | None
+    #: The factors of an effective sample's time, by their names in the JSON.
+    sample_cost: dict[str, float | None] | None
     chains: list[ChainFigures]
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """Why a run is slow, or its results are in doubt."""
+
+    kind: str
+    #: The name of its fit, if it is about one.
+    fit: str | None
+    message: str
+    #: Any lines after the first are code.
+    remedy: str
+    #: The names of the variables that take part.
+    parameters: list[str]
+    file: str | None
+    line: int | None
 
 
 class MetricFigures(NamedTuple):
@@ -205,7 +225,7 @@ class Profile:
 
     def __init__(self, trace: Path, *, by: Text | None = None) -> None:
         self._snapshot = _native.Snapshot(os.fsdecode(trace))
-        text, self._table, self._kept_only = self._snapshot.summary(None if by is None else encode(by))
+        text, self._table, self._answer, self._kept_only = self._snapshot.summary(None if by is None else encode(by))
         #: All that `ppamltracer summary --json --tree --by lane` prints.
         self.json: dict[str, Any] = json.loads(text)
         self.wall_ns: int = self.json["wall_ns"]
@@ -231,6 +251,10 @@ class Profile:
             _build(FitFigures, {**fit, "chains": [_build(ChainFigures, chain) for chain in fit["chains"]]})
             for fit in self.json["fits"]
         ]
+        #: Those that make the results untrustworthy come first, and then the others by what they cost.
+        self.findings = [_build(Finding, finding) for finding in self.json["findings"]]
+        #: For a program that fits models, the nanoseconds of each stage. They add up to the whole.
+        self.stages: dict[str, int] = {stage["name"]: stage["ns"] for stage in self.json.get("stages", [])}
         self.processes = [_build(ProcessFigures, process) for process in self.json["processes"]]
         self.warnings = [_build(TraceWarning, warning) for warning in self.json["warnings"]]
 
@@ -305,8 +329,9 @@ class Profile:
             share = f'{phase.total_ns / whole:.1%} <progress value="{phase.total_ns / whole:.3f}"></progress>'
             cells = [html.escape(phase.name), f"{phase.calls:,}", *map(_native.format_duration, times), share]
             rows.append(row("td", cells))
-        caption = html.escape(self._table.partition("\n")[0])
+        caption = html.escape(self._table.removeprefix(self._answer).lstrip("\n").partition("\n")[0])
+        answer = f"<pre>{html.escape(self._answer)}</pre>" if self._answer else ""
         notices = "".join(f"<p><b>Warning:</b> {html.escape(warning.message)}</p>" for warning in self.warnings)
         # The classes keep a notebook from reading dollar signs in names as mathematics.
         table = f"<table><caption>{caption}</caption>{''.join(rows)}</table>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notices}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{answer}{table}{notices}</div>'

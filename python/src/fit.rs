@@ -3,8 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use ppamltracer_fits::{self as fits, Advance, Description, Draws, Outcome, Plan, Role, patiently};
+use ppamltracer_fits::{self as fits, Advance, Description, Draws, Model, Outcome, Plan, Role, patiently};
+use ppamltracer_format::evidence::{Fallback, Variable};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use serde::Deserialize;
 
 use crate::error::{OrRaise, named};
 use crate::tracer::Connection;
@@ -12,8 +16,24 @@ use crate::tracer::Connection;
 #[pyclass(frozen, module = "ppamltracer._native")]
 pub struct Fit(fits::Fit);
 
-fn role(is_free: bool) -> Role {
-    if is_free { Role::Free } else { Role::Derived }
+fn role(name: &str) -> Role {
+    match name {
+        "free" => Role::Free,
+        "discrete" => Role::Discrete,
+        _ => Role::Derived,
+    }
+}
+
+fn numbers(doubles: &[u8]) -> Vec<f64> {
+    doubles.as_chunks().0.iter().map(|&bytes| f64::from_ne_bytes(bytes)).collect()
+}
+
+/// What `_model.py` sends.
+#[derive(Deserialize)]
+struct ModelParts {
+    language: String,
+    variables: Vec<Variable>,
+    fallbacks: Vec<Fallback>,
 }
 
 #[pymethods]
@@ -46,23 +66,32 @@ impl Fit {
         Ok(added.into_iter().map(Chain).collect())
     }
 
-    fn admits(&self, py: Python<'_>, is_free: bool, numbers: usize) -> PyResult<bool> {
-        self.0.admits(role(is_free), numbers).or_raise(py)
+    /// Each predictor has its name, if it has one, and its doubles.
+    fn describe(&self, py: Python<'_>, json: &str, predictors: Vec<(Option<String>, PyBackedBytes)>) -> PyResult<()> {
+        let parts: ModelParts = serde_json::from_str(json).map_err(|error| PyValueError::new_err(error.to_string()))?;
+        let mut model = Model::written_in(&parts.language);
+        parts.variables.into_iter().for_each(|variable| model.add_variable(variable));
+        parts.fallbacks.into_iter().for_each(|fallback| model.add_fallback(fallback));
+        predictors.into_iter().for_each(|(name, doubles)| model.add_predictor(name, &numbers(&doubles)));
+        self.0.describe(model).or_raise(py)
+    }
+
+    fn admits(&self, py: Python<'_>, role_name: &str, numbers: usize) -> PyResult<bool> {
+        self.0.admits(role(role_name), numbers).or_raise(py)
     }
 
     /// `doubles` lie by chain, then by draw, then by element. `block` is the first element and the number of them.
     fn add_draws(
         &self,
         py: Python<'_>,
-        variable: (String, Vec<usize>, bool),
+        variable: (String, Vec<usize>, String),
         chains: usize,
         block: (usize, usize),
         doubles: &[u8],
     ) -> PyResult<()> {
-        let ((name, shape, is_free), (first, elements)) = (variable, block);
+        let ((name, shape, role_name), (first, elements)) = (variable, block);
         let diagnose = || {
-            let values = Vec::from_iter(doubles.as_chunks().0.iter().map(|&bytes| f64::from_ne_bytes(bytes)));
-            let role = role(is_free);
+            let (values, role) = (numbers(doubles), role(&role_name));
             self.0.add_draws(&Draws { name: &name, shape: &shape, role, chains, first, elements, values: &values })
         };
         py.detach(diagnose).or_raise(py)
@@ -139,6 +168,11 @@ impl Chain {
     /// Gives the Hamiltonian of each draw after warm-up, where the reports have not.
     fn add_energies(&self, py: Python<'_>, energies: Vec<f64>) -> PyResult<()> {
         self.0.add_energies(&energies).or_raise(py)
+    }
+
+    /// Gives the ranks of the divergent ones among the draws that are kept, where the reports have not been of single draws.
+    fn mark_divergent(&self, py: Python<'_>, draws: Vec<usize>) -> PyResult<()> {
+        self.0.mark_divergent(&draws).or_raise(py)
     }
 
     /// Says that another process on this host runs it. That process then has a row in the summary.

@@ -38,21 +38,23 @@ impl Snapshot {
         read(py, || Trace::open(trace)).map(Self)
     }
 
-    /// The summary as JSON, with the tree and the lanes, and as the command's plain table; and the warning
-    /// for those who list its calls.
-    fn summary(&self, py: Python<'_>, key: Option<&[u8]>) -> PyResult<(String, String, Option<String>)> {
+    /// The summary as JSON, with the tree and the lanes, and as the command's plain text; the answer with which
+    /// that begins; and the warning for those who list its calls.
+    fn summary(&self, py: Python<'_>, key: Option<&[u8]>) -> PyResult<(String, String, String, Option<String>)> {
         let mut detail = Detail::default();
         (detail.tree, detail.lanes, detail.key) = (true, true, key.map(Name::new));
         let mut summary = read(py, || Summary::of(&self.0, &detail))?;
         let json = serde_json::to_string(&summary).map_err(|error| named(py, "ReadError", error))?;
-        (summary.tree, summary.lanes) = (None, None);
+        summary.lanes = None;
+        summary.tree.take_if(|_| key.is_some() || !self.0.has_automatic_stages());
         let base = self.0.base();
         let mut table = ppamltracer_cli::render::summary(&summary, base.file_name().map_or(base, AsRef::as_ref));
         for warning in &summary.warnings {
             table += &format!("\nwarning: {}", ppamltracer_cli::render::format::harmless(&warning.message));
         }
         let kept_only = summary.kept_only().map(|warning| warning.message);
-        Ok((json, anstream::adapter::strip_str(table.trim_end()).to_string(), kept_only))
+        let plain = |text: &str| anstream::adapter::strip_str(text.trim_end()).to_string();
+        Ok((json, plain(&table), plain(&ppamltracer_cli::render::answer(&summary)), kept_only))
     }
 
     fn report(&self, py: Python<'_>) -> PyResult<String> {

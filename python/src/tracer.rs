@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ppamltracer_core::store::{DefinitionsFile, Paths};
 use ppamltracer_core::{Given, Handle, Options, Phase, Size};
-use ppamltracer_format::finding::{Finding, Place};
+use ppamltracer_format::fact::{Fact, Place, Recompiled};
 use pyo3::prelude::*;
 
 use crate::cost::{self, Loops, STYLES};
@@ -96,7 +96,7 @@ impl Connection {
         ns: u64,
         place: GivenPlace,
     ) -> PyResult<()> {
-        self.add(py, Finding::Total { name, lane, calls, ns, place: as_text(place) })
+        self.add(py, Fact::Total { name, lane, calls, ns, place: as_text(place) })
     }
 
     /// More calls of an automatic phase that one line has led to, with their total and their self time.
@@ -109,11 +109,30 @@ impl Connection {
         ns: u64,
         self_ns: u64,
     ) -> PyResult<()> {
-        self.add(py, Finding::Calls { name, calls, ns, self_ns, place: as_text(place) })
+        self.add(py, Fact::Calls { name, calls, ns, self_ns, place: as_text(place) })
+    }
+
+    /// More compilations of a function that had been compiled before. `why` is their cause, and an example of it.
+    fn add_recompiled(
+        &self,
+        py: Python<'_>,
+        function: String,
+        place: GivenPlace,
+        why: (String, Option<String>),
+        times: u64,
+        ns: u64,
+    ) -> PyResult<()> {
+        let (cause, example) = why;
+        self.add(py, Fact::Recompiled(Recompiled { function, place: as_text(place), cause, example, times, ns }))
+    }
+
+    /// More time that this cache would have saved.
+    fn add_uncached(&self, py: Python<'_>, cache: String, ns: u64) -> PyResult<()> {
+        self.add(py, Fact::Uncached { cache, ns })
     }
 
     fn add_source(&self, py: Python<'_>, file: PathBuf, text: &[u8]) -> PyResult<()> {
-        self.add(py, Finding::Source { file: file.display().to_string(), text: String::from_utf8_lossy(text).into() })
+        self.add(py, Fact::Source { file: file.display().to_string(), text: String::from_utf8_lossy(text).into() })
     }
 
     fn phase(&self, py: Python<'_>, name: &[u8], location: Option<(Vec<u8>, u32)>) -> PyResult<(u64, u64)> {
@@ -147,8 +166,8 @@ impl Connection {
 }
 
 impl Connection {
-    fn add(&self, py: Python<'_>, finding: Finding) -> PyResult<()> {
-        py.detach(|| self.0.add_notes([finding.note()])).or_raise(py)
+    fn add(&self, py: Python<'_>, fact: Fact) -> PyResult<()> {
+        py.detach(|| self.0.add_notes([fact.note()])).or_raise(py)
     }
 }
 

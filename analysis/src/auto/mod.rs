@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use ppamltracer_core::store::{DefinitionsFile, Paths};
 use ppamltracer_core::{Clock, Options};
-use ppamltracer_format::finding::Finding;
+use ppamltracer_format::fact::{Command, Fact};
 use ppamltracer_format::fit::FitNews;
 
 use crate::error::{Error, Result};
@@ -22,10 +22,10 @@ const LANE: &str = "samplers";
 
 /// Records what the programs have left in `folder`, and the samplers' counters after each fit.
 pub fn add_results(folder: &Path, base: &Path) -> Result<()> {
-    let (findings, paths) = (results::findings_in(folder)?, Paths::new(base));
+    let (facts, paths) = (results::facts_in(folder)?, Paths::new(base));
     let mut definitions = DefinitionsFile::new(paths.clone());
     let mut locked = definitions.lock()?;
-    locked.note(findings.iter().map(Finding::note))?;
+    locked.note(facts.iter().map(Fact::note))?;
     // The lock keeps the other runs of a launch from counting the same fits.
     let trace = Trace::at(&paths)?;
     let mut new = Vec::from_iter(fits::entries(&trace).into_iter().zip(fits::rows(&trace)));
@@ -42,6 +42,16 @@ pub fn add_results(folder: &Path, base: &Path) -> Result<()> {
     }
     samples.retain(|(_, totals)| !totals.0.is_empty());
     record(&samples, base, trace.definitions.journal.trace_id()).map_err(|error| Error::about(base, error))
+}
+
+/// Notes the command whose stages the summary gives, if the trace has any.
+pub fn note_command(base: &Path, command: Command) -> Result<()> {
+    let paths = Paths::new(base);
+    let trace = Trace::at(&paths)?;
+    if trace.has_automatic_stages() || !fits::entries(&trace).is_empty() {
+        DefinitionsFile::new(paths).lock()?.note([Fact::Command(command).note()])?;
+    }
+    Ok(())
 }
 
 /// Each at its own time, so that the trace gets no longer.

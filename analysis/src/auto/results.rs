@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::OnFile;
-use ppamltracer_format::finding::{Finding, Place};
+use ppamltracer_format::fact::{Fact, Place};
 use serde::Deserialize;
 
 use super::untraceable;
@@ -47,18 +47,18 @@ pub fn remarks_in(folder: &Path) -> Result<BTreeSet<String>> {
 }
 
 /// All that the programs have left in this folder.
-pub fn findings_in(folder: &Path) -> Result<Vec<Finding>> {
-    let mut findings = Vec::from_iter(remarks_in(folder)?.into_iter().map(Finding::Remark));
+pub fn facts_in(folder: &Path) -> Result<Vec<Fact>> {
+    let mut facts = Vec::from_iter(remarks_in(folder)?.into_iter().map(Fact::Remark));
     for file in files_in(folder, "json")? {
         let text = fs::read(&file).on("read", &file)?;
         let Model { name, gradient_ns, call_ns, terms } =
             serde_json::from_slice(&text).map_err(|error| Error::about(&file, error))?;
-        findings.push(Finding::Model { name, gradient_ns, call_ns });
-        findings.extend(terms.into_iter().map(|Term { name, gradient_ns, place }| Finding::Term {
+        facts.push(Fact::Model { name, gradient_ns, call_ns });
+        facts.extend(terms.into_iter().map(|Term { name, gradient_ns, place }| Fact::Term {
             name,
             gradient_ns,
             place,
         }));
     }
-    Ok(findings)
+    Ok(facts)
 }

@@ -1,14 +1,16 @@
 //! Finding runs, and what a comparison takes from each.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::{DefinitionsFile, Paths};
-use ppamltracer_format::finding::{Finding, Variant};
+use ppamltracer_format::fact::{Fact, Variant};
 use serde::Serialize;
 
 use crate::cache::{Function, Measure, Phase, Profile, is_loader, is_tracer};
 use crate::error::Result;
+use crate::findings::FindingKind;
+use crate::fits::SampleCost;
 use crate::fits::counter::{GRADIENT_SECONDS, GRADIENTS, R_HAT};
 use crate::locate::{identity, locate_all};
 use crate::name::Name;
@@ -77,13 +79,13 @@ pub enum Metric {
 
 /// Notes in a trace which variant it is a run of.
 pub fn mark_variant(base: &Path, variant: &Variant) -> Result<()> {
-    Ok(DefinitionsFile::new(Paths::new(base)).lock()?.note([Finding::Variant(variant.clone()).note()])?)
+    Ok(DefinitionsFile::new(Paths::new(base)).lock()?.note([Fact::Variant(variant.clone()).note()])?)
 }
 
 /// What [`mark_variant`] has noted.
 pub fn variant_of(trace: &Trace) -> Option<&Variant> {
-    trace.definitions.journal.findings.iter().find_map(|finding| match finding {
-        Finding::Variant(variant) => Some(variant),
+    trace.definitions.journal.facts.iter().find_map(|fact| match fact {
+        Fact::Variant(variant) => Some(variant),
         _ => None,
     })
 }
@@ -125,14 +127,18 @@ pub struct Observation {
     pub(super) program: Option<Figure>,
     pub(super) phases: BTreeMap<Name, Figure>,
     pub(super) counters: BTreeMap<Name, f64>,
+    /// Over all its fits.
+    pub sample_cost: Option<SampleCost>,
+    /// The kinds of its findings.
+    pub findings: BTreeSet<FindingKind>,
 }
 
 impl From<&Run> for Observation {
     fn from(run: &Run) -> Self {
         let figure = |(name, &(calls, ns)): (&Name, _)| (name.clone(), Figure { calls, ..Figure::whole(ns as f64) });
         let (whole, phases) = (Figure::whole(run.wall_ns as f64), run.phases.iter().map(figure).collect());
-        let (sampler, program, counters) = Default::default();
-        Self { unit: Unit::Time, tick: run.tick_ns, whole, sampler, program, phases, counters }
+        let (sampler, program, counters, sample_cost, findings) = Default::default();
+        Self { unit: Unit::Time, tick: run.tick_ns, whole, sampler, program, phases, counters, sample_cost, findings }
     }
 }
 
@@ -156,6 +162,9 @@ impl Observation {
         this.sampler = summary.efficiency.as_ref().filter(|_| is_wall).map(|it| Figure::whole(it.sampler_ns as f64));
         let value = |it: &CounterRow| if it.name.as_bytes() == R_HAT.as_bytes() { it.max } else { it.last_sum };
         this.counters = summary.counters.iter().map(|it| (it.name.clone(), value(it))).collect();
+        this.sample_cost =
+            SampleCost::pooled(&Vec::from_iter(summary.fits.iter().filter_map(|it| it.sample_cost.zip(it.ess_bulk))));
+        this.findings = summary.findings.iter().map(|finding| finding.kind).collect();
         Some(this)
     }
 
@@ -170,7 +179,8 @@ impl Observation {
         };
         let program: i128 = profile.functions.iter().filter(is_its_own).map(|it| it.costs.get(measure)).sum();
         let program = Some(Figure::whole(whole.total.max(program as f64)));
-        Self { unit: Unit::Count, tick: 1.0, whole, sampler: None, program, phases, counters: BTreeMap::new() }
+        let (sampler, counters, sample_cost, findings) = Default::default();
+        Self { unit: Unit::Count, tick: 1.0, whole, sampler, program, phases, counters, sample_cost, findings }
     }
 
     /// A counter's last value, summed over the processes that record it. For `r_hat` it is the greatest.

@@ -1,5 +1,7 @@
 //! A trace's runs of samplers, from what their writers have reported.
 
+mod convergence;
+mod cost;
 mod counters;
 mod live;
 mod rows;
@@ -8,6 +10,7 @@ use std::collections::HashMap;
 
 use ppamltracer_format::fit::{ChainEntry, FitEntry, FitId};
 
+pub use cost::{SampleCost, covered_ns};
 pub use counters::{RunningTotals, counter};
 pub use rows::{ChainRow, Concern, FitRow, FitState, Stage};
 
@@ -68,7 +71,9 @@ fn row(name: Name, fit: &FitEntry, fate: Fate) -> FitRow {
     let diagnosis = fit.last_end().map(|end| end.diagnosis.clone()).unwrap_or_default();
     let (file, line) = fit.place.as_ref().map(|(file, line)| (Name::new(file), *line)).unzip();
     let state = state_of(fit, fate);
-    FitRow {
+    // Evidence that cannot be read only costs the findings that need it.
+    let evidence = fit.last_end().and_then(|end| serde_json::from_str(end.evidence.as_ref()?).ok());
+    let mut row = FitRow {
         name,
         library: fit.library.as_ref().map(Name::new),
         file,
@@ -86,7 +91,24 @@ fn row(name: Name, fit: &FitEntry, fate: Fate) -> FitRow {
         ess_tail: diagnosis.ess_tail,
         r_hat: diagnosis.r_hat,
         worst_parameter: diagnosis.worst_parameter.map(Name::new),
+        converged: None,
+        sample_cost: None,
         chains: fit.chains.iter().map(|chain| chain_row(chain, state)).collect(),
+        has_chains_in_step: fit.chains.iter().any(|chain| chain.is_in_step),
+        stretches: cost::stretches(fit),
+        evidence: evidence.unwrap_or_default(),
+    };
+    row.converged = has_converged(&row);
+    let gradients = row.gradients.zip(row.gradient_ns);
+    row.sample_cost = row.sampler_ns.zip(row.ess_bulk).and_then(|(ns, ess)| SampleCost::of(fit, ns, gradients, ess));
+    row
+}
+
+fn has_converged(fit: &FitRow) -> Option<bool> {
+    match fit.ess_bulk.zip(fit.r_hat) {
+        Some((ess, r_hat)) => Some(fit.limits()).map(|limits| ess >= limits.ess && r_hat <= limits.r_hat),
+        // Without figures, a parameter is named only if its draws are not finite.
+        None => fit.worst_parameter.as_ref().map(|_| false),
     }
 }
 

@@ -1,7 +1,10 @@
 //! What a summary says of each fit. `None` is for what the sampler has not said.
 
+use ppamltracer_format::evidence::Evidence;
 use serde::Serialize;
 
+use super::convergence::Limits;
+use super::cost::{SampleCost, Stretch};
 use crate::name::Name;
 
 /// How a fit stands.
@@ -59,8 +62,25 @@ pub struct FitRow {
     pub r_hat: Option<f64>,
     /// The parameter that has the least bulk effective sample size.
     pub worst_parameter: Option<Name>,
+    /// Whether R-hat and the bulk effective sample size pass.
+    pub converged: Option<bool>,
+    /// What one effective sample costs.
+    pub sample_cost: Option<SampleCost>,
     /// Its chains.
     pub chains: Vec<ChainRow>,
+    #[serde(skip)]
+    pub(crate) has_chains_in_step: bool,
+    /// When each chain was at work.
+    #[serde(skip)]
+    pub(crate) stretches: Vec<Stretch>,
+    #[serde(skip)]
+    pub(crate) evidence: Evidence,
+}
+
+impl FitRow {
+    pub(crate) fn limits(&self) -> Limits {
+        Limits::new(self.evidence.parameters, self.evidence.chains, self.evidence.draws)
+    }
 }
 
 /// Where a chain is.

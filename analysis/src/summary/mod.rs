@@ -1,6 +1,7 @@
 //! The profile of a trace. These types are also the JSON of `ppamltracer summary`, so fields may
 //! be added but never renamed.
 
+mod answer;
 mod bins;
 mod distribution;
 mod groups;
@@ -15,9 +16,9 @@ mod tally;
 mod time_warnings;
 mod tree;
 mod warnings;
-mod words;
 
 use ppamltracer_engine::fold::Folded;
+use ppamltracer_format::fact::Command;
 use serde::Serialize;
 
 pub use bins::Number;
@@ -31,10 +32,13 @@ pub use tree::TreeNode;
 pub use warnings::{Warning, WarningKind};
 
 use crate::error::Result;
+use crate::findings::Finding;
 use crate::fits::{self, FitRow};
 use crate::name::Name;
 use crate::selection::Selection;
+use crate::stages::StageRow;
 use crate::trace::{Stream, Trace};
+use answer::Answer;
 use tally::{Tally, Wanted};
 
 /// What to work out beyond the table of phases.
@@ -72,6 +76,14 @@ pub struct Summary {
     pub kept_calls: u64,
     /// How many lanes have calls.
     pub lane_count: usize,
+    /// For a program that fits models: the parts of the whole command, or else of the trace, with the largest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageRow>,
+    /// Why it is slow or its results are in doubt, the most important first.
+    pub findings: Vec<Finding>,
+    /// The command that the stages are of, if `run` has run it.
+    #[serde(skip)]
+    pub command: Option<Command>,
     /// Phases that have calls, the largest total first.
     pub phases: Vec<PhaseRow>,
     /// Counters that have samples, by name.
@@ -171,9 +183,13 @@ impl Summary {
         let span = tally.span.map(|(first, last)| (first, last.max(last_report))).and_then(clip).unwrap_or_default();
         let unwritten = samplers::unwritten_counters(trace, &fits, |name| tally.has_counter(name));
         let (counters, wall_ns) = (tally.counter_rows(unwritten), trace.to_ns(span.1 - span.0));
-        let findings = if is_whole { &trace.definitions.journal.findings[..] } else { &[] };
+        let facts = if is_whole { &trace.definitions.journal.facts[..] } else { &[] };
+        let Answer { command, stages, findings } = Answer::of(trace, tally, &fits, wall_ns);
         Self {
             format: 1,
+            stages,
+            findings,
+            command,
             ticks_per_second: trace.ticks_per_second,
             wall_ns,
             complete: !warnings.iter().any(|warning| warning.kind.means_incomplete()),
@@ -183,9 +199,9 @@ impl Summary {
             kept_calls: phases.iter().map(|phase| phase.kept_calls).sum(),
             lane_count: tally.lanes.len(),
             fits,
-            phases_by_line: samplers::lines(findings),
-            totals: samplers::totals(findings),
-            models: samplers::models(findings),
+            phases_by_line: samplers::lines(facts),
+            totals: samplers::totals(facts),
+            models: samplers::models(facts),
             efficiency: Efficiency::of(&counters, wall_ns).filter(|_| is_whole),
             counters,
             processes: processes::rows(tally, trace),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use ppamltracer_engine::CounterTally;
-use ppamltracer_format::finding::{Finding, Place};
+use ppamltracer_format::fact::{Fact, Place};
 use serde::Serialize;
 
 use super::rows::CounterRow;
@@ -114,10 +114,10 @@ fn file_and_line(place: &Place) -> (Option<Name>, Option<u32>) {
 }
 
 /// In the order in which they were reported, with those of one name and lane added up.
-pub(super) fn totals(findings: &[Finding]) -> Vec<TotalRow> {
+pub(super) fn totals(facts: &[Fact]) -> Vec<TotalRow> {
     let (mut rows, mut places) = (Vec::new(), HashMap::new());
-    for finding in findings {
-        let Finding::Total { name, lane, calls, ns, place } = finding else { continue };
+    for fact in facts {
+        let Fact::Total { name, lane, calls, ns, place } = fact else { continue };
         let at = *places.entry((name, lane, place)).or_insert_with(|| {
             let (file, line) = file_and_line(place);
             rows.push(TotalRow { name: Name::new(name), lane: Name::new(lane), calls: 0, total_ns: 0, file, line });
@@ -129,10 +129,10 @@ pub(super) fn totals(findings: &[Finding]) -> Vec<TotalRow> {
     rows
 }
 
-pub(super) fn lines(findings: &[Finding]) -> Vec<LineRow> {
+pub(super) fn lines(facts: &[Fact]) -> Vec<LineRow> {
     let mut rows = BTreeMap::new();
-    for finding in findings {
-        let Finding::Calls { name, calls, ns, self_ns, place } = finding else { continue };
+    for fact in facts {
+        let Fact::Calls { name, calls, ns, self_ns, place } = fact else { continue };
         let row = rows.entry((place, name)).or_insert_with(|| {
             let (file, line) = file_and_line(place);
             LineRow { name: Name::new(name), file, line, calls: 0, total_ns: 0, self_ns: 0 }
@@ -167,14 +167,14 @@ pub(super) fn unwritten_counters(
     named.filter(|(name, _)| has_written_some || !is_sampled(name)).collect()
 }
 
-pub(super) fn models(findings: &[Finding]) -> Vec<ModelRow> {
+pub(super) fn models(facts: &[Fact]) -> Vec<ModelRow> {
     let mut models = Vec::new();
-    for finding in findings {
-        match (finding, models.last_mut()) {
-            (&Finding::Model { ref name, gradient_ns, call_ns }, _) => {
+    for fact in facts {
+        match (fact, models.last_mut()) {
+            (&Fact::Model { ref name, gradient_ns, call_ns }, _) => {
                 models.push(ModelRow { name: Name::new(name), gradient_ns, sum_ns: 0, call_ns, variables: Vec::new() });
             }
-            (&Finding::Term { ref name, gradient_ns, ref place }, Some(model)) => {
+            (&Fact::Term { ref name, gradient_ns, ref place }, Some(model)) => {
                 let (file, line) = file_and_line(place);
                 model.sum_ns = model.sum_ns.saturating_add(gradient_ns);
                 model.variables.push(VariableRow { name: Name::new(name), gradient_ns, file, line });

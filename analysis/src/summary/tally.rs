@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::name::Name;
 use crate::otf::definitions::{METRIC_SELF, SELF_SUFFIX};
 use crate::otf2::Pauses;
+use crate::stages::{RunStage, StageTimes};
 use crate::trace::{Stream, Trace};
 
 #[derive(Default)]
@@ -76,6 +77,8 @@ pub struct Tally {
     /// The ticks of waits that could not be placed between two events.
     pub scattered: u64,
     pub skipped: u64,
+    /// Each writer's ticks in the stages of `run --auto`.
+    pub stages: BTreeMap<u32, StageTimes>,
     /// The longest of any stream.
     pub pauses: Pauses,
 }
@@ -149,6 +152,10 @@ impl Tally {
             let phase = self.phases.entry(name.clone()).or_default();
             phase.account.absorb(&account);
             phase.location = phase.location.take().max(tables.location(cell.phase));
+            if let Some((writer, stage)) = writer.zip(RunStage::of_phase(name)) {
+                let ticks = self.stages.entry(writer).or_default().entry(stage).or_default();
+                *ticks = ticks.saturating_add(account.times.own);
+            }
             self.interrupted.extend(writer.filter(|_| account.times.unfinished > 0));
         }
         // A thread's lanes may overlap in time.

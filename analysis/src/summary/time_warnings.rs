@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::parts::is_much_overhead;
 use super::tally::Tally;
-use super::words::list;
 use crate::otf2::Pauses;
 use crate::trace::Trace;
+use crate::words::list;
 
 /// Less waiting than this is not worth a word.
 const NOTICEABLE_WAIT_NS: u64 = 50_000_000;
@@ -28,7 +28,10 @@ fn ran_and_queued(trace: &Trace, tally: &Tally) -> (u64, u64) {
 
 pub fn short_of_cores(trace: &Trace, tally: &Tally) -> Option<String> {
     let (ran, queued) = ran_and_queued(trace, tally);
-    (queued > (ran / 5).max(NOTICEABLE_WAIT_NS)).then(|| {
+    // A sampler's own threads often share a core for a while, and a finding tells of that where it matters.
+    let has_fits = trace.writers.values().any(|writer| !writer.entry.fits.is_empty());
+    let least_ns = if has_fits { ran.max(20 * NOTICEABLE_WAIT_NS) } else { (ran / 5).max(NOTICEABLE_WAIT_NS) };
+    (queued > least_ns).then(|| {
         format!(
             "the run was short of cores: its threads ran for {} and waited {} for a core, so their work took {:.1}× as \
              long; read the CPU times, or run fewer threads and programs at once",

@@ -4,17 +4,17 @@ use std::collections::{BTreeSet, HashMap};
 
 use ppamltracer_engine::MAX_NODES;
 use ppamltracer_engine::fold::MAX_VALUES_OF_A_KEY;
-use ppamltracer_format::finding::Finding;
+use ppamltracer_format::fact::Fact;
 use serde::Serialize;
 
 use super::groups::Groups;
 use super::rows::PhaseRow;
 use super::tally::Tally;
 use super::time_warnings::{overhead, scattered_waits, short_of_cores, tracer_paused};
-use super::words::{count, list};
 use crate::fits::{FitRow, FitState};
 use crate::name::Name;
 use crate::trace::{Fate, Trace, Writer};
+use crate::words::{counted, list};
 
 /// A median below this many ticks is mostly rounding.
 const FEW_TICKS: u64 = 3;
@@ -124,8 +124,8 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
         (LostEvents, lost(trace)),
     ];
     messages.extend(damage(trace, tally).map(|message| (Damaged, Some(message))));
-    let remarks = trace.definitions.journal.findings.iter().filter_map(|finding| match finding {
-        Finding::Remark(text) => Some(text),
+    let remarks = trace.definitions.journal.facts.iter().filter_map(|fact| match fact {
+        Fact::Remark(text) => Some(text),
         _ => None,
     });
     messages.extend(BTreeSet::from_iter(remarks).into_iter().map(|text| (Auto, Some(text.clone()))));
@@ -200,7 +200,7 @@ fn unclear_run(trace: &Trace) -> Option<String> {
 
 fn lost(trace: &Trace) -> Option<String> {
     let lost = trace.lost();
-    let mut message = format!("{} could not be recorded, so the figures are too low", count(lost.events, "event"));
+    let mut message = format!("{} could not be recorded, so the figures are too low", counted(lost.events, "event"));
     for cause in lost.causes.iter() {
         message = format!("{message}; {}", cause.explanation());
     }
@@ -224,7 +224,7 @@ fn have_left_calls_open(trace: &Trace, tally: &Tally) -> bool {
 
 fn unfinished(phases: &[PhaseRow], is_running: bool) -> Option<String> {
     let open = phases.iter().filter(|phase| phase.unfinished > 0);
-    let calls = count(open.clone().map(|phase| phase.unfinished).sum(), "unfinished call");
+    let calls = counted(open.clone().map(|phase| phase.unfinished).sum(), "unfinished call");
     let remedy = if is_running { "" } else { "; if the program ran to its end, a stop is missing" };
     Some(format!(
         "{calls} of {}, counted up to the last known moment{remedy}",
@@ -235,7 +235,7 @@ fn unfinished(phases: &[PhaseRow], is_running: bool) -> Option<String> {
 fn unmatched(tally: &Tally) -> Option<String> {
     let names =
         list(tally.unmatched.keys().map(|name| name.as_ref().map_or("an ended span".to_owned(), Name::quoted)))?;
-    let stops = count(tally.unmatched.values().sum(), "stop");
+    let stops = counted(tally.unmatched.values().sum(), "stop");
     Some(format!("{stops} of {names} matched no start and counted for nothing; give each start one stop"))
 }
 
@@ -284,7 +284,7 @@ pub fn kept_only(kept: u64, calls: Option<u64>) -> Warning {
     let message = format!(
         "this has only the {} that the size budget kept,{of_all} and no counter's later samples; the rest are \
          folded into figures, which the summary and the flame graph cover",
-        count(kept, "call")
+        counted(kept, "call")
     );
     Warning { kind: WarningKind::KeptCalls, message }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use ppamltracer_analysis::{Detail, Format, Name, Selection};
+use ppamltracer_analysis::{Detail, FindingKind, Format, Name, Selection};
 
 use crate::order::Order;
 use amounts::{interval, nanoseconds};
@@ -130,6 +130,9 @@ pub struct Run {
     /// The time between its updates
     #[arg(long, value_name = "TIME", value_parser = interval, default_value = "1s", requires = "watch")]
     pub interval: Duration,
+    /// Exit with 3 if the run has a finding of one of these kinds
+    #[arg(long, value_name = "KIND,…", value_delimiter = ',', value_parser = kinds())]
+    pub fail_on: Vec<FindingKind>,
     /// Print nothing but errors
     #[arg(short, long)]
     pub quiet: bool,
@@ -237,6 +240,10 @@ pub const FORMATS: [(&str, &str, Format); 8] = [
     ("pprof", ".pprof", Format::Pprof),
     ("otf2", ".otf2", Format::Otf2),
 ];
+
+fn kinds() -> impl TypedValueParser<Value = FindingKind> {
+    PossibleValuesParser::new(FindingKind::ALL.map(|(_, name)| name)).try_map(|name| name.parse())
+}
 
 fn formats() -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(FORMATS.map(|(name, ..)| name)).try_map(|given| {

@@ -1,5 +1,6 @@
 //! Fits and their chains, as tables that the terminal and the page both show.
 
+use std::cmp::Reverse;
 use std::fmt::Write;
 
 use ppamltracer_analysis::{ChainRow, Concern, FitRow, FitState, Stage};
@@ -7,8 +8,10 @@ use serde::Serialize;
 
 use super::samplers::place;
 use super::table::{FAINT, Layout, Row, STRONG, paragraph};
-use crate::format::{count, counted, duration, name, shorten};
+use crate::format::{count, counted, duration, name, r_hat, shorten};
 
+/// So many fits each get their sentences. More get a digest and a table.
+pub const FEW_FITS: usize = 2;
 const MAX_NAME_WIDTH: usize = 24;
 
 /// Its cells are ready to be shown. The first column has names.
@@ -56,7 +59,7 @@ impl Table {
     }
 }
 
-fn state_in_words(state: FitState) -> &'static str {
+pub fn state_in_words(state: FitState) -> &'static str {
     match state {
         FitState::Running => "is running",
         FitState::Interrupted => "was interrupted",
@@ -87,7 +90,7 @@ pub fn overview<'a>(fits: impl Iterator<Item = &'a FitRow>) -> Table {
             fit.divergences.map(count),
             fit.ess_bulk.map(whole),
             fit.ess_tail.map(whole),
-            fit.r_hat.map(|r_hat| if r_hat < 1000.0 { format!("{r_hat:.3}") } else { "stuck".into() }),
+            fit.r_hat.map(|value| if value < 100.0 { r_hat(value) } else { "stuck".into() }),
             fit.worst_parameter.as_ref().map(short_name),
         ]
     };
@@ -157,10 +160,27 @@ pub fn write_ended(fits: &[FitRow], layout: Layout, out: &mut String) {
     overview(fits.iter().filter(|fit| fit.state != FitState::Running)).write("more fit", layout, out);
 }
 
-/// The fits that have ended, and then the chains of each fit that has not finished. Where they are many, the latest show.
+/// The fits that most need a look come first.
+fn worst_first(fits: &[FitRow]) -> Vec<&FitRow> {
+    let mut ranked = Vec::from_iter(fits);
+    ranked.sort_by_key(|fit| {
+        let ns_per_sample = fit.sample_cost.map_or(0, |cost| cost.ns_per_sample() as u64);
+        Reverse((fit.state != FitState::Finished, fit.converged == Some(false), ns_per_sample))
+    });
+    ranked
+}
+
+/// What the answer leaves unsaid: a table if the fits are many, and the chains of the latest that have not finished.
 pub fn write(fits: &[FitRow], layout: Layout, out: &mut String) {
     const MAX_UNFINISHED: usize = 8;
-    write_ended(fits, layout, out);
+    const WORST: usize = 5;
+    if fits.len() > 2 * WORST && layout.is_brief {
+        let title = format!("The worst {WORST}");
+        let worst = Table { title, ..overview(worst_first(fits).into_iter()) };
+        worst.write("more fit", layout.with_rows(WORST), out);
+    } else if fits.len() > FEW_FITS {
+        write_ended(fits, layout, out);
+    }
     let mut unfinished = Vec::from_iter(fits.iter().filter(|fit| fit.state != FitState::Finished));
     unfinished.sort_by_key(|fit| fit.state == FitState::Running);
     let hidden = unfinished.len().saturating_sub(MAX_UNFINISHED);

@@ -1,6 +1,7 @@
 //! Results as text for a terminal, and as pages. Colours are ANSI codes, which the caller may strip.
 
 pub(crate) mod annotation;
+mod answer;
 pub(crate) mod cache;
 mod fits;
 pub(crate) mod live;
@@ -16,8 +17,8 @@ mod table;
 
 pub use report::report;
 pub(crate) use report::report_page;
-pub use summary::summary;
 pub(crate) use summary::summary_in;
+pub use summary::{answer, summary};
 pub(crate) use table::Layout;
 
 pub use crate::format::{self, WIDTH};

@@ -28,6 +28,7 @@ pub fn report_page(json: &str, is_served: bool) -> String {
         asset!("flame.js"),
         asset!("charts.js"),
         asset!("chosen.js"),
+        asset!("answer.js"),
         asset!("sections.js"),
         asset!("report.js"),
     ];

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use ppamltracer_analysis::{Detail, FitState, Name, Overview, Result, Summary, Trace, TreeNode};
 use serde_json::{Value, json};
 
+use super::answer::Answer;
 use super::page::displayable;
 use super::summary::facts;
 use super::{fits, samplers};
@@ -71,6 +72,7 @@ pub fn data(trace: &Trace, summary: &Summary, overview: &Overview, version: Opti
         "version": version,
         "title": displayable(&trace.base().file_name().unwrap_or_default().to_string_lossy()),
         "facts": facts(summary),
+        "answer": Answer::of(summary),
         "warnings": Vec::from_iter(summary.warnings.iter().map(|warning| harmless(&warning.message))),
         "reductions": reductions,
         "run_ns": summary.run_ns(),

@@ -2,15 +2,14 @@
 
 use std::fmt::Write;
 
-use ppamltracer_analysis::{Efficiency, ModelRow, Name, TotalRow};
+use ppamltracer_analysis::{Efficiency, ModelRow, Name, TotalRow, words};
 
 use super::table::{FAINT, Layout, Row, Share, paragraph};
 use crate::format::{count, counted, duration, name};
 
 /// Such as `model.py:12`.
 pub fn place(file: Option<&Name>, line: Option<u32>) -> String {
-    let file = file.and_then(|file| file.as_path().file_name());
-    file.zip(line).map(|(file, line)| format!("{}:{line}", name(&file.display()))).unwrap_or_default()
+    file.zip(line).map(|(file, line)| words::place(file, line)).unwrap_or_default()
 }
 
 pub fn totals(totals: &[TotalRow], layout: Layout, out: &mut String) {

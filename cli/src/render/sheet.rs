@@ -17,10 +17,18 @@ pub struct Sheet {
     pub title: String,
     pub facts: String,
     pub warnings: Vec<String>,
+    pub verdict: Option<Verdict>,
     pub blocks: Vec<Block>,
     /// The files that were read for it.
     #[serde(skip)]
     pub sources: Vec<PathBuf>,
+}
+
+/// What a gate has decided. It comes first.
+#[derive(Serialize)]
+pub struct Verdict {
+    pub text: String,
+    pub has_failed: bool,
 }
 
 #[derive(Serialize)]
@@ -63,7 +71,7 @@ pub struct SourceRow {
     pub number: Option<u32>,
     pub cells: Vec<String>,
     pub text: String,
-    /// From 0 to 1.
+    /// Up to 1 for the dearest line. In a difference, down to -1 for a line that has become cheaper.
     pub heat: f64,
     /// It is ours, and no line of the source.
     pub is_note: bool,
@@ -81,6 +89,10 @@ impl Sheet {
     pub fn text(&self) -> String {
         let title = shorten(&self.title, WIDTH.saturating_sub(self.facts.width() + 2).max(WIDTH / 5));
         let mut out = format!("{STRONG}{title}{STRONG:#}: {}\n", self.facts);
+        if let Some(Verdict { text, has_failed }) = &self.verdict {
+            let style = if *has_failed { AnsiColor::Red } else { AnsiColor::Green }.on_default().bold();
+            let _ = writeln!(out, "{style}{}{style:#}", textwrap::fill(text, WIDTH));
+        }
         let mut is_in_prose = true;
         for block in &self.blocks {
             match block {
@@ -124,6 +136,7 @@ fn listing(title: &str, headings: &[String], rows: &[SourceRow], out: &mut Strin
             _ if row.is_note => AnsiColor::Cyan.on_default(),
             0.6.. => AnsiColor::Red.on_default().bold(),
             0.2.. => AnsiColor::Yellow.on_default(),
+            ..-0.2 => AnsiColor::Green.on_default(),
             _ => Style::new(),
         };
         let number = row.number.map_or(String::new(), |number| number.to_string());

@@ -12,6 +12,7 @@ use ppamltracer_analysis::{
 };
 use unicode_width::UnicodeWidthStr;
 
+use super::answer::Answer;
 use super::table::{FAINT, Layout, Row, STRONG, Share, section};
 use super::{fits, samplers};
 use crate::format::{WIDTH, count, counted, duration, name, number, shorten, size};
@@ -20,6 +21,9 @@ use crate::format::{WIDTH, count, counted, duration, name, number, shorten, size
 const MAX_LANES: usize = 16;
 /// A lane is called the slowest from this ratio to the others.
 const UNEVEN: f64 = 1.05;
+/// So much fits on one screen with an answer.
+const BRIEF_FINDINGS: usize = 3;
+const BRIEF_ROWS: usize = 8;
 
 /// The columns that follow the total and the self time, where they tell something.
 #[derive(Clone, Copy)]
@@ -61,8 +65,25 @@ pub fn summary(summary: &Summary, base: &Path) -> String {
     summary_in(summary, base, Layout::PAGE)
 }
 
-pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
+/// Only the answer that comes first for a program that fits models.
+pub fn answer(summary: &Summary) -> String {
+    answer_in(summary, Layout::PAGE)
+}
+
+fn answer_in(summary: &Summary, layout: Layout) -> String {
     let mut out = String::new();
+    if let Some(answer) = Answer::of(summary) {
+        answer.write(if layout.is_brief { BRIEF_FINDINGS } else { layout.max_rows }, &mut out);
+        fits::write(&summary.fits, layout, &mut out);
+    }
+    out
+}
+
+pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
+    let mut out = answer_in(summary, layout);
+    let follows_an_answer = !out.is_empty();
+    let is_brief = follows_an_answer && layout.is_brief && summary.lanes.is_none();
+    out.extend(follows_an_answer.then_some('\n'));
     headline(summary, base, &mut out);
     if summary.phases.is_empty() {
         out += if summary.selection.is_some() {
@@ -75,6 +96,8 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
     } else {
         let extra = Extra { net: summary.has_overhead(), cpu: summary.has_waiting(), is_all_net: summary.is_net };
         if let Some(roots) = &summary.tree {
+            let layout =
+                if is_brief { layout.with_rows(large_nodes(roots, summary.run_ns()).min(BRIEF_ROWS)) } else { layout };
             tree(roots, summary.run_ns(), extra, layout, &mut out);
         }
         if let (Some(rows), Some(uneven)) = (&summary.lanes, &summary.imbalance) {
@@ -94,14 +117,12 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
     metrics(summary, layout, &mut out);
     samplers::totals(&summary.totals, layout, &mut out);
     counters(&other_counters(summary), layout, &mut out);
-    if summary.selection.is_none() && !summary.phases.is_empty() {
+    if is_brief {
+        usage(&summary.processes, &mut out);
+    } else if summary.selection.is_none() && !summary.phases.is_empty() {
         processes(&summary.processes, &mut out);
     }
     summary.models.iter().for_each(|model| samplers::variables(model, layout, &mut out));
-    fits::write(&summary.fits, layout, &mut out);
-    out.extend(
-        summary.efficiency.as_ref().map(|efficiency| format!("\n{}\n", samplers::efficiency(efficiency).join("\n"))),
-    );
     if summary.skipped_records > 0 {
         let records = counted(summary.skipped_records, "record");
         let _ = writeln!(out, "\n{FAINT}Skipped {records} of other kinds, such as messages.{FAINT:#}");
@@ -163,6 +184,11 @@ fn phases(summary: &Summary, extra: Extra, layout: Layout, out: &mut String) {
     });
     layout.section(&extra.headings("phase", &SPREAD_HEADINGS[3..]), &rows.collect::<Vec<_>>(), out);
     rest("phase", summary.phases.iter().skip(layout.max_rows).map(|phase| (phase.calls, phase.self_ns)), out);
+}
+
+/// How many have a fiftieth of the run.
+fn large_nodes(nodes: &[TreeNode], run_ns: u64) -> usize {
+    nodes.iter().filter(|node| node.total_ns >= run_ns / 50).map(|node| 1 + large_nodes(&node.children, run_ns)).sum()
 }
 
 /// So many nodes with the largest totals, each after its caller, and the others.
@@ -273,6 +299,18 @@ fn groups(by: &Groups, layout: Layout, out: &mut String) {
     layout.section(&[&[heading.as_str()], &SPREAD_HEADINGS[..]].concat(), &rows, out);
     let left_out = by.phases.iter().skip(layout.max_rows).flat_map(|phase| &phase.groups);
     rest("group", left_out.map(|group| (group.calls, group.self_ns)), out);
+}
+
+/// The table of processes in one line.
+fn usage(all: &[ProcessRow], out: &mut String) {
+    let Some(cpu_ns) = all.iter().filter_map(ProcessRow::cpu_with_children_ns).reduce(u64::saturating_add) else {
+        return;
+    };
+    let peak = all.iter().filter_map(|process| process.peak_memory_bytes).max();
+    let largest = if all.len() > 1 { " in the largest" } else { "" };
+    let peak = peak.map(|bytes| format!("; peak memory {}{largest}", size(bytes))).unwrap_or_default();
+    let processes = if all.len() > 1 { format!(" in {} processes", count(all.len() as u64)) } else { String::new() };
+    let _ = writeln!(out, "{FAINT}CPU time {}{processes}{peak}{FAINT:#}", duration(cpu_ns));
 }
 
 fn processes(all: &[ProcessRow], out: &mut String) {

@@ -28,10 +28,12 @@ pub struct Layout {
     /// A name that does not fit moves the rest of its row.
     has_whole_names: bool,
     pub max_rows: usize,
+    /// Nobody has asked for a number of rows, so what follows an answer may be cut to one screen.
+    pub is_brief: bool,
 }
 
 impl Layout {
-    pub const PAGE: Self = Self { width: WIDTH, has_whole_names: false, max_rows: usize::MAX };
+    pub const PAGE: Self = Self { width: WIDTH, has_whole_names: false, max_rows: usize::MAX, is_brief: true };
 
     /// For a screen that has room for so many columns and rows.
     pub fn within(width: usize, max_rows: usize) -> Self {
@@ -40,7 +42,13 @@ impl Layout {
 
     /// `top` is as for `--top`.
     pub fn of_file(top: Option<usize>) -> Self {
-        Self { has_whole_names: true, max_rows: top.filter(|&top| top > 0).unwrap_or(usize::MAX), ..Self::PAGE }
+        let max_rows = top.filter(|&top| top > 0).unwrap_or(usize::MAX);
+        Self { has_whole_names: true, max_rows, is_brief: top.is_none(), ..Self::PAGE }
+    }
+
+    /// With at most so many rows.
+    pub fn with_rows(self, most: usize) -> Self {
+        Self { max_rows: self.max_rows.min(most), ..self }
     }
 
     pub fn of_standard_output(top: Option<usize>) -> Self {
@@ -49,7 +57,12 @@ impl Layout {
             return Self::of_file(top);
         }
         let width = terminal::size_of(Output::Standard).map_or(WIDTH, |size| size.columns.max(WIDTH));
-        Self { width, has_whole_names: false, ..Self::of_file(top.or(Some(ROWS_ON_A_TERMINAL))) }
+        Self {
+            width,
+            has_whole_names: false,
+            is_brief: top.is_none(),
+            ..Self::of_file(top.or(Some(ROWS_ON_A_TERMINAL)))
+        }
     }
 
     /// As [`section`].

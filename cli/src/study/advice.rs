@@ -3,15 +3,20 @@
 use std::collections::HashMap;
 
 use ppamltracer_analysis::counter::{DIVERGENCES, ESS_BULK, R_HAT, SAMPLER_SECONDS};
-use ppamltracer_analysis::{Change, Comparison, Metric, Name, Observation, Rules, Verdict};
+use ppamltracer_analysis::{Change, Comparison, FindingKind, Metric, Name, Observation, Rules, Verdict};
 
 use super::runs::{Observed, divided, some_of};
 use crate::arguments::Judging;
-use crate::format::ratio;
+use crate::format::{r_hat, ratio};
 
 const MAX_R_HAT: f64 = 1.01;
 
 type HasFault<'a> = &'a dyn Fn(&Observation) -> bool;
+
+/// For a program that records the counter itself, and so has no fits to be judged.
+fn is_unmixed(run: &Observation) -> bool {
+    run.sample_cost.is_none() && run.counter(R_HAT) > Some(MAX_R_HAT)
+}
 
 /// Runs that prove little, and samplers whose draws are in doubt.
 pub fn of_runs(observed: &Observed) -> Vec<String> {
@@ -23,8 +28,8 @@ pub fn of_runs(observed: &Observed) -> Vec<String> {
             (&|run| run.phases().next().is_none(), "had no calls".to_owned()),
             (&|run| run.whole() / 2.0 > typical, "took over twice the typical time".to_owned()),
             (
-                &|run| run.counter(R_HAT) > Some(MAX_R_HAT),
-                format!("had an r_hat over {MAX_R_HAT}, up to {:.3}: their chains have not mixed", greatest(R_HAT)),
+                &|run| run.findings.contains(&FindingKind::NotConverged) || is_unmixed(run),
+                format!("had not converged, with an R-hat of {} at worst", r_hat(greatest(R_HAT))),
             ),
             (
                 &|run| run.counter(DIVERGENCES) > Some(0.0),

@@ -1,8 +1,12 @@
 //! Several variants' runs, and what they show. `compare` and `bench` gather the runs, and `render::study` shows the result.
 
 mod advice;
+mod lead;
+mod measure;
 mod outcome;
 mod runs;
 
-pub use outcome::{Measure, Outcome, Program, Rival, Study};
+pub use lead::{Contest, Lead};
+pub use measure::Measure;
+pub use outcome::{Outcome, Program, Rival, Study};
 pub use runs::{Observed, Runs};

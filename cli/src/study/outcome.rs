@@ -1,9 +1,11 @@
 //! From the runs that count to the verdicts.
 
-use ppamltracer_analysis::{Change, Comparison, Growth, MIN_RUNS, Metric, Name, Rules, Variant};
+use ppamltracer_analysis::{Comparison, Growth, MIN_RUNS, Name, Rules, Variant};
 use serde::Serialize;
 
 use super::advice;
+use super::lead::Lead;
+use super::measure::Measure;
 use super::runs::Observed;
 use crate::arguments::Judging;
 use crate::error::{Result, usage};
@@ -11,17 +13,6 @@ use crate::gate::{Failure, Gate};
 
 const TOLERANCE_PERCENT: f64 = 5.0;
 const TOLERANCE_PERCENT_OF_COUNTS: f64 = 0.1;
-
-/// What the figures are.
-#[derive(Serialize)]
-pub struct Measure {
-    pub metric: Metric,
-    pub net: bool,
-    pub per: Option<String>,
-    /// The events that were counted, in place of time.
-    pub count: Option<String>,
-    pub looks: usize,
-}
 
 pub struct Study {
     pub measure: Measure,
@@ -31,7 +22,7 @@ pub struct Study {
 }
 
 pub enum Outcome {
-    Changes { baseline: Variant, rivals: Vec<Rival> },
+    Changes { baseline: Variant, rivals: Vec<Rival>, lead: Box<Lead> },
     Growth { parameter: String, programs: Vec<Program> },
 }
 
@@ -50,24 +41,6 @@ pub struct Program {
     pub runs: usize,
     #[serde(flatten)]
     pub growth: Growth,
-}
-
-impl Measure {
-    /// What variants are ranked by. Imports and compiling do not grow with the work, so they are left out of a time per unit.
-    pub fn headline<'a>(&self, comparison: &'a Comparison) -> &'a Change {
-        comparison.sampler.as_ref().filter(|_| self.per.is_some()).unwrap_or(&comparison.wall)
-    }
-
-    /// What the gate judges. A count leaves out nested phases, so work that moves into a new one shows only in the sums.
-    fn gated<'a>(&self, comparison: &'a Comparison) -> Vec<&'a Change> {
-        match comparison.sampler.as_ref().filter(|_| self.per.is_some()) {
-            Some(all_chains) => vec![all_chains],
-            None if self.count.is_some() => comparison.changes().collect(),
-            // Work that moves to other threads shows only in the processes' CPU time.
-            None if self.metric == Metric::Cpu => comparison.phases.iter().chain([&comparison.wall]).collect(),
-            None => comparison.phases.iter().collect(),
-        }
-    }
 }
 
 impl Study {
@@ -149,7 +122,12 @@ fn changes(
         });
         Gate::new(limit, measure.count.as_deref(), can_judge, failures.collect())
     });
-    Ok((Outcome::Changes { baseline: variants[baseline].clone(), rivals }, gate))
+    let mut ratios = Vec::from_iter(rivals.iter().map(|it| measure.headline(&it.comparison).ratio.unwrap_or(1.0)));
+    ratios.insert(baseline, 1.0);
+    let mut ranking = Vec::from_iter(0..variants.len());
+    ranking.sort_by(|&a, &b| ratios[a].total_cmp(&ratios[b]));
+    let lead = Box::new(Lead::of(observed, baseline, &ranking, rules, measure));
+    Ok((Outcome::Changes { baseline: variants[baseline].clone(), rivals, lead }, gate))
 }
 
 /// If each variant is a command at one value of the parameter, and each command has several different ones.

@@ -29,27 +29,19 @@ pub struct Observed {
     pub times: Vec<Vec<Observation>>,
     /// By CPU time, if that was not asked for and all have it.
     pub cpu_times: Option<Vec<Vec<Observation>>>,
-    /// With `--baseline`, the first of two variants need not be the earlier.
-    pub has_baseline: bool,
     pub warnings: Vec<String>,
 }
 
 impl Observed {
     /// What a warning calls a variant's runs.
     pub fn label(&self, variant: usize) -> String {
-        label(&self.variants, variant, self.has_baseline)
+        label(&self.variants[variant])
     }
 }
 
-fn label(variants: &[Variant], variant: usize, has_baseline: bool) -> String {
-    match variants {
-        [first, _] if first.parameter.is_none() && !has_baseline => ["earlier runs", "later runs"][variant].to_owned(),
-        _ => {
-            let Variant { name, parameter, .. } = &variants[variant];
-            let at = parameter.as_ref().map_or(String::new(), |(name, value)| format!(" at {name} = {value}"));
-            format!("runs of {}{at}", Name::new(name).quoted())
-        }
-    }
+fn label(Variant { name, parameter, .. }: &Variant) -> String {
+    let at = parameter.as_ref().map_or(String::new(), |(name, value)| format!(" at {name} = {value}"));
+    format!("runs of {}{at}", Name::new(name).quoted())
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -108,11 +100,7 @@ impl Runs {
             return Err(format!("{} has no CPU times: {causes}", base.display()).into());
         }
         if let Some(counter) = judging.per.as_ref().filter(|counter| summary.complete && wall.per(counter).is_none()) {
-            let run = format!(
-                "{}, one of the {},",
-                base.display(),
-                label(&self.variants, variant, judging.baseline.is_some())
-            );
+            let run = format!("{}, one of the {},", base.display(), label(&self.variants[variant]));
             return Err(format!("{run} {}", lacks(counter, &wall, &summary)).into());
         }
         for (doubt, message) in doubts(&summary, &trace, judging) {
@@ -132,7 +120,7 @@ impl Runs {
 
     pub fn observe(&self, judging: &Judging) -> Result<Observed> {
         let mut warnings = self.warnings.clone();
-        let label = |variant| label(&self.variants, variant, judging.baseline.is_some());
+        let label = |variant: usize| label(&self.variants[variant]);
         let usable = |variant| usable(&label(variant), &self.candidates[variant], &mut warnings);
         let variants = (0..self.variants.len()).map(usable).collect::<Result<Vec<_>>>()?;
         warnings.extend(left_open(&variants, label));
@@ -154,14 +142,7 @@ impl Runs {
             Some(counter) => divided(&times, counter).ok_or(format!("some runs ended too soon to have {counter:?}"))?,
             None => times.clone(),
         };
-        Ok(Observed {
-            variants: self.variants.clone(),
-            runs,
-            times,
-            cpu_times,
-            has_baseline: judging.baseline.is_some(),
-            warnings,
-        })
+        Ok(Observed { variants: self.variants.clone(), runs, times, cpu_times, warnings })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ppamltracer_format::finding::Finding;
+use ppamltracer_format::fact::Fact;
 use ppamltracer_format::loss::{Loss, LossCause};
 use ppamltracer_format::note::Note;
 
@@ -57,7 +57,7 @@ impl Handle {
 
     /// Adds a warning to the trace's summary, if the trace can be written.
     pub fn remark(self, text: &str) {
-        let _ = self.add_notes([Finding::Remark(text.to_owned()).note()]);
+        let _ = self.add_notes([Fact::Remark(text.to_owned()).note()]);
     }
 
     /// Appends to the trace's journal, in one write.

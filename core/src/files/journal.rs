@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ppamltracer_format::finding::Finding;
+use ppamltracer_format::fact::Fact;
 use ppamltracer_format::journal::{self, Entry, StreamEntry, TraceEntry, WriterEntry};
 use ppamltracer_format::note::Note;
 
@@ -20,7 +20,7 @@ pub struct Journal {
     /// The command that ran the program saw it interrupted, or fail.
     pub interrupted: bool,
     /// Figures that have no place on the timeline.
-    pub findings: Vec<Finding>,
+    pub facts: Vec<Fact>,
     pub(crate) last_ended: Option<u32>,
 }
 
@@ -61,7 +61,7 @@ impl Journal {
             }
             Entry::Damage(what) => self.damage.push(what),
             Entry::Interrupted => self.interrupted = true,
-            Entry::Finding(finding) => self.findings.push(finding),
+            Entry::Fact(fact) => self.facts.push(fact),
             Entry::Fit(id, news) => self.writers.get_mut(&id.writer)?.take_in(id.number, news),
             Entry::Folded { stream } => self.streams.get_mut(&stream)?.folded = true,
             Entry::Spent(_) | Entry::Index | Entry::Other => {}

@@ -11,6 +11,7 @@ from .._native import monotonic_ns
 from .._phase import Span
 from .._source import own_line
 from .hooks import Call
+from .model import Model
 from .session import Session
 from .timed import OWN_WORK, Timed
 
@@ -34,6 +35,8 @@ class Run:
         self.fit = begin_fit(session, library)
         #: The names of the free variables, if the outer library knows them.
         self.free: set[str] | None = None
+        #: What the adapters have learnt of its model.
+        self.model: Model | None = None
         self.stage: str | None = None
         self._lanes: dict[str, Span] = {}
 
@@ -62,7 +65,12 @@ class Run:
         self.enter(None)
         for lane in list(self._lanes):
             self.move_chain(lane, None)
-        self.fit.end(failed=has_failed)
+        with Timed(OWN_WORK) if self.fit.has_draws else contextlib.nullcontext():
+            try:
+                if self.model is not None:
+                    self.model.send(self.fit)
+            finally:
+                self.fit.end(failed=has_failed)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from .._native import monotonic_ns
 from .._source import is_own
 from . import session
 from .shadows import import_past_own_modules
@@ -30,6 +31,8 @@ ADAPTERS = {
 
 _bootstrap: Any = sys.modules["_frozen_importlib"]
 _load_unlocked = _bootstrap._load_unlocked
+_SourceLoader: Any = sys.modules["_frozen_importlib_external"].SourceLoader
+_source_to_code = _SourceLoader.source_to_code
 _waiting: dict[str, Callable[[Any], object]] = {}
 
 
@@ -57,6 +60,18 @@ def _load(spec: ModuleSpec) -> Any:
 _load.__code__ = _load.__code__.replace(co_filename=_load_unlocked.__code__.co_filename)
 
 
+def _compile_source(loader: Any, data: Any, path: Any, *args: Any, **options: Any) -> Any:
+    """For a module whose bytecode Python has not found, and is told not to keep."""
+    began_ns = monotonic_ns()
+    code = _source_to_code(loader, data, path, *args, **options)
+    if session.current is not None and isinstance(path, str) and not is_own(path):
+        session.current.repeats.add_uncached("bytecode", monotonic_ns() - began_ns)
+    return code
+
+
+_compile_source.__code__ = _compile_source.__code__.replace(co_filename=_source_to_code.__code__.co_filename)
+
+
 def _patch(module: str, *, everywhere: bool) -> None:
     adapter = f"{__package__}.adapters.{ADAPTERS[module.partition('.')[0]]}"
     if adapter not in sys.modules:
@@ -69,5 +84,7 @@ def _patch(module: str, *, everywhere: bool) -> None:
 def watch() -> None:
     """No public hook sees a module both before and after it runs. This one has been the same since Python 3.4."""
     _bootstrap._load_unlocked = _load
+    if sys.dont_write_bytecode:
+        _SourceLoader.source_to_code = _compile_source
     for name in [name for name in sys.modules if name.partition(".")[0] in ADAPTERS]:
         _patch(name, everywhere=True)

@@ -14,6 +14,7 @@ from .._phase import Phase
 from .._source import own_line
 from .._tracer import Tracer
 from .lines import Lines
+from .repeats import Repeats
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Session:
         self.measures_variables = bool(os.environ.get("PPAMLTRACER_AUTO_VARIABLES"))
         self.is_worker, self.tracer = is_worker, Tracer()
         self.link: _link.Link = self.tracer._connect(inherit=is_worker, shared=True)
-        self.lines = Lines(self.link.connection)
+        self.lines, self.repeats = Lines(self.link.connection), Repeats(self.link.connection)
         self._until_exit, self._pid = until_exit, os.getpid()
         self._phases: dict[str, Phase] = {}
         self._stops: list[Callable[[], object]] = []
@@ -103,6 +104,7 @@ class Session:
         for action in self._stops:
             action()
         self.lines.flush()
+        self.repeats.flush()
         current = _auto_state.trace = None
         try:  # noqa: SIM105 (contextlib is slow to import)
             self.tracer.close()

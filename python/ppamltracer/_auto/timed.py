@@ -26,12 +26,17 @@ class _Thread(_thread._local):
     def __init__(self) -> None:
         #: By phase, the outermost first.
         self.open: dict[str, _Call] = {}
-        self.last_event_ns = 0
+        self.last_event_ns = self.compiling_ns = 0
 
 
 _this_thread = _Thread()
 # A child's calls are its own, whatever its parent was in.
 after_fork(lambda: _this_thread.open.clear())
+
+
+def compiling_ns() -> int:
+    """All the time of this thread's compilations that have ended."""
+    return _this_thread.compiling_ns
 
 
 class Timed:
@@ -69,6 +74,7 @@ class Timed:
             next(reversed(thread.open.values())).nested_ns += ns
         if self._name == "compilation":
             _auto_state.compiled_ns = thread.last_event_ns
+            thread.compiling_ns += ns
         try:
             if (current := session.current) is not None:
                 current.phase(self._name).stop()

@@ -90,8 +90,8 @@ fn write_files(trace: &Trace, summary: &Summary, anchor: &Path) -> Result<()> {
         format!("this was exported from a trace whose size budget kept only {kept} of its {calls} calls")
     }));
     let is_interrupted = summary.warnings.iter().any(|warning| warning.kind == WarningKind::Interrupted);
-    let findings = trace.definitions.journal.findings.iter().filter(|_| trace.narrowing.is_none());
-    let notes = damage.iter().map(|what| Journal::damage_note(what)).chain(findings.map(|finding| finding.note()));
+    let facts = trace.definitions.journal.facts.iter().filter(|_| trace.narrowing.is_none());
+    let notes = damage.iter().map(|what| Journal::damage_note(what)).chain(facts.map(|fact| fact.note()));
     notes
         .chain(is_interrupted.then(Journal::interrupted_note))
         .for_each(|note| catalogue.add_notes(Owner::Node(ROOT), [note]));

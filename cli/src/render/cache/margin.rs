@@ -69,9 +69,10 @@ impl Margin for CostMargin<'_> {
     fn marks(&self, paths: &[&Name]) -> BTreeMap<u32, Mark> {
         let Self { profile, columns } = self;
         let hottest = profile.lines.iter().map(|line| columns.weight(&line.costs)).max().unwrap_or(0).max(1);
+        let sign = |costs: &Costs| costs.get(&columns.key().1).signum() as f64;
         let mark = |costs: Costs| Mark {
             cells: columns.counts(&costs),
-            heat: (columns.weight(&costs) as f64 / hottest as f64).sqrt().min(1.0),
+            heat: sign(&costs) * (columns.weight(&costs) as f64 / hottest as f64).sqrt().min(1.0),
             is_hot: columns.reaches(&costs, &profile.totals, HOT_LINE),
             ..Mark::default()
         };

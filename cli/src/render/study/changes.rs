@@ -1,6 +1,8 @@
 //! The tables of variants against a baseline.
 
-use ppamltracer_analysis::{Change, Comparison, CounterChange, MAX_SUGGESTED_RUNS, MIN_RUNS, Variant, Verdict};
+use ppamltracer_analysis::{
+    Change, Comparison, CounterChange, MAX_SUGGESTED_RUNS, MIN_RUNS, RunStage, Variant, Verdict, counter,
+};
 use serde_json::{Value, json};
 
 use super::document::{Document, Piece, Row, Table, Tone, or_dash, ours, users};
@@ -35,13 +37,25 @@ pub fn document(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Docu
     }
     for Rival { variant, comparison, .. } in rivals {
         let title = [users(&variant.name), ours(" against "), users(&baseline.name)];
+        let sides = sides(baseline, variant);
         document.tables.push(Table {
             title: title.into_iter().filter(|_| rivals.len() > 1).collect(),
-            ..phases(comparison, measure)
+            ..phases(comparison, sides, measure)
         });
-        document.tables.extend(Some(counters(&comparison.counters)).filter(|table| !table.rows.is_empty()));
+        document.tables.extend(Some(counters(comparison, sides)).filter(|table| !table.rows.is_empty()));
     }
     document
+}
+
+/// The headings of two variants' columns: their names, if those are short and cannot be taken for markup.
+fn sides<'a>(before: &'a Variant, after: &'a Variant) -> [&'a str; 2] {
+    const LONGEST: usize = 16;
+    let names = [before, after].map(|variant| variant.name.as_str());
+    let is_plain = |name: &&str| {
+        let has_plain_letters = name.chars().all(|c| c.is_ascii_alphanumeric() || " -".contains(c));
+        has_plain_letters && name.len() <= LONGEST && name.starts_with(char::is_alphanumeric)
+    };
+    if names[0] != names[1] && names.iter().all(is_plain) { names } else { ["before", "after"] }
 }
 
 /// `None` stands for the baseline. The best comes first.
@@ -106,7 +120,7 @@ fn plotted(change: &Change) -> Value {
     json!({"ratio": change.ratio, "low": change.low, "high": change.high, "runs": runs})
 }
 
-fn phases(comparison: &Comparison, measure: &Measure) -> Table {
+fn phases(comparison: &Comparison, [before, after]: [&str; 2], measure: &Measure) -> Table {
     let is_timed = measure.count.is_none();
     let row = |(index, change): (usize, &Change)| {
         let (is_phase, sides) = (index < comparison.phases.len(), [&change.before, &change.after]);
@@ -137,8 +151,10 @@ fn phases(comparison: &Comparison, measure: &Measure) -> Table {
         }
     };
     let timed = ["95% interval", "calls"].into_iter().filter(|_| is_timed);
-    let headings = ["phase", "before", "after", "ratio"].into_iter().chain(timed).chain(["verdict"]).map(str::to_owned);
-    let rows = comparison.changes().enumerate().map(row).collect();
+    let headings = ["phase", before, after, "ratio"].into_iter().chain(timed).chain(["verdict"]).map(str::to_owned);
+    // Imports and the like do not grow with the work, so their time per unit would only mirror the unit.
+    let is_fixed = |change: &Change| measure.per.is_some() && comparison.sampler.is_some() && is_fixed_cost(change);
+    let rows = comparison.changes().enumerate().filter(|(_, change)| !is_fixed(change)).map(row).collect();
     let data = json!({"tolerance": comparison.tolerance, "heading": measure.heading()});
     let erratic = comparison.changes().filter_map(|change| Some((change, change.erratic_ratio?)));
     let findings = erratic.take(MAX_ERRATIC_TOLD).map(|(change, mean_ratio)| {
@@ -155,7 +171,14 @@ fn phases(comparison: &Comparison, measure: &Measure) -> Table {
     }
 }
 
-fn counters(counters: &[CounterChange]) -> Table {
+fn is_fixed_cost(change: &Change) -> bool {
+    RunStage::of_phase(&change.name).is_some() || change.name.as_bytes().ends_with(b"initialisation")
+}
+
+fn counters(comparison: &Comparison, [before, after]: [&str; 2]) -> Table {
+    // The answer's three factors say what the samplers' counters would.
+    let is_of_samplers = |it: &&CounterChange| counter::ALL.iter().any(|name| name.as_bytes() == it.name.as_bytes());
+    let counters = comparison.counters.iter().filter(|it| comparison.sampler.is_none() || !is_of_samplers(it));
     let row = |it: &CounterChange| {
         let mut cells = vec![number(it.before), number(it.after)];
         cells.extend(
@@ -164,8 +187,8 @@ fn counters(counters: &[CounterChange]) -> Table {
         let keys = vec![Some(it.before), Some(it.after), it.ratio, it.low];
         Row { name: users(&it.name), cells, keys, tone: Tone::Plain, is_sum: false, data: Value::Null }
     };
-    let headings = ["counter", "before", "after", "ratio", "95% interval", "verdict"].map(str::to_owned).into();
-    Table { kind: "counters", headings, rows: counters.iter().map(row).collect(), ..Table::default() }
+    let headings = ["counter", before, after, "ratio", "95% interval", "verdict"].map(str::to_owned).into();
+    Table { kind: "counters", headings, rows: counters.map(row).collect(), ..Table::default() }
 }
 
 fn notes(rivals: &[Rival], measure: &Measure) -> Vec<String> {

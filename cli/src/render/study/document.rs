@@ -11,6 +11,8 @@ use crate::study::Measure;
 #[derive(Default, Serialize)]
 pub struct Document {
     pub title: &'static str,
+    /// The sentences that come first.
+    pub answer: Vec<Vec<Piece>>,
     /// How many runs there were, and by which measure they are compared.
     pub facts: Vec<Piece>,
     /// What was compared, where the tables do not say.
@@ -30,6 +32,10 @@ pub enum Piece {
 
 pub fn ours(text: impl Into<String>) -> Piece {
     Piece::Ours(text.into())
+}
+
+pub fn plain(pieces: &[Piece]) -> String {
+    pieces.iter().map(|(Piece::Ours(text) | Piece::Users(text))| text.as_str()).collect()
 }
 
 pub fn users(text: &impl ToString) -> Piece {

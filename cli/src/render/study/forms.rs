@@ -5,8 +5,8 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 use serde_json::json;
 
-use super::document::{Document, Piece, Table, Tone};
-use super::{changes, growth};
+use super::document::{Document, Piece, Table, Tone, plain};
+use super::{changes, growth, lead};
 use crate::format::{WIDTH, harmless};
 use crate::gate::Gate;
 use crate::render::page::{asset, displayable, page};
@@ -15,7 +15,10 @@ use crate::study::{Outcome, Study};
 
 fn document(study: &Study) -> Document {
     match &study.outcome {
-        Outcome::Changes { baseline, rivals } => changes::document(baseline, rivals, &study.measure),
+        Outcome::Changes { baseline, rivals, lead } => Document {
+            answer: lead::sentences(lead, &study.measure),
+            ..changes::document(baseline, rivals, &study.measure)
+        },
         Outcome::Growth { parameter, programs } => growth::document(parameter, programs, &study.measure),
     }
 }
@@ -24,13 +27,15 @@ fn gate(study: &Study) -> Vec<String> {
     study.gate.iter().flat_map(Gate::sentences).map(|sentence| harmless(&sentence)).collect()
 }
 
-fn plain(pieces: &[Piece]) -> String {
-    pieces.iter().map(|(Piece::Ours(text) | Piece::Users(text))| text.as_str()).collect()
-}
-
 pub fn text(study: &Study) -> String {
-    let Document { facts, subjects, tables, notes, .. } = document(study);
-    let mut out = format!("{STRONG}{}{STRONG:#}\n", plain(&facts));
+    let Document { answer, facts, subjects, tables, notes, .. } = document(study);
+    let mut out = String::new();
+    for (rank, sentence) in answer.iter().enumerate() {
+        let style = if rank == 0 { STRONG } else { Style::new() };
+        let _ = writeln!(out, "{style}{}{style:#}", textwrap::fill(&plain(sentence), WIDTH));
+    }
+    out.extend(answer.first().map(|_| "\n"));
+    let _ = writeln!(out, "{STRONG}{}{STRONG:#}", plain(&facts));
     out.extend(subjects.iter().map(|subject| paragraph(&plain(subject))));
     for Table { title, headings, rows, findings, .. } in tables {
         out.extend(title.first().map(|_| format!("\n{STRONG}{}{STRONG:#}", plain(&title))));
@@ -66,8 +71,9 @@ fn marked_up(pieces: &[Piece]) -> String {
 }
 
 pub fn markdown(study: &Study) -> String {
-    let Document { facts, subjects, tables, notes, .. } = document(study);
-    let (mut out, gate) = (format!("**{}**\n", marked_up(&facts)), gate(study));
+    let Document { answer, facts, subjects, tables, notes, .. } = document(study);
+    let (mut out, gate) = (String::from_iter(answer.iter().map(|sentence| marked_up(sentence) + "\n\n")), gate(study));
+    let _ = writeln!(out, "**{}**", marked_up(&facts));
     for Table { title, headings, rows, findings, .. } in tables {
         out.extend(title.first().map(|_| format!("\n**{}**\n", marked_up(&title))));
         let _ = writeln!(out, "\n| {} |\n|---|{}---|", headings.join(" | "), "--:|".repeat(headings.len() - 2));

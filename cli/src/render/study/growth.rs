@@ -28,7 +28,7 @@ pub fn document(parameter: &str, programs: &[Program], measure: &Measure) -> Doc
         notes.push("It takes three values to tell whether a power law fits.".to_owned());
     }
     let tables = programs.iter().map(|program| table(parameter, program, measure)).collect();
-    Document { title: "Growth", facts: facts.concat(), subjects: Vec::new(), tables, notes }
+    Document { title: "Growth", facts: facts.concat(), tables, notes, ..Document::default() }
 }
 
 fn value(value: f64) -> String {

@@ -4,6 +4,8 @@ use ppamltracer_analysis::Variant;
 use serde_json::{Result, Value, json, to_value};
 
 use super::changes::ranked;
+use super::document::plain;
+use super::lead::sentences;
 use crate::study::{Outcome, Rival, Study};
 
 fn named(variant: &Variant) -> Value {
@@ -13,12 +15,12 @@ fn named(variant: &Variant) -> Value {
 pub fn json(Study { measure, outcome, gate, warnings }: &Study) -> Result<Value> {
     let own = match outcome {
         Outcome::Growth { parameter, programs } => json!({"parameter": parameter, "growth": programs}),
-        Outcome::Changes { baseline, rivals } if rivals.len() == 1 => {
+        Outcome::Changes { baseline, rivals, .. } if rivals.len() == 1 => {
             let mut json = to_value(&rivals[0].comparison)?;
             (json["before"], json["after"]) = (named(baseline), named(&rivals[0].variant));
             json
         }
-        Outcome::Changes { baseline, rivals } => {
+        Outcome::Changes { baseline, rivals, .. } => {
             let entry = |(rival, rank): (Option<&Rival>, usize)| {
                 let mut json = named(rival.map_or(baseline, |rival| &rival.variant));
                 json["rank"] = rank.into();
@@ -30,6 +32,10 @@ pub fn json(Study { measure, outcome, gate, warnings }: &Study) -> Result<Value>
             json!({"baseline": baseline.name, "variants": variants})
         }
     };
-    let parts = [json!({"format": 1, "gate": gate, "warnings": warnings}), to_value(measure)?, own];
+    let answer = match outcome {
+        Outcome::Changes { lead, .. } => sentences(lead, measure).iter().map(|sentence| plain(sentence)).collect(),
+        Outcome::Growth { .. } => Vec::new(),
+    };
+    let parts = [json!({"format": 1, "answer": answer, "gate": gate, "warnings": warnings}), to_value(measure)?, own];
     Ok(parts.iter().filter_map(Value::as_object).flat_map(|fields| fields.clone()).collect())
 }

@@ -5,6 +5,7 @@ mod document;
 mod forms;
 mod growth;
 mod json;
+mod lead;
 
 pub use forms::{html, markdown, text};
 pub use json::json;

@@ -3,22 +3,11 @@
 from __future__ import annotations
 
 import functools
-import weakref
-from collections.abc import Iterator
 from typing import Any
 
-from ..._source import own_line
-from ..hooks import Call, around
+from ..hooks import Call
 from ..variables import Gradients, Term, measure_later
-
-#: By model, and then by the variable's name.
-_places: weakref.WeakKeyDictionary[Any, dict[str, tuple[str, int] | None]] = weakref.WeakKeyDictionary()
-
-
-@around("pymc", "Model.add_named_variable")
-def _locate(call: Call) -> Iterator[None]:
-    yield
-    _places.setdefault(call.args[0].root, {})[call.argument("var").name] = own_line()
+from . import _pymc_model
 
 
 def measure_model_later(call: Call) -> None:
@@ -67,6 +56,6 @@ def _compile(model: Any, terms: list[Any], inputs: list[Any], data: list[tuple[A
         slopes = pytensor.grad(density, continuous, disconnected_inputs="ignore", return_disconnected="none")
         return compiled(density, [slope for slope in slopes if slope is not None])
 
-    places = _places.get(model.root, {})
+    places = _pymc_model.places.get(model.root, {})
     rows = [Term(term.name, places.get(term.name), gradient([term])) for term in terms]
     return Gradients(rows, gradient(terms), compiled(tensor.constant(0.0), []))

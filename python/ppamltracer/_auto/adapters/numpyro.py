@@ -14,8 +14,11 @@ from ..._source import own_line
 from .. import fits
 from ..fits import BOTH, SAMPLING, WARM_UP, Run, fitting
 from ..hooks import Call, around, guarded, timed
-from ..timed import Timed
+from ..model import Fallback, Model
+from ..timed import Timed, compiling_ns
 from ..variables import Gradients, Term, measure_later
+from . import _numpyro_model as _numpyro_model
+from ._numpyro_repeats import Compilations, current_compilations
 
 timed("diagnostics", "numpyro.infer", "MCMC.print_summary")
 
@@ -27,9 +30,14 @@ def _fit(call: Call) -> Iterator[None]:
     yield from _until_ready("fit", call)
 
 
-@around("numpyro.infer", "Predictive.__call__", "log_likelihood")
+@around("numpyro.infer", "Predictive.__call__")
 def _predict(call: Call) -> Iterator[None]:
     yield from _until_ready("predictive sampling", call)
+
+
+@around("numpyro.infer", "log_likelihood")
+def _log_likelihood(call: Call) -> Iterator[None]:
+    yield from _until_ready("log-likelihood", call)
 
 
 def _until_ready(phase: str, call: Call) -> Iterator[None]:
@@ -67,7 +75,11 @@ def _run(call: Call) -> Iterator[None]:
     if is_traced((call.args, call.kwargs)):
         return session.remark("NumPyro's chains are not recorded where MCMC.run is within jit, vmap or pmap")
     is_mapped = mcmc.num_chains > 1 and mcmc.chain_method not in ("sequential", "vectorized")
-    with fitting(call, "numpyro") as run:
+    with fitting(call, "numpyro") as run, Compilations(call, is_the_users=run.free is None):
+        if run.free is None:
+            run.model = Model("numpyro")
+            if jax.config.jax_disable_jit:
+                run.model.fallbacks.append(Fallback("jax_disable_jit is on", "interpreter", None))
         chains = Chains(run.fit, mcmc, _Lanes(run, is_mapped).on_stage)
         observer = chains.observer(
             guarded(session, "numpyro.util.fori_collect", chains.take), not has_persistent_cache()
@@ -104,8 +116,11 @@ def _collect(call: Call) -> Iterator[None]:
     if (run := fits.current.get()) is None or run.stage != "initialisation" or is_traced(call.args):
         return
     run.enter(None)
+    before_ns = compiling_ns()
     yield
     jax.block_until_ready(call.result)
+    if (compilations := current_compilations.get()) is not None:
+        compilations.loops_ns.append(compiling_ns() - before_ns)
     run.enter("initialisation")
 
 

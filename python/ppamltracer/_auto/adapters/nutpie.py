@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -10,8 +11,26 @@ from ..._native import expect_helper_threads, monotonic_ns
 from .. import fits
 from ..fits import BOTH, PYMC_NAMES, SAMPLING, WARM_UP, Run, fitting
 from ..hooks import Call, around, guarded, on_load, timed
+from ..model import Model
+from ..timed import Timed, compiling_ns
 
-timed("compilation", "nutpie", "compile_pymc_model", "compile_stan_model")
+timed("compilation", "nutpie", "compile_stan_model")
+
+#: The models that the program has compiled itself, by their compiled function, which `with_data` passes on.
+_models: weakref.WeakKeyDictionary[Any, Model] = weakref.WeakKeyDictionary()
+
+
+@around("nutpie", "compile_pymc_model")
+def _compile(call: Call) -> Iterator[None]:
+    from . import _pymc_model
+
+    before_ns = compiling_ns()
+    with Timed("compilation"):
+        yield
+    if fits.current.get() is None:
+        _pymc_model.note_compilation(call.session, call.argument("model"), compiling_ns() - before_ns)
+        if function := getattr(call.result, "compiled_logp_func", None):
+            _models[function] = _pymc_model.describe(call.argument("model"), uses_default_linker=False)
 
 
 @on_load("nutpie")
@@ -29,6 +48,8 @@ def _sample(call: Call) -> Iterator[None]:
             with run.diagnosing():
                 free = run.free or int(call.argument("compiled_model").n_dim)
                 _nutpie.take_result(run.fit, call.result, draws, free)
+                if function := getattr(call.argument("compiled_model"), "compiled_logp_func", None):
+                    run.model = _models.get(function)
             run.enter("conversion" if run.free else None)
 
 

@@ -12,13 +12,15 @@ from ..._source import unseen
 from .. import fits
 from ..fits import PYMC_NAMES, Run, fitting
 from ..hooks import Call, Function, around, misfit, timed
+from ..timed import compiling_ns
 from . import _pymc_blackjax as _pymc_blackjax
 from . import _pymc_smc as _pymc_smc
+from ._pymc_model import describe, note_compilation
 from ._pymc_variables import measure_model_later
 
 timed("building", "pymc", "Model.__init__", "Distribution.__new__", "Deterministic", "Potential", "Data")
 timed("predictive sampling", "pymc", "sample_prior_predictive", "sample_posterior_predictive", "draw")
-timed("conversion", "pymc", "compute_log_likelihood")
+timed("log-likelihood", "pymc", "compute_log_likelihood")
 timed("conversion", "pymc.variational.opvi", "Approximation.sample")
 timed("fit", "pymc", "fit", "find_MAP")
 timed("fit", "pymc.variational.inference", "Inference.fit")
@@ -43,18 +45,25 @@ def _sample_smc(call: Call) -> Iterator[None]:
 
 
 def _sampling(call: Call, first_stage: str) -> Iterator[None]:
+    import pymc
+
     try:
-        free = _posterior.free_names(call.kwargs.get("model"))
+        model = pymc.modelcontext(call.kwargs.get("model"))
     except TypeError:
         # Outside a model PyMC raises this error too, and there is no fit.
         return
+    is_outermost, before_ns = fits.current.get() is None, compiling_ns()
     with fitting(call, "pymc", PYMC_NAMES) as run:
-        run.free = free
+        run.free = free = _posterior.free_names(model)
         run.enter(first_stage)
         yield
-        if not run.fit.has_draws:
-            with run.diagnosing():
+        with run.diagnosing():
+            if not run.fit.has_draws:
                 _posterior.diagnose(run.fit, _posterior.variables_in(call.result), free)
+            if is_outermost:
+                note_compilation(call.session, model, compiling_ns() - before_ns)
+                has_chosen = call.kwargs.get("compile_kwargs") or call.kwargs.get("backend")
+                run.model = describe(model, uses_default_linker=run.library == "pymc" and not has_chosen)
         measure_model_later(call)
 
 

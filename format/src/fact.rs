@@ -6,21 +6,75 @@ use crate::note::Note;
 pub type Place = Option<(String, u32)>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Finding {
+pub enum Fact {
     /// A time that a library has measured itself, without saying when.
-    Total { name: String, lane: String, calls: u64, ns: u64, place: Place },
+    Total {
+        name: String,
+        lane: String,
+        calls: u64,
+        ns: u64,
+        place: Place,
+    },
     /// What the gradient of a model's whole log density costs, and what a call of any compiled function does.
-    Model { name: String, gradient_ns: u64, call_ns: u64 },
+    Model {
+        name: String,
+        gradient_ns: u64,
+        call_ns: u64,
+    },
     /// What the gradient of one variable's term costs. It belongs to the last `Model`.
-    Term { name: String, gradient_ns: u64, place: Place },
+    Term {
+        name: String,
+        gradient_ns: u64,
+        place: Place,
+    },
     /// More calls of a phase of `run --auto` that one line of the user's has led to.
-    Calls { name: String, calls: u64, ns: u64, self_ns: u64, place: Place },
+    Calls {
+        name: String,
+        calls: u64,
+        ns: u64,
+        self_ns: u64,
+        place: Place,
+    },
     /// The text of a source that is in no file, such as a notebook's cell.
-    Source { file: String, text: String },
+    Source {
+        file: String,
+        text: String,
+    },
     /// Why some figure is missing or partial.
     Remark(String),
     /// What `bench` knew of the run.
     Variant(Variant),
+    /// The command that `run` has run.
+    Command(Command),
+    Recompiled(Recompiled),
+    /// More time that a cache would have saved, had it been on. The cache is `jax`, `numba` or `bytecode`.
+    Uncached {
+        cache: String,
+        ns: u64,
+    },
+}
+
+/// It has no arguments but the script, since those may be secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Command {
+    pub program: String,
+    pub script: Option<String>,
+    pub has_other_arguments: bool,
+    /// From its start to its end.
+    pub ns: u64,
+}
+
+/// Compilations of a function that had been compiled before. A later one for the same function and place adds to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Recompiled {
+    pub function: String,
+    pub place: Place,
+    /// One of the causes that `python/ppamltracer/_auto/repeats.py` lists.
+    pub cause: String,
+    /// Such as two of the shapes.
+    pub example: Option<String>,
+    pub times: u64,
+    pub ns: u64,
 }
 
 /// One of the things that are compared.
@@ -34,11 +88,19 @@ pub struct Variant {
     pub looks: usize,
 }
 
+impl Variant {
+    /// Its name, with the parameter's value if it has one.
+    pub fn label(&self) -> String {
+        let at = self.parameter.as_ref().map(|(name, value)| format!(" at {name} = {value}"));
+        self.name.clone() + &at.unwrap_or_default()
+    }
+}
+
 pub(crate) fn placed(note: Note, place: &Place) -> Note {
     place.iter().fold(note, |note, (file, line)| note.text("file", file).number("line", line))
 }
 
-impl Finding {
+impl Fact {
     pub fn note(&self) -> Note {
         let named = |kind, name: &String, ns: &u64| Note::new(kind).text("name", name).number("ns", ns);
         match self {
@@ -57,6 +119,14 @@ impl Finding {
                 .number("looks", looks)
                 .optional("parameter", parameter.as_ref().map(|it| &it.0))
                 .optional("value", parameter.as_ref().map(|it| &it.1)),
+            Self::Command(Command { program, script, has_other_arguments, ns }) => {
+                named("command", program, ns).optional("script", script.as_ref()).flag("more", *has_other_arguments)
+            }
+            Self::Recompiled(Recompiled { function, place, cause, example, times, ns }) => {
+                let note = named("recompiled", function, ns).text("cause", cause).number("times", times);
+                placed(note.optional("example", example.as_ref()), place)
+            }
+            Self::Uncached { cache, ns } => named("uncached", cache, ns),
         }
     }
 
@@ -89,6 +159,21 @@ impl Finding {
                 parameter: note.string("parameter").zip(note.string("value")),
                 looks: note.get("looks")?,
             }),
+            "command" => Self::Command(Command {
+                program: name()?,
+                script: note.string("script"),
+                has_other_arguments: note.has("more"),
+                ns: ns()?,
+            }),
+            "recompiled" => Self::Recompiled(Recompiled {
+                function: name()?,
+                place: place(),
+                cause: note.string("cause")?,
+                example: note.string("example"),
+                times: note.get("times")?,
+                ns: ns()?,
+            }),
+            "uncached" => Self::Uncached { cache: name()?, ns: ns()? },
             _ => return None,
         })
     }

@@ -1,0 +1,53 @@
+//! `dear_gradient`: the sampler moves well, but each gradient does much work.
+//!
+//! ```python
+//! pm.Bernoulli("y", logit_p=b[group], observed=y)                # 200,000 rows for 20 groups
+//! pm.Binomial("y", n=trials, logit_p=b, observed=successes)      # mended
+//! ```
+
+use super::case::{Case, Library, SECOND};
+use super::finding::{Finding, FindingKind};
+use crate::words::{count, duration, rough};
+
+/// Up to here, a gradient's time may be mostly the sampler's own.
+const ORDINARY_NS: f64 = 200_000.0;
+const LEAST_NS: u64 = 2 * SECOND;
+const LEAST_SHARE: f64 = 0.2;
+/// Above this R-hat, the geometry cannot be called sound.
+const MAX_R_HAT: f64 = 1.1;
+
+pub fn check(case: &Case<'_>) -> Option<Finding> {
+    let ns = case.fit.sample_cost?.ns_per_gradient?;
+    // A chain that waits for a core has dear gradients on the clock only.
+    let crowding = case.evidence.load.map_or(1.0, |load| case.chains_at_once() / f64::from(load.cores)).max(1.0);
+    let matters = case.line_ns >= LEAST_NS && case.run.share(case.line_ns) >= LEAST_SHARE;
+    if ns / crowding <= ORDINARY_NS || !matters || case.fit.r_hat > Some(MAX_R_HAT) {
+        return None;
+    }
+    let largest = case.evidence.variables.iter().find(|variable| variable.is_observed);
+    let data = largest.map(|it| {
+        format!(
+            " The largest data are {}, with {} values.",
+            case.located(&it.name, &it.name),
+            count(it.shape.iter().product::<usize>() as u64)
+        )
+    });
+    let message = format!(
+        "The time goes into the model itself: a gradient takes {}, and a draw needs {} of them.{}",
+        duration(ns as u64),
+        rough(case.gradients_per_draw()?),
+        data.unwrap_or_default(),
+    );
+    let finder = match case.language() {
+        Library::Pymc | Library::Numpyro => " `ppamltracer run --auto=variables` shows which term is dear.",
+        Library::Stan => " Stan's `profile` blocks show which part is dear.",
+        _ => "",
+    };
+    let remedy = format!(
+        "Give the gradient less to do: count repeated rows once, as a binomial or by sufficient statistics; compute what needs no \
+         parameter before the model; approximate a large Gaussian process.{finder}"
+    );
+    let mut finding = case.finding(FindingKind::DearGradient, message, remedy, 1.0 - ORDINARY_NS * crowding / ns);
+    finding.parameters.extend(largest.map(|variable| variable.name.clone()));
+    Some(finding.at(&largest.and_then(|variable| variable.place.clone())))
+}

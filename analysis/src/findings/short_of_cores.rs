@@ -1,0 +1,77 @@
+//! `short_of_cores`: the chains' threads are more than the cores, and get in each other's way.
+//!
+//! ```python
+//! pm.sample(chains=2, cores=2, blas_cores=16)     # slow on 2 cores
+//! pm.sample(chains=2, cores=2, blas_cores=2)      # mended
+//! ```
+//!
+//! A few chains of one thread each lose nothing by sharing a core, so those are not told of.
+
+use super::case::{Case, Library, SECOND, with_code};
+use super::finding::{Finding, FindingKind};
+use crate::words::{counted, rough};
+
+const LEAST_NS: u64 = 2 * SECOND;
+/// So many more threads than cores, and than chains, are not the odd progress bar.
+const EXTRA_THREADS: f64 = 0.75;
+const CROWDED_CHAINS_A_CORE: f64 = 2.5;
+const USUAL_CHAINS: usize = 4;
+
+pub fn check(case: &Case<'_>) -> Option<Finding> {
+    let (load, at_once) = (case.evidence.load.filter(|_| case.line_ns >= LEAST_NS)?, case.chains_at_once());
+    let (cores, threads) = (f64::from(load.cores), load.threads.unwrap_or(at_once));
+    let fits = case.run.fits_at_once.max(1.0);
+    let (chains, all_threads) = (at_once * fits, threads * fits);
+    let on_cores = format!("on {}", counted(load.cores.into(), "core"));
+    let (message, remedy) = if all_threads >= cores + EXTRA_THREADS && threads >= 1.35 * at_once + 0.1 {
+        let running = counted(chains.round() as u64, "chain");
+        (
+            format!(
+                "{running} at a time kept {} threads busy {on_cores}, so they waited for each other.",
+                rough(all_threads)
+            ),
+            one_thread(case),
+        )
+    } else if chains >= CROWDED_CHAINS_A_CORE * cores {
+        (
+            format!(
+                "{} chains ran at once {on_cores}, so each ran at {:.0}% of its speed.",
+                rough(chains),
+                100.0 * cores / chains
+            ),
+            fewer_chains(case, load.cores),
+        )
+    } else {
+        return None;
+    };
+    Some(case.finding(FindingKind::ShortOfCores, message, remedy, 1.0 - cores / all_threads.max(chains)))
+}
+
+fn one_thread(case: &Case<'_>) -> String {
+    let sampler = case.fit.library.as_ref().map(ToString::to_string);
+    let code = match (case.caller(), sampler.as_deref()) {
+        (Library::Pymc, Some("pymc")) => {
+            format!("pm.sample(..., blas_cores={})", case.chains_at_once().round().max(1.0))
+        }
+        (Library::Stan, _) => "model.sample(..., threads_per_chain=1)".to_owned(),
+        (_, Some("numpyro" | "blackjax")) => {
+            "export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 NPROC=1".to_owned()
+        }
+        _ => "export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1".to_owned(),
+    };
+    with_code("Give each chain one thread", [code])
+}
+
+fn fewer_chains(case: &Case<'_>, cores: u32) -> String {
+    let (chains, enough) = (case.fit.chains.len(), USUAL_CHAINS.max(cores as usize));
+    if chains <= enough {
+        return "Give the run a core for each chain that it runs at once, or run fewer at once.".to_owned();
+    }
+    let draws = case.evidence.draws * chains as u64 / enough as u64;
+    let call = case.caller().call([
+        &format!("chains={enough}, cores={cores}, draws={draws}"),
+        &format!("..., num_chains={enough}, num_samples={draws}"),
+        &format!("chains={enough}, parallel_chains={cores}, iter_sampling={draws}"),
+    ]);
+    with_code("Take the same draws from fewer chains, which saves the others' warm-up", call)
+}

@@ -1,0 +1,78 @@
+//! `startup`: imports and compiling are most of the run, and a cache that is off would save much of that from the second run on.
+//!
+//! ```python
+//! jax.config.update("jax_compilation_cache_dir", "jax_cache")     # mends a model that JAX compiles for long
+//! ```
+
+use std::collections::BTreeMap;
+
+use ppamltracer_format::fact::Fact;
+
+use super::case::{Library, Run, SECOND, with_code};
+use super::finding::{Finding, FindingKind};
+use crate::stages::RunStage;
+use crate::words::duration;
+
+const LEAST_SHARE: f64 = 0.5;
+const LEAST_SAVED_SHARE: f64 = 0.2;
+/// These libraries take a few seconds to start at best, and that does not grow with the data. So in the ranking only the
+/// time beyond this counts.
+const ORDINARY_NS: u64 = 8 * SECOND;
+
+pub fn check(run: &Run<'_>) -> Option<Finding> {
+    let (imports_ns, compiling_ns) = (run.stage_ns(RunStage::Imports), run.stage_ns(RunStage::Compiling));
+    let startup_ns = imports_ns + compiling_ns;
+    if run.share(startup_ns) < LEAST_SHARE {
+        return None;
+    }
+    let mut by_cache = BTreeMap::<&str, u64>::new();
+    for fact in run.facts {
+        if let Fact::Uncached { cache, ns } = fact {
+            let sum = by_cache.entry(cache).or_default();
+            *sum = sum.saturating_add(*ns);
+        }
+    }
+    // JAX's cache is off unless it is asked for, so every small model would be told of it.
+    let least_ns = |cache: &str| if cache == "jax" { 4 * SECOND } else { 3 * SECOND / 2 };
+    let (cache, ns) = by_cache.into_iter().filter(|&(cache, ns)| ns >= least_ns(cache)).max_by_key(|&(_, ns)| ns)?;
+    let stage = if cache == "bytecode" { RunStage::Imports } else { RunStage::Compiling };
+    let ns = ns.min(run.stage_ns(stage));
+    let (what, remedy) = advice(run, cache).filter(|_| run.share(ns) >= LEAST_SAVED_SHARE)?;
+    let message = format!(
+        "Imports and compiling take {}, {:.0}% of the run. {what}, so up to {} of that is repeated in every run.",
+        duration(startup_ns),
+        100.0 * run.share(startup_ns),
+        duration(ns),
+    );
+    let finding =
+        Finding { cost_ns: ns.saturating_sub(ORDINARY_NS), ..Finding::new(FindingKind::Startup, message, remedy) };
+    Some(finding.at(&run.main_line(stage)))
+}
+
+fn advice(run: &Run<'_>, cache: &str) -> Option<(&'static str, String)> {
+    match cache {
+        "jax" => {
+            let mut code = vec![
+                "jax.config.update(\"jax_compilation_cache_dir\", \"jax_cache\")".to_owned(),
+                "jax.config.update(\"jax_persistent_cache_min_compile_time_secs\", 0)".to_owned(),
+            ];
+            // The progress bar of parallel chains calls back into Python, and JAX does not keep such a program.
+            if run.uses(Library::Numpyro) && run.fits.iter().any(|fit| fit.chains.len() > 1) {
+                code.push("MCMC(..., progress_bar=False)  # if the chains are parallel".to_owned());
+            }
+            Some(("JAX's persistent cache is off", with_code("Turn it on, before anything is compiled", code)))
+        }
+        "numba" => Some((
+            "PyTensor's cache of Numba's code is off",
+            "Turn it on: remove numba__cache=False from PYTENSOR_FLAGS, .pytensorrc or pytensor.config.".to_owned(),
+        )),
+        "bytecode" => Some((
+            "Python is told not to keep the bytecode of its libraries",
+            with_code(
+                "Let it, in a folder that it may write to",
+                ["unset PYTHONDONTWRITEBYTECODE; export PYTHONPYCACHEPREFIX=~/.cache/python".to_owned()],
+            ),
+        )),
+        _ => None,
+    }
+}

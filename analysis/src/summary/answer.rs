@@ -1,0 +1,53 @@
+//! What comes first in the summary of a program that fits models: its stages, and the findings.
+
+use ppamltracer_format::fact::{Command, Fact};
+
+use super::tally::Tally;
+use crate::findings::{self, Finding, Run};
+use crate::fits::{FitRow, covered_ns};
+use crate::name::Name;
+use crate::stages::{self, RunStage, StageRow, StageTimes};
+use crate::trace::Trace;
+
+#[derive(Default)]
+pub struct Answer {
+    pub command: Option<Command>,
+    pub stages: Vec<StageRow>,
+    pub findings: Vec<Finding>,
+}
+
+impl Trace {
+    /// Whether `run --auto` has seen a library of models at work.
+    pub fn has_automatic_stages(&self) -> bool {
+        let mut phases = self.definitions.journal.facts.iter().filter_map(|fact| match fact {
+            Fact::Calls { name, .. } => Some(RunStage::of_phase(&Name::new(name))),
+            _ => None,
+        });
+        self.narrowing.is_none() && phases.any(|stage| stage.is_some_and(|stage| stage != RunStage::Imports))
+    }
+}
+
+impl Answer {
+    /// `span_ns` is from the trace's first time to its last.
+    pub fn of(trace: &Trace, tally: &Tally, fits: &[FitRow], span_ns: u64) -> Self {
+        if fits.is_empty() && !trace.has_automatic_stages() {
+            return Self::default();
+        }
+        let facts = &trace.definitions.journal.facts[..];
+        let commands = facts.iter().filter_map(|fact| match fact {
+            Fact::Command(command) => Some(command),
+            _ => None,
+        });
+        // Several commands may have written one trace, one after another.
+        let command = commands.max_by_key(|command| command.ns).filter(|command| command.ns >= span_ns).cloned();
+        let whole_ns = command.as_ref().map_or(span_ns, |command| command.ns);
+
+        let sampling_ns = covered_ns(fits.iter().flat_map(|fit| fit.stretches.iter().copied()));
+        let in_ns = |ticks: &StageTimes| ticks.iter().map(|(&stage, &ticks)| (stage, trace.to_ns(ticks))).collect();
+        let stages = stages::divide(whole_ns, sampling_ns, &Vec::from_iter(tally.stages.values().map(in_ns)));
+        let each_fit_ns: f64 = fits.iter().map(|fit| covered_ns(fit.stretches.iter().copied()) as f64).sum();
+        let fits_at_once = each_fit_ns / sampling_ns.max(1) as f64;
+        let findings = findings::all(&Run { whole_ns, stages: &stages, fits, fits_at_once, facts });
+        Self { command, stages, findings }
+    }
+}
