@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use ppamltracer_core::monotonic_ns;
 use ppamltracer_format::evidence::Load;
 
-use crate::sys;
+use crate::sys::{self, ThreadTimes};
 
 const LEAST_PERIOD_NS: u64 = 250_000_000;
 /// The period is longer where that keeps the readings under this part of the time.
@@ -17,9 +17,10 @@ pub struct LoadWatch {
     pids: BTreeSet<u32>,
     due_ns: u64,
     /// When the threads were last read, and their times then.
-    last: Option<(u64, HashMap<u32, u64>)>,
+    last: Option<(u64, HashMap<u32, ThreadTimes>)>,
     watched_ns: u64,
-    runnable_ns: u64,
+    ran_ns: u64,
+    queued_ns: u64,
 }
 
 impl LoadWatch {
@@ -32,14 +33,18 @@ impl LoadWatch {
         let mut threads = HashMap::new();
         self.pids.retain(|&pid| {
             let count = threads.len();
-            threads.extend(sys::runnable_ns(pid));
+            threads.extend(sys::thread_times(pid));
             threads.len() > count
         });
         if let Some((then_ns, before)) = self.last.take().filter(|_| !threads.is_empty()) {
             let period_ns = now_ns - then_ns;
-            let gained =
-                |(id, ns): (&u32, &u64)| ns.saturating_sub(before.get(id).copied().unwrap_or(0)).min(period_ns);
-            self.runnable_ns += threads.iter().map(gained).sum::<u64>();
+            for (id, times) in &threads {
+                // A thread that is new to us has its whole life's times, of which no more than this period's can count.
+                let earlier = before.get(id).copied().unwrap_or_default();
+                let ran_ns = times.ran_ns.saturating_sub(earlier.ran_ns).min(period_ns);
+                self.ran_ns += ran_ns;
+                self.queued_ns += times.queued_ns.saturating_sub(earlier.queued_ns).min(period_ns - ran_ns);
+            }
             self.watched_ns += period_ns;
         }
         self.last = Some((now_ns, threads));
@@ -48,7 +53,8 @@ impl LoadWatch {
     }
 
     pub fn load(&self) -> Option<Load> {
-        let threads = (self.watched_ns > 0).then(|| self.runnable_ns as f64 / self.watched_ns as f64);
-        Some(Load { cores: std::thread::available_parallelism().ok()?.get() as u32, threads })
+        let runnable_over = |ns: u64| (ns > 0).then(|| (self.ran_ns + self.queued_ns) as f64 / ns as f64);
+        let cores = std::thread::available_parallelism().ok()?.get() as u32;
+        Some(Load { cores, threads: runnable_over(self.watched_ns), crowding: runnable_over(self.ran_ns) })
     }
 }

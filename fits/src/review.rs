@@ -47,12 +47,16 @@ pub struct Circumstances {
 pub struct Review {
     worst: Worst,
     sample: Sample,
+    has_discrete: bool,
 }
 
 impl Review {
     /// The lock is free during the long work.
     pub fn take(review: &Mutex<Self>, diagnoser: &mut Diagnoser, parameter: Parameter<'_>) -> Result<()> {
         let Parameter { element, shape, rank, role, chains, draws } = parameter;
+        if role == Role::Discrete {
+            patiently(review)?.has_discrete = true;
+        }
         if draws.iter().any(|draw| !draw.is_finite()) {
             if role != Role::Derived {
                 patiently(review)?.worst.not_finite.get_or_insert(element.label);
@@ -87,6 +91,7 @@ impl Review {
             language: model.language.clone(),
             squeezes: squeeze::find(&self.sample, model, &divergent),
             ridge: ridge::find(&self.sample, model, circumstances.has_long_trajectories, &divergent),
+            has_discrete: self.has_discrete,
             fallbacks: model.fallbacks.clone(),
             ..self.worst.evidence()
         };

@@ -125,6 +125,13 @@ impl<'a> View<'a> {
         };
         members.remove(0);
         members.sort_by(|&a, &b| closeness(b).total_cmp(&closeness(a)));
+        // Elements of a group that move together are only dragged along, so a close partner that holds them comes first.
+        let least = 0.8 * members.first().map_or(0.0, |&best| closeness(best));
+        let is_dragged = |other: usize| {
+            self.parameters[other].block.name == self.parameters[first].block.name
+                && self.precision.correlations[first][other] > 0.0
+        };
+        members.sort_by_key(|&other| closeness(other) < least || is_dragged(other));
         members.into_iter().take(TRIED).map(|other| [first, other]).collect()
     }
 

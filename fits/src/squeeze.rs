@@ -245,8 +245,9 @@ impl Group<'_> {
 /// Whether a group of about unit spread shrinks as much as the scale grows.
 fn is_product(link: &Link<'_>) -> bool {
     let spread = mean(link.log_spread).exp();
-    let undoes_the_scale = if link.scale.is_logarithm { (-1.5..-0.7).contains(&link.slope) } else { link.slope < 0.0 };
-    undoes_the_scale && (0.4..2.0).contains(&spread)
+    // A parameter that may be negative can be the logarithm of a scale, or of a variance.
+    let least_slope = if link.scale.is_logarithm { 0.7 } else { 0.4 };
+    (least_slope..1.5).contains(&-link.slope) && (0.4..2.0).contains(&spread)
 }
 
 /// The scalar that falls as the mean of a standardised group rises.

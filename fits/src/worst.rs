@@ -105,6 +105,7 @@ impl Worst {
         };
         Evidence {
             parameters: self.parameters,
+            free_parameters: self.moving,
             chains: self.chains as u64,
             draws: self.draws as u64,
             lone_chain_ess: self.lone_chain_ess(),

@@ -17,6 +17,10 @@ pub struct Evidence {
     pub parameters: u64,
     pub chains: u64,
     pub draws: u64,
+    /// How many of the scalars are free and continuous.
+    pub free_parameters: u64,
+    /// Some parameters are whole numbers, so the chains' time is not all that of gradients.
+    pub has_discrete: bool,
     /// The worst element of each of the worst variables, the worst first.
     pub suspects: Vec<Suspect>,
     /// The effective samples of the first suspect in a typical chain, taken by itself.
@@ -184,4 +188,6 @@ pub struct Load {
     pub cores: u32,
     /// How many threads were running or waiting for a core, on average while it sampled.
     pub threads: Option<f64>,
+    /// That time over the part of it in which they ran.
+    pub crowding: Option<f64>,
 }

@@ -1,9 +1,11 @@
 """What a page draws and says is so, while it is updated and on paper too."""
 
 import contextlib
+import json
 import socket
 import time
 import urllib.parse
+import urllib.request
 
 import ppamltracer
 import pytest
@@ -56,6 +58,21 @@ def test_an_update_keeps_the_picked_call_and_the_order_of_each_table():
         record("d", 100, 9000, lane="a")
         assert details(page)[:2] == picked == ["b", "4.00 s"]
         assert column(page, "work", 0)[:3] == ["b", "c", "d"]
+
+
+def test_a_page_that_is_one_update_behind_still_gets_its_rows():
+    def ask(path):
+        with urllib.request.urlopen(address + path, timeout=30) as response:
+            return json.load(response)
+
+    with ppamltracer.Tracer() as tracer:
+        with tracer.create_phase("step").running():
+            pass
+        with viewed("t") as address:
+            version = ask("report/1000000")["version"]
+            while ask(f"report/{version}") is None:
+                time.sleep(0.1)
+            assert len(ask(f"rows/{version}/0/1/0/{10**12}/500")) == 1
 
 
 def test_stalled_connections_shut_nobody_out():

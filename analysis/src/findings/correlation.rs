@@ -23,31 +23,51 @@ const NARROW_RATIO: f64 = 15.0;
 const STEPS_A_RATIO: f64 = 10.0;
 /// From here the data say ten times as much of an element as its prior does, and centring surely helps.
 const STRONG_CORRELATION: f64 = 0.93;
+const MANY_DRAWS_A_SAMPLE: f64 = 10.0;
+const FEW_DIVERGENCES: f64 = 0.02;
 const MANY_GRADIENTS_A_SAMPLE: f64 = 150.0;
 
-pub fn check(case: &Case<'_>) -> Option<Finding> {
+/// `funnels` are this fit's. Their groups lie on ridges too, which their own remedy removes.
+pub fn check(case: &Case<'_>, funnels: &[Finding]) -> Option<Finding> {
     let steps = case.gradients_per_draw()?;
-    let is_needless = |it: &&Squeeze| {
-        it.is_standardised
-            && -it.correlation >= STRONG_CORRELATION
-            && steps * case.draws() / it.scale_ess >= MANY_GRADIENTS_A_SAMPLE
-    };
-    let non_centred = case.evidence.squeezes.iter().find(is_needless);
-    let is_cause = |it: &&Ridge| steps >= LONG_TRAJECTORY && it.ratio >= NARROW_RATIO.max(steps / STEPS_A_RATIO);
-    let ridge = case.evidence.ridge.as_ref().filter(is_cause);
-    let is_of_group = |ridge: &Ridge, it: &Squeeze| {
-        let has_group = ridge.pair.iter().any(|element| element.variable == it.group.variable);
-        has_group
-            || matches!(ridge.kind, RidgeKind::Linear { .. } | RidgeKind::Product)
-                && ridge.members.contains(&it.group.variable)
-    };
+    let non_centred = case.evidence.squeezes.iter().find(|squeeze| is_needless(case, squeeze, steps));
+    let is_in_funnel = |it: &Element| funnels.iter().any(|funnel| funnel.parameters.contains(&it.variable));
+    let ridge =
+        case.evidence.ridge.as_ref().filter(|it| is_slowing(case, it, steps) && !it.pair.iter().any(is_in_funnel));
     let finding = match (non_centred, ridge) {
-        (Some(squeeze), ridge) if ridge.is_none_or(|ridge| is_of_group(ridge, squeeze)) => {
+        (Some(squeeze), ridge) if ridge.is_none_or(|ridge| is_due_to(ridge, squeeze)) => {
             needless_non_centring(case, squeeze, steps)
         }
         (_, ridge) => along_a_ridge(case, ridge?, steps),
     };
     Some(Finding { casts_doubt: case.has_failed_to_converge(), ..finding })
+}
+
+fn is_needless(case: &Case<'_>, squeeze: &Squeeze, steps: f64) -> bool {
+    let is_slow = steps * case.draws() / squeeze.scale_ess >= MANY_GRADIENTS_A_SAMPLE;
+    squeeze.is_standardised && -squeeze.correlation >= STRONG_CORRELATION && is_slow
+}
+
+/// Where a ridge is narrow in many directions, trajectories turn early, and the chain creeps along it instead.
+fn is_slowing(case: &Case<'_>, ridge: &Ridge, steps: f64) -> bool {
+    let creeps = case.evidence.suspects.first().is_some_and(|worst| {
+        ridge.members.contains(&worst.element.variable) && case.draws() / worst.ess_bulk >= MANY_DRAWS_A_SAMPLE
+    });
+    if steps >= LONG_TRAJECTORY {
+        ridge.ratio >= NARROW_RATIO.max(steps / STEPS_A_RATIO)
+    } else {
+        // A chain that has hardly moved looks like a ridge whatever the posterior, and so must not count.
+        creeps
+            && ridge.ratio >= 2.0 * NARROW_RATIO
+            && case.divergent_share() < FEW_DIVERGENCES
+            && steps >= SHORT_TRAJECTORY
+    }
+}
+
+fn is_due_to(ridge: &Ridge, squeeze: &Squeeze) -> bool {
+    let group = &squeeze.group.variable;
+    let is_unexplained = matches!(ridge.kind, RidgeKind::Linear { .. } | RidgeKind::Product);
+    ridge.pair.iter().any(|element| element.variable == *group) || (is_unexplained && ridge.members.contains(group))
 }
 
 fn saved_share(steps: f64) -> f64 {
@@ -131,16 +151,20 @@ fn along_a_ridge(case: &Case<'_>, ridge: &Ridge, steps: f64) -> Finding {
             ),
             format!("Fix {other} at 1, or sample one parameter in place of the two."),
         ),
+        &RidgeKind::Linear { coefficient } if coefficient > 0.0 && ridge.pair[0].variable == ridge.pair[1].variable => {
+            let sentence = "Sample the differences between its elements, or let the sampler learn the ridge with a dense mass matrix";
+            ("They move together.".to_owned(), with_code(sentence, dense_mass_matrix(case)))
+        }
         &RidgeKind::Linear { coefficient } if (coefficient.abs() - 1.0).abs() < 0.2 => {
             unidentified(case, &ridge.pair, coefficient)
         }
         &RidgeKind::Linear { coefficient } => unexplained(case, &one, &other, coefficient),
     };
     let message = format!(
-        "{one} and {} lie on a ridge {}× as long as it is wide, so a draw takes {} gradients. {cause}",
+        "{one} and {} lie on a ridge {}× as long as it is wide, so {}. {cause}",
         case.located(&ridge.pair[1].label, &ridge.pair[1].variable),
         rough(ridge.ratio),
-        rough(steps),
+        effort(case, steps),
     );
     Finding {
         parameters: ridge.members.clone(),
@@ -148,6 +172,13 @@ fn along_a_ridge(case: &Case<'_>, ridge: &Ridge, steps: f64) -> Finding {
         ..case.finding(FindingKind::Correlation, message, remedy, saved_share(steps))
     }
     .at(&case.variable(&ridge.pair[1].variable).place)
+}
+
+fn effort(case: &Case<'_>, steps: f64) -> String {
+    match case.fit.ess_bulk.filter(|_| steps < LONG_TRAJECTORY) {
+        Some(ess) => format!("an effective sample takes {} draws", rough(case.draws() / ess)),
+        None => format!("a draw takes {} gradients", rough(steps)),
+    }
 }
 
 /// This and the next two give the cause and the remedy.
@@ -178,6 +209,7 @@ fn unidentified(case: &Case<'_>, pair: &[Element; 2], coefficient: f64) -> (Stri
     }
     let group = case.variable(&large.variable);
     let code = match case.language() {
+        _ if group.shape.len() != 1 => None,
         Library::Pymc => {
             let written = in_pymc(&group);
             let sigma = Vec::from_iter(written.scale.iter().map(|scale| format!("sigma={scale}")));
@@ -199,16 +231,19 @@ fn unexplained(case: &Case<'_>, one: &str, other: &str, coefficient: f64) -> (St
         "They trade off as an intercept and a slope do whose predictor is not centred, and has a mean of about {}.",
         rough(-coefficient)
     );
-    let dense = match case.caller() {
+    let sentence = format!(
+        "If {one} is an intercept, centre the predictor of {other}. Otherwise let the sampler learn the ridge, with a dense mass matrix"
+    );
+    (cause, with_code(&sentence, dense_mass_matrix(case)))
+}
+
+fn dense_mass_matrix(case: &Case<'_>) -> Option<String> {
+    match case.caller() {
         Library::Nutpie => None,
         library => library.call([
             "nuts_sampler=\"pymc\", init=\"jitter+adapt_full\"",
             "NUTS(model, dense_mass=True), ...",
             "metric=\"dense_e\"",
         ]),
-    };
-    let sentence = format!(
-        "If {one} is an intercept, centre the predictor of {other}. Otherwise let the sampler learn the ridge, with a dense mass matrix"
-    );
-    (cause, with_code(&sentence, dense))
+    }
 }

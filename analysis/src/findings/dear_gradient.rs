@@ -9,8 +9,9 @@ use super::case::{Case, Library, SECOND};
 use super::finding::{Finding, FindingKind};
 use crate::words::{count, duration, rough};
 
-/// Up to here, a gradient's time may be mostly the sampler's own.
+/// Up to the sum of these, a gradient's time may be mostly the sampler's own.
 const ORDINARY_NS: f64 = 200_000.0;
+const ORDINARY_NS_A_PARAMETER: f64 = 100.0;
 const LEAST_NS: u64 = 2 * SECOND;
 const LEAST_SHARE: f64 = 0.2;
 /// Above this R-hat, the geometry cannot be called sound.
@@ -19,9 +20,10 @@ const MAX_R_HAT: f64 = 1.1;
 pub fn check(case: &Case<'_>) -> Option<Finding> {
     let ns = case.fit.sample_cost?.ns_per_gradient?;
     // A chain that waits for a core has dear gradients on the clock only.
-    let crowding = case.evidence.load.map_or(1.0, |load| case.chains_at_once() / f64::from(load.cores)).max(1.0);
+    let crowding = case.evidence.load.and_then(|load| load.crowding).unwrap_or(1.0);
+    let ordinary_ns = crowding * (ORDINARY_NS + ORDINARY_NS_A_PARAMETER * case.evidence.free_parameters as f64);
     let matters = case.line_ns >= LEAST_NS && case.run.share(case.line_ns) >= LEAST_SHARE;
-    if ns / crowding <= ORDINARY_NS || !matters || case.fit.r_hat > Some(MAX_R_HAT) {
+    if ns <= ordinary_ns || !matters || case.evidence.has_discrete || case.fit.r_hat > Some(MAX_R_HAT) {
         return None;
     }
     let largest = case.evidence.variables.iter().find(|variable| variable.is_observed);
@@ -47,7 +49,7 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
         "Give the gradient less to do: count repeated rows once, as a binomial or by sufficient statistics; compute what needs no \
          parameter before the model; approximate a large Gaussian process.{finder}"
     );
-    let mut finding = case.finding(FindingKind::DearGradient, message, remedy, 1.0 - ORDINARY_NS * crowding / ns);
+    let mut finding = case.finding(FindingKind::DearGradient, message, remedy, 1.0 - ordinary_ns / ns);
     finding.parameters.extend(largest.map(|variable| variable.name.clone()));
     Some(finding.at(&largest.and_then(|variable| variable.place.clone())))
 }

@@ -20,6 +20,8 @@ const STRONG_CORRELATION: f64 = 0.85;
 const WIDE_RATIO: f64 = 4.0;
 const MANY_DRAWS_A_SAMPLE: f64 = 15.0;
 const MANY_DIVERGENCES: f64 = 0.002;
+/// With so many, the chains have not reached the neck, and show less of its narrowness.
+const GROSS_DIVERGENCES: f64 = 0.02;
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     case.evidence.squeezes.iter().filter(|squeeze| is_funnel(case, squeeze)).map(|it| finding(case, it)).collect()
@@ -29,7 +31,8 @@ fn is_funnel(case: &Case<'_>, squeeze: &Squeeze) -> bool {
     if squeeze.is_standardised {
         return false;
     }
-    let is_wide = squeeze.is_declared && squeeze.ratio.max(1.0 / squeeze.ratio) >= WIDE_RATIO;
+    let least_ratio = if case.divergent_share() >= GROSS_DIVERGENCES { WIDE_RATIO / 2.0 } else { WIDE_RATIO };
+    let is_wide = squeeze.is_declared && squeeze.ratio.max(1.0 / squeeze.ratio) >= least_ratio;
     let has_shape = squeeze.correlation.abs() >= STRONG_CORRELATION || is_wide;
     let is_slow = case.draws() / squeeze.scale_ess >= MANY_DRAWS_A_SAMPLE;
     has_shape && (is_slow || case.divergent_share() >= MANY_DIVERGENCES)

@@ -42,18 +42,17 @@ pub fn all(run: &Run<'_>) -> Vec<Finding> {
             line_ns: line_ns[&(&fit.file, fit.line)],
         }));
     }
-    let repeats = recompilation::check(run);
-    // A cache would only hide that work is repeated within the run.
-    findings.extend(startup::check(run).filter(|_| repeats.is_empty()));
-    findings.extend(repeats);
+    findings.extend(recompilation::check(run));
     findings.extend(after_sampling::check(run));
+    findings.extend(startup::check(run, &findings));
     ranked(findings)
 }
 
 fn about_a_fit(case: &Case<'_>) -> Vec<Finding> {
     let mut findings = funnel::check(case);
+    let correlation = correlation::check(case, &findings);
     findings.extend(stuck::check(case));
-    findings.extend(correlation::check(case));
+    findings.extend(correlation);
     findings.extend(not_converged::check(case, findings.first()));
     findings.extend(slow_fallback::check(case));
     findings.extend(short_of_cores::check(case));

@@ -15,11 +15,16 @@ use crate::words::duration;
 
 const LEAST_SHARE: f64 = 0.5;
 const LEAST_SAVED_SHARE: f64 = 0.2;
-/// These libraries take a few seconds to start at best, and that does not grow with the data. So in the ranking only the
-/// time beyond this counts.
+/// These libraries take a few seconds to start at best, and that does not grow with the data. So beside other findings,
+/// only the time beyond this counts.
 const ORDINARY_NS: u64 = 8 * SECOND;
 
-pub fn check(run: &Run<'_>) -> Option<Finding> {
+/// `others` are the run's other findings.
+pub fn check(run: &Run<'_>, others: &[Finding]) -> Option<Finding> {
+    // A cache would only hide that work is repeated within the run.
+    if others.iter().any(|finding| finding.kind == FindingKind::Recompilation) {
+        return None;
+    }
     let (imports_ns, compiling_ns) = (run.stage_ns(RunStage::Imports), run.stage_ns(RunStage::Compiling));
     let startup_ns = imports_ns + compiling_ns;
     if run.share(startup_ns) < LEAST_SHARE {
@@ -33,10 +38,13 @@ pub fn check(run: &Run<'_>) -> Option<Finding> {
         }
     }
     // JAX's cache is off unless it is asked for, so every small model would be told of it.
-    let least_ns = |cache: &str| if cache == "jax" { 4 * SECOND } else { 3 * SECOND / 2 };
+    let least_ns = |cache: &str| if cache == "jax" { 6 * SECOND } else { 3 * SECOND / 2 };
     let (cache, ns) = by_cache.into_iter().filter(|&(cache, ns)| ns >= least_ns(cache)).max_by_key(|&(_, ns)| ns)?;
     let stage = if cache == "bytecode" { RunStage::Imports } else { RunStage::Compiling };
     let ns = ns.min(run.stage_ns(stage));
+    if ns <= ORDINARY_NS && !others.is_empty() {
+        return None;
+    }
     let (what, remedy) = advice(run, cache).filter(|_| run.share(ns) >= LEAST_SAVED_SHARE)?;
     let message = format!(
         "Imports and compiling take {}, {:.0}% of the run. {what}, so up to {} of that is repeated in every run.",

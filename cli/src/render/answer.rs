@@ -241,8 +241,8 @@ fn findings(summary: &Summary) -> Vec<Shown> {
     }
     let shown = |(rank, (finding, fits)): (usize, (&Finding, u64))| {
         let whose = match &finding.fit {
-            Some(fit) if fits > 1 => format!("In {} fits, such as {}: ", count(fits), name(fit)),
-            Some(fit) if summary.fits.len() > 1 => format!("In {}: ", name(fit)),
+            Some(fit) if fits > 1 => format!("({} fits, such as {}) ", count(fits), name(fit)),
+            Some(fit) if summary.fits.len() > 1 => format!("({}) ", name(fit)),
             _ => String::new(),
         };
         let mut remedy = finding.remedy.split('\n').map(harmless);

@@ -35,6 +35,25 @@ pub struct Snapshot {
     pub explorer: Explorer,
 }
 
+/// The last snapshots whose reports have been sent. A page asks for their rows, though the trace may have moved on meanwhile.
+#[derive(Default)]
+struct Sent(Mutex<Vec<Arc<Snapshot>>>);
+
+impl Sent {
+    /// Returns its report.
+    fn add<'a>(&self, snapshot: &'a Arc<Snapshot>) -> &'a str {
+        let mut sent = self.0.lock().expect("a reader has panicked");
+        if sent.last().is_none_or(|last| last.version < snapshot.version) {
+            *sent = sent.pop().into_iter().chain([snapshot.clone()]).collect();
+        }
+        &snapshot.report
+    }
+
+    fn get(&self, version: u64) -> Option<Arc<Snapshot>> {
+        self.0.lock().expect("a reader has panicked").iter().find(|snapshot| snapshot.version == version).cloned()
+    }
+}
+
 /// Returns the page's address. Other users of this machine cannot guess its token.
 pub fn serve(shown: Arc<Mutex<Arc<Snapshot>>>, port: Option<u16>) -> Result<String> {
     let mut secret = [0; 16];
@@ -44,9 +63,10 @@ pub fn serve(shown: Arc<Mutex<Arc<Snapshot>>>, port: Option<u16>) -> Result<Stri
     let free_port = || Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port());
     let port = port.map_or_else(free_port, std::io::Result::Ok)?;
     let address = format!("http://{}:{port}/{token}/", Ipv4Addr::LOCALHOST);
+    let sent = Sent::default();
     let server = Server::new(move |request| {
         let snapshot = shown.lock().expect("a reader has panicked").clone();
-        let (status, kind, body) = answer(request, &token, &snapshot);
+        let (status, kind, body) = answer(request, &token, &snapshot, &sent);
         let headers = [
             ("Content-Type", kind),
             ("Connection", "close"),
@@ -74,7 +94,12 @@ fn is_same(given: &str, token: &str) -> bool {
     given.len() == token.len() && given.bytes().zip(token.bytes()).fold(0, |bits, (a, b)| bits | (a ^ b)) == 0
 }
 
-fn answer(request: &Request<Body>, token: &str, snapshot: &Snapshot) -> (StatusCode, &'static str, String) {
+fn answer(
+    request: &Request<Body>,
+    token: &str,
+    snapshot: &Arc<Snapshot>,
+    sent: &Sent,
+) -> (StatusCode, &'static str, String) {
     let mut path = request.uri().path().split('/').skip(1);
     if !is_for_this_machine(request) || !path.next().is_some_and(|given| is_same(given, token)) {
         return (
@@ -85,13 +110,14 @@ fn answer(request: &Request<Body>, token: &str, snapshot: &Snapshot) -> (StatusC
     }
     let (what, numbers) = (path.next(), path.map(|word| word.parse().ok()).collect::<Option<Vec<u64>>>());
     let json = match (request.method(), what, numbers.as_deref()) {
-        (&Method::GET, Some(""), Some([])) => return (StatusCode::OK, HTML, report_page(&snapshot.report, true)),
+        (&Method::GET, Some(""), Some([])) => return (StatusCode::OK, HTML, report_page(sent.add(snapshot), true)),
         (&Method::GET, Some("report"), Some(&[version])) if version == snapshot.version => "null".to_owned(),
-        (&Method::GET, Some("report"), Some([_])) => snapshot.report.clone(),
-        (&Method::GET, Some("rows"), Some(&[version, _, _, _, _, _])) if version != snapshot.version => {
-            "null".to_owned()
-        }
-        (&Method::GET, Some("rows"), Some(&[_, first, end, from, to, pixels])) => {
+        (&Method::GET, Some("report"), Some([_])) => sent.add(snapshot).to_owned(),
+        (&Method::GET, Some("rows"), Some(&[version, first, end, from, to, pixels])) => {
+            let latest = (version == snapshot.version).then(|| snapshot.clone());
+            let Some(snapshot) = latest.or_else(|| sent.get(version)) else {
+                return (StatusCode::OK, JSON, "null".to_owned());
+            };
             match snapshot.explorer.rows(first as usize..end as usize, from..to, pixels) {
                 Ok(rows) => displayable(&rows).to_string(),
                 Err(error) => return (StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
