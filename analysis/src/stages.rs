@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use ppamltracer_format::fact::Fact;
 use serde::{Serialize, Serializer};
 
 use crate::name::Name;
+use crate::trace::Trace;
 
 /// What a program that fits models spends its time on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,6 +107,22 @@ pub fn divide(whole_ns: u64, sampling_ns: u64, processes: &[StageTimes]) -> Vec<
     rows.sort_by_key(|row| Reverse(row.ns));
     rows.push(StageRow { name: RunStage::Rest, ns: left_ns });
     rows
+}
+
+impl Trace {
+    /// Whether any sampler has reported a fit.
+    pub fn has_fits(&self) -> bool {
+        self.writers.values().any(|writer| !writer.entry.fits.is_empty())
+    }
+
+    /// Whether `run --auto` has seen a library of models at work.
+    pub fn has_automatic_stages(&self) -> bool {
+        let mut phases = self.definitions.journal.facts.iter().filter_map(|fact| match fact {
+            Fact::Calls { name, .. } => Some(RunStage::of_phase(&Name::new(name))),
+            _ => None,
+        });
+        self.narrowing.is_none() && phases.any(|stage| stage.is_some_and(|stage| stage != RunStage::Imports))
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-"""100,000 trials in 20 groups. With the argument `mended`, each group's are counted once."""
+"""300,000 trials in 20 groups. With the argument `mended`, each group's are counted once."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 from numpyro.infer import MCMC, NUTS
 
 random = np.random.default_rng(0)
-group = random.integers(20, size=100_000)
+group = random.integers(20, size=300_000)
 y = random.binomial(1, random.uniform(0.2, 0.8, 20)[group])
 
 

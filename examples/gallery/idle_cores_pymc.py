@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 
 random = np.random.default_rng(0)
-x = random.normal(size=(2000, 5))
+x = random.normal(size=(6000, 5))
 y = random.poisson(np.exp(0.2 * x.sum(axis=1)))
 
 with pm.Model():

@@ -13,7 +13,7 @@ if "mended" in sys.argv:
     jax.config.update("jax_compilation_cache_dir", "jax_cache")
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
-y = np.random.default_rng(0).normal(size=60)
+y = np.random.default_rng(0).normal(size=200)
 
 
 def model():

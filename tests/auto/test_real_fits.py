@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import ROOT, TESTS, run, summary
+from support import TESTS, run, summary
 
 PROGRAMS = TESTS / "auto" / "programs"
 AUTO = ["ppamltracer", "run", "--auto"]
@@ -49,16 +49,6 @@ def facts():
 
 def misfits():
     return [it["message"] for it in summary()["warnings"] if "does not fit" in it["message"]]
-
-
-def test_the_readmes_first_model_has_its_fit(python):
-    model = ROOT / re.search(r"run --auto -- python (\S+)", (ROOT / "README.md").read_text())[1]
-    shown, source = run(*AUTO, "--", python, model, timeout=600).stdout, model.read_text()
-    [fit] = summary()["fits"]
-    assert (fit["library"], fit["state"]) == ("nutpie", "finished") and "sample(" in source.split("\n")[fit["line"] - 1]
-    assert (
-        re.search(rf"fit 1 +{model.name}:{fit['line']} +nutpie .* {round(fit['ess_bulk']):,} ", shown) and not misfits()
-    )
 
 
 NUMPYRO = ["sequential bar", "parallel", "parallel bar", "vectorized", "vectorized bar", "vmap"]

@@ -48,7 +48,7 @@ pub fn add_results(folder: &Path, base: &Path) -> Result<()> {
 pub fn note_command(base: &Path, command: Command) -> Result<()> {
     let paths = Paths::new(base);
     let trace = Trace::at(&paths)?;
-    if trace.has_automatic_stages() || !fits::entries(&trace).is_empty() {
+    if trace.has_automatic_stages() || trace.has_fits() {
         DefinitionsFile::new(paths).lock()?.note([Fact::Command(command).note()])?;
     }
     Ok(())

@@ -13,7 +13,7 @@ use ppamltracer_format::evidence::{Element, Predictor, Ridge, RidgeKind, Squeeze
 use super::case::{Case, Library, with_code};
 use super::finding::{Finding, FindingKind};
 use super::spelling::{declaration, dimensions, identifier, in_pymc, prefix};
-use crate::words::{harmless, number, rough};
+use crate::words::{count, counted, harmless, number, rough};
 
 const LONG_TRAJECTORY: f64 = 20.0;
 /// What a round posterior of a few dimensions takes.
@@ -77,13 +77,13 @@ fn saved_share(steps: f64) -> f64 {
 fn needless_non_centring(case: &Case<'_>, squeeze: &Squeeze, steps: f64) -> Finding {
     let Squeeze { group, scale, location, .. } = squeeze;
     let message = format!(
-        "{} is non-centred, but the data fix each of its effects, so it must move against {} (correlation {:.2}). A draw takes \
-         {} gradients, and an effective sample {} draws.",
+        "{} is non-centred, but the data fix each of its effects, so it must move against {} (correlation {:.2}), and the \
+         sampler creeps: {} draws gave {} of it.",
         case.located(&group.label, &group.variable),
         harmless(&scale.label),
         squeeze.correlation,
-        rough(steps),
-        rough(case.draws() / squeeze.scale_ess),
+        count(case.draws() as u64),
+        counted(squeeze.scale_ess.round() as u64, "effective sample"),
     );
     let variable = case.variable(&group.variable);
     let location_variable = location.iter().filter_map(|label| label.split('[').next()).map(str::to_owned);
@@ -174,10 +174,12 @@ fn along_a_ridge(case: &Case<'_>, ridge: &Ridge, steps: f64) -> Finding {
     .at(&case.variable(&ridge.pair[1].variable).place)
 }
 
+/// With the figures of the fit's own sentence, which include warm-up.
 fn effort(case: &Case<'_>, steps: f64) -> String {
-    match case.fit.ess_bulk.filter(|_| steps < LONG_TRAJECTORY) {
-        Some(ess) => format!("an effective sample takes {} draws", rough(case.draws() / ess)),
-        None => format!("a draw takes {} gradients", rough(steps)),
+    let cost = case.fit.sample_cost;
+    match cost.filter(|_| steps < LONG_TRAJECTORY) {
+        Some(cost) => format!("an effective sample takes {} draws", rough(cost.draws_per_sample)),
+        None => format!("a draw takes {} gradients", rough(cost.and_then(|it| it.gradients_per_draw).unwrap_or(steps))),
     }
 }
 

@@ -12,8 +12,8 @@ use crate::words::{count, duration, rough};
 /// Up to the sum of these, a gradient's time may be mostly the sampler's own.
 const ORDINARY_NS: f64 = 200_000.0;
 const ORDINARY_NS_A_PARAMETER: f64 = 100.0;
-const LEAST_NS: u64 = 2 * SECOND;
-const LEAST_SHARE: f64 = 0.2;
+const LEAST_NS: u64 = 3 * SECOND / 2;
+const LEAST_SHARE: f64 = 0.15;
 /// Above this R-hat, the geometry cannot be called sound.
 const MAX_R_HAT: f64 = 1.1;
 
@@ -37,7 +37,7 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
     let message = format!(
         "The time goes into the model itself: a gradient takes {}, and a draw needs {} of them.{}",
         duration(ns as u64),
-        rough(case.gradients_per_draw()?),
+        rough(case.fit.sample_cost?.gradients_per_draw?),
         data.unwrap_or_default(),
     );
     let finder = match case.language() {

@@ -9,7 +9,7 @@ use super::case::{Case, Library, SECOND, with_code};
 use super::finding::{Finding, FindingKind};
 use crate::words::{counted, duration, rough};
 
-const LEAST_SAVED_NS: f64 = 1.5 * SECOND as f64;
+const LEAST_SAVED_NS: f64 = SECOND as f64;
 const LEAST_SHARE: f64 = 0.1;
 /// Chains of uneven lengths leave cores idle at the end too, and nothing can be done about that.
 const MOST_USED: f64 = 0.65;

@@ -1,8 +1,8 @@
 //! `short_of_cores`: the chains' threads are more than the cores, and get in each other's way.
 //!
-//! ```python
-//! pm.sample(chains=2, cores=2, blas_cores=16)     # slow on 2 cores
-//! pm.sample(chains=2, cores=2, blas_cores=2)      # mended
+//! ```sh
+//! python model.py                            # slow: a chain on each core, and each has a thread for every core
+//! OPENBLAS_NUM_THREADS=1 python model.py     # mended
 //! ```
 //!
 //! A few chains of one thread each lose nothing by sharing a core, so those are not told of.
@@ -14,6 +14,7 @@ use crate::words::{counted, rough};
 const LEAST_NS: u64 = 2 * SECOND;
 /// So many more threads than cores, and than chains, are not the odd progress bar.
 const EXTRA_THREADS: f64 = 0.75;
+const THREADS_A_CHAIN: f64 = 1.4;
 const CROWDED_CHAINS_A_CORE: f64 = 2.5;
 const USUAL_CHAINS: usize = 4;
 
@@ -23,7 +24,8 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
     let fits = case.run.fits_at_once.max(1.0);
     let (chains, all_threads) = (at_once * fits, threads * fits);
     let on_cores = format!("on {}", counted(load.cores.into(), "core"));
-    let (message, remedy) = if all_threads >= cores + EXTRA_THREADS && threads >= 1.35 * at_once + 0.1 {
+    let has_threads = threads >= THREADS_A_CHAIN * at_once && !runs_on_jax(case);
+    let (message, remedy) = if has_threads && all_threads >= cores + EXTRA_THREADS {
         let running = counted(chains.round() as u64, "chain");
         (
             format!(
@@ -47,19 +49,20 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
     Some(case.finding(FindingKind::ShortOfCores, message, remedy, 1.0 - cores / all_threads.max(chains)))
 }
 
+/// PyMC's `blas_cores` does nothing for workers that are forked, as they are on Linux.
 fn one_thread(case: &Case<'_>) -> String {
-    let sampler = case.fit.library.as_ref().map(ToString::to_string);
-    let code = match (case.caller(), sampler.as_deref()) {
-        (Library::Pymc, Some("pymc")) => {
-            format!("pm.sample(..., blas_cores={})", case.chains_at_once().round().max(1.0))
-        }
-        (Library::Stan, _) => "model.sample(..., threads_per_chain=1)".to_owned(),
-        (_, Some("numpyro" | "blackjax")) => {
-            "export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 NPROC=1".to_owned()
-        }
-        _ => "export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1".to_owned(),
-    };
-    with_code("Give each chain one thread", [code])
+    match case.caller() {
+        Library::Stan => with_code("Give each chain one thread", ["model.sample(..., threads_per_chain=1)".to_owned()]),
+        _ => with_code(
+            "Give each chain one thread for its linear algebra, before Python starts",
+            ["export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1".to_owned()],
+        ),
+    }
+}
+
+/// XLA's threads are one pool for all chains, which no setting is sure to shrink.
+fn runs_on_jax(case: &Case<'_>) -> bool {
+    case.fit.library.as_ref().is_some_and(|library| matches!(library.as_bytes(), b"numpyro" | b"blackjax"))
 }
 
 fn fewer_chains(case: &Case<'_>, cores: u32) -> String {

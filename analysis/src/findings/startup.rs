@@ -10,6 +10,7 @@ use ppamltracer_format::fact::Fact;
 
 use super::case::{Library, Run, SECOND, with_code};
 use super::finding::{Finding, FindingKind};
+use crate::fits::{FitRow, covered_ns};
 use crate::stages::RunStage;
 use crate::words::duration;
 
@@ -17,7 +18,7 @@ const LEAST_SHARE: f64 = 0.5;
 const LEAST_SAVED_SHARE: f64 = 0.2;
 /// These libraries take a few seconds to start at best, and that does not grow with the data. So beside other findings,
 /// only the time beyond this counts.
-const ORDINARY_NS: u64 = 8 * SECOND;
+const ORDINARY_NS: u64 = 10 * SECOND;
 
 /// `others` are the run's other findings.
 pub fn check(run: &Run<'_>, others: &[Finding]) -> Option<Finding> {
@@ -37,8 +38,8 @@ pub fn check(run: &Run<'_>, others: &[Finding]) -> Option<Finding> {
             *sum = sum.saturating_add(*ns);
         }
     }
-    // JAX's cache is off unless it is asked for, so every small model would be told of it.
-    let least_ns = |cache: &str| if cache == "jax" { 6 * SECOND } else { 3 * SECOND / 2 };
+    // JAX's cache is off unless it is asked for, and even the smallest model takes a few seconds to compile.
+    let least_ns = |cache: &str| if cache == "jax" { 4 * SECOND } else { 3 * SECOND / 2 };
     let (cache, ns) = by_cache.into_iter().filter(|&(cache, ns)| ns >= least_ns(cache)).max_by_key(|&(_, ns)| ns)?;
     let stage = if cache == "bytecode" { RunStage::Imports } else { RunStage::Compiling };
     let ns = ns.min(run.stage_ns(stage));
@@ -65,8 +66,9 @@ fn advice(run: &Run<'_>, cache: &str) -> Option<(&'static str, String)> {
                 "jax.config.update(\"jax_persistent_cache_min_compile_time_secs\", 0)".to_owned(),
             ];
             // The progress bar of parallel chains calls back into Python, and JAX does not keep such a program.
-            if run.uses(Library::Numpyro) && run.fits.iter().any(|fit| fit.chains.len() > 1) {
-                code.push("MCMC(..., progress_bar=False)  # if the chains are parallel".to_owned());
+            let is_parallel = |fit: &FitRow| fit.sampler_ns > Some(covered_ns(fit.stretches.iter().copied()) / 5 * 6);
+            if run.uses(Library::Numpyro) && run.fits.iter().any(is_parallel) {
+                code.push("MCMC(..., progress_bar=False)".to_owned());
             }
             Some(("JAX's persistent cache is off", with_code("Turn it on, before anything is compiled", code)))
         }

@@ -3,7 +3,7 @@
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 /// The usual limit. Among many parameters, or in short chains, chance alone passes it.
-const MAX_R_HAT: f64 = 1.01;
+pub const MAX_R_HAT: f64 = 1.01;
 const ESS_A_CHAIN: u64 = 100;
 /// Many short chains, or an ensemble's walkers, need no more effective samples than so many chains do.
 const USUAL_CHAINS: u64 = 4;

@@ -3,7 +3,7 @@
 use ppamltracer_format::evidence::Evidence;
 use serde::Serialize;
 
-use super::convergence::Limits;
+use super::convergence::{Limits, MAX_R_HAT};
 use super::cost::{SampleCost, Stretch};
 use crate::name::Name;
 
@@ -78,6 +78,11 @@ pub struct FitRow {
 }
 
 impl FitRow {
+    /// How many parameters it has, if its R-hat passes only because chance gives as much among so many draws of so many.
+    pub fn r_hat_is_chance_among(&self) -> Option<u64> {
+        (self.converged == Some(true) && self.r_hat > Some(MAX_R_HAT)).then_some(self.evidence.parameters)
+    }
+
     pub(crate) fn limits(&self) -> Limits {
         Limits::new(self.evidence.parameters, self.evidence.chains, self.evidence.draws)
     }

@@ -5,8 +5,7 @@ use ppamltracer_format::fact::{Command, Fact};
 use super::tally::Tally;
 use crate::findings::{self, Finding, Run};
 use crate::fits::{FitRow, covered_ns};
-use crate::name::Name;
-use crate::stages::{self, RunStage, StageRow, StageTimes};
+use crate::stages::{self, StageRow, StageTimes};
 use crate::trace::Trace;
 
 #[derive(Default)]
@@ -14,17 +13,6 @@ pub struct Answer {
     pub command: Option<Command>,
     pub stages: Vec<StageRow>,
     pub findings: Vec<Finding>,
-}
-
-impl Trace {
-    /// Whether `run --auto` has seen a library of models at work.
-    pub fn has_automatic_stages(&self) -> bool {
-        let mut phases = self.definitions.journal.facts.iter().filter_map(|fact| match fact {
-            Fact::Calls { name, .. } => Some(RunStage::of_phase(&Name::new(name))),
-            _ => None,
-        });
-        self.narrowing.is_none() && phases.any(|stage| stage.is_some_and(|stage| stage != RunStage::Imports))
-    }
 }
 
 impl Answer {

@@ -29,8 +29,7 @@ fn ran_and_queued(trace: &Trace, tally: &Tally) -> (u64, u64) {
 pub fn short_of_cores(trace: &Trace, tally: &Tally) -> Option<String> {
     let (ran, queued) = ran_and_queued(trace, tally);
     // A sampler's own threads often share a core for a while, and a finding tells of that where it matters.
-    let has_fits = trace.writers.values().any(|writer| !writer.entry.fits.is_empty());
-    let least_ns = if has_fits { ran.max(20 * NOTICEABLE_WAIT_NS) } else { (ran / 5).max(NOTICEABLE_WAIT_NS) };
+    let least_ns = if trace.has_fits() { ran.max(20 * NOTICEABLE_WAIT_NS) } else { (ran / 5).max(NOTICEABLE_WAIT_NS) };
     (queued > least_ns).then(|| {
         format!(
             "the run was short of cores: its threads ran for {} and waited {} for a core, so their work took {:.1}× as \
@@ -74,9 +73,13 @@ pub fn tracer_paused(trace: &Trace, tally: &Tally) -> impl Iterator<Item = Strin
 }
 
 pub fn overhead(trace: &Trace, tally: &Tally) -> Option<String> {
+    let has_stages = trace.has_automatic_stages() && !tally.has_many_hooks(trace);
     let costly = tally.phases.iter().filter_map(|(name, phase)| {
         let (self_ns, net_ns) = (trace.to_ns(phase.account.times.own), phase.account.parts(trace).net_self_ns);
-        is_much_overhead(self_ns, net_ns).then(|| (Reverse((percent(self_ns - net_ns, self_ns), self_ns)), name))
+        // The automatic stages are long, so a few milliseconds in one of them mislead nobody.
+        let is_trifle = self_ns.saturating_sub(net_ns) < NOTICEABLE_WAIT_NS && has_stages;
+        (is_much_overhead(self_ns, net_ns) && !is_trifle)
+            .then(|| (Reverse((percent(self_ns - net_ns, self_ns), self_ns)), name))
     });
     let mut costly = Vec::from_iter(costly);
     costly.sort();

@@ -84,7 +84,11 @@ impl Answer {
 fn wrapped(text: &str, indent: usize) -> String {
     let options =
         textwrap::Options::new(WIDTH - indent).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::wrap(text, options).join(&format!("\n{:indent$}", ""))
+    // A unit must stay with its number, so a space that cannot be broken stands between them meanwhile.
+    let is_unit = |word: &str| ["ns", "µs", "ms", "s", "min", "h"].contains(&word.trim_end_matches([',', '.', ':']));
+    let glued =
+        String::from_iter(text.split(' ').flat_map(|word| [if is_unit(word) { "\u{a0}" } else { " " }, word]).skip(1));
+    textwrap::wrap(&glued, options).join(&format!("\n{:indent$}", "")).replace('\u{a0}', " ")
 }
 
 impl Shown {
@@ -169,8 +173,9 @@ fn about(fit: &FitRow, is_alone: bool) -> Vec<String> {
         (state, _) => state_in_words(state).to_owned(),
     };
     let worst = fit.worst_parameter.as_ref().map(|it| format!(" of {}", shorten(&name(it), MAX_NAME_WIDTH)));
+    let chance = fit.r_hat_is_chance_among().map(|many| format!(" (within chance for {})", counted(many, "parameter")));
     let figures = [
-        fit.r_hat.map(|value| format!("R-hat {}", r_hat(value))),
+        fit.r_hat.map(|value| format!("R-hat {}{}", r_hat(value), chance.unwrap_or_default())),
         fit.ess_bulk.map(|ess| counted(ess.round() as u64, "effective sample") + &worst.unwrap_or_default()),
         fit.divergences.filter(|&count| count > 0).map(|count| counted(count, "divergence")),
     ];

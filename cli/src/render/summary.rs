@@ -8,7 +8,7 @@ use std::ptr;
 
 use ppamltracer_analysis::{
     CounterRow, Distribution, Groups, Imbalance, LaneRow, Name, ProcessRow, Slowest, Summary, TimeParts, TreeNode,
-    counter,
+    WarningKind, counter,
 };
 use unicode_width::UnicodeWidthStr;
 
@@ -94,7 +94,12 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
             "\nNo calls were recorded.\n"
         };
     } else {
-        let extra = Extra { net: summary.has_overhead(), cpu: summary.has_waiting(), is_all_net: summary.is_net };
+        let has_warning = summary.warnings.iter().any(|warning| warning.kind == WarningKind::Overhead);
+        let extra = Extra {
+            net: summary.has_overhead() && (has_warning || !is_brief),
+            cpu: summary.has_waiting(),
+            is_all_net: summary.is_net,
+        };
         if let Some(roots) = &summary.tree {
             let layout =
                 if is_brief { layout.with_rows(large_nodes(roots, summary.run_ns()).min(BRIEF_ROWS)) } else { layout };
