@@ -61,7 +61,7 @@ def test_a_long_run_fits_in_flat_memory_with_every_figure_and_its_slow_call(driv
     assert size() <= budget and files() == sorted([*THREE_FILES, "t.1.figures"])
     assert_long_run(result, rounds)
     assert not result.warnings("kept_calls") + result.warnings("over_budget")
-    with pytest.warns(UserWarning, match=f"only the {result['kept_calls']} calls that the size budget kept"):
+    with pytest.warns(UserWarning, match=f"only the {result['kept_calls']:,} calls that the size budget kept"):
         kept = ppamltracer.load("t").calls()
     [slow] = [call for call in kept if call.phase == "f7" and call.values]
     assert slow.duration_ns >= 30 * MS and slow.values == {"n": rounds - 2} and slow.level == 2
@@ -216,7 +216,7 @@ def test_a_stretch_that_widens_to_the_whole_run_says_so():
 
 def test_exports_of_calls_warn_and_the_rest_use_the_full_figures(folded):
     for name in ["x.csv", "x.parquet", "x.json", "x.speedscope.json"]:
-        warning = f"only the {folded['kept_calls']} calls that the size budget kept, of 3001001"
+        warning = f"only the {folded['kept_calls']:,} calls that the size budget kept, of 3,001,001"
         assert warning in run("ppamltracer", "export", "t", "-o", name).stderr
     rows = list(csv.DictReader(Path("x.csv").read_text().splitlines()))
     assert len(rows) == folded["kept_calls"] == len(otfprint_events()) // 2 and "ppamltracer.self" not in rows[0]

@@ -94,7 +94,7 @@ def test_a_run_without_a_phase_counts_as_taking_no_time():
 def test_runs_that_prove_little_are_pointed_out():
     write_runs("old", [{"a": 100}] * 9 + [{"a": 900}])
     write_runs("new", [{}] * 3)
-    warnings = ["1 of the 10 earlier runs took over twice the typical time", "3 of the 3 later runs had no calls"]
+    warnings = ['1 of the 10 runs of "old" took over twice the typical time', '3 of the 3 runs of "new" had no calls']
     assert compare(*BOTH)[0]["warnings"] == warnings
     assert "old/0 is on both sides" in compare("--before", "old", "--after", "./old/0")[0]["warnings"]
 
@@ -104,7 +104,7 @@ def test_a_stop_that_one_side_always_lacks_is_pointed_out():
     Path("new").mkdir()
     for number in range(3):
         write_trace(f"new/{number}", "0\n*1\nE1\n100\n*1\nE2\nL2\n")
-    assert "3 of the 3 later runs ended with calls still open" in compare(*BOTH)[0]["warnings"]
+    assert '3 of the 3 runs of "new" ended with calls still open' in compare(*BOTH)[0]["warnings"]
     assert not any("still open" in it for it in compare("--before", "new/0", "--after", "new/1")[0]["warnings"])
 
 
@@ -125,14 +125,14 @@ def test_a_kept_run_that_did_not_reach_its_end_is_left_out(driver, ending):
     assert (result["before_runs"], result["after_runs"]) == (4, 3) and min(phases["b"]["after"]["runs_ns"]) >= 60e6
     assert "after/run-004 is incomplete, and is left out" in result["warnings"][0]
     alone = ["--before", "runs/before", "--after", "runs/after/run-004"]
-    assert "none of the later runs" in run("ppamltracer", "compare", *alone, code=1).stderr
+    assert 'none of the runs of "runs/after/run-004"' in run("ppamltracer", "compare", *alone, code=1).stderr
 
 
 def test_markdown_keeps_names_literal():
     for folder in ["old", "new"]:
         write_runs(folder, [{"a|b `c` @team <img>": 100}])
     lines = run("ppamltracer", "compare", *BOTH, "--markdown").stdout.splitlines()
-    assert lines[4].startswith("| `` a\\|b `c` @team <img> `` | 100 µs | 100 µs | 1.000× |")
+    assert lines[6].startswith("| `` a\\|b `c` @team <img> `` | 100 µs | 100 µs | 1.000× |")
 
 
 def test_bench_alternates_after_a_warm_up_and_keeps_the_traces(driver):

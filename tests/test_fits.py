@@ -49,7 +49,8 @@ def test_each_fit_has_its_own_record_in_every_reader():
     assert sound["chains"][1].items() >= chain.items() and sound["ess_bulk"] > 500
     assert apart["worst_parameter"] == "x[1]" and apart["r_hat"] > 1.5 and files() == THREE_FILES
     assert [{**vars(fit), "chains": list(map(vars, fit.chains))} for fit in load("t").fits] == [sound, apart]
-    assert re.search(r"\n<b>apart +test_fits.py:\d+ +mine +3.00 s +3,800 +2 +3 .* x\[1\]\n", str(load("t")))
+    sentence = r"Fit <b>apart at test_fits.py:\d+ \(mine, 2 chains\) has not converged: .* 3 effective samples of x\[1\], 2 div"
+    assert re.search(sentence, " ".join(str(load("t")).split()))
     run("ppamltracer", "report", "t")
     with opened(Path("t.html")) as page:
         assert page.locator("#fits tbody").first.locator("td:first-child").all_text_contents() == ["sound", "<b>apart"]

@@ -87,8 +87,11 @@ def test_times_are_divided_by_a_counter_and_counters_have_their_own_table():
 
     warnings = " ".join(by_time["warnings"])
     assert re.search(r"disagree: by the sampler's time slower, 1\.\d+×, but per effective sample faster", warnings)
-    assert "5 of the 5 earlier runs had an r_hat over 1.01" in warnings and "had divergences, up to 11" in warnings
-    assert "later runs had" not in warnings
+    assert (
+        re.search(r'5 of the 5 runs of "./made draw=100[^"]*" had not converged', warnings)
+        and "had divergences, up to 11" in warnings
+    )
+    assert not re.search(r'draw=150[^"]*" had', warnings)
 
 
 def test_a_counter_is_summed_over_the_processes_and_a_missing_one_is_an_error():
@@ -359,7 +362,7 @@ def test_the_eight_schools_per_effective_sample_agree_with_arviz():
     theirs = math.exp((sum(logs[1]) - sum(logs[0])) / 8)
     print(result["sampler"], result["wall"], theirs, result["warnings"])
     assert result["sampler"]["verdict"] == "faster" and result["sampler"]["low"] < theirs < result["sampler"]["high"]
-    assert any("earlier runs had divergences" in warning for warning in result["warnings"])
+    assert any('"centred" had divergences' in warning for warning in result["warnings"])
 
 
 def test_the_forecast_is_not_thrown_by_two_close_values_and_its_phase_is_plotted():

@@ -132,7 +132,7 @@ pub unsafe extern "C" fn ppaml_fit_describe_step(
 }
 
 /// Diagnoses a free parameter's draws after warm-up, which lie as in `double values[chains][draws][elements]`.
-/// Only the figures are kept.
+/// The array is not needed afterwards.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ppaml_fit_add_draws(
     fit: *const ppaml_fit_t,

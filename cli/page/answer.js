@@ -27,7 +27,7 @@ function scaleOf(values, from, to) {
 
 /** The axes have no numbers, since the draws are standardised.
  * @param {[string, string]} labels @param {Element[]} marks @param {(Node | string)[]} caption */
-function figure([across, down], marks, caption) {
+function pictureFigure([across, down], marks, caption) {
   const { width, height, left, bottom } = FIGURE;
   const text = { 'text-anchor': 'middle', fill: 'var(--faint)', 'font-size': 12 };
   const plot = shape(
@@ -52,7 +52,7 @@ function pairFigure({ labels, x: xs, y: ys, divergent }) {
     ...divergent.filter((at) => at in xs).map((at) => dot(at, { r: 2.6, fill: 'var(--bad)', class: 'divergent' })),
   ];
   const red = divergent.length ? ' The larger, red ones are where divergent trajectories began or ended.' : '';
-  return figure(labels, marks, [`${xs.length} draws, standardised.${red}`]);
+  return pictureFigure(labels, marks, [`${xs.length} draws, standardised.${red}`]);
 }
 
 /** @param {TracesPicture} picture */
@@ -64,7 +64,7 @@ function tracesFigure({ label, chains }) {
     const points = chain.map((value, at) => `${x(at)},${y(value)}`).join(' ');
     return shape('polyline', { points, fill: 'none', stroke: colour(index), 'stroke-width': 1.3 });
   });
-  return figure(['draw', label], marks, [...chains.map((_, index) => swatch(index)), 'The chains in order, thinned and standardised.']);
+  return pictureFigure(['draw', label], marks, [...chains.map((_, index) => swatch(index)), 'The chains in order, thinned and standardised.']);
 }
 
 /** @param {Finding} finding */

@@ -1,4 +1,4 @@
-"""A recurrence that Python unrolls, and so is long in compiling. With the argument `mended`, JAX keeps what it compiles."""
+"""A recurrence that Python unrolls, so it compiles slowly. With the argument `mended`, JAX keeps what it compiles."""
 
 import sys
 

@@ -50,7 +50,7 @@ def test_emcee_shows_its_steps_and_draws_the_same(pool):
     assert {"sampling": 2, "step": 1000, "log-probability": 16 * 1001}.items() <= profile.calls.items()
     assert profile["efficiency"]["sampler_ns"] / 1e9 == pytest.approx(theirs["seconds"], rel=0.05)
     assert len(profile["processes"]) == (1 if pool == "none" else 3)
-    assert shown.rstrip().split("\n")[-1].startswith("Effective samples per second")
+    assert shown.startswith("with_emcee.py took ") and "One effective sample costs " in shown
     assert profile.phase("sampling")["file"] == str(EMCEE)
 
 

@@ -1,4 +1,4 @@
-"""in_numpyro.py MODEL SEED…: as `in_pymc.py`. Each function makes the data and returns the model, or that and options."""
+"""in_numpyro.py MODEL SEED…: as `in_pymc.py`. Each function returns a model with its data, and any options."""
 
 import sys
 

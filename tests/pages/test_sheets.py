@@ -67,3 +67,51 @@ def test_a_sorted_cache_table_has_true_running_shares_and_its_remainder_last():
         page.locator(".source").evaluate("(source) => source.scrollTo(500, 0)")
         number = page.locator(".source tbody tr:not(.note) td").first
         assert number.inner_text() == "1" and is_in_view(number, 400) and serious_faults(page) == []
+
+
+def test_a_cache_difference_tells_gains_from_losses_and_a_failed_gate_first():
+    Path("a.c").write_text("int gains;\nint loses;\n")
+    for name, (gains, loses) in {"old": (900, 100), "new": (100, 2000)}.items():
+        Path(name).write_text(f"events: Dr Dw D1mr D1mw\nfl=a.c\nfn=f\n1 5000 0 {gains}\n2 5000 0 {loses}\n")
+    command = ["ppamltracer", "cache", "--diff", "old", "new", "--fail-above", "5"]
+    text = run(*command, "-o", "page.html", code=3, CLICOLOR_FORCE="1").stdout.splitlines()
+    assert "\x1b[31mThe gate failed." in text[1]
+    assert [line[:5] for line in text if "int gains" in line] == ["\x1b[32m"]
+    with opened(Path("page.html")) as page:
+        assert page.locator("#top + p.slower").inner_text().startswith("The gate failed.")
+        colours = page.locator(".source tbody tr:not(.note)").evaluate_all(
+            "(lines) => lines.map((line) => getComputedStyle(line).backgroundColor.match(/\\d+/g).map(Number))"
+        )
+        assert [green > red for red, green, *_ in colours] == [True, False]
+
+
+def test_a_narrow_screen_has_a_time_beside_its_phase():
+    Path("m.py").write_text(
+        "import ppamltracer\nwith ppamltracer.Tracer() as tracer:\n"
+        "    with tracer.create_phase('the gradient of the log density').running():\n        pass\n"
+    )
+    run("python", "m.py")
+    run("ppamltracer", "annotate", "t", "-o", "page.html")
+    with opened(Path("page.html"), width=400) as page:
+        cells = page.locator(".source tbody tr", has_text="create_phase").locator("td").all()
+        assert cells[1].inner_text() == "1" and all(is_in_view(cell, 400) for cell in cells)
+
+
+def test_a_narrow_screen_has_a_growth_plot_whose_labels_can_be_read():
+    program = (
+        "import ppamltracer as p; t = p.Tracer().open(); s = t.create_phase('s'); s.start(); sum(range({n})); s.stop()"
+    )
+    run(
+        "ppamltracer",
+        "bench",
+        "--runs",
+        3,
+        "--param",
+        "n=10000,11000,900000",
+        f'python -c "{program}"',
+        "-o",
+        "page.html",
+    )
+    with opened(Path("page.html"), width=400) as page:
+        labels = page.locator(".growth text").all()
+        assert len(labels) > 4 and all(is_in_view(it, 400) and it.bounding_box()["height"] >= 11 for it in labels)

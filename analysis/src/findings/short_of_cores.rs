@@ -19,7 +19,8 @@ const CROWDED_CHAINS_A_CORE: f64 = 2.5;
 const USUAL_CHAINS: usize = 4;
 
 pub fn check(case: &Case<'_>) -> Option<Finding> {
-    let (load, at_once) = (case.evidence.load.filter(|_| case.line_ns >= LEAST_NS)?, case.chains_at_once());
+    let (load, at_once) =
+        (case.evidence.load.filter(|load| load.cores > 0 && case.line_ns >= LEAST_NS)?, case.chains_at_once());
     let (cores, threads) = (f64::from(load.cores), load.threads.unwrap_or(at_once));
     let fits = case.run.fits_at_once.max(1.0);
     let (chains, all_threads) = (at_once * fits, threads * fits);

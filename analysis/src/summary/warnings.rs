@@ -14,7 +14,7 @@ use super::time_warnings::{overhead, scattered_waits, short_of_cores, tracer_pau
 use crate::fits::{FitRow, FitState};
 use crate::name::Name;
 use crate::trace::{Fate, Trace, Writer};
-use crate::words::{counted, list};
+use crate::words::{count, counted, list};
 
 /// A median below this many ticks is mostly rounding.
 const FEW_TICKS: u64 = 3;
@@ -280,7 +280,7 @@ fn large(trace: &Trace) -> Option<String> {
 }
 
 pub fn kept_only(kept: u64, calls: Option<u64>) -> Warning {
-    let of_all = calls.map_or(String::new(), |calls| format!(" of {calls},"));
+    let of_all = calls.map_or(String::new(), |calls| format!(" of {},", count(calls)));
     let message = format!(
         "this has only the {} that the size budget kept,{of_all} and no counter's later samples; the rest are \
          folded into figures, which the summary and the flame graph cover",

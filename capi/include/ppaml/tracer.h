@@ -223,7 +223,7 @@ int ppaml_fit_describe_step(const struct ppaml_fit_t *fit,
 
 /**
  * Diagnoses a free parameter's draws after warm-up, which lie as in `double values[chains][draws][elements]`.
- * Only the figures are kept.
+ * The array is not needed afterwards.
  */
 PPAML_API
 int ppaml_fit_add_draws(const struct ppaml_fit_t *fit,

@@ -9,6 +9,7 @@ use ppamltracer_analysis::{
 
 use crate::arguments::Judging;
 use crate::error::Result;
+use crate::format::shorten;
 use crate::output;
 
 pub struct Runs {
@@ -41,7 +42,8 @@ impl Observed {
 
 fn label(Variant { name, parameter, .. }: &Variant) -> String {
     let at = parameter.as_ref().map_or(String::new(), |(name, value)| format!(" at {name} = {value}"));
-    format!("runs of {}{at}", Name::new(name).quoted())
+    // Commands tend to differ at their ends, so it is the middle that goes.
+    format!("runs of \"{}\"{at}", shorten(name, 60))
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
