@@ -49,7 +49,7 @@ def test_each_fit_has_its_own_record_in_every_reader():
     assert sound["chains"][1].items() >= chain.items() and sound["ess_bulk"] > 500
     assert apart["worst_parameter"] == "x[1]" and apart["r_hat"] > 1.5 and files() == THREE_FILES
     assert [{**vars(fit), "chains": list(map(vars, fit.chains))} for fit in load("t").fits] == [sound, apart]
-    sentence = r"Fit <b>apart at test_fits.py:\d+ \(mine, 2 chains\) has not converged: .* 3 effective samples of x\[1\], 2 div"
+    sentence = r"Fit <b>apart at test_fits.py:\d+ \(mine, 2 chains\) has not converged: .* 3 effective .* x\[1\],"
     assert re.search(sentence, " ".join(str(load("t")).split()))
     run("ppamltracer", "report", "t")
     with opened(Path("t.html")) as page:

@@ -362,7 +362,7 @@ def test_the_eight_schools_per_effective_sample_agree_with_arviz():
     theirs = math.exp((sum(logs[1]) - sum(logs[0])) / 8)
     print(result["sampler"], result["wall"], theirs, result["warnings"])
     assert result["sampler"]["verdict"] == "faster" and result["sampler"]["low"] < theirs < result["sampler"]["high"]
-    assert any('"centred" had divergences' in warning for warning in result["warnings"])
+    assert any(re.search(r'(?<!non-)centred" had divergences', warning) for warning in result["warnings"])
 
 
 def test_the_forecast_is_not_thrown_by_two_close_values_and_its_phase_is_plotted():

@@ -37,7 +37,8 @@ def test_the_toolbar_hides_no_focus_and_columns_that_are_off_screen_have_a_sign(
         page.locator("#counters button").first.focus()
         is_hidden = """() => {
             const [focused, toolbar] = [document.activeElement, document.getElementById('toolbar')];
-            return !toolbar.contains(focused) && focused.getBoundingClientRect().bottom <= toolbar.getBoundingClientRect().bottom;
+            const bottom = (element) => element.getBoundingClientRect().bottom;
+            return !toolbar.contains(focused) && bottom(focused) <= bottom(toolbar);
         }"""
         for _ in range(60):
             page.keyboard.press("Shift+Tab")
