@@ -18,6 +18,7 @@ pub enum RunStage {
     Compiling,
     Imports,
     Building,
+    PriorSampling,
     Optimising,
     Conversion,
     LogLikelihoods,
@@ -29,10 +30,11 @@ pub enum RunStage {
 }
 
 /// Each with the phase of `run --auto` whose self time it has.
-const PHASES: [(RunStage, &str); 10] = [
+const PHASES: [(RunStage, &str); 11] = [
     (RunStage::Compiling, "compilation"),
     (RunStage::Imports, "imports"),
     (RunStage::Building, "building"),
+    (RunStage::PriorSampling, "prior sampling"),
     (RunStage::Optimising, "fit"),
     (RunStage::Conversion, "conversion"),
     (RunStage::LogLikelihoods, "log-likelihood"),
@@ -55,6 +57,7 @@ impl RunStage {
             Self::Compiling => "compiling",
             Self::Imports => "imports",
             Self::Building => "building the model",
+            Self::PriorSampling => "prior sampling",
             Self::Optimising => "optimising",
             Self::Conversion => "conversion",
             Self::LogLikelihoods => "log-likelihoods",

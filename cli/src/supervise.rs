@@ -169,10 +169,14 @@ fn described(command: &Command, duration: Duration) -> analysis::Command {
         let path = Path::new(word);
         path.extension().is_some_and(|ending| ending == "py" || ending.eq_ignore_ascii_case("r")) && path.is_file()
     };
+    let arguments = Vec::from_iter(command.get_args());
+    let place = arguments.iter().position(is_script);
+    // A launcher's own arguments are not kept, and without them its name would mislead.
+    let program = if place == Some(0) { command.get_program().to_string_lossy() } else { "COMMAND".into() };
     analysis::Command {
-        program: command.get_program().to_string_lossy().into_owned(),
-        script: command.get_args().find(is_script).map(|script| script.to_string_lossy().into_owned()),
-        has_other_arguments: command.get_args().len() > 1,
+        program: program.into_owned(),
+        script: place.map(|place| arguments[place].to_string_lossy().into_owned()),
+        has_other_arguments: place.is_some_and(|place| place + 1 < arguments.len()),
         ns: duration.as_nanos() as u64,
     }
 }

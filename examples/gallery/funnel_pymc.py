@@ -14,7 +14,7 @@ with pm.Model():
     mu_b = pm.Normal("mu_b", 0, 5)
     sd_b = pm.HalfNormal("sd_b", 1)
     if "mended" in sys.argv:
-        b = mu_b + sd_b * pm.Normal("b_raw", shape=85)
+        b = pm.Deterministic("b", mu_b + sd_b * pm.Normal("b_raw", shape=85))
     else:
         b = pm.Normal("b", mu_b, sd_b, shape=85)
     pm.Normal("y", b[group], pm.HalfNormal("noise", 1), observed=y)

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use ppamltracer_core::store::{Board, Slot, usage_of};
 use ppamltracer_core::{Result, as_guest, monotonic_ns};
 use ppamltracer_format::board::Record;
+use ppamltracer_format::evidence::trajectory_steps;
 use ppamltracer_format::fit::FitNews;
 
 use crate::load::LoadWatch;
@@ -29,10 +30,21 @@ struct Running {
     tally: Tally,
     /// When its clock was last read, on the monotonic clock.
     ticked_ns: Option<u64>,
+    /// The time from its reports to its starts after them.
+    paused_ns: u64,
     usage_due_ns: u64,
     /// Its fit's.
     load: Arc<Mutex<LoadWatch>>,
     load_due_ns: u64,
+}
+
+/// What a chain's reports add to the evidence.
+#[derive(Default)]
+pub(crate) struct History {
+    /// Their ranks, in order.
+    pub divergent_draws: Vec<usize>,
+    pub trajectory_steps: Option<f64>,
+    pub has_paused: bool,
 }
 
 impl Chain {
@@ -48,6 +60,7 @@ impl Chain {
             has_ended: false,
             tally: Tally::default(),
             ticked_ns: None,
+            paused_ns: 0,
             usage_due_ns: 0,
             load,
             load_due_ns: 0,
@@ -69,7 +82,7 @@ impl Chain {
 
     /// Starts its clock, or starts that again after a pause. Until then it is waiting for its turn.
     pub fn start(&self) -> Result<()> {
-        self.change(|running| _ = running.tick())
+        self.change(|running| running.paused_ns += running.tick())
     }
 
     /// Reports more iterations, or with none, says more of the earlier ones. If the chain was not started, the first report
@@ -98,12 +111,16 @@ impl Chain {
         self.change(|running| running.tally.set_divergent_draws(draws))
     }
 
-    /// The ranks of its divergent draws, in order, and its gradients a draw.
-    pub(crate) fn trajectories(&self) -> Result<(Vec<usize>, Option<f64>)> {
-        let Some(running) = &self.0 else { return Ok((Vec::new(), None)) };
+    pub(crate) fn history(&self) -> Result<History> {
+        let Some(running) = &self.0 else { return Ok(History::default()) };
         let mut running = patiently(running)?;
         running.catch_up();
-        Ok((running.tally.divergent_draws.clone(), running.tally.state.gradients_per_draw))
+        let Tally { state, divergent_draws, .. } = &running.tally;
+        Ok(History {
+            divergent_draws: divergent_draws.clone(),
+            trajectory_steps: trajectory_steps(state.gradients_per_draw, state.step_size),
+            has_paused: running.paused_ns > state.sampler_ns.unwrap_or(0) / 4,
+        })
     }
 
     /// Says that another process on this host runs it. That process then has a row in the summary.

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use ppamltracer_core::store::Board;
 use ppamltracer_core::{Error, ErrorKind, Handle, MAX_NAME_LEN, Result, monotonic_ns};
-use ppamltracer_format::evidence::Evidence;
+use ppamltracer_format::evidence::{Evidence, LONG_TRAJECTORY};
 use ppamltracer_format::fit::{FitEnd, FitId, FitNews};
 
 use crate::chain::Chain;
@@ -22,8 +22,6 @@ pub(crate) const MAX_DERIVED_NUMBERS: usize = 50_000_000;
 const FITS_WITH_PICTURES: u32 = 50;
 /// Well within what libotf reads as one comment, even with every byte encoded.
 const MAX_EVIDENCE_LEN: usize = 80_000;
-/// From so many gradients a draw, a ridge is worth a longer search.
-const LONG_TRAJECTORY: f64 = 20.0;
 
 /// What a fit is called, and where it comes from.
 #[derive(Clone, Debug, Default)]
@@ -200,13 +198,12 @@ impl Fit {
 }
 
 fn circumstances(chains: &[Chain]) -> Result<Circumstances> {
-    let mut circumstances = Circumstances { divergent_draws: Vec::new(), has_long_trajectories: false };
-    for chain in chains {
-        let (divergent_draws, gradients_per_draw) = chain.trajectories()?;
-        circumstances.divergent_draws.push(divergent_draws);
-        circumstances.has_long_trajectories |= gradients_per_draw >= Some(LONG_TRAJECTORY);
-    }
-    Ok(circumstances)
+    let histories = chains.iter().map(Chain::history).collect::<Result<Vec<_>>>()?;
+    Ok(Circumstances {
+        has_long_trajectories: histories.iter().any(|it| it.trajectory_steps >= Some(LONG_TRAJECTORY)),
+        has_paused: histories.iter().any(|it| it.has_paused),
+        divergent_draws: histories.into_iter().map(|it| it.divergent_draws).collect(),
+    })
 }
 
 fn as_json(mut evidence: Evidence, has_pictures: bool) -> Option<String> {

@@ -6,9 +6,6 @@ use ppamltracer_format::evidence::{Fallback, Predictor, Support, Variable};
 
 use crate::moments::{Direction, mean};
 
-/// So many columns of data are kept, of so many rows each.
-const MAX_PREDICTORS: usize = 200;
-const MAX_ROWS: usize = 1000;
 const MAX_FALLBACKS: usize = 8;
 
 /// A model's description. All of it is optional, and only makes the findings more exact.
@@ -31,11 +28,10 @@ impl Model {
         self.variables.insert(variable.name.clone(), variable);
     }
 
-    /// Adds a column of the data. Evenly spaced rows of it will do.
-    pub fn add_predictor(&mut self, name: Option<String>, values: &[f64]) {
-        let values = Vec::from_iter(values.iter().step_by(values.len().div_ceil(MAX_ROWS).max(1)).copied());
+    /// Adds a column of the data. A thousand evenly spaced rows of it will do.
+    pub fn add_predictor(&mut self, name: Option<String>, values: Vec<f64>) {
         let mean = mean(&values);
-        if let Some(direction) = Direction::of(values).filter(|_| self.predictors.len() < MAX_PREDICTORS) {
+        if let Some(direction) = Direction::of(values) {
             self.predictors.push((Predictor { name, mean, deviation: direction.deviation }, direction));
         }
     }

@@ -41,6 +41,7 @@ pub struct Circumstances {
     /// For each chain, the ranks of its divergent draws.
     pub divergent_draws: Vec<Vec<usize>>,
     pub has_long_trajectories: bool,
+    pub has_paused: bool,
 }
 
 #[derive(Default)]
@@ -91,6 +92,7 @@ impl Review {
             language: model.language.clone(),
             squeezes: squeeze::find(&self.sample, model, &divergent),
             ridge: ridge::find(&self.sample, model, circumstances.has_long_trajectories, &divergent),
+            has_paused: circumstances.has_paused,
             has_discrete: self.has_discrete,
             fallbacks: model.fallbacks.clone(),
             ..self.worst.evidence()

@@ -18,6 +18,8 @@ const LEAST_RATIO: f64 = 5.0;
 /// A parameter takes part if the others hold it this tightly, compared with the one that they hold most tightly.
 const LEAST_SHARE_OF_INFLATION: f64 = 0.02;
 const LEAST_INFLATION: f64 = 5.0;
+const TINY_DEVIATION: f64 = 2e-4;
+const LEAST_UNSCALED_RATIO: f64 = 300.0;
 const MAX_MEMBERS: usize = 6;
 
 struct Parameter<'a> {
@@ -50,6 +52,9 @@ pub fn find(sample: &Sample, model: &Model, may_search: bool, divergent: &[usize
     // A short piece of a straight ridge is straight in logarithms too.
     if logarithmic_ratio >= LEAST_RATIO && logarithmic_ratio > 1.5 * plain_ratio {
         return logarithmic.ridge(logarithmic.best_pair()?, RidgeKind::Product, divergent);
+    }
+    if let Some(ridge) = plain.unscaled(model, divergent).filter(|_| may_search && plain_ratio < 2.0 * LEAST_RATIO) {
+        return Some(ridge);
     }
     let (pair, kind) = plain.explanation(model).filter(|_| plain_ratio >= LEAST_RATIO)?;
     plain.ridge(pair, kind, divergent)
@@ -166,6 +171,28 @@ impl<'a> View<'a> {
         Some((pair, RidgeKind::Linear { coefficient: if is_alone { free } else { held } }))
     }
 
+    /// Stan and NumPyro shrink their mass matrix towards a thousandth, and so cannot adapt to a far smaller variance.
+    fn unscaled(&self, model: &Model, divergent: &[usize]) -> Option<Ridge> {
+        let deviation = |at: &usize| self.parameters[*at].direction.deviation;
+        let by_deviation = |a: &usize, b: &usize| deviation(a).total_cmp(&deviation(b));
+        // A positive parameter is sampled as its logarithm, which has no unit.
+        let has_unit = |at: &usize| {
+            let Parameter { block, column, .. } = &self.parameters[*at];
+            model.support_of(&block.name) == Support::Real || !column.is_positive()
+        };
+        let all = 0..self.parameters.len();
+        let (widest, narrowest) = (all.clone().max_by(by_deviation)?, all.filter(has_unit).min_by(by_deviation)?);
+        let ratio = deviation(&widest) / deviation(&narrowest);
+        if deviation(&narrowest) > TINY_DEVIATION || ratio < LEAST_UNSCALED_RATIO {
+            return None;
+        }
+        let predictors = model.predictors.iter().map(|(predictor, _)| predictor);
+        let largest = predictors.max_by(|a, b| a.deviation.total_cmp(&b.deviation));
+        let predictor = largest.filter(|it| it.deviation > 0.01 / TINY_DEVIATION).cloned();
+        let ridge = self.ridge([widest, narrowest], RidgeKind::Unscaled(predictor), divergent)?;
+        Some(Ridge { ratio, members: vec![ridge.pair[1].variable.clone()], picture: None, ..ridge })
+    }
+
     fn ridge(&self, pair: [usize; 2], kind: RidgeKind, divergent: &[usize]) -> Option<Ridge> {
         let mut members = Vec::<String>::new();
         for at in pair.into_iter().chain(self.members()) {
@@ -187,8 +214,16 @@ impl<'a> View<'a> {
     }
 }
 
+fn is_one_for_one(coefficient: f64) -> bool {
+    (coefficient.abs() - 1.0).abs() < 0.05
+}
+
 /// An intercept falls by a predictor's mean when its slope grows by 1.
 fn uncentred(model: &Model, coefficient: f64) -> Option<RidgeKind> {
+    // Two parameters that are added trade off one for one, whatever column happens to have a mean near 1.
+    if is_one_for_one(coefficient) {
+        return None;
+    }
     let far = model.predictors.iter().map(|(predictor, _)| predictor).filter(|it| it.mean.abs() >= 2.0 * it.deviation);
     // Unless the noise is normal, the mean that counts is a weighted one.
     let misfits = far.map(|it| ((coefficient + it.mean).abs() / it.deviation.max(0.1 * it.mean.abs()), it));
@@ -204,7 +239,9 @@ fn collinear(model: &Model, coefficient: f64) -> Option<RidgeKind> {
             let is_comparable = at != other_at && one_direction.values.len() == other_direction.values.len();
             if is_comparable && (coefficient.abs() / multiple - 1.0).abs() < 0.15 {
                 let correlation = one_direction.correlation(other_direction);
-                if correlation.abs() > 0.97 && correlation * coefficient < 0.0 {
+                // A program often has a column and its centred copy, of which the model uses only one.
+                let is_copy = correlation.abs() > 1.0 - 1e-9 && is_one_for_one(multiple);
+                if !is_copy && correlation.abs() > 0.97 && correlation * coefficient < 0.0 {
                     return Some(RidgeKind::Collinear { names: [one.name.clone(), other.name.clone()], correlation });
                 }
             }

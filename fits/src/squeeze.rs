@@ -214,6 +214,11 @@ impl Group<'_> {
         let all = spreads.iter().flat_map(|spread| links(spread, &scales));
         let link =
             strongest(all.filter(|link| link.correlation > 0.0 || (declared.is_some() && link.scale.is_logarithm)))?;
+        // A slope that pulls the elements apart widens their spread too, but not what is left of it beside that slope.
+        if declared.is_none() || !link.scale.is_logarithm {
+            let rest = spread_of_residuals(&elements, std::slice::from_ref(&link.scale.direction));
+            links(&rest, &[link.scale]).first().filter(|it| it.correlation > 0.0)?;
+        }
         Some(Squeeze { is_declared: declared.is_some(), ..self.squeeze(&link, &elements, divergent) })
     }
 
@@ -235,6 +240,7 @@ impl Group<'_> {
             ratio: ratio_of_tenths(link.log_spread, &direction.values),
             is_declared: false,
             is_standardised: false,
+            is_proportional: *is_logarithm && (link.correlation > 0.0 || is_product(link)),
             location: None,
             scale_ess: column.ess,
             picture: Some(picture::pair(labels, &elements[shown], &direction.values, divergent)),

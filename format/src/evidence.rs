@@ -6,6 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::fact::Place;
 
+/// From so many gradients a draw, trajectories count as long, and a ridge is worth a wider search.
+pub const LONG_TRAJECTORY: f64 = 20.0;
+
+/// The steps of a trajectory: as counted, or else those that a quarter turn in a posterior of unit width takes.
+pub fn trajectory_steps(gradients_per_draw: Option<f64>, step_size: Option<f64>) -> Option<f64> {
+    gradients_per_draw.or(step_size.filter(|&size| size > 0.0).map(|size| std::f64::consts::FRAC_PI_2 / size))
+}
+
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Evidence {
@@ -38,6 +46,8 @@ pub struct Evidence {
     pub variables: Vec<Variable>,
     pub fallbacks: Vec<Fallback>,
     pub load: Option<Load>,
+    /// Its chains have stood still for a good part of their time, while the program did something else.
+    pub has_paused: bool,
 }
 
 /// One scalar of a variable, or a row or a column of it.
@@ -107,6 +117,8 @@ pub struct Squeeze {
     pub is_declared: bool,
     /// The group's spread is about 1, and shrinks by as much as the scale grows, so the model multiplies the two.
     pub is_standardised: bool,
+    /// The spread goes with the scale itself, and not with its inverse or its exponential.
+    pub is_proportional: bool,
     /// The scalar that trades off against the group's mean, if one does.
     pub location: Option<String>,
     pub scale_ess: f64,
@@ -134,6 +146,9 @@ pub enum RidgeKind {
     Uncentred(Predictor),
     /// They are the slopes of two predictors that have this correlation.
     Collinear { names: [Option<String>; 2], correlation: f64 },
+    /// They are not correlated, but the second is far narrower than a sampler's adaptation may expect. The ratio is of their
+    /// standard deviations, and the predictor is the one that has the greatest.
+    Unscaled(Option<Predictor>),
     /// Their logarithms lie on the ridge.
     Product,
     /// The first changes by this much when the second grows by 1, and no predictor explains that.

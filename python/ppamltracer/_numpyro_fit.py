@@ -14,7 +14,7 @@ from numpyro.infer import MCMC
 from . import _jax_compiling, _posterior
 from ._fit import Fit
 from ._jax_values import can_call_back, has_persistent_cache, named_leaves
-from ._numpyro_loop import Observer, Report, observing
+from ._numpyro_loop import Observer, Report, last_iteration, observing
 from ._pymc_steps import replaced
 
 #: What a chain goes through, as `on_stage` is told.
@@ -106,10 +106,12 @@ class Chains:
         fields = {} if self.is_all_warm_up or mcmc.thinning > 1 else mcmc.get_extra_fields(group_by_chain=True)
         energies, diverging = (numpy.asarray(fields[it]) if it in fields else None for it in ["energy", "diverging"])
         seconds = (_jax_compiling.running_ns() - self._began_ns) / 1e9
+        step_sizes = last_iteration(mcmc.last_state)[2]
         for number, chain in enumerate(self._chains):
             if not self._done:
                 divergences = None if diverging is None else diverging[number].sum()
-                chain.advance(self.warm_up + self._draws, divergences=divergences, seconds=seconds)
+                step_size = None if step_sizes is None else numpy.ravel(step_sizes)[number]
+                chain.advance(self.warm_up + self._draws, divergences=divergences, step_size=step_size, seconds=seconds)
             if energies is not None:
                 chain.add_energies(energies[number].tolist())
 

@@ -89,7 +89,7 @@ def _counts(steps: Any, diverging: Any, most_steps: int | None) -> Counts:
     return Counts(steps, diverging, None if steps is None or most_steps is None else steps >= most_steps)
 
 
-def _last_iteration(state: Any) -> tuple[Any, Any, Any]:
+def last_iteration(state: Any) -> tuple[Any, Any, Any]:
     """Its leapfrog steps, whether it diverged, and its step size."""
     if (inner := _hamiltonian(state)) is None:
         return None, None, None
@@ -110,7 +110,7 @@ class _PythonLoop:
         self._waiting: list[tuple[Any, Any, Any]] = []
 
     def take(self, state: Any) -> None:
-        self._waiting.append(_last_iteration(state))
+        self._waiting.append(last_iteration(state))
         done = self._reported + len(self._waiting)
         if (
             done not in (1, self._observers[-1].warm_up, self._length)
@@ -190,7 +190,7 @@ def _loop(original: Function, lower: int, upper: int, step: Function, state: Any
     chain = jax.lax.axis_index(_AXIS) if _is_mapped.get() else None
 
     def counts_of(state: Any) -> Any:
-        return jax.tree.map(lambda count: count.astype("uint32"), _counts(*_last_iteration(state)[:2], most_steps))
+        return jax.tree.map(lambda count: count.astype("uint32"), _counts(*last_iteration(state)[:2], most_steps))
 
     def counting(iteration: Any, carried: Any) -> Any:
         state = step(iteration, carried[0])
@@ -202,7 +202,7 @@ def _loop(original: Function, lower: int, upper: int, step: Function, state: Any
         # The iterations are numbered in the type that they would have without us.
         state, counts, reached = original(start.astype(int), stop.astype(int), counting, (state, zeros, start))
         # A kernel may have no counts, and XLA would make a report early if it needed nothing from those iterations.
-        return stop, report(chain, start, reached, counts, _last_iteration(state)[2]), state
+        return stop, report(chain, start, reached, counts, last_iteration(state)[2]), state
 
     zero = jax.numpy.int32(0)
     return jax.lax.while_loop(lambda carried: carried[0] < upper, turn, (zero, zero, state))[2]

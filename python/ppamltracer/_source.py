@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
     F = TypeVar("F", bound=Callable[..., Any])
 
+#: A file, and a line in it.
+Place = tuple[str, int]
+
 _NOT_OWN = (
     os.path.dirname(__file__) + os.sep,
     os.path.dirname(os.__file__) + os.sep,
@@ -49,7 +52,7 @@ def own_frame() -> FrameType | None:
     return frame
 
 
-def own_line() -> tuple[str, int] | None:
+def own_line() -> Place | None:
     """The innermost line of the user's that is running."""
     frame = own_frame()
     return None if frame is None else (frame.f_code.co_filename, frame.f_lineno or 0)

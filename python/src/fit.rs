@@ -28,7 +28,7 @@ fn numbers(doubles: &[u8]) -> Vec<f64> {
     doubles.as_chunks().0.iter().map(|&bytes| f64::from_ne_bytes(bytes)).collect()
 }
 
-/// What `_model.py` sends.
+/// What `_auto/model.py` sends.
 #[derive(Deserialize)]
 struct ModelParts {
     language: String,
@@ -72,7 +72,7 @@ impl Fit {
         let mut model = Model::written_in(&parts.language);
         parts.variables.into_iter().for_each(|variable| model.add_variable(variable));
         parts.fallbacks.into_iter().for_each(|fallback| model.add_fallback(fallback));
-        predictors.into_iter().for_each(|(name, doubles)| model.add_predictor(name, &numbers(&doubles)));
+        predictors.into_iter().for_each(|(name, doubles)| model.add_predictor(name, numbers(&doubles)));
         self.0.describe(model).or_raise(py)
     }
 

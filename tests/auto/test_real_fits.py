@@ -51,6 +51,21 @@ def misfits():
     return [it["message"] for it in summary()["warnings"] if "does not fit" in it["message"]]
 
 
+def test_a_library_that_another_has_loaded_lazily_is_followed_too(python):
+    source = """
+        import importlib.util, sys
+
+        spec = importlib.util.find_spec("jax")
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        sys.modules["jax"] = jax = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(jax)
+        assert "jax.numpy" not in sys.modules
+        jax.jit(lambda x: x + 1)(1.0)
+    """
+    run(*AUTO, "--", python, script(source), timeout=600)
+    assert summary().calls["compilation"] == 1 and not misfits()
+
+
 NUMPYRO = ["sequential bar", "parallel", "parallel bar", "vectorized", "vectorized bar", "vmap"]
 OTHERS = ["pymc pymc", "pymc numpyro", "pymc sample_numpyro_nuts", "smc", "nutpie", "gibbs", "blackjax", "cmdstanpy"]
 

@@ -77,7 +77,7 @@ def test_pymc(case):
     """The newest PyMC cannot drive the newest BlackJAX, and takes nutpie by default."""
     warns = {"blackjax": ["gradients of its warm-up"], "nutpie": ["timed as one"]}.get(case, [])
     profile, counters, theirs = traced("with_pymc.py", PYMC[case], warns=warns)
-    stages = {"imports", "building", "compilation", "initialisation", "conversion", "predictive sampling"}
+    stages = {"imports", "building", "compilation", "initialisation", "conversion", "prior sampling"}
     assert stages <= phases_on(profile, "main")
     assert_agree(counters, theirs, "divergences", "ess_bulk", "r_hat")
     if case == "nutpie":
@@ -117,7 +117,7 @@ def test_numpyro(method, has_bar, monkeypatch):
     assert_agree(counters, theirs, "gradients", "divergences")
     for lane in ["chains"] if method == "vectorized" else ["chain 0", "chain 1"]:
         assert phases_on(profile, lane) == {"warm-up", "sampling"}
-    assert {"imports", "compilation", "predictive sampling"} <= phases_on(profile, "main")
+    assert {"imports", "compilation", "prior sampling"} <= phases_on(profile, "main")
 
 
 def test_numpyro_in_one_run_counts_the_warm_up_that_it_does_not_keep():

@@ -61,6 +61,17 @@ def design_matrix(random):
     return lambda: sample("y", dist.Normal(x @ sample("beta", dist.Normal(0, 50).expand([3])), 2), obs=y)
 
 
+def unscaled(random):
+    income = random.normal(0, 20_000, 300)
+    y = random.normal(size=300)
+    return lambda: sample("y", dist.Normal(sample("a", dist.Normal()) + sample("b", dist.Normal()) * income, 1), obs=y)
+
+
+def with_the_cache_on(random):
+    jax.config.update("jax_compilation_cache_dir", "cache")
+    return design_matrix(random)
+
+
 def ability_and_difficulty(random):
     scores = random.normal(size=(30, 1)) - random.normal(size=20) + random.normal(0, 0.5, (30, 20))
 

@@ -32,6 +32,21 @@ def harmless_funnel(random):
     return funnel(random, memory=0)
 
 
+def pulled_apart(random):
+    """A slope that mixes slowly widens the group, which is no funnel."""
+    slope = 3 + noise(random, memory=0.98) / 2
+    return {"slope": slope, "effects": slope[..., None] * random.normal(size=30) + noise(random, 30) / 2}, 7
+
+
+def log_funnel(random):
+    variables, gradients = funnel(random)
+    return {"log_scale": np.log(variables["scale"]), "effects": variables["effects"]}, gradients
+
+
+def unlike_spreads(random):
+    return {"mean": noise(random) * np.array([1, 1, 1, 2.3])[:, None]}, 7
+
+
 def ridge(random, gradients=300):
     slope = noise(random)
     return {"other": noise(random, 3), "level": LEVEL - 200 * slope + noise(random), "slope": slope}, gradients

@@ -31,6 +31,8 @@ PLANTED = {
     "numpyro horseshoe": ("funnel", "beta tau", "LocScaleReparam"),
     "numpyro shifted_in_the_model": ("correlation", "level trend", "centre the predictor of trend"),
     "numpyro design_matrix": ("correlation", "beta", "x[:, 2] is not centred"),
+    "numpyro unscaled": ("correlation", "b", "income / income.std()"),
+    "numpyro with_the_cache_on": ("correlation", "beta", "x[:, 2] is not centred"),
     "numpyro ability_and_difficulty": ("correlation", "ability difficulty", "sum to zero"),
     "numpyro two_modes": ("not_converged", "root", "different modes"),
     "numpyro fixed_wide_steps": ("stuck", "mean", "No chain moves"),

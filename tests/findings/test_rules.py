@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import ppamltracer
@@ -29,9 +30,11 @@ def one_line(text):
     ("shape", "kinds", "parameters", "words"),
     [
         ("funnel", ["funnel", "not_converged"], {"effects", "scale"}, "effects narrows"),
+        ("log_funnel", ["funnel", "not_converged"], {"effects", "log_scale"}, "SCALE * pm.Normal"),
+        ("unlike_spreads", ["not_converged"], {"mean"}, "is the limit. The chains mix well, but disagree"),
         ("ridge", ["correlation"], {"level", "slope"}, "has a mean of about 200"),
         ("hidden_ridge", ["correlation"], {"many"}, "many[777]"),
-        ("non_centred", ["correlation", "not_converged"], {"z", "scale", "mean"}, "In place of mean + scale * z"),
+        ("non_centred", ["correlation", "not_converged"], {"z", "scale", "mean"}, "in place of mean + scale * z"),
         ("stuck_chain", ["stuck", "not_converged"], {"mean", "effects"}, "chain 2 hardly moves"),
         ("stuck_parameter", ["stuck", "not_converged"], {"effects"}, "effects[4] never moves"),
         ("modes", ["not_converged"], {"mean"}, "more draws would not help"),
@@ -49,6 +52,33 @@ def test_a_cause_comes_first_with_its_parameters(shape, kinds, parameters, words
 @pytest.mark.parametrize("shape", ["sound", "harmless_funnel", "harmless_ridge", "many_parameters", "simplex"])
 def test_a_shape_without_a_symptom_or_a_symptom_without_a_shape_gets_no_advice(shape):
     assert "This run is sound and quick" in shown(shape).stdout and summary()["findings"] == []
+
+
+def test_a_slope_that_widens_a_group_is_no_funnel():
+    shown("pulled_apart")
+    assert "funnel" not in [finding["kind"] for finding in summary()["findings"]]
+
+
+def test_fits_that_take_turns_all_count_as_sampling_and_crowd_no_core():
+    with ppamltracer.Tracer() as tracer:
+        fits = [tracer.begin_fit(chains=1, draws=5) for _ in range(6)]
+        for _ in range(5):
+            for fit in fits:
+                fit.chains[0].start()
+                time.sleep(0.02)
+                fit.chains[0].advance()
+        for fit in fits:
+            with tracer.create_phase("fit").running():
+                fit.end()
+    profile = ppamltracer.load("t")
+    assert profile.stages["sampling"] == pytest.approx(sum(fit.sampler_ns for fit in profile.fits), rel=0.01)
+    assert profile.findings == [] and set(profile.stages) == {"sampling", "the rest"}
+
+
+def test_a_fit_without_draws_gets_no_advice_on_them():
+    with ppamltracer.Tracer() as tracer, tracer.begin_fit(chains=1, draws=100) as fit:
+        fit.chains[0].advance(100, gradients=700, divergences=30)
+    assert summary()["findings"] == [] and "30 divergences" in run("ppamltracer", "summary", "t").stdout
 
 
 def test_the_draws_that_it_asks_for_would_do():
@@ -79,6 +109,8 @@ def test_the_check_is_a_command_that_has_none_of_the_arguments():
     text = shown("ridge", "1", "secret").stdout
     assert "--per ess_bulk 'python model.py ARGUMENTS' 'python new.py ARGUMENTS'" in text
     assert b"secret" not in Path("t.0.def").read_bytes()
+    text = run("ppamltracer", "run", "--", "env", "KEY=secret", "python", "model.py", "ridge").stdout
+    assert "'COMMAND model.py ARGUMENTS'" in text and b"secret" not in Path("t.0.def").read_bytes()
 
 
 def test_many_fits_get_a_digest_and_the_worst_of_them():
@@ -115,7 +147,10 @@ def test_names_stay_text():
 def test_evidence_that_is_damaged_costs_only_its_findings():
     shown("funnel")
     definitions = Path("t.0.def")
-    definitions.write_text(definitions.read_text().replace("squeezes%22:[", "squeezes%22:{"))
+    text = definitions.read_text()
+    definitions.write_text(text.replace("%22chains%22:4,", f"%22chains%22:{2**64 - 1},"))
+    assert summary()["findings"][0]["kind"] == "funnel"
+    definitions.write_text(text.replace("squeezes%22:[", "squeezes%22:{"))
     assert [finding["kind"] for finding in summary()["findings"]] == ["not_converged"]
 
 
@@ -255,7 +290,7 @@ once, static = jax.jit(slowly), jax.jit(slowly, static_argnums=1)
 for size in range(3, 7):
     once(jnp.ones(size))
     jax.jit(lambda x: slowly(x))(jnp.ones(3))
-    static(jnp.ones(3), size)
+    static(jnp.ones(3), ("secret", size))
     once(jnp.ones(3))
 """
 
@@ -266,11 +301,35 @@ def test_what_makes_jax_compile_again_is_told_apart():
     notes = re.findall(
         r"recompiled name=(\S+) ns=\d+ cause=(\w+) times=(\d+) .*line=(\d+)", Path("t.0.def").read_text()
     )
+    assert "secret" not in Path("t.0.def").read_text()
     times = {}
     for name, cause, more, line in notes:
         if "JAX" not in name:
             times[name, cause, line] = times.get((name, cause, line), 0) + int(more)
     assert times == {("slowly", "shape", "11"): 3, ("<lambda>", "closure", "12"): 3, ("slowly", "static", "13"): 3}
+
+
+AMONG_OTHER_DATA = """
+import numpy as np, pandas as pd, pymc as pm
+
+random = np.random.default_rng(0)
+u, errors = random.normal(size=40), random.uniform(0.9, 1.1, 40)
+doubled = pd.concat([pd.DataFrame({"u": u})] * 2, axis=1)
+with pm.Model():
+    sd = pm.HalfNormal("sd")
+    a = pm.Normal("a", mu=pm.Normal("slope") * u, sigma=sd)
+    pm.Normal("y", a, errors, observed=u + random.normal(0, 0.7, 40))
+    pm.Normal("z", pm.Normal("one", 0, 10) + pm.Normal("other", 0, 10), errors, observed=u)
+    pm.sample(chains=4, random_seed=0, progressbar=False)
+"""
+
+
+def test_a_remedy_keeps_the_shape_and_other_data_explain_no_ridge():
+    Path("model.py").write_text(AMONG_OTHER_DATA)
+    run("ppamltracer", "run", "--auto", "--", os.environ["NEWEST_PYTHON"], "model.py", timeout=600)
+    found = {finding["kind"]: finding for finding in summary()["findings"]}
+    assert 'sd * pm.Normal("a_raw", shape=40))' in found["funnel"]["remedy"] and not summary().warnings("auto")
+    assert "only their sum" in found["correlation"]["message"]
 
 
 def test_the_readmes_first_model_has_its_finding_and_its_remedy_is_in_the_file():

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ppamltracer_format::evidence::{Evidence, Variable};
+use ppamltracer_format::evidence::{Evidence, Variable, trajectory_steps};
 use ppamltracer_format::fact::{Fact, Place};
 
 use super::finding::{Finding, FindingKind};
@@ -14,15 +14,34 @@ use crate::words::{harmless, place};
 pub const SECOND: u64 = 1_000_000_000;
 
 pub struct Run<'a> {
-    pub whole_ns: u64,
-    pub stages: &'a [StageRow],
+    whole_ns: u64,
+    stages: &'a [StageRow],
     pub fits: &'a [FitRow],
-    /// How many of them have sampled side by side, on average.
-    pub fits_at_once: f64,
     pub facts: &'a [Fact],
+    /// How many fits have sampled side by side, on average, and in how many processes.
+    pub fits_at_once: f64,
+    pub processes_at_once: f64,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    pub fn new(stages: &'a [StageRow], fits: &'a [FitRow], facts: &'a [Fact]) -> Self {
+        let mut by_writer = BTreeMap::<u32, Vec<_>>::new();
+        for fit in fits {
+            by_writer.entry(fit.writer).or_default().extend(&fit.stretches);
+        }
+        let sampling_ns = covered_ns(by_writer.values().flatten().copied()).max(1) as f64;
+        let each_fit_ns: f64 = fits.iter().map(|fit| covered_ns(fit.stretches.iter().copied()) as f64).sum();
+        let each_process_ns: f64 = by_writer.into_values().map(|all| covered_ns(all) as f64).sum();
+        Self {
+            whole_ns: stages.iter().map(|stage| stage.ns).sum(),
+            stages,
+            fits,
+            facts,
+            fits_at_once: each_fit_ns / sampling_ns,
+            processes_at_once: each_process_ns / sampling_ns,
+        }
+    }
+
     pub fn stage_ns(&self, stage: RunStage) -> u64 {
         self.stages.iter().find(|row| row.name == stage).map_or(0, |row| row.ns)
     }
@@ -139,8 +158,10 @@ impl Case<'_> {
     }
 
     /// After warm-up, over all chains.
-    pub fn gradients_per_draw(&self) -> Option<f64> {
-        let known = Vec::from_iter(self.fit.chains.iter().filter_map(|chain| chain.gradients_per_draw));
+    pub fn trajectory_steps(&self) -> Option<f64> {
+        let known = Vec::from_iter(
+            self.fit.chains.iter().filter_map(|chain| trajectory_steps(chain.gradients_per_draw, chain.step_size)),
+        );
         (!known.is_empty()).then(|| known.iter().sum::<f64>() / known.len() as f64)
     }
 

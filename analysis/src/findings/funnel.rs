@@ -11,7 +11,7 @@ use ppamltracer_format::evidence::{Squeeze, Support, Variable};
 
 use super::case::{Case, Library, with_code};
 use super::finding::{Finding, FindingKind};
-use super::spelling::{declaration, factor, identifier, in_pymc, prefix};
+use super::spelling::{declaration, factor, identifier, in_pymc, prefix, scale_of};
 use crate::words::{count, counted, harmless, rough};
 
 /// From here the prior says more of an element than its data do, which is when non-centring helps.
@@ -57,7 +57,7 @@ fn finding(case: &Case<'_>, squeeze: &Squeeze) -> Finding {
         parameters: vec![group.variable.clone(), scale.variable.clone()],
         casts_doubt: case.has_failed_to_converge() || case.divergent_share() >= MANY_DIVERGENCES,
         picture: squeeze.picture.clone(),
-        ..case.finding(FindingKind::Funnel, message, remedy(case, &variable, &scale.variable), 0.9)
+        ..case.finding(FindingKind::Funnel, message, remedy(case, &variable, scale_of(squeeze)), 0.9)
     }
     .at(&variable.place)
 }
@@ -119,7 +119,11 @@ fn pymc(group: &Variable, scale: &str) -> String {
         (_, Some(_)) => String::new(),
         (_, None) => "MEAN + ".to_owned(),
     };
-    let sum = format!("{location}{} * {raw}", written.scale.as_deref().map_or_else(|| identifier(scale), factor));
+    let sum = format!("{location}{} * {raw}", written.scale.as_deref().map_or_else(|| scale.to_owned(), factor));
     let value = if family == "LogNormal" { format!("{prefix}math.exp({sum})") } else { sum };
-    format!("{} = {value}", written.target.clone().unwrap_or_else(|| identifier(&group.name)))
+    // The draws must still have the variable by its name.
+    let dims =
+        String::from_iter(written.others.iter().filter(|it| it.starts_with("dims=")).map(|it| format!(", {it}")));
+    let kept = format!("{prefix}Deterministic({:?}, {value}{dims})", group.name);
+    format!("{} = {kept}", written.target.clone().unwrap_or_else(|| identifier(&group.name)))
 }

@@ -11,6 +11,7 @@ mod funnel;
 mod idle_cores;
 mod not_converged;
 mod recompilation;
+mod ridges;
 mod short_of_cores;
 mod slow_fallback;
 mod spelling;

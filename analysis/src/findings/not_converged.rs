@@ -13,6 +13,8 @@ use crate::words::{count, counted, harmless, list, r_hat};
 
 /// Above this, the chains disagree too much for their effective samples to be measured.
 const PLAIN_DISAGREEMENT: f64 = 1.1;
+/// Chance does not give this R-hat where the effective samples are enough.
+const LASTING_DISAGREEMENT: f64 = 1.05;
 /// A chain that has so many effective samples by itself has settled.
 const SETTLED_ESS: f64 = 40.0;
 const MANY_DIVERGENCES: f64 = 0.02;
@@ -23,7 +25,7 @@ const MARGIN: f64 = 2.0;
 /// `cause` is an earlier finding on this fit that would explain it.
 pub fn check(case: &Case<'_>, cause: Option<&Finding>) -> Option<Finding> {
     let has_many_divergences = case.divergent_share() >= MANY_DIVERGENCES;
-    if !case.has_failed_to_converge() && (!has_many_divergences || cause.is_some()) {
+    if case.fit.converged? && (!has_many_divergences || cause.is_some()) {
         return None;
     }
     let limits = case.fit.limits();
@@ -34,7 +36,9 @@ pub fn check(case: &Case<'_>, cause: Option<&Finding>) -> Option<Finding> {
     }
     let cause = cause.filter(|cause| cause.kind == FindingKind::Stuck || !has_modes(case));
     let (verdict, remedy) = match cause {
-        Some(cause) => ("More draws are no cure.".to_owned(), format!("Mend the finding {} first.", cause.kind.name())),
+        Some(cause) => {
+            ("More draws would be a dear cure.".to_owned(), format!("Mend the finding {} first.", cause.kind.name()))
+        }
         None => advice(case, has_many_divergences),
     };
     let place = failing.first().and_then(|worst| case.variable(&worst.element.variable).place);
@@ -61,13 +65,18 @@ fn symptom(case: &Case<'_>, failing: &[&Suspect]) -> String {
     };
     let others =
         list(others.iter().map(|it| harmless(&it.element.variable))).map(|names| format!("; also failing: {names}"));
+    let limits = case.fit.limits();
+    let shown_r_hat = r_hat(worst.r_hat.unwrap_or(f64::INFINITY));
+    let figures = if worst.ess_bulk < limits.ess {
+        let samples = counted(worst.ess_bulk.round() as u64, "effective sample");
+        format!("R-hat {shown_r_hat} and {samples}, where {} are needed", count(limits.ess as u64))
+    } else {
+        format!("R-hat {shown_r_hat}, where {} is the limit", r_hat(limits.r_hat))
+    };
     format!(
-        "{} has R-hat {} and {}, where {} are needed{}.",
+        "{} has {figures}{}.",
         case.located(&worst.element.label, &worst.element.variable),
-        r_hat(worst.r_hat.unwrap_or(f64::INFINITY)),
-        counted(worst.ess_bulk.round() as u64, "effective sample"),
-        count(case.fit.limits().ess as u64),
-        others.unwrap_or_default(),
+        others.unwrap_or_default()
     )
 }
 
@@ -113,8 +122,15 @@ fn advice(case: &Case<'_>, has_many_divergences: bool) -> (String, String) {
         return ("More draws would not remove the divergences.".to_owned(), with_code(sentence, call));
     }
     let limits = case.fit.limits();
+    if ess >= limits.ess && r_hat > LASTING_DISAGREEMENT {
+        let verdict = "The chains mix well, but disagree on its spread, so more draws may not help.";
+        return (
+            verdict.to_owned(),
+            "Look for heavy tails or a second mode, and rule those out with a tighter prior.".to_owned(),
+        );
+    }
     let shortfall = (limits.ess / ess).max((r_hat.min(2.0).powi(2) - 1.0) / (limits.r_hat.powi(2) - 1.0));
-    let draws = (MARGIN * shortfall * case.evidence.draws as f64 / 500.0).ceil() as u64 * 500;
+    let draws = (MARGIN * shortfall * case.evidence.draws as f64 / 500.0).ceil().min(1e9) as u64 * 500;
     let call = caller.call([
         &format!("draws={draws}"),
         &format!("..., num_samples={draws}"),

@@ -57,17 +57,21 @@ fn finding(run: &Run<'_>, line: &[Recompiled]) -> Option<Finding> {
 }
 
 fn advice(Recompiled { cause, example, .. }: &Recompiled) -> Option<(String, String)> {
-    let example = example.as_deref().map(|it| format!(" ({})", harmless(it))).unwrap_or_default();
+    let example = example.as_deref().map(|it| format!(", as {}", harmless(it))).unwrap_or_default();
     let code = |sentence: &str, lines: &[&str]| with_code(sentence, lines.iter().map(|&line| line.to_owned()));
     Some(match cause.as_str() {
         "shape" => (
             format!("the shape of its data changes{example}"),
-            "Pad the data to one shape and mask the padding. In NumPyro that is numpyro.handlers.mask, with one MCMC(..., \
-             jit_model_args=True) for all runs."
-                .to_owned(),
+            code(
+                "Pad the data with zeros to one length, and pass a mask as one more argument. In a NumPyro model, mask only the observed site",
+                &[
+                    "numpyro.sample(NAME, DISTRIBUTION.mask(is_real), obs=padded)",
+                    "MCMC(..., jit_model_args=True)  # one for all runs",
+                ],
+            ),
         ),
         "static" => (
-            format!("a static argument changes{example}"),
+            "a static argument changes".to_owned(),
             "Pass that value as an ordinary argument: take it out of static_argnums or static_argnames.".to_owned(),
         ),
         "closure" => (
@@ -76,22 +80,32 @@ fn advice(Recompiled { cause, example, .. }: &Recompiled) -> Option<(String, Str
         ),
         "new_mcmc" => (
             "each run has a new MCMC, or data that are compiled into it".to_owned(),
-            code("Make one MCMC before the loop, and pass the data to its run", &["mcmc = MCMC(NUTS(model), ..., jit_model_args=True)", "mcmc.run(key, DATA)"]),
+            code(
+                "Make one MCMC before the loop, and pass the data to its run",
+                &["mcmc = MCMC(NUTS(model), ..., jit_model_args=True)", "mcmc.run(key, DATA)"],
+            ),
         ),
         "no_progress_bar" => (
             "without its progress bar NumPyro compiles its loop anew for each chain and each run".to_owned(),
-            code("Keep the bar, and one MCMC for all runs; or for one run, compile all chains together", &["MCMC(..., progress_bar=True, jit_model_args=True)", "MCMC(..., chain_method=\"vectorized\")"]),
+            code(
+                "Keep the bar, and one MCMC for all runs; or for one run, compile all chains together",
+                &["MCMC(..., progress_bar=True, jit_model_args=True)", "MCMC(..., chain_method=\"vectorized\")"],
+            ),
         ),
         "model" => (
             "each call of the sampler compiles the model anew".to_owned(),
             code(
-                "Put the data in pm.Data, compile once, and swap them",
-                &["compiled = nutpie.compile_pymc_model(model)", "nutpie.sample(compiled.with_data(NAME=DATA))"],
+                "Build and compile it once before the loop, with its data in pm.Data(\"NAME\", ...), and swap those",
+                &[
+                    "compiled = nutpie.compile_pymc_model(model)",
+                    "nutpie.sample(compiled.with_data(NAME=DATA), seed=SEED)",
+                ],
             ),
         ),
         "graph" => (
             "each call compiles its graph anew".to_owned(),
-            "Call it once for all the inputs, or compile it before the loop with pytensor.function and call that.".to_owned(),
+            "Call it once for all the inputs, or compile it before the loop with pytensor.function and call that."
+                .to_owned(),
         ),
         _ => return None,
     })

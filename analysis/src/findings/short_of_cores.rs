@@ -21,21 +21,22 @@ const USUAL_CHAINS: usize = 4;
 pub fn check(case: &Case<'_>) -> Option<Finding> {
     let (load, at_once) =
         (case.evidence.load.filter(|load| load.cores > 0 && case.line_ns >= LEAST_NS)?, case.chains_at_once());
-    let (cores, threads) = (f64::from(load.cores), load.threads.unwrap_or(at_once));
-    let fits = case.run.fits_at_once.max(1.0);
-    let (chains, all_threads) = (at_once * fits, threads * fits);
+    let cores = f64::from(load.cores);
+    let chains = at_once * case.run.fits_at_once.max(1.0);
+    // The threads that were counted are all those of this fit's process.
+    let threads = load.threads.map_or(chains, |threads| threads * case.run.processes_at_once.max(1.0));
     let on_cores = format!("on {}", counted(load.cores.into(), "core"));
-    let has_threads = threads >= THREADS_A_CHAIN * at_once && !runs_on_jax(case);
-    let (message, remedy) = if has_threads && all_threads >= cores + EXTRA_THREADS {
+    let has_threads = threads >= THREADS_A_CHAIN * chains && !runs_on_jax(case);
+    let (message, remedy) = if has_threads && threads >= cores + EXTRA_THREADS {
         let running = counted(chains.round() as u64, "chain");
         (
             format!(
                 "{running} at a time kept {} threads busy {on_cores}, so they waited for each other.",
-                rough(all_threads)
+                rough(threads)
             ),
             one_thread(case),
         )
-    } else if chains >= CROWDED_CHAINS_A_CORE * cores {
+    } else if chains >= CROWDED_CHAINS_A_CORE * cores && threads >= 2.0 * cores {
         (
             format!(
                 "{} chains ran at once {on_cores}, so each ran at {:.0}% of its speed.",
@@ -47,7 +48,7 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
     } else {
         return None;
     };
-    Some(case.finding(FindingKind::ShortOfCores, message, remedy, 1.0 - cores / all_threads.max(chains)))
+    Some(case.finding(FindingKind::ShortOfCores, message, remedy, 1.0 - cores / threads))
 }
 
 /// PyMC's `blas_cores` does nothing for workers that are forked, as they are on Linux.
@@ -71,7 +72,7 @@ fn fewer_chains(case: &Case<'_>, cores: u32) -> String {
     if chains <= enough {
         return "Give the run a core for each chain that it runs at once, or run fewer at once.".to_owned();
     }
-    let draws = case.evidence.draws * chains as u64 / enough as u64;
+    let draws = case.evidence.draws.saturating_mul(chains as u64) / enough as u64;
     let call = case.caller().call([
         &format!("chains={enough}, cores={cores}, draws={draws}"),
         &format!("..., num_chains={enough}, num_samples={draws}"),

@@ -1,6 +1,6 @@
 //! Pieces of a model's source, for remedies.
 
-use ppamltracer_format::evidence::{Spelling, Variable};
+use ppamltracer_format::evidence::{Spelling, Squeeze, Variable};
 
 /// A name as Python would have it for a variable.
 pub fn identifier(name: &str) -> String {
@@ -20,15 +20,23 @@ pub fn dimensions(variable: &Variable) -> String {
 
 /// A PyMC variable's declaration: as the user wrote it, or else as it is usually written.
 pub fn in_pymc(variable: &Variable) -> Spelling {
-    variable.spelling.clone().unwrap_or_else(|| Spelling {
-        callee: format!("pm.{}", variable.family.as_deref().unwrap_or("Normal")),
-        others: match variable.shape.len() {
-            0 => Vec::new(),
-            1 => vec![format!("shape={}", dimensions(variable))],
-            _ => vec![format!("shape=({})", dimensions(variable))],
-        },
-        ..Spelling::default()
-    })
+    let usual =
+        || Spelling { callee: format!("pm.{}", variable.family.as_deref().unwrap_or("Normal")), ..Spelling::default() };
+    let mut spelling = variable.spelling.clone().unwrap_or_else(usual);
+    // A shape may have come from the location or the scale, which a remedy takes out of the call.
+    if !spelling.others.iter().any(|it| ["shape=", "size=", "dims="].iter().any(|key| it.starts_with(key))) {
+        spelling.others.extend(match variable.shape.len() {
+            0 => None,
+            1 => Some(format!("shape={}", dimensions(variable))),
+            _ => Some(format!("shape=({})", dimensions(variable))),
+        });
+    }
+    spelling
+}
+
+/// The expression by which a group is scaled, or a placeholder if the parameter is only related to that.
+pub fn scale_of(squeeze: &Squeeze) -> &str {
+    if squeeze.is_proportional { &squeeze.scale.label } else { "SCALE" }
 }
 
 /// What the user's source calls PyMC, with its dot.

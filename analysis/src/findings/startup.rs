@@ -68,7 +68,7 @@ fn advice(run: &Run<'_>, cache: &str) -> Option<(&'static str, String)> {
             // The progress bar of parallel chains calls back into Python, and JAX does not keep such a program.
             let is_parallel = |fit: &FitRow| fit.sampler_ns > Some(covered_ns(fit.stretches.iter().copied()) / 5 * 6);
             if run.uses(Library::Numpyro) && run.fits.iter().any(is_parallel) {
-                code.push("MCMC(..., progress_bar=False)".to_owned());
+                code.push("MCMC(..., progress_bar=False)  # parallel chains are not kept with their bar".to_owned());
             }
             Some(("JAX's persistent cache is off", with_code("Turn it on, before anything is compiled", code)))
         }

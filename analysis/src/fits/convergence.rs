@@ -12,6 +12,10 @@ const RISK: f64 = 0.01;
 /// R-hat also looks at the distances from the median, which have about this many draws for each effective sample.
 const DRAWS_A_SAMPLE: f64 = 3.0;
 
+/// Only a damaged trace has more, and the search for a quantile would then not end.
+const MAX_CHAINS: u64 = 65_536;
+const MAX_PARAMETERS: u64 = 1_000_000_000;
+
 /// What a fit of this size must reach.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -23,9 +27,10 @@ impl Limits {
     pub fn new(parameters: u64, chains: u64, draws: u64) -> Self {
         let ess = (ESS_A_CHAIN * chains.clamp(1, USUAL_CHAINS)) as f64;
         // The variance between the halves of the chains, over its expectation, follows a chi-squared distribution.
-        let halves = 2.0 * chains as f64;
+        let halves = 2.0 * chains.min(MAX_CHAINS) as f64;
         let by_chance = ChiSquared::new(halves - 1.0).map_or(1.0, |between| {
-            let excess = between.inverse_cdf(1.0 - RISK / parameters.max(1) as f64) / (halves - 1.0) - 1.0;
+            let excess =
+                between.inverse_cdf(1.0 - RISK / parameters.clamp(1, MAX_PARAMETERS) as f64) / (halves - 1.0) - 1.0;
             let samples = ess.max(chains as f64 * draws as f64 / DRAWS_A_SAMPLE);
             (1.0 + excess * halves / samples).sqrt()
         });

@@ -1,5 +1,7 @@
 //! What an effective sample costs, and when a fit's chains were at work.
 
+use std::cmp::Reverse;
+
 use ppamltracer_format::fit::FitEntry;
 use serde::Serialize;
 
@@ -25,7 +27,7 @@ impl SampleCost {
             let uncounted = if ns < sampler_ns { chain.state.planned_warm_up.unwrap_or(0) } else { 0 };
             draws += chain.state.iterations?.saturating_sub(uncounted) as f64;
         }
-        (draws > 0.0 && ess > 0.0).then(|| Self {
+        (ns > 0 && draws > 0.0 && ess > 0.0).then(|| Self {
             ns_per_gradient: gradients.map(|count| ns as f64 / count as f64),
             gradients_per_draw: gradients.map(|count| count as f64 / draws),
             ns_per_draw: ns as f64 / draws,
@@ -76,6 +78,21 @@ pub type Stretch = (u64, u64);
 pub fn stretches(fit: &FitEntry) -> Vec<Stretch> {
     let known = fit.chains.iter().filter_map(|chain| chain.state.reported_ns.zip(chain.state.sampler_ns));
     known.map(|(end, ns)| (end.saturating_sub(ns), end)).collect()
+}
+
+/// Fits that one process has taken up in turn all end at about one time, so their stretches are moved back to follow each other.
+pub fn put_in_turn(mut fits: Vec<&mut Vec<Stretch>>) {
+    let last_end = |stretches: &[Stretch]| stretches.iter().map(|stretch| stretch.1).max().unwrap_or(0);
+    fits.sort_by_key(|stretches| Reverse(last_end(stretches)));
+    let mut free_until = u64::MAX;
+    for stretches in fits {
+        let shift = last_end(stretches).saturating_sub(free_until);
+        for (start, end) in stretches {
+            *start = start.saturating_sub(shift);
+            *end = end.saturating_sub(shift);
+            free_until = free_until.min(*start);
+        }
+    }
 }
 
 /// The time in which any of these is under way.

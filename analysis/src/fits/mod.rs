@@ -31,12 +31,17 @@ pub fn entries(trace: &Trace) -> Vec<(FitId, &Writer, &FitEntry)> {
 pub fn rows(trace: &Trace) -> Vec<FitRow> {
     let (entries, mut namesakes) = (entries(trace), HashMap::new());
     let mut rows = Vec::new();
-    for (rank, &(_, writer, fit)) in (1..).zip(&entries) {
+    for (rank, &(id, writer, fit)) in (1..).zip(&entries) {
         let name = fit.name.clone().unwrap_or_else(|| format!("fit {rank}"));
         let count = namesakes.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
         let name = if *count == 1 { name } else { format!("{name} #{count}") };
-        rows.push(row(Name::new(name), fit, writer.fate));
+        rows.push(row(Name::new(name), id.writer, fit, writer.fate));
     }
+    let mut paused = HashMap::<u32, Vec<_>>::new();
+    for row in rows.iter_mut().filter(|row| row.evidence.has_paused) {
+        paused.entry(row.writer).or_default().push(&mut row.stretches);
+    }
+    paused.into_values().for_each(cost::put_in_turn);
     let running = entries.iter().zip(&mut rows).filter(|(_, row)| row.state == FitState::Running);
     live::add_outlook(trace, running.map(|(&(_, writer, fit), row)| (&writer.entry, fit, row)));
     rows
@@ -67,7 +72,7 @@ fn total_ns(fit: &FitEntry, figure: fn(&ChainEntry) -> Option<u64>) -> Option<u6
     total(fit.chains.iter().filter(|chain| !chain.is_in_step), figure)
 }
 
-fn row(name: Name, fit: &FitEntry, fate: Fate) -> FitRow {
+fn row(name: Name, writer: u32, fit: &FitEntry, fate: Fate) -> FitRow {
     let diagnosis = fit.last_end().map(|end| end.diagnosis.clone()).unwrap_or_default();
     let (file, line) = fit.place.as_ref().map(|(file, line)| (Name::new(file), *line)).unzip();
     let state = state_of(fit, fate);
@@ -94,6 +99,7 @@ fn row(name: Name, fit: &FitEntry, fate: Fate) -> FitRow {
         converged: None,
         sample_cost: None,
         chains: fit.chains.iter().map(|chain| chain_row(chain, state)).collect(),
+        writer,
         has_chains_in_step: fit.chains.iter().any(|chain| chain.is_in_step),
         stretches: cost::stretches(fit),
         evidence: evidence.unwrap_or_default(),

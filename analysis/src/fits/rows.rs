@@ -69,6 +69,8 @@ pub struct FitRow {
     /// Its chains.
     pub chains: Vec<ChainRow>,
     #[serde(skip)]
+    pub(crate) writer: u32,
+    #[serde(skip)]
     pub(crate) has_chains_in_step: bool,
     /// When each chain was at work.
     #[serde(skip)]
@@ -78,6 +80,13 @@ pub struct FitRow {
 }
 
 impl FitRow {
+    /// The parameter that `ess_bulk` is of, if it is among the worst.
+    pub fn least_sampled(&self) -> Option<&str> {
+        // The figure has been through text twice.
+        let has_least = |ess: f64| self.ess_bulk.is_some_and(|least| ess <= 1.000_001 * least);
+        self.evidence.suspects.iter().find(|it| has_least(it.ess_bulk)).map(|it| it.element.label.as_str())
+    }
+
     /// How many parameters it has, if its R-hat passes only because chance gives as much among so many draws of so many.
     pub fn r_hat_is_chance_among(&self) -> Option<u64> {
         (self.converged == Some(true) && self.r_hat > Some(MAX_R_HAT)).then_some(self.evidence.parameters)

@@ -5,7 +5,7 @@ use ppamltracer_format::fact::{Command, Fact};
 use super::tally::Tally;
 use crate::findings::{self, Finding, Run};
 use crate::fits::{FitRow, covered_ns};
-use crate::stages::{self, StageRow, StageTimes};
+use crate::stages::{self, RunStage, StageRow, StageTimes};
 use crate::trace::Trace;
 
 #[derive(Default)]
@@ -31,11 +31,14 @@ impl Answer {
         let whole_ns = command.as_ref().map_or(span_ns, |command| command.ns);
 
         let sampling_ns = covered_ns(fits.iter().flat_map(|fit| fit.stretches.iter().copied()));
-        let in_ns = |ticks: &StageTimes| ticks.iter().map(|(&stage, &ticks)| (stage, trace.to_ns(ticks))).collect();
+        // A program's own phases may have any name, but the helpers' compilations are ours.
+        let is_automatic = trace.has_automatic_stages();
+        let in_ns = |ticks: &StageTimes| {
+            let ours = ticks.iter().filter(|(stage, _)| is_automatic || **stage == RunStage::Compiling);
+            ours.map(|(&stage, &ticks)| (stage, trace.to_ns(ticks))).collect()
+        };
         let stages = stages::divide(whole_ns, sampling_ns, &Vec::from_iter(tally.stages.values().map(in_ns)));
-        let each_fit_ns: f64 = fits.iter().map(|fit| covered_ns(fit.stretches.iter().copied()) as f64).sum();
-        let fits_at_once = each_fit_ns / sampling_ns.max(1) as f64;
-        let findings = findings::all(&Run { whole_ns, stages: &stages, fits, fits_at_once, facts });
+        let findings = findings::all(&Run::new(&stages, fits, facts));
         Self { command, stages, findings }
     }
 }

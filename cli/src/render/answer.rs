@@ -2,6 +2,7 @@
 //! page both show this.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::path::Path;
 
@@ -17,7 +18,8 @@ use crate::format::{WIDTH, count, counted, duration, fine_duration, harmless, na
 
 /// A smaller stage counts as a part of the rest.
 const LEAST_SHARE: f64 = 0.02;
-const QUICK_NS: u64 = 30_000_000_000;
+const QUICK_NS: u64 = 20_000_000_000;
+const VERY_LONG_TRAJECTORY: f64 = 200.0;
 const MAX_NAME_WIDTH: usize = 40;
 const CODE: Style = AnsiColor::Cyan.on_default();
 
@@ -60,6 +62,12 @@ impl Answer {
             findings: findings(summary),
             verdict: verdict(summary, whole_ns),
         })
+    }
+
+    /// Leaves out the later findings.
+    pub fn limited(mut self, max_findings: usize) -> Self {
+        self.findings.truncate(max_findings);
+        self
     }
 
     /// With at most so many findings.
@@ -172,7 +180,7 @@ fn about(fit: &FitRow, is_alone: bool) -> Vec<String> {
         (state, Some(false)) => format!("{}, and has not converged", state_in_words(state)),
         (state, _) => state_in_words(state).to_owned(),
     };
-    let worst = fit.worst_parameter.as_ref().map(|it| format!(" of {}", shorten(&name(it), MAX_NAME_WIDTH)));
+    let worst = fit.least_sampled().map(|it| format!(" of {}", shorten(&name(&it), MAX_NAME_WIDTH)));
     let chance = fit.r_hat_is_chance_among().map(|many| format!(" (within chance for {})", counted(many, "parameter")));
     let figures = [
         fit.r_hat.map(|value| format!("R-hat {}{}", r_hat(value), chance.unwrap_or_default())),
@@ -192,7 +200,10 @@ fn cost(fit: &FitRow) -> Option<String> {
         None => format!("{} a draw", fine_duration(cost.ns_per_draw)),
     };
     let whole = fine_duration(cost.ns_per_sample());
-    Some(format!("One effective sample costs {whole} = {draw} × {} draws.", rough(cost.draws_per_sample)))
+    let has_warm_up = fit.chains.iter().any(|chain| chain.warm_up_iterations > Some(0));
+    let covers_warm_up = has_warm_up && (fit.gradients.is_none() || fit.gradient_ns == fit.sampler_ns);
+    let which = if covers_warm_up { ", with warm-up" } else { "" };
+    Some(format!("One effective sample costs {whole} = {draw} × {} draws{which}.", rough(cost.draws_per_sample)))
 }
 
 fn digest(fits: &[FitRow]) -> Vec<String> {
@@ -220,28 +231,29 @@ fn verdict(summary: &Summary, whole_ns: u64) -> Option<&'static str> {
     if !summary.findings.is_empty() || summary.fits.is_empty() || !summary.fits.iter().all(is_sound) {
         return None;
     }
-    Some(match (summary.fits.iter().any(|fit| fit.divergences > Some(0)), whole_ns < QUICK_NS) {
-        (true, _) => {
-            "No cause of slowness stands out. A few divergences usually go with a higher target acceptance rate."
-        }
-        (false, true) => "This run is sound and quick: there is nothing to mend.",
-        (false, false) => "This run is sound, and no cause of slowness stands out.",
+    let has_long_trajectories =
+        |fit: &FitRow| fit.sample_cost.and_then(|it| it.gradients_per_draw) >= Some(VERY_LONG_TRAJECTORY);
+    Some(if summary.fits.iter().any(has_long_trajectories) {
+        "Its trajectories are very long, and no cause of that was found. Look for parameters that depend on each other."
+    } else if summary.fits.iter().any(|fit| fit.divergences > Some(0)) {
+        "No cause of slowness stands out. A few divergences usually go with a higher target acceptance rate."
+    } else if whole_ns < QUICK_NS {
+        "This run is sound and quick: there is nothing to mend."
+    } else if summary.stages[0].name == RunStage::Compiling {
+        "This run is sound. Most of its time is compiling, which does not grow with the draws."
+    } else {
+        "This run is sound, and no cause of slowness stands out."
     })
 }
 
 fn findings(summary: &Summary) -> Vec<Shown> {
-    const MAX_SHOWN: usize = 100;
-    let mut groups = Vec::<(&Finding, u64)>::new();
+    let (mut groups, mut ranks) = (Vec::<(&Finding, u64)>::new(), HashMap::new());
     // The fit's own sentence says that it has not converged, and the cause says what to do.
     for finding in summary.findings.iter().filter(|finding| !finding.is_consequence) {
-        let is_alike = |it: &Finding| {
-            let is_of_another_fit = it.fit.is_some() && it.fit != finding.fit;
-            is_of_another_fit && (it.kind, &it.file, it.line) == (finding.kind, &finding.file, finding.line)
-        };
-        match groups.iter().position(|(first, _)| is_alike(first)) {
-            Some(at) => groups[at].1 += 1,
-            None if groups.len() < MAX_SHOWN => groups.push((finding, 1)),
-            None => {}
+        let rank = *ranks.entry((finding.kind, &finding.file, finding.line)).or_insert(groups.len());
+        match groups.get_mut(rank).filter(|(first, _)| first.fit.is_some() && first.fit != finding.fit) {
+            Some((_, fits)) => *fits += 1,
+            None => groups.push((finding, 1)),
         }
     }
     let shown = |(rank, (finding, fits)): (usize, (&Finding, u64))| {

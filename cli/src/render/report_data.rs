@@ -14,6 +14,7 @@ use crate::format::{count, duration, harmless};
 
 const MAX_TABLE_ROWS: usize = 1000;
 const MAX_FITS_WITH_CHAINS: usize = 10;
+const MAX_FINDINGS: usize = 50;
 const MAX_FRAMES: usize = 20_000;
 const MAX_EDGES: usize = 50_000;
 
@@ -63,6 +64,10 @@ pub fn data(trace: &Trace, summary: &Summary, overview: &Overview, version: Opti
             summary.fits.len() > MAX_FITS_WITH_CHAINS,
             format!("The chains of {MAX_FITS_WITH_CHAINS} fits are shown, first of those that have not finished."),
         ),
+        (
+            summary.findings.len() > MAX_FINDINGS,
+            format!("At most {MAX_FINDINGS} findings are shown, those of one line as one."),
+        ),
         (longest_table > MAX_TABLE_ROWS, format!("A table has its first {} rows.", count(MAX_TABLE_ROWS as u64))),
     ];
     reductions.extend(limits.into_iter().filter_map(|(applies, text)| applies.then_some(text)));
@@ -72,7 +77,7 @@ pub fn data(trace: &Trace, summary: &Summary, overview: &Overview, version: Opti
         "version": version,
         "title": displayable(&trace.base().file_name().unwrap_or_default().to_string_lossy()),
         "facts": facts(summary),
-        "answer": Answer::of(summary),
+        "answer": Answer::of(summary).map(|answer| answer.limited(MAX_FINDINGS)),
         "warnings": Vec::from_iter(summary.warnings.iter().map(|warning| harmless(&warning.message))),
         "reductions": reductions,
         "run_ns": summary.run_ns(),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from .._native import monotonic_ns
-from .._source import is_own
+from .._source import is_own, unseen
 from . import session
 from .shadows import import_past_own_modules
 from .timed import Timed
@@ -51,6 +51,8 @@ def _load(spec: ModuleSpec) -> Any:
             module = _load_unlocked(spec)
     if spec.name in _waiting:
         _waiting.pop(spec.name)(module)
+    if spec.name == "importlib.util":
+        _watch_lazy_loading(module)
     if session.current is not None and spec.name.partition(".")[0] in ADAPTERS:
         _patch(spec.name, everywhere=False)
     return module
@@ -58,6 +60,30 @@ def _load(spec: ModuleSpec) -> Any:
 
 # Warnings and tracebacks skip the import system's frames, and so must skip this one.
 _load.__code__ = _load.__code__.replace(co_filename=_load_unlocked.__code__.co_filename)
+
+
+def _watch_lazy_loading(util: Any) -> None:
+    """A module that is loaded lazily, as ArviZ loads JAX, runs at its first use and not through `_load`."""
+    defer = getattr(util.LazyLoader.exec_module, "_ppamltracer_original", util.LazyLoader.exec_module)
+
+    def exec_module(lazy_loader: Any, module: Any) -> None:
+        name, loader = module.__name__, lazy_loader.loader
+
+        @unseen
+        def run_at_last(module: Any) -> None:
+            del loader.exec_module
+            with Timed("imports"):
+                loader.exec_module(module)
+            if session.current is not None:
+                _patch(name, everywhere=False)
+
+        # Such a loader serves this one module.
+        if name.partition(".")[0] in ADAPTERS and isinstance(loader, _SourceLoader):
+            loader.exec_module = run_at_last
+        defer(lazy_loader, module)
+
+    vars(exec_module)["_ppamltracer_original"] = defer
+    util.LazyLoader.exec_module = exec_module
 
 
 def _compile_source(loader: Any, data: Any, path: Any, *args: Any, **options: Any) -> Any:
@@ -84,6 +110,8 @@ def _patch(module: str, *, everywhere: bool) -> None:
 def watch() -> None:
     """No public hook sees a module both before and after it runs. This one has been the same since Python 3.4."""
     _bootstrap._load_unlocked = _load
+    if "importlib.util" in sys.modules:
+        _watch_lazy_loading(sys.modules["importlib.util"])
     if sys.dont_write_bytecode:
         _SourceLoader.source_to_code = _compile_source
     for name in [name for name in sys.modules if name.partition(".")[0] in ADAPTERS]:

@@ -11,8 +11,7 @@ from .._text import encode
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._native import Connection
-
-    Place = tuple[str, int]
+    from .._source import Place
 
 #: A line's calls are written once they amount to this, and to a quarter of what has been written for it before.
 _LEAST_NS = 20_000_000

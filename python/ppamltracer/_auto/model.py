@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._fit import Fit
-
-Place = tuple[str, int]
+from .._source import Place
 
 #: So much of an array is looked at. A wider one is no table of predictors.
 _ROWS, _COLUMNS = 1000, 50
 _LEAST_ROWS = 5
 _MOST_PREDICTORS = 200
+#: A larger model's other variables are judged by their draws alone.
+MOST_VARIABLES = 300
 
 
 @dataclasses.dataclass
@@ -93,9 +95,9 @@ def columns_of(name: str | None, data: Any) -> Iterator[tuple[str | None, bytes]
     import numpy
 
     if _is_instance(data, "pandas", "DataFrame") or (type(data) is dict and len(data) <= _COLUMNS):
-        for key in list(data)[:_COLUMNS]:
-            if isinstance(key, str) and type(data[key]) is not dict:
-                yield from columns_of(f'{name}["{key}"]', data[key])
+        for key, column in list(itertools.islice(data.items(), _COLUMNS)):
+            if isinstance(key, str) and type(column) is not dict:
+                yield from columns_of(f'{name}["{key}"]', column)
         return
     is_of_jax = type(data).__name__ == "ArrayImpl" and not data.is_deleted()
     if not (is_of_jax or type(data) is numpy.ndarray or _is_instance(data, "pandas", "Series")):

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from typing import Literal
 
     from .._native import Connection
+    from .._source import Place
 
-    Place = tuple[str, int]
     #: `analysis/src/findings/recompilation.rs` has the words for each.
     Cause = Literal["shape", "static", "closure", "new_mcmc", "no_progress_bar", "model", "graph"]
 

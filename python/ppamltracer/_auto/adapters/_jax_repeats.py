@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -15,7 +16,8 @@ _LOOPS = ("scan", "while", "cond")
 
 class _Inputs(NamedTuple):
     shapes: tuple[tuple[int, ...], ...]
-    statics: tuple[str, ...]
+    has_statics: bool
+    function: weakref.ref[Any] | None
 
 
 def _is_jax(frame: FrameType) -> bool:
@@ -35,23 +37,21 @@ def _compiling_call() -> tuple[FrameType, FrameType] | None:
     return missed, frame
 
 
-def _plain(value: Any) -> str:
-    """Any other value's `repr` is the program's code."""
-    return repr(value)[:30] if type(value) in (bool, int, float, str) else type(value).__name__
-
-
 def _inputs(seen: dict[str, Any]) -> _Inputs:
     import jax
 
-    info, arguments = seen["jit_info"], [*enumerate(seen["args"]), *seen["kwargs"].items()]
-    static = {*info.static_argnums, *info.static_argnames}
+    info, args = seen["jit_info"], seen["args"]
+    static = {*(number % max(len(args), 1) for number in info.static_argnums), *info.static_argnames}
+    arguments = [*enumerate(args), *seen["kwargs"].items()]
     leaves = jax.tree.leaves([value for key, value in arguments if key not in static])
     shapes = tuple(tuple(getattr(leaf, "shape", ())) for leaf in leaves)
-    return _Inputs(shapes, tuple(_plain(value) for key, value in arguments if key in static))
+    # A builtin cannot be referred to weakly, but is never made anew either.
+    function = weakref.ref(seen["fun"]) if type(seen["fun"]).__weakrefoffset__ else None
+    return _Inputs(shapes, any(key in static for key, _ in arguments), function)
 
 
 def first_difference(before: tuple[Any, ...], now: tuple[Any, ...]) -> str | None:
-    return next((f"{old}, then {new}" for old, new in zip(before, now) if old != new), None)
+    return next((f"from {old} to {new}" for old, new in zip(before, now) if old != new), None)
 
 
 def take(session: Session, ns: int) -> None:
@@ -72,7 +72,7 @@ def take(session: Session, ns: int) -> None:
     elif is_operation:
         if name in _LOOPS:
             session.repeats.add_compilation(f"The body of a {name}", place, "closure", ns)
-    elif inputs.statics != before.statics:
-        session.repeats.add_compilation(name, place, "static", ns, first_difference(before.statics, inputs.statics))
-    else:
+    elif before.function is not None and before.function() is not function:
         session.repeats.add_compilation(name, place, "closure", ns)
+    elif inputs.has_statics:
+        session.repeats.add_compilation(name, place, "static", ns)

@@ -9,9 +9,8 @@ from typing import Any
 from ..._source import own_frame, own_line
 from .. import fits
 from ..hooks import Call, around
-from ..model import Model, Variable
+from ..model import MOST_VARIABLES, Model, Variable
 
-_MOST_VARIABLES = 300
 _WRAPPERS = ("ExpandedDistribution", "Independent", "MaskedDistribution")
 _SUPPORTS = {"_Real": "real", "_Positive": "positive", "_SoftplusPositive": "positive"}
 _SEPARATE = (
@@ -34,7 +33,7 @@ def _see_site(call: Call) -> Iterator[None]:
     yield
     site, model = call.result, run.model
     is_new = site["type"] == "sample" and site["name"] not in model.variables
-    if is_new and len(model.variables) < _MOST_VARIABLES and hasattr(site["fn"], "support"):
+    if is_new and len(model.variables) < MOST_VARIABLES and hasattr(site["fn"], "support"):
         _add(model, site)
 
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..._source import is_own, own_frame, own_line
+from ..._source import Place, is_own, own_frame, own_line
 from ..hooks import Call, around
-from ..model import Fallback, Model, Place, Variable
+from ..model import MOST_VARIABLES, Fallback, Model, Variable
 from ..session import Session
 from ._pymc_source import spelling_of
 from .pytensor import in_object_mode
 
-#: A larger model's other variables are judged by their draws alone.
-_MOST_VARIABLES = 300
 #: In these families the last parameter is the scale, and the one before it the location.
 _SCALED = {"Normal", "StudentT", "Cauchy", "Laplace", "Logistic", "Gumbel", "LogNormal", "MvNormal", "HalfNormal"}
 
@@ -31,7 +30,7 @@ def _locate(call: Call) -> Iterator[None]:
 def note_compilation(session: Session, model: Any, ns: int) -> None:
     """Models whose variables are declared on the same lines, and have the same names, count as one."""
     place, own_places = own_line(), places.get(model.root, {})
-    variables = tuple((it.name, own_places.get(it.name)) for it in model.basic_RVs[:_MOST_VARIABLES])
+    variables = tuple((it.name, own_places.get(it.name)) for it in model.basic_RVs[:MOST_VARIABLES])
     if session.repeats.swap(("pymc", place, variables), True):
         session.repeats.add_compilation("The model", place, "model", ns)
 
@@ -41,9 +40,9 @@ def describe(model: Any, uses_default_linker: bool) -> Model:
     from pytensor.graph import ancestors
 
     described, own_places = Model("pymc"), places.get(model.root, {})
-    for variable in model.free_RVs[:_MOST_VARIABLES]:
+    for variable in model.free_RVs[:MOST_VARIABLES]:
         described.variables[variable.name] = _free(model, variable, own_places.get(variable.name))
-    for variable in model.observed_RVs[:_MOST_VARIABLES]:
+    for variable in model.observed_RVs[:MOST_VARIABLES]:
         data = (_value_of(it) for it in ancestors([model.rvs_to_values[variable]]))
         shape = max((it.shape for it in data if hasattr(it, "shape")), default=())
         place = own_places.get(variable.name)
@@ -55,7 +54,8 @@ def describe(model: Any, uses_default_linker: bool) -> Model:
     for node in graph:
         described.add_data(node.name, _value_of(node))
     if None in described.predictors.values() and (frame := own_frame()) is not None:
-        described.name_data({**frame.f_globals, **frame.f_locals})
+        # Before Python 3.13, looking at a function's variables would keep them alive until it returns.
+        described.name_data({**frame.f_globals, **(frame.f_locals if sys.version_info >= (3, 13) else {})})
     described.fallbacks = _fallbacks(graph, uses_default_linker)
     return described
 

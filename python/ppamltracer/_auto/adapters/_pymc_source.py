@@ -7,7 +7,8 @@ import functools
 import linecache
 import warnings
 
-from ..model import Place, Spelling
+from ..._source import Place
+from ..model import Spelling
 
 _LOCATIONS, _SCALES = ("mu", "alpha"), ("sigma", "beta", "b", "s")
 #: A longer expression would not fit in a remedy.

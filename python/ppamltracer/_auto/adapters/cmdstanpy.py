@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._native import StanOutput
+from ..._source import Place
 from .. import fits
 from ..fits import BOTH, USUAL_NAMES, Run, fitting
 from ..hooks import Call, around, guarded, on_load, timed
@@ -22,7 +23,6 @@ timed("predictive sampling", "cmdstanpy", "CmdStanModel.generate_quantities")
 timed("conversion", "cmdstanpy", *(f"CmdStanMCMC.{it}" for it in ["draws", "draws_pd", "draws_xr", "stan_variable"]))
 timed("diagnostics", "cmdstanpy", "CmdStanMCMC.summary", "CmdStanMCMC.diagnose")
 
-Place = tuple[str, int]
 _ITERATION = re.compile(r"(?:Chain \[(\d+)\] )?Iteration:\s+(\d+)")
 
 

@@ -32,7 +32,8 @@ def _fit(call: Call) -> Iterator[None]:
 
 @around("numpyro.infer", "Predictive.__call__")
 def _predict(call: Call) -> Iterator[None]:
-    yield from _until_ready("predictive sampling", call)
+    is_posterior = call.args[0].guide is not None or len(call.args[0].posterior_samples) > 0
+    yield from _until_ready("predictive sampling" if is_posterior else "prior sampling", call)
 
 
 @around("numpyro.infer", "log_likelihood")

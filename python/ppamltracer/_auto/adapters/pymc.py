@@ -19,7 +19,8 @@ from ._pymc_model import describe, note_compilation
 from ._pymc_variables import measure_model_later
 
 timed("building", "pymc", "Model.__init__", "Distribution.__new__", "Deterministic", "Potential", "Data")
-timed("predictive sampling", "pymc", "sample_prior_predictive", "sample_posterior_predictive", "draw")
+timed("prior sampling", "pymc", "sample_prior_predictive", "draw")
+timed("predictive sampling", "pymc", "sample_posterior_predictive")
 timed("log-likelihood", "pymc", "compute_log_likelihood")
 timed("conversion", "pymc.variational.opvi", "Approximation.sample")
 timed("fit", "pymc", "fit", "find_MAP")
