@@ -42,7 +42,9 @@ _is_listening = False
 
 def running_ns() -> int:
     """A clock that stands still while this thread compiles."""
-    return monotonic_ns() - _this_thread.total_ns
+    thread = _this_thread
+    # If it is tracing now, the compilation that follows will reach back, and the clock must not then run backwards.
+    return (_start_with(min(thread.open)) if thread.open else monotonic_ns()) - thread.total_ns
 
 
 def listen(jax: Any, listener: Listener | None = None) -> None:
@@ -57,11 +59,16 @@ def listen(jax: Any, listener: Listener | None = None) -> None:
             jax.monitoring.register_scalar_listener(_on_begin)
 
 
-def _take_step(began_ns: int) -> None:
+def _start_with(began_ns: int) -> int:
+    """When the compilation began that a step with this beginning leads up to."""
     thread = _this_thread
     is_new = began_ns - thread.end_ns > _LONGEST_GAP_NS or thread.end_ns <= thread.compiled_ns
     # A step that ends here may have held the earlier ones.
-    thread.start_ns = max(began_ns if is_new else min(thread.start_ns, began_ns), thread.compiled_ns)
+    return max(began_ns if is_new else min(thread.start_ns, began_ns), thread.compiled_ns)
+
+
+def _take_step(began_ns: int) -> None:
+    _this_thread.start_ns = _start_with(began_ns)
 
 
 def _start(began_ns: int) -> None:

@@ -167,6 +167,46 @@ def sound_constrained(random):
     pm.Normal("y", pm.Normal("grand", 0, 10) + pm.ZeroSumNormal("levels", 10, shape=8)[group], 1, observed=y)
 
 
+def sound_exposure(random):
+    exposure, x = random.normal(1000, 20, 200), random.normal(size=200)
+    rate = exposure * pm.math.exp(pm.Normal("a", -4, 2) + pm.Normal("b") * x)
+    pm.NegativeBinomial("y", rate, pm.Exponential("size", 0.1), observed=random.negative_binomial(8, 0.3, 200))
+
+
+def sound_ordinal(random):
+    x = random.normal(size=300)
+    cuts = pm.Normal("cuts", [-1, 0, 1], 2, transform=pm.distributions.transforms.ordered)
+    y = np.digitize(x + random.logistic(size=300), [-1, 0, 1])
+    pm.OrderedLogistic("y", eta=pm.Normal("b") * x, cutpoints=cuts, observed=y, compute_p=False)
+
+
+def sound_walk(random):
+    walk = pm.GaussianRandomWalk("walk", sigma=pm.HalfNormal("drift", 2), init_dist=pm.Normal.dist(0, 5), shape=80)
+    pm.Normal("y", walk, 0.2, observed=random.normal(size=80).cumsum())
+
+
+def sound_unlike_scales(random):
+    income = random.normal(0, 20_000, 300)
+    pm.Normal("y", pm.Normal("a") + pm.Normal("b") * income, 1, observed=random.normal(size=300))
+
+
+def sound_interaction(random):
+    x, z = random.normal(size=(2, 300))
+    mean = pm.Normal("a", 0, 5) + np.c_[x, z, x * z, x**2] @ pm.Normal("b", shape=4)
+    pm.Normal("y", mean, pm.HalfNormal("s"), observed=x * z + random.normal(size=300))
+
+
+def sound_zero_inflated(random):
+    y = random.poisson(4, 300) * random.binomial(1, 0.7, 300)
+    pm.ZeroInflatedPoisson("y", pm.Beta("share", 1, 1), pm.Gamma("rate", 2, 0.5), observed=y)
+
+
+def sound_ordered_mixture(random):
+    means = pm.Normal("means", [-1, 1], 5, transform=pm.distributions.transforms.ordered)
+    y = random.normal(size=200) + random.choice([-3, 3], 200)
+    pm.NormalMixture("y", pm.Dirichlet("weights", [2, 2]), means, sigma=pm.HalfNormal("s"), observed=y)
+
+
 if __name__ == "__main__":
     for seed in map(int, sys.argv[2:]):
         with pm.Model():

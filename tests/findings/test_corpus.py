@@ -44,6 +44,8 @@ SOUND = [
         for name in ["regression", "small_regression", "strong_data", "middling_data", "non_centred"]
     ),
     *(f"pymc sound_{name}" for name in ["5000", "heavy_tails", "change_point", "assignments", "constrained"]),
+    *(f"pymc sound_{name}" for name in ["exposure", "ordinal", "walk", "unlike_scales", "interaction"]),
+    *(f"pymc sound_{name}" for name in ["zero_inflated", "ordered_mixture"]),
     *(f"numpyro sound_{name}" for name in ["logistic", "mild_offset", "dense_metric", "eight_schools", "5000"]),
     *(f"numpyro sound_{name}" for name in ["beta_binomial", "covariance", "cauchy_data"]),
 ]
