@@ -100,12 +100,12 @@ class Chains:
         before = None if report.stop == 0 else report.start
         return [next(number for number in everyone if self._done.get(number) == before)]
 
-    def finish(self) -> None:
-        """For when the run has returned, and its results are ready."""
+    def finish(self, loops_ns: int | None = None) -> None:
+        """For when the run has returned, and its results are ready. `loops_ns` is its time without initialisation."""
         mcmc = self._mcmc
         fields = {} if self.is_all_warm_up or mcmc.thinning > 1 else mcmc.get_extra_fields(group_by_chain=True)
         energies, diverging = (numpy.asarray(fields[it]) if it in fields else None for it in ["energy", "diverging"])
-        seconds = (_jax_compiling.running_ns() - self._began_ns) / 1e9
+        seconds = (loops_ns or _jax_compiling.running_ns() - self._began_ns) / 1e9
         step_sizes = last_iteration(mcmc.last_state)[2]
         for number, chain in enumerate(self._chains):
             if not self._done:

@@ -66,6 +66,27 @@ def test_a_library_that_another_has_loaded_lazily_is_followed_too(python):
     assert summary().calls["compilation"] == 1 and not misfits()
 
 
+def test_a_slow_start_is_no_sampling_where_numpyros_loop_cannot_report(python):
+    source = """
+        import time, jax, numpyro
+        from numpyro.infer import MCMC, NUTS
+
+        class Slow(NUTS):
+            def init(self, *args, **kwargs):
+                time.sleep(3)
+                return super().init(*args, **kwargs)
+
+        jax.config.update("jax_compilation_cache_dir", "cache")
+        kernel = Slow(potential_fn=lambda x: x**2 / 2)
+        MCMC(kernel, num_warmup=20, num_samples=20, progress_bar=False).run(jax.random.key(0), init_params=0.0)
+    """
+    run(*AUTO, "--", python, script(source), timeout=600)
+    result = summary()
+    [fit] = result["fits"]
+    assert fit["gradients"] is None and fit["chains"][0]["step_size"] > 0 and not misfits()
+    assert result.phase("initialisation")["self_ns"] > 3e9 and fit["sampler_ns"] < fit["wall_ns"] - 3e9
+
+
 NUMPYRO = ["sequential bar", "parallel", "parallel bar", "vectorized", "vectorized bar", "vmap"]
 OTHERS = ["pymc pymc", "pymc numpyro", "pymc sample_numpyro_nuts", "smc", "nutpie", "gibbs", "blackjax", "cmdstanpy"]
 

@@ -27,10 +27,12 @@ def test_every_kind_has_a_model():
 def test_the_remedy_works(model):
     kind, slow = kind_of(model), shlex.join([os.environ["NEWEST_PYTHON"], str(model)])
     measure = [] if kind in BY_WHOLE_TIME else ["--per", "ess_bulk"]
-    options = ["--auto", "--runs", 5, "--warmup", int(kind == "startup"), "--keep", "runs", "--json", *measure]
+    # A funnel's effective samples vary a hundredfold from seed to seed.
+    runs = 10 if kind == "funnel" else 5
+    options = ["--auto", "--runs", runs, "--warmup", int(kind == "startup"), "--keep", "runs", "--json", *measure]
     study = json.loads(run("ppamltracer", "bench", *options, slow, f"{slow} mended", timeout=1800).stdout)
-    for number in range(1, 6):
-        before, after = (summary(f"runs/{side}/run-00{number}")["findings"] for side in ["before", "after"])
+    for number in range(1, runs + 1):
+        before, after = (summary(f"runs/{side}/run-{number:03}")["findings"] for side in ["before", "after"])
         assert before[0]["kind"] == kind and before[0]["file"] == str(model)
         assert kind not in [finding["kind"] for finding in after]
     print(model.stem, *study["answer"])

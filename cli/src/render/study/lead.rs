@@ -20,7 +20,7 @@ pub fn sentences(lead: &Lead, measure: &Measure) -> Vec<Vec<Piece>> {
         } else {
             " comes first, but is not surely ahead of the second, "
         };
-        sentences.push(vec![users(&contest.name), ours(how), users(&contest.other), ours(".")]);
+        sentences.push(vec![named(&contest.name), ours(how), named(&contest.other), ours(".")]);
     }
     for contest in [contest].into_iter().chain(against_baseline) {
         let is_rate = measure.is_per_sample() && contest.change.name.as_bytes() == b"all chains";
@@ -31,6 +31,11 @@ pub fn sentences(lead: &Lead, measure: &Measure) -> Vec<Vec<Piece>> {
     sentences.extend(explained.costs.iter().map(|costs| vec![ours(factors(costs))]));
     sentences.extend(findings(&explained.findings).map(|sentence| vec![ours(sentence)]));
     sentences
+}
+
+/// A command has spaces, and would run into the sentence.
+fn named(variant: &str) -> Piece {
+    if variant.contains(' ') { users(&format!("‘{variant}’")) } else { users(&variant) }
 }
 
 /// With enough digits to tell it from 1.
@@ -54,15 +59,15 @@ fn how_surely(change: &Change, is_inverse: bool, has_intervals: bool) -> String 
 fn rate(Contest { name, other, .. }: &Contest, change: &Change) -> Vec<Piece> {
     let ratio = change.ratio.map_or("?".to_owned(), |ratio| times(1.0 / ratio));
     let gives = format!(" gives {ratio}× the effective samples per second of ");
-    vec![users(name), ours(gives), users(other), ours(how_surely(change, true, true))]
+    vec![named(name), ours(gives), named(other), ours(how_surely(change, true, true))]
 }
 
 fn amount(Contest { name, other, change, .. }: &Contest, measure: &Measure) -> Vec<Piece> {
     let Some(ratio) = change.ratio.filter(|&ratio| ratio > 0.0) else {
         return vec![
-            users(name),
+            named(name),
             ours(" cannot be set against "),
-            users(other),
+            named(other),
             ours(", since one of them has a total of 0."),
         ];
     };
@@ -74,7 +79,7 @@ fn amount(Contest { name, other, change, .. }: &Contest, measure: &Measure) -> V
     };
     let by = if measure.count.is_some() { Vec::new() } else { measure.phrase(false) };
     [
-        vec![users(name), ours(relation), users(other)],
+        vec![named(name), ours(relation), named(other)],
         by,
         vec![ours(how_surely(change, is_inverse, measure.count.is_none()))],
     ]
@@ -107,13 +112,13 @@ fn factors([before, after]: &[SampleCost; 2]) -> String {
 }
 
 fn findings([before, after]: &[Vec<FindingKind>; 2]) -> Option<String> {
-    let named = |kinds: &[FindingKind], others: &[FindingKind], is_shared: bool| {
+    let listed = |kinds: &[FindingKind], others: &[FindingKind], is_shared: bool| {
         list(kinds.iter().filter(|kind| others.contains(kind) == is_shared).map(|kind| kind.name().to_owned()))
     };
     let parts = [
-        named(before, after, false).map(|kinds| format!("Findings that went away: {kinds}.")),
-        named(after, before, false).map(|kinds| format!("New findings: {kinds}.")),
-        named(after, before, true).map(|kinds| format!("Findings that remain: {kinds}.")),
+        listed(before, after, false).map(|kinds| format!("Findings that went away: {kinds}.")),
+        listed(after, before, false).map(|kinds| format!("New findings: {kinds}.")),
+        listed(after, before, true).map(|kinds| format!("Findings that remain: {kinds}.")),
     ];
     parts.into_iter().flatten().reduce(|all, more| format!("{all} {more}"))
 }

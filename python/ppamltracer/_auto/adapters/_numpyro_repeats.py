@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextvars
+import weakref
+from typing import Any, NamedTuple
 
 from ..._source import own_line
 from ..hooks import Call
@@ -15,6 +17,11 @@ _LEAST_NS = 100_000_000
 current_compilations: contextvars.ContextVar[Compilations | None] = contextvars.ContextVar(
     "ppamltracer.numpyro.compilations", default=None
 )
+
+
+class _Inputs(NamedTuple):
+    shapes: tuple[tuple[int, ...], ...]
+    mcmc: weakref.ref[Any]
 
 
 class Compilations:
@@ -42,12 +49,16 @@ class Compilations:
         name = f"The sampler of {getattr(model, '__name__', 'the model')}"
         data = jax.tree.leaves((call.argument("args"), call.argument("kwargs")))
         shapes = tuple(tuple(getattr(leaf, "shape", ())) for leaf in data)
-        before = repeats.swap(("numpyro", place, getattr(model, "__code__", None), type(mcmc.sampler).__name__), shapes)
-        if isinstance(before, tuple) and ns >= _LEAST_NS:
-            if shapes != before:
-                repeats.add_compilation(name, place, "shape", ns, first_difference(before, shapes))
-            else:
-                repeats.add_compilation(name, place, "new_mcmc" if mcmc.progress_bar else "no_progress_bar", ns)
+        subject = "numpyro", place, getattr(model, "__code__", None), type(mcmc.sampler).__name__
+        before = repeats.swap(subject, _Inputs(shapes, weakref.ref(mcmc)))
+        if isinstance(before, _Inputs) and ns >= _LEAST_NS:
+            if shapes != before.shapes:
+                repeats.add_compilation(name, place, "shape", ns, first_difference(before.shapes, shapes))
+            elif not mcmc.progress_bar:
+                repeats.add_compilation(name, place, "no_progress_bar", ns)
+            # Whatever the user does, NumPyro compiles its search for a starting point anew.
+            elif before.mcmc() is not mcmc or not mcmc._jit_model_args:
+                repeats.add_compilation(name, place, "new_mcmc", ns)
         elif not mcmc.progress_bar:
             for loop_ns in self.loops_ns[1:]:
                 if loop_ns >= _LEAST_NS:

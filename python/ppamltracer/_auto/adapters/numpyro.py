@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
+import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
 
-from ... import _auto_state
+from ... import _auto_state, _jax_compiling
 from ..._jax_values import has_persistent_cache, is_traced
 from ..._native import monotonic_ns
 from ..._source import own_line
@@ -65,6 +67,18 @@ class _Lanes:
         self._run.move_chain("chains" if chain is None else f"chain {chain}", [WARM_UP, SAMPLING, None][stage])
 
 
+@dataclasses.dataclass
+class _Loops:
+    """The loops of chains that are not mapped, apart from the initialisation before each."""
+
+    #: What the thread is doing in them, if the chains cannot say that on lanes of their own.
+    stage: str | None
+    ns: int = 0
+
+
+_loops: contextvars.ContextVar[_Loops | None] = contextvars.ContextVar("ppamltracer.numpyro.loops", default=None)
+
+
 @around("numpyro.infer", "MCMC.run")
 def _run(call: Call) -> Iterator[None]:
     import jax
@@ -88,12 +102,17 @@ def _run(call: Call) -> Iterator[None]:
         if observer is None:
             cause = obstacle_to_calling_back(mcmc) or "JAX's persistent cache is on"
             session.remark(f"{cause}, so NumPyro's warm-up and gradients are not told apart")
-        run.enter(run.names[BOTH] if observer is None else None if is_mapped else "initialisation")
-        with observing(observer) if observer else contextlib.nullcontext():
-            yield
-            jax.block_until_ready(mcmc.last_state)
+        loops = _Loops(run.names[BOTH] if observer is None else None)
+        run.enter(loops.stage if is_mapped else "initialisation")
+        token = _loops.set(loops)
+        try:
+            with observing(observer) if observer else contextlib.nullcontext():
+                yield
+                jax.block_until_ready(mcmc.last_state)
+        finally:
+            _loops.reset(token)
         run.enter("conversion")
-        chains.finish()
+        chains.finish(loops.ns or None)
         if observer is not None and not chains.has_reported() and chains.warm_up + mcmc.num_samples:
             raise LookupError("its loop showed no chain")
         # PyMC has NumPyro sample its transformed variables, and gives the real ones afterwards.
@@ -114,12 +133,14 @@ def _last_draw(mcmc: Any) -> dict[str, Any]:
 def _collect(call: Call) -> Iterator[None]:
     import jax
 
-    if (run := fits.current.get()) is None or run.stage != "initialisation" or is_traced(call.args):
+    run, loops = fits.current.get(), _loops.get()
+    if run is None or loops is None or run.stage != "initialisation" or is_traced(call.args):
         return
-    run.enter(None)
-    before_ns = compiling_ns()
+    run.enter(loops.stage)
+    before_ns, began_ns = compiling_ns(), _jax_compiling.running_ns()
     yield
     jax.block_until_ready(call.result)
+    loops.ns += _jax_compiling.running_ns() - began_ns
     if (compilations := current_compilations.get()) is not None:
         compilations.loops_ns.append(compiling_ns() - before_ns)
     run.enter("initialisation")
