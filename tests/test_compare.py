@@ -136,7 +136,8 @@ def test_markdown_keeps_names_literal():
 
 
 def test_bench_alternates_after_a_warm_up_and_keeps_the_traces(driver):
-    commands = [f"echo {side} >>order; echo noise; {driver.path} many_calls {side}" for side in [1, 2]]
+    # A warning may quote a command, so what it prints is not in its text.
+    commands = [f"echo {side} >>order; printf 'no%s' ise; {driver.path} many_calls {side}" for side in [1, 2]]
     done = run("ppamltracer", "bench", "--runs", "3", "--warmup", "2", "--keep", "runs", "--json", *commands)
     result = json.loads(done.stdout)
     assert Path("order").read_text().split() == ["1", "2"] * 5 and "noise" not in done.stderr

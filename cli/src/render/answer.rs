@@ -200,10 +200,7 @@ fn cost(fit: &FitRow) -> Option<String> {
         None => format!("{} a draw", fine_duration(cost.ns_per_draw)),
     };
     let whole = fine_duration(cost.ns_per_sample());
-    let has_warm_up = fit.chains.iter().any(|chain| chain.warm_up_iterations > Some(0));
-    let covers_warm_up = has_warm_up && (fit.gradients.is_none() || fit.gradient_ns == fit.sampler_ns);
-    let which = if covers_warm_up { ", with warm-up" } else { "" };
-    Some(format!("One effective sample costs {whole} = {draw} × {} draws{which}.", rough(cost.draws_per_sample)))
+    Some(format!("One effective sample costs {whole} = {draw} × {} draws.", rough(cost.draws_per_sample)))
 }
 
 fn digest(fits: &[FitRow]) -> Vec<String> {
