@@ -1,5 +1,6 @@
 /* sizes N: for each size of access, makes N - 10000 times that many reads, and half as many writes.
- * Built with -DCOUNT=N and -nostartfiles, it runs without the C library's start-up, whose reads vary with the environment. */
+ * Built with -DCOUNT=N and -nostartfiles, it runs without the C library's start-up, whose reads vary with the
+ * environment. */
 #include <stdint.h>
 #include <stdlib.h>
 #include <unistd.h>
