@@ -57,7 +57,7 @@ class Compilations:
             elif not mcmc.progress_bar:
                 repeats.add_compilation(name, place, "no_progress_bar", ns)
             # Whatever the user does, NumPyro compiles its search for a starting point anew.
-            elif before.mcmc() is not mcmc or not mcmc._jit_model_args:
+            elif not mcmc._jit_model_args or before.mcmc() is not mcmc:
                 repeats.add_compilation(name, place, "new_mcmc", ns)
         elif not mcmc.progress_bar:
             for loop_ns in self.loops_ns[1:]:
