@@ -13,6 +13,7 @@ from pathlib import Path
 
 import auto
 import languages
+import memory
 import pages
 import reading
 import truth
@@ -41,6 +42,7 @@ def main() -> int:
         "truth": ("CPU times and net times", truth.rows),
         "auto": ("`run --auto`", auto.rows),
         "fits": ("Fits", fits.rows),
+        "memory": ("Memory", memory.rows),
         "reading": ("The command", reading.rows),
         "pages": ("The page", pages.rows),
     }

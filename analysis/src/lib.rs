@@ -30,6 +30,7 @@ mod lane_names;
 mod last_trace;
 mod listing;
 mod locate;
+mod memory;
 mod merge;
 mod name;
 mod narrow;
@@ -61,12 +62,13 @@ pub use compare::{
 };
 pub use error::{Error, Result};
 pub use export::{Format, export};
-pub use findings::{Finding, FindingKind};
-pub use fits::{ChainRow, Concern, FitRow, FitState, SampleCost, Stage, counter};
+pub use findings::{Finding, FindingKind, limit_in_words, shortfall};
+pub use fits::{ChainRow, Concern, FitRow, FitState, SampleCost, Stage, StoredRow, counter};
 #[doc(hidden)]
 pub use last_trace::LastTrace;
 pub use listing::Call;
 pub use locate::{base_for, identity, is_trace_file};
+pub use memory::{MemoryChart, RunMemory, note_watched};
 pub use merge::{Merged, merge};
 pub use name::Name;
 pub use overview::{Explorer, Overview};

@@ -392,7 +392,7 @@ impl Observer<Tables<'_>> for Copier<'_, '_> {
     fn comment(&mut self, lane: usize, tick: u64, comment: Comment, tables: &Tables<'_>) {
         self.begin_record(tick, lane, &[], tables);
         match comment {
-            Comment::Usage(_) => comment.put(&mut self.text),
+            Comment::Usage(_) | Comment::Rise(_) => comment.put(&mut self.text),
             Comment::Delay(Delay { cause, span, ticks, queued }) => {
                 let scaled = |ticks: u64| ticks.saturating_mul(self.factor());
                 Comment::Delay(Delay { cause, span: scaled(span), ticks: scaled(ticks), queued: queued.map(scaled) })

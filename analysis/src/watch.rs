@@ -9,9 +9,11 @@ use ppamltracer_core::store::{OnFile, Paths, check_standing};
 use ppamltracer_engine::fold::{Allowance, CallFolder, Folded, Stored};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::journal::Timing;
+use ppamltracer_format::memory::Limit;
 
 use crate::error::Result;
 use crate::locate::locate;
+use crate::memory::RunMemory;
 use crate::name::Name;
 use crate::otf::definitions::Definitions;
 use crate::summary::{Detail, Summary};
@@ -33,6 +35,8 @@ pub struct Update {
     pub summary: Summary,
     /// Whether any program still has the trace open.
     pub is_running: bool,
+    /// The memory that the running programs on this host have now, and their limit.
+    pub memory: Option<(u64, Option<Limit>)>,
     /// What each phase has done since the update before, or else since the start.
     pub recent: HashMap<Name, Recent>,
     /// The lanes of running programs that are in some call, each with its calls, outermost first.
@@ -123,7 +127,13 @@ impl Watch {
             self.definitions = Definitions::read(&self.paths.definitions())?.unwrap_or_default();
             if !self.definitions.journal.is_in_use(&self.paths) {
                 let summary = Summary::of(&Trace::at(&self.paths)?, &Detail::default())?;
-                return Ok(Update { summary, is_running: false, recent: HashMap::new(), lanes: Vec::new() });
+                return Ok(Update {
+                    summary,
+                    is_running: false,
+                    memory: None,
+                    recent: HashMap::new(),
+                    lanes: Vec::new(),
+                });
             }
         }
         let Self { paths, definitions, streams, .. } = self;
@@ -143,7 +153,7 @@ impl Watch {
         let is_running = trace.writers.values().any(|writer| writer.fate == Fate::Running);
         let (recent, lanes) = (recent(&summary, self.last.as_ref()), self.open_calls(&trace));
         self.last = Some(summary.clone());
-        Ok(Update { summary, is_running, recent, lanes })
+        Ok(Update { summary, is_running, memory: RunMemory::now(&trace), recent, lanes })
     }
 
     fn open_calls(&self, trace: &Trace) -> Vec<(Name, Vec<OpenCall>)> {

@@ -14,7 +14,7 @@
  * @property {string[]} code
  * @property {string | null} check
  * @property {PairPicture | TracesPicture | null} picture
- * @typedef {{headline: string, fits: string[][], findings: Finding[], verdict: string | null}} Answer
+ * @typedef {{headline: string | null, fits: string[][], findings: Finding[], verdict: string | null}} Answer
  */
 
 const FIGURE = { width: 320, height: 210, left: 24, bottom: 22, gap: 6 };
@@ -95,7 +95,7 @@ function addAnswer(answer) {
   const sentences = element(
     'div',
     'sentences',
-    element('h2', '', answer.headline),
+    ...(answer.headline ? [element('h2', '', answer.headline)] : []),
     ...answer.fits.map((fit) => element('p', '', ...fit.flatMap((sentence) => [sentence, element('br', '')]))),
     ...(answer.verdict ? [element('p', 'faster', answer.verdict)] : []),
   );

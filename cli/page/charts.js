@@ -1,6 +1,6 @@
 // Histograms and series over the run, drawn by uPlot.
 /* global uPlot, element, themed, colour, duration, fineDuration, count, counted, showTip, hideTip, visible, addGestures, zoomButtons */
-/* exported histogramChart, durationChart, counterChart, shortNumber, drawEveryChart, keepingCharts */
+/* exported figure, histogramChart, durationChart, counterChart, shortNumber, drawEveryChart, keepingCharts */
 'use strict';
 
 /**
@@ -131,8 +131,8 @@ function figure(chart) {
     const [min, max] = [xs[0] - margin, xs[xs.length - 1] + margin];
     /** @type {uPlot.Scales} */
     const scales = { ...options.scales, x: { time: false, range: (_, from, to) => (from === xs[0] && to === xs[xs.length - 1] || xs.length === 1 ? [min, max] : [from, to]) } };
-    const size = () => ({ width: made.clientWidth, height: CHART_HEIGHT });
-    const plot = new uPlot({ ...size(), legend: { show: false }, cursor: { y: false, points: { show: false } }, ...options, scales, axes }, data, made);
+    const room = () => ({ width: made.clientWidth, height: CHART_HEIGHT });
+    const plot = new uPlot({ ...room(), legend: { show: false }, cursor: { y: false, points: { show: false } }, ...options, scales, axes }, data, made);
     plots.set(made, plot);
     const [key, zoom] = [keyOf(made), zooms.get(keyOf(made))];
     if (zoom && zoom[0] < max && zoom[1] > min) plot.setScale('x', { min: zoom[0], max: zoom[1] });
@@ -141,7 +141,7 @@ function figure(chart) {
       if (isAll) zooms.delete(key);
       else zooms.set(key, [Number(x.min), Number(x.max)]);
     });
-    new ResizeObserver(() => !made.isConnected || plot.width === made.clientWidth || plot.setSize(size())).observe(made);
+    new ResizeObserver(() => !made.isConnected || plot.width === made.clientWidth || plot.setSize(room())).observe(made);
     if (!points.length) return;
     const controls = controlsOf(plot, chart, [min, max]);
     addGestures(plot.over, controls, caption);

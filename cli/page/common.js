@@ -1,5 +1,5 @@
 // What all pages share. Text from a trace only ever becomes a text node.
-/* exported pageData, count, counted, duration, fineDuration, percent, colour, themed, swatch, bar, header, section, button, showTip,
+/* exported pageData, count, counted, duration, fineDuration, size, percent, colour, themed, swatch, bar, header, section, button, showTip,
    hideTip, main, shape, signOfMoreColumns, part, visible, shortened, keepingFocus */
 'use strict';
 
@@ -195,3 +195,11 @@ const hideTip = () => tooltip.remove();
 // Whatever it told of is no longer under it.
 addEventListener('scroll', hideTip, { capture: true });
 addEventListener('wheel', hideTip, { passive: true });
+
+/** Such as `35.2 MB`. @param {number} bytes */
+function size(bytes) {
+  /** @type {[string, number, number][]} */
+  const units = [['kB', 1e3, 99950], ['MB', 1e6, 999.95e6], ['GB', 1e9, 999.95e9]];
+  const [unit, factor] = units.find(([, , limit]) => bytes < limit) ?? ['TB', 1e12];
+  return bytes ? `${(bytes / factor).toFixed(1)} ${unit}` : '0';
+}

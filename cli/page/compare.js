@@ -23,7 +23,7 @@ function plotColumns({ kind, rows, data }) {
       value: (row) => row.data?.ratio ?? 1,
       show: (row) => (row.data ? [intervalPlot(row.data, row.tone, data.tolerance, reach)] : ''),
     },
-    { title: 'runs (after in blue)', value: (row) => row.keys[1] ?? 0, show: (row) => [runsPlot(row.name, row.data)] },
+    { title: 'runs (after in blue)', value: (row) => row.keys[1] ?? 0, show: (row) => [runsPlot(row.name, row.data, data.is_memory)] },
   ];
   return columns.slice(0, kind === 'changes' ? 2 : 1);
 }

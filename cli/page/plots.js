@@ -1,11 +1,11 @@
 // The plots on the page of a comparison.
-/* global element, shape, main, fineDuration, count, colour, swatch, showTip, hideTip */
+/* global element, shape, main, fineDuration, size, count, colour, swatch, showTip, hideTip */
 /* exported intervalPlot, runsPlot, growthPlot */
 'use strict';
 
 /**
  * @typedef {{ratio: number | null, low: number | null, high: number | null, runs: [number[], number[]]}} Change
- * @typedef {{parameter: string, values: number[], is_timed: boolean}} Axis
+ * @typedef {{parameter: string, values: number[], is_timed: boolean, is_memory: boolean}} Axis
  */
 
 const PLOT_WIDTH = 150;
@@ -32,20 +32,21 @@ function intervalPlot({ ratio, low, high }, tone, tolerance, reach) {
   return plot;
 }
 
-/** A dot for each run, the earlier ones above. @param {string} name @param {Change} change */
-function runsPlot(name, { runs: sides }) {
+/** A dot for each run, the earlier ones above. @param {string} name @param {Change} change @param {boolean} isMemory */
+function runsPlot(name, { runs: sides }, isMemory) {
+  const amount = isMemory ? size : fineDuration;
   const longest = Math.max(Number.MIN_VALUE, ...sides.flat());
   const dots = sides.flatMap((runs, side) => runs.map((ns, run) => {
     const fill = side ? 'var(--accent)' : 'var(--faint)';
     const dot = shape('circle', { cx: 4 + (PLOT_WIDTH - 8) * (ns / longest), cy: 7 + 10 * side, r: 3.5, fill, opacity: 0.6 });
-    return withTip(dot, [name, `${side ? 'after' : 'before'}, run ${run + 1}: ${fineDuration(ns)}`]);
+    return withTip(dot, [name, `${side ? 'after' : 'before'}, run ${run + 1}: ${amount(ns)}`]);
   }));
   return shape('svg', { width: PLOT_WIDTH, height: 24 }, shape('path', { d: 'M4 0v24', stroke: 'var(--line)' }), ...dots);
 }
 
 /** The largest phases, and those that the forecast names, on logarithmic axes, where a power law is a straight line.
  * @param {Axis} axis @param {{name: string, totals: (number | null)[], is_foreseen: boolean}[]} phases */
-function growthPlot({ parameter, values, is_timed: isTimed }, phases) {
+function growthPlot({ parameter, values, is_timed: isTimed, is_memory: isMemory }, phases) {
   // It is drawn for the room that there is, since scaling it down would make its labels too small to read.
   const width = Math.max(280, Math.min(720, main.clientWidth));
   const [height, left, right, top, bottom] = [340, isTimed ? 64 : 110, 30, 12, 44];
@@ -59,7 +60,8 @@ function growthPlot({ parameter, values, is_timed: isTimed }, phases) {
   const x = (value) => left + ((width - left - right) * Math.log(value / values[0])) / Math.log(values[values.length - 1] / values[0]);
   /** @param {number} total */
   const y = (total) => top + ((height - top - bottom) * (high - Math.log10(total))) / (high - low);
-  const amount = isTimed ? fineDuration : count;
+  const measured = isMemory ? size : fineDuration;
+  const amount = isTimed ? measured : count;
   /** @param {number} across @param {number} down @param {string} anchor @param {string} text */
   const label = (across, down, anchor, text) => (
     shape('text', { x: across, y: down, 'text-anchor': anchor, fill: 'var(--faint)', 'font-size': 12 }, text)

@@ -1,7 +1,7 @@
 // The page of `ppamltracer report` and `view`.
 /* global pageData, element, header, part, button, count, keepingFocus, view, Phases, Timeline, followTrace, addFlameGraph,
-   addAnswer, addChosen, addFits, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters, drawEveryChart,
-   keepingCharts */
+   addAnswer, addChosen, addFits, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters, addMemory,
+   drawEveryChart, keepingCharts */
 'use strict';
 
 /**
@@ -15,11 +15,12 @@
  * @property {[name: string, lanes: [string, Series][]][]} counters
  *
  * @typedef {'calls' | 'total_ns' | 'self_ns' | 'net_self_ns' | 'first_ns' | 'mean_ns' | 'p50_ns' | 'p95_ns' | 'p99_ns' | 'max_ns'} Figure
- * @typedef {{name: string, file: string | null, line: number | null} & Record<Figure, number> & Ranges & Work & Metrics} PhaseRow
+ * @typedef {{name: string, file: string | null, line: number | null, peak_growth_bytes: number | null} & Record<Figure, number> & Ranges & Work & Metrics} PhaseRow
  * @typedef {Record<'net_total_range_ns' | 'net_self_range_ns', [least: number, most: number]>} Ranges
  * @typedef {{metrics?: {name: string, total: number, self: number}[]}} Metrics
  * @typedef {{cpu_ns: number | null, queued_ns: number | null}} Work
- * @typedef {{name: string, cpu_ns: number | null, children_cpu_ns: number, peak_memory_bytes: number | null}} ProcessRow
+ * @typedef {{name: string, cpu_ns: number | null, children_cpu_ns: number, peak_memory_bytes: number | null,
+ *   least_peak_memory_bytes: number | null}} ProcessRow
  * @typedef {{name: string} & Record<'samples' | 'min' | 'mean' | 'max' | 'last', number>} CounterRow
  * @typedef {{name: string, file: string | null, line: number | null}} Placed
  * @typedef {Placed & {lane: string, calls: number, total_ns: number}} TotalRow
@@ -47,6 +48,7 @@
  * @property {string[]} efficiency
  * @property {FlameNode[]} tree
  * @property {[[caller: number | null, callee: number], [calls: number, total: number]][]} edges
+ * @property {Memory} memory
  * @property {Overview} overview
  */
 
@@ -90,7 +92,7 @@ function showReport(report) {
   addAnswer(report.answer);
   part('fits', 'section').hidden = !report.fits.rows.length;
   part('toolbar', 'div').hidden = !report.phases.length;
-  for (const id of ['phases', 'samplers', 'metrics', 'chosen', 'timeline', 'flame', 'work', 'durations', 'counters']) {
+  for (const id of ['phases', 'samplers', 'metrics', 'chosen', 'timeline', 'memory', 'flame', 'work', 'durations', 'counters']) {
     part(id, 'section').hidden = !(id === 'counters' ? report.counters : report.phases).length;
   }
   addToolbar(phases);
@@ -101,6 +103,7 @@ function showReport(report) {
   addChosen(report, phases, (call) => timeline?.goTo(call));
   timeline?.load(report, phases);
   timeline ??= new Timeline(report, phases);
+  addMemory(report, phases);
   addFlameGraph(report.tree, phases);
   if ([...report.phases, ...report.processes].some((row) => row.cpu_ns !== null)) addWork(report, phases);
   showEveryCard = addDurations(report, phases);

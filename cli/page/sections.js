@@ -1,6 +1,6 @@
 // The report's tables and lists of charts.
 /* global element, section, button, Table, sortableTable, textColumn, swatch, bar, count, duration, percent, visible, view,
-   keepingFocus, chartsOf, placeOf, counterChart, shortNumber */
+   keepingFocus, chartsOf, placeOf, counterChart, shortNumber, size */
 /* exported addFits, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters */
 'use strict';
 
@@ -89,8 +89,8 @@ function addWork({ processes }, phases) {
     { title: 'CPU time', value: (row) => row.cpu_ns ?? -1, show: (row) => durationIfKnown(row.cpu_ns) },
     {
       title: 'peak memory',
-      value: (row) => row.peak_memory_bytes ?? -1,
-      show: ({ peak_memory_bytes: bytes }) => (bytes === null ? '-' : `${(bytes / 1e6).toFixed(1)} MB`),
+      value: (row) => row.least_peak_memory_bytes ?? -1,
+      show: ({ peak_memory_bytes: peak, least_peak_memory_bytes: least }) => (least === null ? '-' : (peak === null ? '≥' : '') + size(least)),
     },
   ];
   if (processes.some((row) => row.children_cpu_ns > 0)) {

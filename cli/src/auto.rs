@@ -68,7 +68,7 @@ impl Auto {
         Ok(self)
     }
 
-    fn results(&self) -> PathBuf {
+    pub(crate) fn results(&self) -> PathBuf {
         self.folder.path().join("results")
     }
 

@@ -1,6 +1,6 @@
 //! Numbers and names as people read them.
 
-pub use ppamltracer_analysis::words::{count, counted, duration, fine_duration, harmless, number, r_hat, rough};
+pub use ppamltracer_analysis::words::{count, counted, duration, fine_duration, harmless, number, r_hat, rough, size};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Output fits this many columns.
@@ -15,12 +15,6 @@ pub fn ratio(value: f64) -> String {
         10.0..10_000.0 => format!("{value:.1}"),
         _ => rough(value),
     }
-}
-
-/// Such as `35.2 MB`.
-pub fn size(bytes: u64) -> String {
-    let (unit, name) = if bytes < 999_950_000 { (1e6, "MB") } else { (1e9, "GB") };
-    format!("{:.1} {name}", bytes as f64 / unit)
 }
 
 /// A name for a table: harmless, and in quotes where its edges would not show.

@@ -12,6 +12,7 @@ mod destination;
 mod error;
 pub mod format;
 mod gate;
+mod monitor;
 mod order;
 mod output;
 mod panel;

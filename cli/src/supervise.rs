@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 use ppamltracer_analysis as analysis;
 use ppamltracer_core::store::{Death, job_from_environment, new_run_id};
 use ppamltracer_core::variable;
+use ppamltracer_format::memory::{Job, Watched};
 
 use crate::arguments::{More, Recording};
 use crate::auto::{self, Auto};
 use crate::error::Result;
+use crate::monitor::Monitor;
 use crate::sys::process::{HAS_POSIX_SHELL, Parent, Status};
 use crate::sys::signals::{self, Exit, Interrupted};
 use crate::{output, watch};
@@ -44,6 +46,7 @@ pub struct Ending {
     death: Death,
     auto: Option<Auto>,
     command: analysis::Command,
+    memory: Option<(Job, Vec<Watched>)>,
 }
 
 impl Ending {
@@ -64,6 +67,10 @@ impl Ending {
         self.auto.as_ref().map_or(Ok(()), |auto| auto.add_results(&self.base))?;
         // Without this note, the stages are those of the trace's own span.
         let _ = analysis::note_command(&self.base, self.command.clone());
+        if let Some((job, processes)) = self.memory.clone() {
+            // Without this one, a killed process's peak is given as a bound.
+            let _ = analysis::note_watched(&self.base, job, processes);
+        }
         Ok(())
     }
 
@@ -106,7 +113,7 @@ impl Supervisor {
 
     /// Gives its exit code. What it leaves running, such as a server, is not waited for.
     pub fn run_untraced(&mut self, command: &mut Command) -> Result<u8> {
-        let status = self.parent.run(command.env(variable::ENABLED, "0"))?;
+        let status = self.parent.run(command.env(variable::ENABLED, "0"), |_| {})?;
         self.has_servers |= self.parent.has_descendants();
         self.check().map(|()| status.code)
     }
@@ -127,16 +134,30 @@ impl Supervisor {
         command.envs(self.recording.resolution.iter().map(|resolution| (variable::RESOLUTION, resolution)));
         command.envs(self.recording.max_size.map(|size| (variable::MAX_SIZE, size.0.to_string())));
         let began = Instant::now();
-        let status = watch::beside(self.watch_interval, base, &run_id, || self.parent.run(command));
-        let Status { pid, code, signal, has_exited } =
-            status.map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
+        let mut monitor = None;
+        let start_monitor = |pid| monitor = Monitor::start(pid, auto.as_ref().map(Auto::results));
+        let status = watch::beside(self.watch_interval, base, &run_id, || self.parent.run(command, start_monitor));
+        let status = status.map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
+        let Status { pid, code, signal, has_exited, .. } = status;
         let command = described(command, began.elapsed());
         let death = if has_exited { Death::by_exit(pid) } else { Death::now(pid) };
         let impatience = self.wait_for_descendants(base);
+        let memory = monitor.and_then(|monitor| monitor.finish(&status));
         // Even with code 0: PyMC, for one, takes Ctrl-C to mean "return the draws so far".
         let is_cut_short =
             self.parent.interruption.is_some() || signal.is_some_and(|signal| signals::ENDING.contains(&signal));
-        Ok(Ending { code, signal, impatience, is_cut_short, base: base.to_owned(), run_id, death, auto, command })
+        Ok(Ending {
+            code,
+            signal,
+            impatience,
+            is_cut_short,
+            base: base.to_owned(),
+            run_id,
+            death,
+            auto,
+            command,
+            memory,
+        })
     }
 
     /// Returns the signal that ended the wait, if one did.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::counter::CounterTally;
 use crate::delays::StreamLoad;
 use crate::histogram::Histogram;
+use crate::memory::StreamMemory;
 use crate::numbering::{Indexer, slot};
 use crate::observer::{Entry, Exit, Observer, Piece};
 use crate::sums::Sums;
@@ -73,9 +74,10 @@ pub struct Cell {
 
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
-    /// The first tick and the last. This and the next are the walker's to give.
+    /// The first tick and the last. This and the next two are the walker's to give.
     pub span: Option<(u64, u64)>,
     pub load: StreamLoad,
+    pub memory: StreamMemory,
     pub phases: Vec<PhaseFigures>,
     /// A cell without calls says nothing, not even of its lane and its phase.
     pub cells: Vec<Cell>,

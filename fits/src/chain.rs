@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use ppamltracer_core::store::{Board, Slot, usage_of};
 use ppamltracer_core::{Result, as_guest, monotonic_ns};
 use ppamltracer_format::board::Record;
+use ppamltracer_format::delay::Usage;
 use ppamltracer_format::evidence::trajectory_steps;
 use ppamltracer_format::fit::FitNews;
 
@@ -12,7 +13,7 @@ use crate::load::LoadWatch;
 use crate::lock::patiently;
 use crate::tally::{Advance, Plan, Tally};
 
-/// How often we look at what a chain's own process has used.
+/// How often we look at what a chain's own process has used, and at the writer's peak memory.
 const USAGE_PERIOD_NS: u64 = 100_000_000;
 
 /// A chain, from [`Fit::add_chain`](crate::Fit::add_chain). Any thread may report on it, and so may a forked child.
@@ -33,6 +34,7 @@ struct Running {
     /// The time from its reports to its starts after them.
     paused_ns: u64,
     usage_due_ns: u64,
+    peak_due_ns: u64,
     /// Its fit's.
     load: Arc<Mutex<LoadWatch>>,
     load_due_ns: u64,
@@ -62,6 +64,7 @@ impl Chain {
             ticked_ns: None,
             paused_ns: 0,
             usage_due_ns: 0,
+            peak_due_ns: 0,
             load,
             load_due_ns: 0,
         };
@@ -82,7 +85,10 @@ impl Chain {
 
     /// Starts its clock, or starts that again after a pause. Until then it is waiting for its turn.
     pub fn start(&self) -> Result<()> {
-        self.change(|running| running.paused_ns += running.tick())
+        self.change(|running| {
+            running.paused_ns += running.tick();
+            running.read_own_peak_if_due(true);
+        })
     }
 
     /// Reports more iterations, or with none, says more of the earlier ones. If the chain was not started, the first report
@@ -90,7 +96,9 @@ impl Chain {
     pub fn advance(&self, advance: Advance) -> Result<()> {
         self.change(|running| {
             let wall_ns = if advance.iterations > 0 { running.tick() } else { 0 };
+            let was_warming_up = running.tally.state.is_warming_up();
             running.tally.advance(advance, wall_ns);
+            running.read_own_peak_if_due(was_warming_up);
             running.read_usage_if_due();
             running.read_load_if_due();
         })
@@ -194,6 +202,22 @@ impl Running {
         if let Ok(Some(usage)) = as_guest(|| Ok(usage_of(pid as u32))) {
             state.cpu_ns = Some(usage.cpu_ns);
             state.peak_bytes = usage.peak_bytes.or(state.peak_bytes);
+        }
+    }
+
+    /// Most samplers' iterations are recorded after the fact, so no open call would get the memory that they take.
+    fn read_own_peak_if_due(&mut self, was_warming_up: bool) {
+        let (state, now_ns) = (&mut self.tally.state, self.ticked_ns.unwrap_or(0));
+        let has_warmed_up = was_warming_up && !state.is_warming_up() && state.iterations > Some(0);
+        if now_ns < self.peak_due_ns && !has_warmed_up && !state.is_complete() {
+            return;
+        }
+        self.peak_due_ns = now_ns + USAGE_PERIOD_NS;
+        let Ok(Some(Usage { peak_bytes, .. })) = as_guest(|| Ok(usage_of(self.board.owner()))) else { return };
+        state.first_own_peak = state.first_own_peak.or(peak_bytes);
+        state.last_own_peak = peak_bytes;
+        if has_warmed_up || state.is_warming_up() {
+            state.warm_own_peak = peak_bytes;
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use ppamltracer_core::store::Board;
-use ppamltracer_core::{Error, ErrorKind, Handle, MAX_NAME_LEN, Result, monotonic_ns};
+use ppamltracer_core::{Error, ErrorKind, Handle, MAX_NAME_LEN, Result, as_guest, monotonic_ns};
 use ppamltracer_format::evidence::{Evidence, LONG_TRAJECTORY};
 use ppamltracer_format::fit::{FitEnd, FitId, FitNews};
 
@@ -13,6 +13,7 @@ use crate::load::LoadWatch;
 use crate::lock::patiently;
 use crate::model::Model;
 use crate::review::{Circumstances, Review, Role};
+use crate::sys::ProcessMemory;
 use crate::tally::Plan;
 
 const MAX_CHAINS: usize = 65_536;
@@ -58,6 +59,7 @@ pub struct Fit {
     home: Option<(Arc<Board>, FitId)>,
     description: Description,
     began_ns: u64,
+    resident_bytes: Option<u64>,
     parts: Mutex<Parts>,
     load: Arc<Mutex<LoadWatch>>,
     pub(crate) review: Mutex<Review>,
@@ -81,11 +83,13 @@ impl Fit {
     /// Enters a fit in the trace.
     pub fn begin(tracer: Handle, description: Description) -> Result<Self> {
         let home = tracer.board()?.map(|board| (board.clone(), board.next_fit()));
+        let memory = as_guest(|| Ok(home.as_ref().and_then(|_| ProcessMemory::of(std::process::id()))))?;
         let fit = Self {
             tracer,
             home,
             description,
             began_ns: monotonic_ns(),
+            resident_bytes: memory.map(|memory| memory.resident),
             parts: Mutex::default(),
             load: Arc::default(),
             review: Mutex::default(),
@@ -101,7 +105,14 @@ impl Fit {
     fn introduce(&self, Description { name, library, place }: Description) -> Result<()> {
         name.iter().chain(&library).chain(place.iter().map(|(file, _)| file)).try_for_each(|it| check_name(it))?;
         let Some((board, id)) = &self.home else { return Ok(()) };
-        self.tracer.add_notes([FitNews::Begun { name, library, place, at_ns: board.on_epoch(self.began_ns) }.note(*id)])
+        let (at_ns, resident_bytes) = (board.on_epoch(self.began_ns), self.resident_bytes);
+        self.tracer.add_notes([FitNews::Begun { name, library, place, at_ns, resident_bytes }.note(*id)])
+    }
+
+    /// The moment at which it began, by which a forecast names it.
+    #[doc(hidden)]
+    pub fn began_ns(&self) -> Option<u64> {
+        self.home.as_ref().map(|(board, _)| board.on_epoch(self.began_ns))
     }
 
     /// Adds a chain, which waits until it is started.

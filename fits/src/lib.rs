@@ -28,6 +28,7 @@ mod draws;
 mod fit;
 mod load;
 mod lock;
+mod memory;
 mod model;
 mod moments;
 mod picture;
@@ -47,7 +48,11 @@ pub use fit::{Description, Fit, Outcome};
 #[doc(hidden)]
 pub use lock::patiently;
 #[doc(hidden)]
+pub use memory::{memory_fact, note_forecast, note_shortage};
+#[doc(hidden)]
 pub use model::Model;
 pub use review::Role;
-pub use stan::StanOutput;
+pub use stan::{StanOutput, StanSource};
+#[doc(hidden)]
+pub use sys::{ProcessMemory, children_of, kills_for_memory, latest_pid, memory_limit, proportional_bytes};
 pub use tally::{Advance, Plan};

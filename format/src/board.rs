@@ -7,9 +7,9 @@
 //! word
 //!    0      the fit's number in the low half, and the chain's in the high half
 //!    1      the state's version; 0 in a record that is not in use
-//!    2-15   `ChainState::counts`, with all bits set for one that is not known
-//!   16-19   `ChainState::ratios` as doubles, likewise
-//!   20      a checksum of the words before it
+//!    2-18   `ChainState::counts`, with all bits set for one that is not known
+//!   19-22   `ChainState::ratios` as doubles, likewise
+//!   23      a checksum of the words before it
 //! ```
 
 use crate::fit::ChainState;

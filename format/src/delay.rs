@@ -96,11 +96,21 @@ pub struct Usage {
     pub peak_bytes: Option<u64>,
 }
 
+/// The process's peak memory has risen since the stream last looked. It belongs to the call that is innermost at the next event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PeakRise {
+    pub from_bytes: u64,
+    pub to_bytes: u64,
+    /// The page faults of the stream's thread meanwhile, per second. They show which thread has touched the new memory.
+    pub fault_rate: u64,
+}
+
 /// What one of our comments says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comment {
     Delay(Delay),
     Usage(Usage),
+    Rise(PeakRise),
 }
 
 impl Comment {
@@ -111,6 +121,7 @@ impl Comment {
                 put_comment(delay.cause.word(), [Some(delay.span), Some(delay.ticks), delay.queued], out)
             }
             Self::Usage(usage) => put_comment(b"usage", [Some(usage.cpu_ns), usage.peak_bytes, None], out),
+            Self::Rise(rise) => put_comment(b"rise", [rise.from_bytes, rise.to_bytes, rise.fault_rate].map(Some), out),
         }
     }
 
@@ -122,6 +133,9 @@ impl Comment {
         let (first, second) = (number()?, number());
         if word == b"usage" {
             return Some(Self::Usage(Usage { cpu_ns: first, peak_bytes: second }));
+        }
+        if word == b"rise" {
+            return Some(Self::Rise(PeakRise { from_bytes: first, to_bytes: second?, fault_rate: number()? }));
         }
         let (cause, ticks) = (Cause::ALL.into_iter().find(|cause| cause.word() == word)?, second?.min(first));
         Some(Self::Delay(Delay { cause, span: first, ticks, queued: number().map(|queued| queued.min(ticks)) }))

@@ -52,6 +52,8 @@ pub enum Fact {
         cache: String,
         ns: u64,
     },
+    /// The JSON of a `MemoryNote`, which only those who report fits and the readers understand.
+    Memory(String),
 }
 
 /// It has no arguments but the script, since those may be secret.
@@ -127,6 +129,7 @@ impl Fact {
                 placed(note.optional("example", example.as_ref()), place)
             }
             Self::Uncached { cache, ns } => named("uncached", cache, ns),
+            Self::Memory(json) => Note::new("memory").text("json", json),
         }
     }
 
@@ -174,6 +177,7 @@ impl Fact {
                 ns: ns()?,
             }),
             "uncached" => Self::Uncached { cache: name()?, ns: ns()? },
+            "memory" => Self::Memory(note.string("json")?),
             _ => return None,
         })
     }

@@ -21,6 +21,8 @@ pub struct FitEntry {
     /// Where the user called the sampler.
     pub place: Place,
     pub began_ns: u64,
+    /// Its process's memory at that moment.
+    pub resident_bytes: Option<u64>,
     pub chains: Vec<ChainEntry>,
     /// The latest. A fit whose chains report again after it has gone on.
     pub end: Option<FitEnd>,
@@ -81,6 +83,10 @@ pub struct ChainState {
     pub pid: Option<u64>,
     pub cpu_ns: Option<u64>,
     pub peak_bytes: Option<u64>,
+    /// The peak memory of the writer's own process: as the chain started, at its last report of warm-up, and lately.
+    pub first_own_peak: Option<u64>,
+    pub warm_own_peak: Option<u64>,
+    pub last_own_peak: Option<u64>,
     /// The wall time of an iteration, lately.
     pub recent_iteration_ns: Option<f64>,
     /// The mean over its current stage.
@@ -90,7 +96,7 @@ pub struct ChainState {
 }
 
 impl ChainState {
-    pub const COUNTS: usize = 14;
+    pub const COUNTS: usize = 17;
     pub const RATIOS: usize = 4;
 
     /// Its whole numbers, with their names in a note. The order is that of a board's words.
@@ -110,6 +116,9 @@ impl ChainState {
             ("pid", &mut self.pid),
             ("cpu_ns", &mut self.cpu_ns),
             ("peak_bytes", &mut self.peak_bytes),
+            ("first_own_peak", &mut self.first_own_peak),
+            ("warm_own_peak", &mut self.warm_own_peak),
+            ("last_own_peak", &mut self.last_own_peak),
         ]
     }
 
@@ -137,7 +146,7 @@ impl ChainState {
 /// What one note says of a fit.
 #[derive(Clone, Debug)]
 pub enum FitNews {
-    Begun { name: Option<String>, library: Option<String>, place: Place, at_ns: u64 },
+    Begun { name: Option<String>, library: Option<String>, place: Place, at_ns: u64, resident_bytes: Option<u64> },
     Chain { name: String, is_in_step: bool },
     Progress { chain: u32, state: Box<ChainState> },
     Ended(FitEnd),
@@ -148,8 +157,9 @@ impl FitNews {
     pub fn note(&self, id: FitId) -> Note {
         let about = |kind| Note::new(kind).number("writer", id.writer).number("fit", id.number);
         match self {
-            Self::Begun { name, library, place, at_ns } => {
+            Self::Begun { name, library, place, at_ns, resident_bytes } => {
                 let note = about("fit").number("at", at_ns).optional("name", name.as_ref());
+                let note = note.optional_number("resident", *resident_bytes);
                 placed(note.optional("library", library.as_ref()), place)
             }
             Self::Chain { name, is_in_step } => about("chain").text("name", name).flag("in_step", *is_in_step),
@@ -184,6 +194,7 @@ impl FitNews {
                 library: note.string("library"),
                 place: note.string("file").zip(note.get("line")),
                 at_ns: note.get("at")?,
+                resident_bytes: note.get("resident"),
             },
             "chain" => Self::Chain { name: note.string("name")?, is_in_step: note.has("in_step") },
             "progress" => {
@@ -217,7 +228,8 @@ impl FitEntry {
     /// News of a chain that it does not have is ignored.
     pub fn take_in(&mut self, news: FitNews) {
         match news {
-            FitNews::Begun { name, library, place, at_ns } => {
+            FitNews::Begun { name, library, place, at_ns, resident_bytes } => {
+                self.resident_bytes = resident_bytes;
                 self.name = name;
                 self.library = library;
                 self.place = place;
@@ -240,8 +252,8 @@ impl FitEntry {
 
     /// All that is needed to make it again.
     pub fn as_news(&self) -> Vec<FitNews> {
-        let Self { name, library, place, began_ns, chains, end, is_counted } = self.clone();
-        let mut news = vec![FitNews::Begun { name, library, place, at_ns: began_ns }];
+        let Self { name, library, place, began_ns, resident_bytes, chains, end, is_counted } = self.clone();
+        let mut news = vec![FitNews::Begun { name, library, place, at_ns: began_ns, resident_bytes }];
         for (chain, ChainEntry { name, is_in_step, state }) in (0..).zip(chains) {
             news.push(FitNews::Chain { name, is_in_step });
             news.push(FitNews::Progress { chain, state: Box::new(state) });

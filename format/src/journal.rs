@@ -164,6 +164,8 @@ pub struct WriterEntry {
     pub call_ns: u64,
     /// The same, measured.
     pub cost: Option<CallCost>,
+    /// Its process's peak memory when it opened, if the rises of that are noted.
+    pub first_peak_bytes: Option<u64>,
     /// What its process had used when it closed.
     pub usage: Option<Usage>,
     /// The same for its children, if they had used anything.
@@ -202,6 +204,7 @@ impl WriterEntry {
             .text("host", &self.host)
             .text("label", &self.label)
             .number("call_ns", self.call_ns)
+            .optional_number("peak_bytes", self.first_peak_bytes)
             .optional("run", self.run.as_ref())
             .optional("launch", self.launch.as_ref())
             .optional("rank", self.rank.map(|rank| rank.to_string()))
@@ -375,6 +378,7 @@ impl Entry {
                     inherited: note.has("inherited"),
                     follows: note.has("follows"),
                     call_ns: note.get("call_ns")?,
+                    first_peak_bytes: note.get("peak_bytes"),
                     side_dir: note.bytes("side").map(|folder| path_of(&folder).to_owned()),
                     ..WriterEntry::default()
                 };

@@ -33,6 +33,8 @@ pub mod journal;
 pub mod label;
 pub mod loss;
 pub mod master;
+#[cfg(feature = "serde")]
+pub mod memory;
 pub mod name;
 pub mod name_table;
 pub mod note;

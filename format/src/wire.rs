@@ -15,7 +15,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::datum::Datum;
-use crate::delay::Usage;
+use crate::delay::{PeakRise, Usage};
 use crate::name::Name;
 
 pub const MAGIC: [u8; 8] = *b"PPAMLFG3";
@@ -69,6 +69,7 @@ macro_rules! stored_as {
     };
 }
 stored_as!(Usage: cpu_ns, peak_bytes);
+stored_as!(PeakRise: from_bytes, to_bytes, fault_rate);
 
 impl Wire for u64 {
     #[inline]

@@ -16,12 +16,13 @@
 //! 10 no-op
 //! 11 delay      cause                          its span; its ticks; its queued ticks, or all ones
 //! 12 usage                                     CPU time in nanoseconds; peak memory in bytes, or all ones
+//! 13 rise                                      the peak memory before; the peak now; page faults per second
 //! ```
 //!
 //! The words of one drain start with an opening. As in OTF, values belong to the next enter, leave or no-op.
 
 use crate::datum::Datum;
-use crate::delay::{Cause, Comment, Delay, Usage};
+use crate::delay::{Cause, Comment, Delay, PeakRise, Usage};
 use crate::encode::{self, MAX_ID, NearTimes, Out, Position};
 
 const ENTER: u64 = 1;
@@ -36,6 +37,7 @@ const SAMPLE: u64 = 9;
 const NO_OP: u64 = 10;
 const DELAY: u64 = 11;
 const USAGE: u64 = 12;
+const RISE: u64 = 13;
 
 /// A gap of so many ticks does not fit in a word.
 pub const TOO_LONG_GAP: u64 = 1 << 40;
@@ -107,6 +109,7 @@ pub fn comment(comment: Comment, out: &mut impl Out) {
     match comment {
         Comment::Delay(it) => put(DELAY, it.cause as u32, 0, [it.span, it.ticks, it.queued.unwrap_or(u64::MAX)], out),
         Comment::Usage(it) => put(USAGE, 0, 0, [it.cpu_ns, it.peak_bytes.unwrap_or(u64::MAX)], out),
+        Comment::Rise(it) => put(RISE, 0, 0, [it.from_bytes, it.to_bytes, it.fault_rate], out),
     }
 }
 
@@ -216,6 +219,10 @@ impl<'a> Reader<'a> {
                 Record::Comment(Comment::Delay(Delay { cause, span, ticks, queued }))
             }
             USAGE => Record::Comment(Comment::Usage(Usage { cpu_ns: self.word()?, peak_bytes: self.optional_word()? })),
+            RISE => {
+                let rise = PeakRise { from_bytes: self.word()?, to_bytes: self.word()?, fault_rate: self.word()? };
+                Record::Comment(Comment::Rise(rise))
+            }
             _ => return None,
         })
     }

@@ -24,6 +24,8 @@ class Fit:
         self.chains: list[_native.Chain] = []
         #: Whether any draws have been given since it began or last ended.
         self.has_draws = False
+        #: The size of each variable's draws, with its role.
+        self._sizes: dict[str, tuple[int, Role]] = {}
 
     def add_chains(
         self, chains: int | Iterable[str], *, warm_up: int = 0, draws: int | None = None, in_step: bool = False
@@ -59,6 +61,8 @@ class Fit:
                 f"but they are for {given} chains, and the fit has {len(self.chains)}"
             )
         self.has_draws = True
+        parts = draws if isinstance(draws, list) else [draws]
+        self._sizes[name] = sum(getattr(part, "nbytes", 0) for part in parts), role
         diagnose(self._native, name, draws, role)
 
     def end(self, *, failed: bool = False) -> None:

@@ -249,6 +249,9 @@ class Running(_native.Defined, metaclass=_RunningType):
     def _stop_after_close(self) -> None:
         self.phase._stop_after_close()
 
+    def _note_shortage(self, error: MemoryError) -> None:
+        self.phase.tracer._note_shortage(error, self.phase._encoded_name)
+
     def __call__(self, function: F) -> F:
         from ._decorate import decorate
 

@@ -11,6 +11,7 @@ from ._errors import ClosedError, InvalidArgumentError, OTFWriterInitializationE
 from ._fit import Fit
 from ._link import Link
 from ._phase import Counter, Phase, caller, restore
+from ._shortage import note_shortage
 from ._text import encode
 
 TYPE_CHECKING = False
@@ -143,12 +144,17 @@ class Tracer:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._note_shortage(exception[1] if len(exception) > 1 else None, None)
         with _link.lock:
             self._with_blocks -= 1
             is_last = self._is_scoped and self._with_blocks <= 0
         if is_last:
             # Not through self: a 2014 subclass may have a `close` of its own that leads here.
             Tracer.close(self)
+
+    def _note_shortage(self, error: object, phase: bytes | None) -> None:
+        if (link := self._link) is not None:
+            note_shortage(link.connection, error, phase)
 
     def _current_link(self, what: str) -> Link:
         with _link.lock:

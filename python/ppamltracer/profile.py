@@ -57,6 +57,8 @@ class PhaseFigures:
     #: The CPU time of the child processes that were waited for in its calls.
     children_cpu_ns: int = 0
     self_children_cpu_ns: int = 0
+    #: How far its process's peak memory rose while it was the innermost call, or None if that was not measured.
+    peak_growth_bytes: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +88,8 @@ class ProcessFigures:
     peak_memory_bytes: int | None
     #: The CPU time of the untraced children that it has waited for.
     children_cpu_ns: int = 0
+    #: A process that has died unwatched has only this bound on its peak.
+    least_peak_memory_bytes: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,6 +159,10 @@ class FitFigures:
     #: The factors of an effective sample's time, by their names in the JSON.
     sample_cost: dict[str, float | None] | None
     chains: list[ChainFigures]
+    #: The "name", "kind", "bytes", "file" and "line" of each variable that it stores, the largest first.
+    stores: list[dict[str, Any]]
+    #: How far its process was expected to grow for its draws.
+    forecast_bytes: int | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -256,6 +264,8 @@ class Profile:
         #: For a program that fits models, the nanoseconds of each stage. They add up to the whole.
         self.stages: dict[str, int] = {stage["name"]: stage["ns"] for stage in self.json.get("stages", [])}
         self.processes = [_build(ProcessFigures, process) for process in self.json["processes"]]
+        #: That of all processes together, with shared pages counted once.
+        self.peak_memory_bytes: int | None = self.json["peak_memory_bytes"]
         self.warnings = [_build(TraceWarning, warning) for warning in self.json["warnings"]]
 
     def __getitem__(self, phase: str) -> PhaseFigures:

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::atomic::Ordering;
 
 use ppamltracer_core::{Counter, Error, ErrorKind, Event, Handle, Key, Phase, Value, catch_panic};
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyMemoryError, PyTypeError};
 use pyo3::ffi::{self, Py_ssize_t, PyObject};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -163,9 +163,12 @@ impl Call {
         Ok(())
     }
 
-    /// A stop at the end of a `with` block. It ignores the exception that it is told of, and so lets it pass.
+    /// A stop at the end of a `with` block. It lets the exception that it is told of pass.
     #[inline(always)]
     pub fn exit(self) -> *mut PyObject {
+        if self.arguments().next().is_some_and(|kind| !kind.is_none()) {
+            self.note_shortage();
+        }
         let call = Self { positional: 0, keywords: ptr::null_mut(), ..self };
         match call.start_or_stop::<false>() {
             failed if failed.is_null() => call.in_full(|call| {
@@ -173,6 +176,17 @@ impl Call {
             }),
             none => none,
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_shortage(&self) {
+        with_pyo3(self.py(), |_| {
+            if let Some(error) = self.arguments().nth(1).filter(|error| error.is_instance_of::<PyMemoryError>()) {
+                // With no memory left this may fail too, and the program must get its own error.
+                let _ = self.this().call_method1("_note_shortage", (error,));
+            }
+        });
     }
 
     #[inline(always)]

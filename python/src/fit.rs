@@ -54,6 +54,10 @@ impl Fit {
         py.detach(|| self.0.set_library(library)).or_raise(py)
     }
 
+    fn began_ns(&self) -> Option<u64> {
+        self.0.began_ns()
+    }
+
     fn add_chains(
         &self,
         py: Python<'_>,
@@ -197,6 +201,12 @@ impl StanOutput {
 
     fn catch_up(&self, py: Python<'_>, iterations: u64) -> PyResult<()> {
         py.detach(|| patiently(&self.0)?.catch_up(iterations)).or_raise(py)
+    }
+
+    /// As JSON.
+    fn stored(&self, py: Python<'_>, source: Option<PathBuf>, chains: u64) -> PyResult<String> {
+        let source = source.map(|file| fits::StanSource::read(&file)).unwrap_or_default();
+        Ok(serde_json::to_string(&patiently(&self.0).or_raise(py)?.stored(&source, chains)).unwrap_or_default())
     }
 
     /// The iterations and the seconds of warm-up and of sampling, or nothing if the chain has not ended.

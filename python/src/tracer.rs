@@ -6,6 +6,8 @@ use std::time::Duration;
 use ppamltracer_core::store::{DefinitionsFile, Paths};
 use ppamltracer_core::{Given, Handle, Options, Phase, Size};
 use ppamltracer_format::fact::{Fact, Place, Recompiled};
+use ppamltracer_format::memory::Shortage;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::cost::{self, Loops, STYLES};
@@ -129,6 +131,27 @@ impl Connection {
     /// More time that this cache would have saved.
     fn add_uncached(&self, py: Python<'_>, cache: String, ns: u64) -> PyResult<()> {
         self.add(py, Fact::Uncached { cache, ns })
+    }
+
+    /// Takes a forecast as JSON. Gives it back with its limit, and whether it exceeds that.
+    fn add_forecast(&self, py: Python<'_>, json: &str) -> PyResult<(String, bool)> {
+        let forecast = serde_json::from_str(json).map_err(|error| PyValueError::new_err(error.to_string()))?;
+        let forecast = py.detach(|| ppamltracer_fits::note_forecast(self.0, forecast)).or_raise(py)?;
+        Ok((serde_json::to_string(&forecast).unwrap_or_default(), forecast.exceeded_limit().is_some()))
+    }
+
+    /// A request for memory has failed.
+    fn add_shortage(
+        &self,
+        py: Python<'_>,
+        phase: Option<&[u8]>,
+        place: GivenPlace,
+        wanted_bytes: Option<u64>,
+    ) -> PyResult<()> {
+        let phase = phase.map(|name| String::from_utf8_lossy(name).into_owned());
+        let shortage =
+            Shortage { phase, place: as_text(place), wanted_bytes, pid: 0, resident_bytes: None, limit: None };
+        py.detach(|| ppamltracer_fits::note_shortage(self.0, shortage)).or_raise(py)
     }
 
     fn add_source(&self, py: Python<'_>, file: PathBuf, text: &[u8]) -> PyResult<()> {

@@ -23,7 +23,9 @@ def test_every_kind_has_a_model():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", GALLERY, ids=lambda model: model.stem)
+@pytest.mark.parametrize(
+    "model", [model for model in GALLERY if kind_of(model) != "memory"], ids=lambda model: model.stem
+)
 def test_the_remedy_works(model):
     kind, slow = kind_of(model), shlex.join([os.environ["NEWEST_PYTHON"], str(model)])
     measure = [] if kind in BY_WHOLE_TIME else ["--per", "ess_bulk"]
@@ -38,3 +40,18 @@ def test_the_remedy_works(model):
     print(model.stem, *study["answer"])
     assert study["wall" if kind in BY_WHOLE_TIME else "sampler"]["verdict"] == "faster"
     assert re.search(rf"went away: [^.]*{kind}", " ".join(study["answer"]))
+
+
+@pytest.mark.slow
+def test_the_model_that_runs_out_of_memory_passes_once_mended():
+    model = ROOT / "examples" / "gallery" / "memory_pymc.py"
+    command = ["ppamltracer", "run", "--auto", "--", os.environ["NEWEST_PYTHON"], model]
+    died = run(*command, code=1, timeout=600)
+    assert died.stderr.count("memory is likely to run out") == 1
+    finding = summary()["findings"][0]
+    assert (finding["kind"], finding["parameters"], finding["line"]) == ("memory", ["y"], 17)
+    assert 'in "log-likelihood"' in finding["message"] and "6.4 GB" in finding["message"]
+    assert 2 <= int(re.search(r"slice\(None, None, (\d+)\)", finding["remedy"])[1]) <= 10
+
+    assert "memory is likely" not in run(*command, "mended", timeout=600).stderr
+    assert "memory" not in [finding["kind"] for finding in summary()["findings"]]

@@ -5,7 +5,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::OnFile;
-use ppamltracer_engine::{Observer, StreamLoad, TextParser, Walker};
+use ppamltracer_engine::{Observer, StreamLoad, StreamMemory, TextParser, Walker};
 use ppamltracer_format::journal::Timing;
 
 use super::batches::{self, Batch};
@@ -32,6 +32,7 @@ pub struct Walked<'a> {
     /// The self time of phases that the selection leaves out.
     pub left_out: u64,
     pub load: StreamLoad,
+    pub memory: StreamMemory,
     pub pauses: Pauses,
     /// The length of its whole lines.
     pub len: u64,
@@ -149,7 +150,7 @@ fn walked<'a>(
     }
     walker.finish(walker.tables.stream.end, walker.tables.stream.timing == Timing::Cpu);
     walker.observer.pause()?;
-    let Walker { tables, first_tick, tick, skipped, load, .. } = walker;
+    let Walker { tables, first_tick, tick, skipped, load, memory, .. } = walker;
     let span = first_tick.map(|first| (first, tick));
     Ok(Walked {
         tables,
@@ -157,6 +158,7 @@ fn walked<'a>(
         left_out: 0,
         skipped,
         load,
+        memory,
         pauses: Pauses::default(),
         len: 0,
         end_fault: None,

@@ -47,6 +47,11 @@ impl Serialize for Measured {
                 map.serialize_entry("calls", &self.calls)?;
                 map.serialize_entry("runs_ns", &self.runs_ns)?;
             }
+            Unit::Bytes => {
+                map.serialize_entry("bytes", &self.total_ns)?;
+                map.serialize_entry("calls", &self.calls)?;
+                map.serialize_entry("runs_bytes", &self.runs_ns)?;
+            }
             Unit::TimePerWork => {
                 map.serialize_entry("total_ns", &self.total)?;
                 map.serialize_entry("calls", &self.calls)?;
@@ -72,7 +77,8 @@ pub(super) fn measure(variants: &[&[Observation]], pick: Pick<'_>) -> Vec<Option
         let calls = calls[(calls.len() - 1) / 2].midpoint(calls[calls.len() / 2]);
         let tick = observations.iter().map(|run| run.tick).fold(f64::from(unit == Unit::Time), f64::max);
         // Rounding a call's two ends down to ticks has a variance of a sixth of a tick squared.
-        let timer = Timer { tick, rounding: tick * (calls.max(1) as f64 / 6.0).sqrt() };
+        let rounded_calls = if unit == Unit::Bytes { 1 } else { calls.max(1) };
+        let timer = Timer { tick, rounding: tick * (rounded_calls as f64 / 6.0).sqrt() };
         let side =
             if unit == Unit::Count { Side::exactly(runs[0]) } else { Side::of(&runs, &timer, fewest, has_zeros) };
         let total = if runs.iter().all(|&it| it == runs[0]) { runs[0] } else { side.centre.exp() };

@@ -14,7 +14,7 @@ use crate::fits::SampleCost;
 use crate::fits::counter::{GRADIENT_SECONDS, GRADIENTS, R_HAT};
 use crate::locate::{identity, locate_all};
 use crate::name::Name;
-use crate::summary::{CounterRow, ProcessRow, Summary};
+use crate::summary::{CounterRow, PhaseRow, ProcessRow, Summary};
 use crate::trace::Trace;
 
 /// The bases of the traces at these paths, each once however many of its files are named.
@@ -65,7 +65,7 @@ impl Run {
     }
 }
 
-/// Which time is compared.
+/// What is compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -75,6 +75,8 @@ pub enum Metric {
     Wall,
     /// The time that threads ran.
     Cpu,
+    /// The job's peak memory, and how far each phase has raised its process's.
+    Memory,
 }
 
 /// Notes in a trace which variant it is a run of.
@@ -95,6 +97,7 @@ pub fn variant_of(trace: &Trace) -> Option<&Variant> {
 pub(super) enum Unit {
     Time,
     TimePerWork,
+    Bytes,
     /// It is the same in every run.
     Count,
 }
@@ -143,8 +146,11 @@ impl From<&Run> for Observation {
 }
 
 impl Observation {
-    /// `None` if the run has no CPU times, and those are asked for.
+    /// `None` if the run has no CPU times or no peak, and those are asked for.
     pub fn of(summary: &Summary, metric: Metric) -> Option<Self> {
+        if metric == Metric::Memory {
+            return Self::of_memory(summary);
+        }
         let is_wall = metric == Metric::Wall;
         let mut this = Self::from(&if is_wall { Run::from(summary) } else { Run::of_cpu_times(summary)? });
         for phase in &summary.phases {
@@ -166,6 +172,24 @@ impl Observation {
             SampleCost::pooled(&Vec::from_iter(summary.fits.iter().filter_map(|it| it.sample_cost.zip(it.ess_bulk))));
         this.findings = summary.findings.iter().map(|finding| finding.kind).collect();
         Some(this)
+    }
+
+    fn of_memory(summary: &Summary) -> Option<Self> {
+        /// A rise of less goes to whichever phase happens to complete it.
+        const STEP_BYTES: f64 = 1e6;
+        let figure =
+            |phase: &PhaseRow| Some(Figure { calls: phase.calls, ..Figure::whole(phase.peak_growth_bytes? as f64) });
+        Some(Self {
+            unit: Unit::Bytes,
+            tick: STEP_BYTES,
+            whole: Figure::whole(summary.memory.peak_memory_bytes? as f64),
+            sampler: None,
+            program: None,
+            phases: summary.phases.iter().filter_map(|phase| Some((phase.name.clone(), figure(phase)?))).collect(),
+            counters: BTreeMap::new(),
+            sample_cost: None,
+            findings: summary.findings.iter().map(|finding| finding.kind).collect(),
+        })
     }
 
     /// Each phase's own events under Valgrind. The whole is their sum.

@@ -82,7 +82,7 @@ pub enum Library {
 }
 
 impl Library {
-    fn of(name: Option<&str>) -> Self {
+    pub fn of(name: Option<&str>) -> Self {
         match name {
             Some("pymc") => Self::Pymc,
             Some("nutpie") => Self::Nutpie,

@@ -34,11 +34,13 @@ pub enum FindingKind {
     ShortOfCores,
     /// What follows sampling dominates.
     AfterSampling,
+    /// Memory has run out, will not do, or grows from fit to fit.
+    Memory,
 }
 
 impl FindingKind {
     /// Each kind with its name.
-    pub const ALL: [(Self, &str); 11] = [
+    pub const ALL: [(Self, &str); 12] = [
         (Self::NotConverged, "not_converged"),
         (Self::Stuck, "stuck"),
         (Self::Funnel, "funnel"),
@@ -50,6 +52,7 @@ impl FindingKind {
         (Self::IdleCores, "idle_cores"),
         (Self::ShortOfCores, "short_of_cores"),
         (Self::AfterSampling, "after_sampling"),
+        (Self::Memory, "memory"),
     ];
 
     /// As in JSON.

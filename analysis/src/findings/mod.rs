@@ -8,14 +8,17 @@ mod correlation;
 mod dear_gradient;
 mod finding;
 mod funnel;
+mod growing_memory;
 mod idle_cores;
 mod not_converged;
+mod out_of_memory;
 mod recompilation;
 mod ridges;
 mod short_of_cores;
 mod slow_fallback;
 mod spelling;
 mod startup;
+mod storing_less;
 mod stuck;
 
 use std::cmp::Reverse;
@@ -23,6 +26,7 @@ use std::collections::HashMap;
 
 pub use case::Run;
 pub use finding::{Finding, FindingKind};
+pub use out_of_memory::{check as out_of_memory, limit_in_words, shortfall};
 
 use crate::fits::covered_ns;
 use case::Case;
@@ -45,6 +49,7 @@ pub fn all(run: &Run<'_>) -> Vec<Finding> {
     }
     findings.extend(recompilation::check(run));
     findings.extend(after_sampling::check(run));
+    findings.extend(growing_memory::check(run));
     findings.extend(startup::check(run, &findings));
     ranked(findings)
 }

@@ -12,7 +12,7 @@ use ppamltracer_format::fit::{ChainEntry, FitEntry, FitId};
 
 pub use cost::{SampleCost, covered_ns};
 pub use counters::{RunningTotals, counter};
-pub use rows::{ChainRow, Concern, FitRow, FitState, Stage};
+pub use rows::{ChainRow, Concern, FitRow, FitState, Stage, StoredRow};
 
 use crate::name::Name;
 use crate::trace::{Fate, Trace, Writer};
@@ -98,6 +98,10 @@ fn row(name: Name, writer: u32, fit: &FitEntry, fate: Fate) -> FitRow {
         worst_parameter: diagnosis.worst_parameter.map(Name::new),
         converged: None,
         sample_cost: None,
+        stores: Vec::new(),
+        forecast_bytes: None,
+        began_ns: fit.began_ns,
+        resident_bytes: fit.resident_bytes,
         chains: fit.chains.iter().map(|chain| chain_row(chain, state)).collect(),
         writer,
         has_chains_in_step: fit.chains.iter().any(|chain| chain.is_in_step),

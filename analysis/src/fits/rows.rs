@@ -1,6 +1,7 @@
 //! What a summary says of each fit. `None` is for what the sampler has not said.
 
 use ppamltracer_format::evidence::Evidence;
+use ppamltracer_format::memory::StoredKind;
 use serde::Serialize;
 
 use super::convergence::{Limits, MAX_R_HAT};
@@ -66,8 +67,17 @@ pub struct FitRow {
     pub converged: Option<bool>,
     /// What one effective sample costs.
     pub sample_cost: Option<SampleCost>,
+    /// What it stores, and what is computed from its draws afterwards, the largest first.
+    pub stores: Vec<StoredRow>,
+    /// How far its process was expected to grow for its draws, with the copies that its library makes.
+    pub forecast_bytes: Option<u64>,
     /// Its chains.
     pub chains: Vec<ChainRow>,
+    #[serde(skip)]
+    pub(crate) began_ns: u64,
+    /// Its process's memory at that moment.
+    #[serde(skip)]
+    pub(crate) resident_bytes: Option<u64>,
     #[serde(skip)]
     pub(crate) writer: u32,
     #[serde(skip)]
@@ -95,6 +105,19 @@ impl FitRow {
     pub(crate) fn limits(&self) -> Limits {
         Limits::new(self.evidence.parameters, self.evidence.chains, self.evidence.draws)
     }
+}
+
+/// One variable, over all chains and draws.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct StoredRow {
+    pub name: String,
+    pub kind: StoredKind,
+    pub bytes: u64,
+    /// Where the model declares it.
+    pub file: Option<Name>,
+    pub line: Option<u32>,
 }
 
 /// Where a chain is.

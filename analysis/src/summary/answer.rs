@@ -2,6 +2,7 @@
 
 use ppamltracer_format::fact::{Command, Fact};
 
+use super::memory::Memory;
 use super::tally::Tally;
 use crate::findings::{self, Finding, Run};
 use crate::fits::{FitRow, covered_ns};
@@ -17,9 +18,13 @@ pub struct Answer {
 
 impl Answer {
     /// `span_ns` is from the trace's first time to its last.
-    pub fn of(trace: &Trace, tally: &Tally, fits: &[FitRow], span_ns: u64) -> Self {
-        if fits.is_empty() && !trace.has_automatic_stages() {
+    pub fn of(trace: &Trace, tally: &Tally, fits: &[FitRow], memory: &Memory, span_ns: u64) -> Self {
+        if trace.narrowing.is_some() {
             return Self::default();
+        }
+        let mut findings = findings::out_of_memory(&memory.notes, &memory.growth, fits);
+        if fits.is_empty() && !trace.has_automatic_stages() {
+            return Self { findings, ..Self::default() };
         }
         let facts = &trace.definitions.journal.facts[..];
         let commands = facts.iter().filter_map(|fact| match fact {
@@ -38,7 +43,7 @@ impl Answer {
             ours.map(|(&stage, &ticks)| (stage, trace.to_ns(ticks))).collect()
         };
         let stages = stages::divide(whole_ns, sampling_ns, &Vec::from_iter(tally.stages.values().map(in_ns)));
-        let findings = findings::all(&Run::new(&stages, fits, facts));
+        findings.extend(findings::all(&Run::new(&stages, fits, facts)));
         Self { command, stages, findings }
     }
 }

@@ -6,6 +6,7 @@ mod bins;
 mod distribution;
 mod groups;
 mod lanes;
+mod memory;
 mod part;
 mod parts;
 mod processes;
@@ -34,11 +35,13 @@ pub use warnings::{Warning, WarningKind};
 use crate::error::Result;
 use crate::findings::Finding;
 use crate::fits::{self, FitRow};
+use crate::memory::{RunMemory, add_stores};
 use crate::name::Name;
 use crate::selection::Selection;
 use crate::stages::StageRow;
 use crate::trace::{Stream, Trace};
 use answer::Answer;
+use memory::Memory;
 use tally::{Tally, Wanted};
 
 /// What to work out beyond the table of phases.
@@ -90,6 +93,9 @@ pub struct Summary {
     pub counters: Vec<CounterRow>,
     /// The processes that have written, in the order that they joined.
     pub processes: Vec<ProcessRow>,
+    /// The memory of all processes together.
+    #[serde(flatten)]
+    pub memory: RunMemory,
     /// The runs of samplers, in the order in which they began.
     pub fits: Vec<FitRow>,
     /// The phases of `run --auto`, divided among the user's lines that have led to them.
@@ -172,10 +178,15 @@ impl Summary {
     }
 
     fn of_tally(trace: &Trace, tally: &Tally, has_lanes: bool, tree_levels: Option<usize>) -> Self {
-        let (phases, lanes) = (tally.phase_rows(trace), if has_lanes { lanes::rows(tally, trace) } else { Vec::new() });
+        let (mut phases, memory) = (tally.phase_rows(trace), Memory::of(trace, tally));
+        memory.add_growth(trace, &mut phases);
+        let lanes = if has_lanes { lanes::rows(tally, trace) } else { Vec::new() };
+        let processes = processes::rows(tally, trace, &memory.notes, &memory.peaks);
+        let peaks = Vec::from_iter(processes.iter().map(|process| process.peak_memory_bytes));
         let is_whole = trace.narrowing.is_none();
-        let fits = if is_whole { fits::rows(trace) } else { Vec::new() };
-        let mut warnings = warnings::all(trace, tally, &phases, tree_levels.unwrap_or(0));
+        let mut fits = if is_whole { fits::rows(trace) } else { Vec::new() };
+        add_stores(&mut fits, &memory.notes.forecasts);
+        let mut warnings = warnings::all(trace, tally, &phases, &memory.notes, tree_levels.unwrap_or(0));
         warnings.extend(warnings::about_fits(&fits));
         let end = trace.narrowing.as_ref().map_or(u64::MAX, |narrowing| narrowing.ticks.end);
         let clip = |span| trace.narrowing.as_ref().map_or(Some(span), |narrowing| narrowing.clip(span));
@@ -183,8 +194,9 @@ impl Summary {
         let span = tally.span.map(|(first, last)| (first, last.max(last_report))).and_then(clip).unwrap_or_default();
         let unwritten = samplers::unwritten_counters(trace, &fits, |name| tally.has_counter(name));
         let (counters, wall_ns) = (tally.counter_rows(unwritten), trace.to_ns(span.1 - span.0));
+        let origin = tally.span.map_or(0, |whole| whole.0);
         let facts = if is_whole { &trace.definitions.journal.facts[..] } else { &[] };
-        let Answer { command, stages, findings } = Answer::of(trace, tally, &fits, wall_ns);
+        let Answer { command, stages, findings } = Answer::of(trace, tally, &fits, &memory, wall_ns);
         Self {
             format: 1,
             stages,
@@ -204,7 +216,8 @@ impl Summary {
             models: samplers::models(facts),
             efficiency: Efficiency::of(&counters, wall_ns).filter(|_| is_whole),
             counters,
-            processes: processes::rows(tally, trace),
+            processes,
+            memory: RunMemory::of(trace, &memory.notes, &peaks, &tally.rises, origin),
             is_net: trace.is_net,
             removed_ns: phases.iter().fold(0, |sum, phase| {
                 sum.saturating_add(trace.to_ns(tally.phases[&phase.name].account.times.own) - phase.self_ns)
@@ -219,7 +232,7 @@ impl Summary {
             by: None,
             selection: trace.narrowing.as_ref().map(|narrowing| narrowing.selection.clone()),
             warnings,
-            origin: tally.span.map_or(0, |whole| whole.0),
+            origin,
             span,
             left_out_ns: trace.to_ns(tally.left_out),
             is_folded: trace.streams.iter().any(|stream| stream.is_folded && end > stream.whole_until()),

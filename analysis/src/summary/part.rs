@@ -48,7 +48,7 @@ impl<'a> Part<'a> {
         counting.figures.tree = tree_levels.filter(|_| whole.is_none()).map(CallTree::new);
         let walked = walk_in_parallel(trace, stream, &mut counting)?;
         let (damage, Counting { mut figures, metrics }) = (walked.damage().collect(), counting);
-        let Walked { tables, span, load, left_out, skipped, pauses, .. } = walked;
+        let Walked { tables, span, load, memory, left_out, skipped, pauses, .. } = walked;
         let kept = figures.phases.iter().enumerate().map(|(index, phase)| (index, phase.calls.durations.count));
         let kept = kept.map(|(index, calls)| (tables.name(Kind::Phase, index).clone(), calls)).collect();
         let lacks_names = tables.undefined().next().is_some();
@@ -64,6 +64,7 @@ impl<'a> Part<'a> {
             return Ok(part.with(extras));
         }
         figures.load = load;
+        figures.memory = memory;
         figures.span = stream.folded.as_ref().and_then(|folded| folded.figures.span);
         Ok(Self { figures: Cow::Owned(figures), tables, from_slices: false, extras })
     }

@@ -6,15 +6,17 @@ use ppamltracer_format::journal::WriterEntry;
 
 use super::rows::ProcessRow;
 use super::tally::Tally;
+use crate::memory::{Notes, Peak};
 use crate::name::Name;
 use crate::trace::{Trace, Writer};
 
-pub fn rows(tally: &Tally, trace: &Trace) -> Vec<ProcessRow> {
+/// `peaks` are the writers'.
+pub fn rows(tally: &Tally, trace: &Trace, notes: &Notes, peaks: &HashMap<u32, Peak>) -> Vec<ProcessRow> {
     // A merge makes up a writer for another program's trace, and `run` has one for the samplers' counters.
     let writers = trace.writers.iter().filter(|(_, writer)| writer.entry.pid != 0);
     let mut workers = HashMap::new();
     for (&id, Writer { entry, .. }) in writers.clone() {
-        workers.extend(workers_of(entry).map(|row| ((entry.host.as_str(), row.pid), (id, row))));
+        workers.extend(workers_of(entry, notes).map(|row| ((entry.host.as_str(), row.pid), (id, row))));
     }
     let mut rows = BTreeMap::<u32, Vec<ProcessRow>>::new();
     for (&id, Writer { entry, .. }) in writers.clone() {
@@ -27,12 +29,15 @@ pub fn rows(tally: &Tally, trace: &Trace) -> Vec<ProcessRow> {
             host: Name::new(&entry.host),
             cpu_ns: usage.map(|usage| usage.cpu_ns).max(ran_ns),
             children_cpu_ns: 0,
-            peak_memory_bytes: usage.and_then(|usage| usage.peak_bytes),
+            peak_memory_bytes: peaks[&id].bytes(),
+            least_peak_memory_bytes: peaks[&id].least_bytes,
         };
         if let Some((_, as_worker)) = workers.remove(&(entry.host.as_str(), entry.pid)) {
             row.name = as_worker.name;
             row.cpu_ns = row.cpu_ns.max(as_worker.cpu_ns);
-            row.peak_memory_bytes = row.peak_memory_bytes.max(as_worker.peak_memory_bytes);
+            row.least_peak_memory_bytes = row.least_peak_memory_bytes.max(as_worker.least_peak_memory_bytes);
+            row.peak_memory_bytes =
+                row.peak_memory_bytes.or(as_worker.peak_memory_bytes).and(row.least_peak_memory_bytes);
         }
         rows.insert(id, vec![row]);
     }
@@ -48,16 +53,18 @@ pub fn rows(tally: &Tally, trace: &Trace) -> Vec<ProcessRow> {
 }
 
 /// The other processes in which a writer's chains have run.
-fn workers_of(writer: &WriterEntry) -> impl Iterator<Item = ProcessRow> {
+fn workers_of(writer: &WriterEntry, notes: &Notes) -> impl Iterator<Item = ProcessRow> {
     writer.fits.values().flat_map(|fit| &fit.chains).filter_map(|chain| {
         let pid = u32::try_from(chain.state.pid?).ok()?;
+        let peak = Peak::of_worker(&chain.state, notes.process(&writer.host, pid));
         Some(ProcessRow {
             name: Name::new(format!("pid {pid} ({})", chain.name)),
             pid,
             host: Name::new(&writer.host),
             cpu_ns: chain.state.cpu_ns,
             children_cpu_ns: 0,
-            peak_memory_bytes: chain.state.peak_bytes,
+            peak_memory_bytes: peak.bytes(),
+            least_peak_memory_bytes: peak.least_bytes,
         })
     })
 }

@@ -25,6 +25,9 @@ pub struct PhaseRow {
     /// What those two consist of.
     #[serde(flatten)]
     pub parts: TimeParts,
+    /// How far its process's peak memory rose while it was the innermost call, summed over the processes. `None` where that
+    /// was not measured, and for a stretch of time.
+    pub peak_growth_bytes: Option<u64>,
     /// The duration of the call that started first. `None` for a stretch of folded calls, like the next.
     pub first_ns: Option<u64>,
     /// The durations of its calls.
@@ -66,8 +69,10 @@ pub struct ProcessRow {
     pub cpu_ns: Option<u64>,
     /// The same for the children that it has waited for, other than those that have rows of their own.
     pub children_cpu_ns: u64,
-    /// Its most resident memory.
+    /// Its most resident memory. `None` if it has died while nobody watched it.
     pub peak_memory_bytes: Option<u64>,
+    /// The least that this can be.
+    pub least_peak_memory_bytes: Option<u64>,
 }
 
 impl ProcessRow {

@@ -14,6 +14,7 @@ use super::parts::{Account, Rates};
 use super::rows::{CounterRow, PhaseMetric, PhaseRow};
 use super::tree::{NamedTree, net_totals};
 use crate::error::Result;
+use crate::memory::SeenRises;
 use crate::name::Name;
 use crate::otf::definitions::{METRIC_SELF, SELF_SUFFIX};
 use crate::otf2::Pauses;
@@ -72,6 +73,8 @@ pub struct Tally {
     pub is_from_slices: bool,
     /// The latest in each writer's streams.
     pub usage: HashMap<u32, Usage>,
+    /// By writer.
+    pub rises: HashMap<u32, SeenRises>,
     /// The least that each writer's threads ran, going by their calls.
     pub ran_ns: HashMap<u32, u64>,
     /// The ticks of waits that could not be placed between two events.
@@ -121,6 +124,9 @@ impl Tally {
         let usage = figures.load.usage.max(stream.folded.as_ref().and_then(|folded| folded.figures.load.usage));
         if let Some((writer, usage)) = stream.writer.zip(usage) {
             self.usage.entry(writer).and_modify(|known| *known = usage.max(*known)).or_insert(usage);
+        }
+        if let Some(writer) = stream.writer {
+            self.rises.entry(writer).or_default().add(&figures.memory, |phase| tables.name(Kind::Phase, phase).clone());
         }
         self.scattered = self.scattered.saturating_add(figures.load.scattered);
         self.span = hull(self.span, part.span());
@@ -204,6 +210,7 @@ impl Tally {
                 total_ns,
                 self_ns,
                 parts,
+                peak_growth_bytes: None,
                 first_ns: has_durations.then(|| trace.to_ns(phase.first.duration)),
                 durations: has_durations.then(|| Distribution::of(&phase.durations, trace)),
                 file: phase.location.as_ref().map(|(file, _)| file.clone()),

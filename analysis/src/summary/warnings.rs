@@ -12,9 +12,10 @@ use super::rows::PhaseRow;
 use super::tally::Tally;
 use super::time_warnings::{overhead, scattered_waits, short_of_cores, tracer_paused};
 use crate::fits::{FitRow, FitState};
+use crate::memory::Notes;
 use crate::name::Name;
 use crate::trace::{Fate, Trace, Writer};
-use crate::words::{count, counted, list};
+use crate::words::{count, counted, list, size};
 
 /// A median below this many ticks is mostly rounding.
 const FEW_TICKS: u64 = 3;
@@ -90,12 +91,17 @@ pub struct Warning {
     pub message: String,
 }
 
-pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize) -> Vec<Warning> {
+pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], memory: &Notes, tree_levels: usize) -> Vec<Warning> {
     use WarningKind::*;
     let (unclosed, children): (Vec<_>, Vec<_>) = (trace.writers.iter())
         .filter(|(_, writer)| matches!(writer.fate, Fate::Died { .. }))
         .filter(|(_, writer)| writer.entry.departure.is_none() || writer.volatile)
         .partition(|(id, writer)| !writer.entry.inherited || writer.volatile || tally.interrupted.contains(id));
+    let (starved, unclosed): (Vec<_>, Vec<_>) =
+        unclosed.into_iter().partition(|(_, writer)| memory.was_killed(&writer.entry));
+    // Only a program that has closed its trace can have forgotten a stop.
+    let may_lack_a_stop =
+        tally.interrupted.is_empty() || tally.interrupted.iter().any(|id| trace.writers[id].fate == Fate::Closed);
     let running: Vec<_> = trace.writers.iter().filter(|(_, writer)| writer.fate == Fate::Running).collect();
     let mut messages = vec![
         (
@@ -103,7 +109,8 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
             processes(&running)
                 .map(|who| format!("the trace is still being written by {who}; these are the figures so far")),
         ),
-        (Unclosed, did_not_close(trace, &unclosed)),
+        (Unclosed, did_not_close(trace, &starved, "killed for lack of memory")),
+        (Unclosed, did_not_close(trace, &unclosed, "killed, crashed, or left through exec or _exit")),
         (
             UnclosedChild,
             processes(&children).map(|who| {
@@ -131,7 +138,7 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], tree_levels: usize
     messages.extend(BTreeSet::from_iter(remarks).into_iter().map(|text| (Auto, Some(text.clone()))));
     messages.extend(tracer_paused(trace, tally).map(|message| (TracerPaused, Some(message))));
     messages.extend([
-        (Unfinished, unfinished(phases, !running.is_empty()).filter(|_| !have_left_calls_open(trace, tally))),
+        (Unfinished, unfinished(phases, may_lack_a_stop && running.is_empty()).filter(|_| !have_left_calls_open(trace, tally))),
         (UnmatchedStops, unmatched(tally)),
         (ShortCalls, short_calls(trace, tally, phases)),
         (EmptySelection, empty_selection(trace, tally, phases)),
@@ -170,9 +177,8 @@ fn processes(writers: &[(&u32, &Writer)]) -> Option<String> {
     }))
 }
 
-fn did_not_close(trace: &Trace, writers: &[(&u32, &Writer)]) -> Option<String> {
-    let mut message =
-        format!("{} did not close the trace (killed, crashed, or left through exec or _exit)", processes(writers)?);
+fn did_not_close(trace: &Trace, writers: &[(&u32, &Writer)], cause: &str) -> Option<String> {
+    let mut message = format!("{} did not close the trace ({cause})", processes(writers)?);
     if writers.iter().any(|(_, writer)| writer.volatile) {
         message += "; its side files could not be mapped, so its last events are missing: set PPAMLTRACER_SIDE_DIR to a local folder";
     } else {
@@ -222,10 +228,10 @@ fn have_left_calls_open(trace: &Trace, tally: &Tally) -> bool {
     !tally.interrupted.is_empty() && tally.interrupted.iter().all(was_seen)
 }
 
-fn unfinished(phases: &[PhaseRow], is_running: bool) -> Option<String> {
+fn unfinished(phases: &[PhaseRow], may_lack_a_stop: bool) -> Option<String> {
     let open = phases.iter().filter(|phase| phase.unfinished > 0);
     let calls = counted(open.clone().map(|phase| phase.unfinished).sum(), "unfinished call");
-    let remedy = if is_running { "" } else { "; if the program ran to its end, a stop is missing" };
+    let remedy = if may_lack_a_stop { "; if the program ran to its end, a stop is missing" } else { "" };
     Some(format!(
         "{calls} of {}, counted up to the last known moment{remedy}",
         list(open.map(|phase| phase.name.quoted()))?
@@ -257,16 +263,12 @@ fn short_calls(trace: &Trace, tally: &Tally, phases: &[PhaseRow]) -> Option<Stri
     (trace.ticks_per_second < 1_000_000_000).then(|| message + remedy)
 }
 
-fn bytes(size: u64) -> String {
-    let (unit, name) = [(1e9, "GB"), (1e6, "MB")].into_iter().find(|it| size as f64 >= it.0).unwrap_or((1e3, "kB"));
-    format!("{:.1} {name}", size as f64 / unit)
-}
-
 fn over_budget(trace: &Trace) -> Option<String> {
     let budget = trace.definitions.journal.max_size()?;
-    let (size, budget) = Some(trace.size()).filter(|&size| size > budget).map(|size| (bytes(size), bytes(budget)))?;
+    let taken = Some(trace.size()).filter(|&taken| taken > budget).map(size)?;
+    let budget = size(budget);
     Some(format!(
-        "the trace takes {size}, more than its budget of {budget}, since its names and figures are all kept; \
+        "the trace takes {taken}, more than its budget of {budget}, since its names and figures are all kept; \
          raise the budget, or use fewer phases or threads"
     ))
 }
@@ -275,7 +277,7 @@ fn large(trace: &Trace) -> Option<String> {
     let could_have_budget = trace.definitions.journal.trace.is_some() && trace.definitions.journal.max_size().is_none();
     (could_have_budget && trace.progress.total() > LARGE_BYTES).then(|| {
         let remedy = "PPAMLTRACER_MAX_SIZE=100MB, or `run --max-size 100MB`, gives the same figures in less room";
-        format!("the trace takes {}; {remedy}", bytes(trace.size()))
+        format!("the trace takes {}; {remedy}", size(trace.size()))
     })
 }
 

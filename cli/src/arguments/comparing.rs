@@ -13,7 +13,7 @@ use super::recording::Recording;
 
 #[derive(Args)]
 pub struct Judging {
-    /// Compare the time that passed, or the time that the threads ran
+    /// Compare the time that passed, the time that the threads ran, or the peak memory
     #[arg(long, value_parser = metrics(), default_value = "wall")]
     pub metric: Metric,
     /// Leave out what recording cost from the phases' times
@@ -121,5 +121,9 @@ fn parameter(text: &str) -> Result<Parameter, &'static str> {
 }
 
 fn metrics() -> impl TypedValueParser<Value = Metric> {
-    PossibleValuesParser::new(["wall", "cpu"]).map(|given| if given == "cpu" { Metric::Cpu } else { Metric::Wall })
+    PossibleValuesParser::new(["wall", "cpu", "memory"]).map(|given| match given.as_str() {
+        "cpu" => Metric::Cpu,
+        "memory" => Metric::Memory,
+        _ => Metric::Wall,
+    })
 }

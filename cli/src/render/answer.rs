@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::fits::{FEW_FITS, state_in_words};
+use super::memory;
 use super::samplers::place;
 use super::table::{FAINT, STRONG};
 use crate::format::{WIDTH, count, counted, duration, fine_duration, harmless, name, r_hat, rough, shorten};
@@ -26,7 +27,8 @@ const CODE: Style = AnsiColor::Cyan.on_default();
 /// Its texts are harmless.
 #[derive(Serialize)]
 pub struct Answer {
-    headline: String,
+    /// A program that fits no models has none.
+    headline: Option<String>,
     /// A paragraph of sentences for each fit, or one for all.
     fits: Vec<Vec<String>>,
     findings: Vec<Shown>,
@@ -48,19 +50,22 @@ struct Shown {
 }
 
 impl Answer {
-    /// `None` if the program fits no models.
+    /// `None` if the program fits no models, and has no findings.
     pub fn of(summary: &Summary) -> Option<Self> {
-        let whole_ns = summary.stages.iter().map(|stage| stage.ns).reduce(u64::saturating_add)?;
+        let whole_ns = summary.stages.iter().map(|stage| stage.ns).reduce(u64::saturating_add);
+        if whole_ns.is_none() && summary.findings.is_empty() {
+            return None;
+        }
         let fits = match &summary.fits[..] {
             [] => Vec::new(),
             few if few.len() <= FEW_FITS => few.iter().map(|fit| about(fit, few.len() == 1)).collect(),
             many => vec![digest(many)],
         };
         Some(Self {
-            headline: headline(summary, whole_ns),
+            headline: whole_ns.map(|ns| headline(summary, ns)),
             fits,
             findings: findings(summary),
-            verdict: verdict(summary, whole_ns),
+            verdict: whole_ns.and_then(|ns| verdict(summary, ns)),
         })
     }
 
@@ -72,7 +77,7 @@ impl Answer {
 
     /// With at most so many findings.
     pub fn write(&self, max_findings: usize, out: &mut String) {
-        let _ = writeln!(out, "{STRONG}{}{STRONG:#}", wrapped(&self.headline, 0));
+        out.extend(self.headline.as_ref().map(|headline| format!("{STRONG}{}{STRONG:#}\n", wrapped(headline, 0))));
         for sentences in &self.fits {
             out.push('\n');
             out.extend(sentences.iter().map(|sentence| wrapped(sentence, 0) + "\n"));
@@ -93,7 +98,9 @@ fn wrapped(text: &str, indent: usize) -> String {
     let options =
         textwrap::Options::new(WIDTH - indent).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
     // A unit must stay with its number, so a space that cannot be broken stands between them meanwhile.
-    let is_unit = |word: &str| ["ns", "µs", "ms", "s", "min", "h"].contains(&word.trim_end_matches([',', '.', ':']));
+    let is_unit = |word: &str| {
+        ["ns", "µs", "ms", "s", "min", "h", "kB", "MB", "GB", "TB"].contains(&word.trim_end_matches([',', '.', ':']))
+    };
     let glued =
         String::from_iter(text.split(' ').flat_map(|word| [if is_unit(word) { "\u{a0}" } else { " " }, word]).skip(1));
     textwrap::wrap(&glued, options).join(&format!("\n{:indent$}", "")).replace('\u{a0}', " ")
@@ -190,7 +197,7 @@ fn about(fit: &FitRow, is_alone: bool) -> Vec<String> {
     let figures = Vec::from_iter(figures.into_iter().flatten()).join(", ");
     let colon = if figures.is_empty() { "" } else { ": " };
     let first = format!("{subject}{} ({details}) {state}{colon}{figures}.", at.unwrap_or_default());
-    [first].into_iter().chain(cost(fit)).collect()
+    [first].into_iter().chain(cost(fit)).chain(memory::stores(fit)).collect()
 }
 
 fn cost(fit: &FitRow) -> Option<String> {
@@ -266,19 +273,21 @@ fn findings(summary: &Summary) -> Vec<Shown> {
             message: whose + &harmless(&finding.message),
             remedy: remedy.next().unwrap_or_default(),
             code: remedy.collect(),
-            check: summary.command.as_ref().filter(|_| rank == 0).and_then(|command| check(command, finding.kind)),
+            check: summary.command.as_ref().filter(|_| rank == 0).and_then(|command| check(command, finding)),
             picture: json!(finding.picture),
         }
     };
     groups.into_iter().enumerate().map(shown).collect()
 }
 
-fn check(Command { program, script, has_other_arguments, .. }: &Command, kind: FindingKind) -> Option<String> {
+fn check(Command { program, script, has_other_arguments, .. }: &Command, finding: &Finding) -> Option<String> {
     use FindingKind::*;
-    let measure = match kind {
+    let measure = match finding.kind {
         // The next run's own answer shows whether those are gone.
         NotConverged | Stuck => return None,
         Funnel | Correlation | DearGradient | SlowFallback => " --per ess_bulk",
+        Memory if finding.casts_doubt => return None,
+        Memory => " --metric memory",
         _ => "",
     };
     let old = Path::new(script.as_ref()?);

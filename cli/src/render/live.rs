@@ -6,9 +6,9 @@ use std::path::Path;
 use ppamltracer_analysis::{Name, OpenCall, Update, WarningKind};
 use unicode_width::UnicodeWidthStr;
 
-use super::fits;
 use super::summary::{cells, counters, other_counters};
 use super::table::{FAINT, Row, STRONG, Share, section_within};
+use super::{fits, memory};
 use crate::format::{WIDTH, count, counted, duration, harmless, name, number, shorten};
 use crate::sys::terminal::Size;
 
@@ -24,6 +24,7 @@ pub fn update(update: &Update, base: &Path, room: Option<Size>) -> String {
     let facts = format!(": {} so far in {}", counted(summary.calls(), "call"), duration(summary.wall_ns));
     let base = shorten(&name(&base.display()), width.saturating_sub(facts.width()).max(10));
     let mut out = format!("{STRONG}{base}{STRONG:#}{facts}\n");
+    out.extend(memory::now(update).map(|line| format!("{FAINT}{}{FAINT:#}\n", shorten(&line, width))));
     // That calls are open, and the program runs, is what the rest shows.
     let is_news = |kind| !matches!(kind, WarningKind::Running | WarningKind::Unfinished | WarningKind::UnclosedChild);
     for warning in summary.warnings.iter().filter(|warning| is_news(warning.kind)).take(rows / 8) {
@@ -59,6 +60,7 @@ fn fitted(mut rows: Vec<Row>, height: usize, noun: &str, draw: impl FnOnce(&[Row
 
 fn phases(update: &Update, height: usize, width: usize, out: &mut String) {
     let times = if width >= WIDE { 4 } else { 2 };
+    let has_growth = width >= WIDE && memory::growth_matters(&update.summary);
     let rows =
         update.summary.phases.iter().map(|phase| {
             let recent = update.recent.get(&phase.name);
@@ -67,10 +69,12 @@ fn phases(update: &Update, height: usize, width: usize, out: &mut String) {
             cells.extend(recent.map(|it| {
                 if it.rate < 100.0 { number((it.rate * 10.0).round() / 10.0) } else { count(it.rate as u64) }
             }));
+            cells.extend(has_growth.then(|| memory::growth_cell(phase)));
             let share = recent.map(|recent| Share::of_fractions(recent.total, recent.own));
             Row { name: name(&phase.name), cells, share, ..Row::default() }
         });
-    let headings = [&["phase", "calls", "total", "self", "mean", "max"][..2 + times], &["calls/s"]].concat();
+    let mut headings = [&["phase", "calls", "total", "self", "mean", "max"][..2 + times], &["calls/s"]].concat();
+    headings.extend(has_growth.then_some(memory::GROWTH_HEADING));
     let draw = |rows: &[Row], out: &mut String| section_within(width, "recent share", &headings, rows, out);
     fitted(rows.collect(), height, "smaller phase", draw, out);
 }

@@ -30,6 +30,7 @@ pub fn report_page(json: &str, is_served: bool) -> String {
         asset!("chosen.js"),
         asset!("answer.js"),
         asset!("sections.js"),
+        asset!("memory.js"),
         asset!("report.js"),
     ];
     page_of_json(&[asset!("uplot/uPlot.min.css")], &scripts, json, is_served)

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use ppamltracer_analysis::{Detail, FitState, Name, Overview, Result, Summary, Trace, TreeNode};
+use ppamltracer_analysis::{Detail, FitState, Name, Overview, Result, Summary, Trace, TreeNode, limit_in_words};
 use serde_json::{Value, json};
 
 use super::answer::Answer;
 use super::page::displayable;
 use super::summary::facts;
-use super::{fits, samplers};
+use super::{fits, memory, samplers};
 use crate::format::{count, duration, harmless};
 
 const MAX_TABLE_ROWS: usize = 1000;
@@ -73,6 +73,7 @@ pub fn data(trace: &Trace, summary: &Summary, overview: &Overview, version: Opti
     reductions.extend(limits.into_iter().filter_map(|(applies, text)| applies.then_some(text)));
     edges.truncate(MAX_EDGES);
 
+    let stores = summary.fits.iter().flat_map(|fit| fit.stores.iter().map(move |variable| (&fit.name, variable)));
     let mut data = json!({
         "version": version,
         "title": displayable(&trace.base().file_name().unwrap_or_default().to_string_lossy()),
@@ -92,6 +93,12 @@ pub fn data(trace: &Trace, summary: &Summary, overview: &Overview, version: Opti
         "has_overhead": summary.has_overhead(),
         "processes": displayable(&Vec::from_iter(summary.processes.iter().take(MAX_TABLE_ROWS))),
         "edges": edges,
+        "memory": {
+            "chart": summary.memory.chart,
+            "peak": memory::peak(summary),
+            "limit": summary.memory.memory_limit.map(|limit| (limit.bytes, limit_in_words(limit))),
+            "stores": displayable(&Vec::from_iter(stores.take(MAX_TABLE_ROWS))),
+        },
     });
     // The macro would copy these.
     data["phases"] = displayable(&Vec::from_iter(summary.phases.iter().take(Overview::MAX_PHASES)));

@@ -14,7 +14,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::answer::Answer;
 use super::table::{FAINT, Layout, Row, STRONG, Share, section};
-use super::{fits, samplers};
+use super::{fits, memory, samplers};
 use crate::format::{WIDTH, count, counted, duration, name, number, shorten, size};
 
 /// With more lanes than this, only the busiest are listed.
@@ -76,13 +76,13 @@ fn answer_in(summary: &Summary, layout: Layout) -> String {
         answer.write(if layout.is_brief { BRIEF_FINDINGS } else { layout.max_rows }, &mut out);
         fits::write(&summary.fits, layout, &mut out);
     }
-    out
+    out.trim_start_matches('\n').to_owned()
 }
 
 pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
     let mut out = answer_in(summary, layout);
     let follows_an_answer = !out.is_empty();
-    let is_brief = follows_an_answer && layout.is_brief && summary.lanes.is_none();
+    let is_brief = !summary.stages.is_empty() && layout.is_brief && summary.lanes.is_none();
     out.extend(follows_an_answer.then_some('\n'));
     headline(summary, base, &mut out);
     if summary.phases.is_empty() {
@@ -104,6 +104,9 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
             let layout =
                 if is_brief { layout.with_rows(large_nodes(roots, summary.run_ns()).min(BRIEF_ROWS)) } else { layout };
             tree(roots, summary.run_ns(), extra, layout, &mut out);
+            if memory::growth_matters(summary) {
+                memory::growth_table(summary, layout, &mut out);
+            }
         }
         if let (Some(rows), Some(uneven)) = (&summary.lanes, &summary.imbalance) {
             lanes(rows, summary.wall_ns, extra, layout, &mut out);
@@ -123,9 +126,16 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
     samplers::totals(&summary.totals, layout, &mut out);
     counters(&other_counters(summary), layout, &mut out);
     if is_brief {
-        usage(&summary.processes, &mut out);
+        usage(summary, &mut out);
     } else if summary.selection.is_none() && !summary.phases.is_empty() {
         processes(&summary.processes, &mut out);
+        if let Some(bytes) = summary.memory.peak_memory_bytes.filter(|_| summary.processes.len() > 1) {
+            let _ = writeln!(
+                out,
+                "{FAINT}The whole job's peak is {}, with shared pages counted once.{FAINT:#}",
+                size(bytes)
+            );
+        }
     }
     summary.models.iter().for_each(|model| samplers::variables(model, layout, &mut out));
     if summary.skipped_records > 0 {
@@ -174,7 +184,7 @@ fn rest(noun: &str, rows: impl Iterator<Item = (u64, u64)>, out: &mut String) {
 }
 
 fn phases(summary: &Summary, extra: Extra, layout: Layout, out: &mut String) {
-    let run_ns = summary.run_ns();
+    let (run_ns, has_growth) = (summary.run_ns(), memory::growth_matters(summary));
     let rows = summary.phases.iter().take(layout.max_rows).map(|phase| Row {
         name: name(&phase.name),
         cells: (extra.cells(phase.calls, phase.total_ns, Some(phase.self_ns), &phase.parts).into_iter())
@@ -183,11 +193,14 @@ fn phases(summary: &Summary, extra: Extra, layout: Layout, out: &mut String) {
                     .durations
                     .map_or(["-"; 3].map(String::from), |it| [it.mean_ns, it.p95_ns, it.max_ns].map(duration)),
             )
+            .chain(has_growth.then(|| memory::growth_cell(phase)))
             .collect(),
         share: Some(Share::new(phase.total_ns, phase.self_ns, run_ns)),
         ..Row::default()
     });
-    layout.section(&extra.headings("phase", &SPREAD_HEADINGS[3..]), &rows.collect::<Vec<_>>(), out);
+    let mut headings = extra.headings("phase", &SPREAD_HEADINGS[3..]);
+    headings.extend(has_growth.then_some(memory::GROWTH_HEADING));
+    layout.section(&headings, &rows.collect::<Vec<_>>(), out);
     rest("phase", summary.phases.iter().skip(layout.max_rows).map(|phase| (phase.calls, phase.self_ns)), out);
 }
 
@@ -307,13 +320,12 @@ fn groups(by: &Groups, layout: Layout, out: &mut String) {
 }
 
 /// The table of processes in one line.
-fn usage(all: &[ProcessRow], out: &mut String) {
+fn usage(summary: &Summary, out: &mut String) {
+    let all = &summary.processes;
     let Some(cpu_ns) = all.iter().filter_map(ProcessRow::cpu_with_children_ns).reduce(u64::saturating_add) else {
         return;
     };
-    let peak = all.iter().filter_map(|process| process.peak_memory_bytes).max();
-    let largest = if all.len() > 1 { " in the largest" } else { "" };
-    let peak = peak.map(|bytes| format!("; peak memory {}{largest}", size(bytes))).unwrap_or_default();
+    let peak = memory::peak(summary).map(|peak| format!("; peak memory {peak}")).unwrap_or_default();
     let processes = if all.len() > 1 { format!(" in {} processes", count(all.len() as u64)) } else { String::new() };
     let _ = writeln!(out, "{FAINT}CPU time {}{processes}{peak}{FAINT:#}", duration(cpu_ns));
 }
@@ -324,7 +336,7 @@ fn processes(all: &[ProcessRow], out: &mut String) {
     busiest.sort_by_key(|process| Reverse(process.cpu_ns));
     let has_children = all.iter().any(|process| process.children_cpu_ns > 0);
     let rows = busiest.iter().take(MAX_LANES).map(|process| {
-        let mut cells = Vec::from([process.cpu_ns.map(duration), process.peak_memory_bytes.map(size)].map(or_dash));
+        let mut cells = Vec::from([process.cpu_ns.map(duration), memory::peak_of(process)].map(or_dash));
         cells.extend(has_children.then(|| duration(process.children_cpu_ns)));
         Row { name: name(&process.name), cells, ..Row::default() }
     });

@@ -19,6 +19,10 @@ impl Measure {
         self.per.as_deref() == Some(ESS_BULK)
     }
 
+    pub fn is_memory(&self) -> bool {
+        self.metric == Metric::Memory
+    }
+
     /// What variants are ranked by. Imports and compiling do not grow with the work, so they are left out of a time per unit.
     pub fn headline<'a>(&self, comparison: &'a Comparison) -> &'a Change {
         comparison.sampler.as_ref().filter(|_| self.per.is_some()).unwrap_or(&comparison.wall)
@@ -29,6 +33,8 @@ impl Measure {
         match comparison.sampler.as_ref().filter(|_| self.per.is_some()) {
             Some(all_chains) => vec![all_chains],
             None if self.count.is_some() => comparison.changes().collect(),
+            // One phase's growth depends on how high the phases before it have taken the peak.
+            None if self.is_memory() => vec![&comparison.wall],
             // Work that moves to other threads shows only in the processes' CPU time.
             None if self.metric == Metric::Cpu => comparison.phases.iter().chain([&comparison.wall]).collect(),
             None => comparison.phases.iter().collect(),

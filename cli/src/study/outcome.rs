@@ -120,7 +120,12 @@ fn changes(
                 percent: 100.0 * (change.erratic_ratio.or(change.ratio).unwrap_or(f64::INFINITY) - 1.0),
             })
         });
-        Gate::new(limit, measure.count.as_deref(), can_judge, failures.collect())
+        Gate::new(
+            limit,
+            measure.count.as_deref().or(measure.is_memory().then_some("memory")),
+            can_judge,
+            failures.collect(),
+        )
     });
     let mut ratios = Vec::from_iter(rivals.iter().map(|it| measure.headline(&it.comparison).ratio.unwrap_or(1.0)));
     ratios.insert(baseline, 1.0);

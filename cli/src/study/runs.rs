@@ -8,7 +8,7 @@ use ppamltracer_analysis::{
 };
 
 use crate::arguments::Judging;
-use crate::error::Result;
+use crate::error::{Result, usage};
 use crate::format::shorten;
 use crate::output;
 
@@ -77,6 +77,7 @@ fn doubts(summary: &Summary, trace: &Trace, judging: &Judging) -> Vec<(Doubt, St
 struct Candidate {
     wall: Observation,
     cpu: Option<Observation>,
+    memory: Option<Observation>,
     base: PathBuf,
     /// Why its figures may not be those of one whole run.
     fault: Option<Warning>,
@@ -92,14 +93,22 @@ impl Runs {
 
     /// Returns what the trace says that it is a run of.
     pub fn add(&mut self, variant: usize, base: &Path, judging: &Judging) -> Result<Option<Variant>> {
+        if judging.metric == Metric::Memory && (judging.net || judging.per.is_some()) {
+            return Err(usage("--net and --per are for times, and do not go with --metric memory"));
+        }
         let mut trace = Trace::open(base)?;
         judging.net.then(|| trace.use_net_times());
         let summary = Summary::of(&trace, &Detail::default())?;
-        let [wall, cpu] = [Metric::Wall, Metric::Cpu].map(|metric| Observation::of(&summary, metric));
+        let [wall, cpu, memory] =
+            [Metric::Wall, Metric::Cpu, Metric::Memory].map(|metric| Observation::of(&summary, metric));
         let wall = wall.ok_or("a run has no wall times")?;
         if judging.metric == Metric::Cpu && cpu.is_none() && summary.complete {
             let causes = "it is from an earlier release or another program, or PPAMLTRACER_CPU was 0";
             return Err(format!("{} has no CPU times: {causes}", base.display()).into());
+        }
+        if judging.metric == Metric::Memory && memory.is_none() && summary.complete {
+            let remedy = "`ppamltracer run` and `bench` measure it, on Linux";
+            return Err(format!("{} has no peak memory for its whole job; {remedy}", base.display()).into());
         }
         if let Some(counter) = judging.per.as_ref().filter(|counter| summary.complete && wall.per(counter).is_none()) {
             let run = format!("{}, one of the {},", base.display(), label(&self.variants[variant]));
@@ -112,6 +121,7 @@ impl Runs {
         self.candidates[variant].push(Candidate {
             wall,
             cpu,
+            memory,
             base: base.to_owned(),
             fault: summary.warnings.iter().find(is_fault).cloned(),
             is_interrupted: summary.warnings.iter().any(|warning| warning.kind == WarningKind::Interrupted),
@@ -127,6 +137,10 @@ impl Runs {
         let variants = (0..self.variants.len()).map(usable).collect::<Result<Vec<_>>>()?;
         warnings.extend(left_open(&variants, label));
         let (times, cpu_times) = match (judging.metric, by_cpu(&variants)) {
+            (Metric::Memory, _) => {
+                let runs = variants.iter().map(|runs| runs.iter().map(|run| run.memory.clone()).collect());
+                (runs.collect::<Option<_>>().ok_or("some runs died unwatched, so their peaks are not known")?, None)
+            }
             (Metric::Cpu, None) => return Err("some runs ended too soon to have CPU times".into()),
             (Metric::Cpu, Some((runs, unknown))) => {
                 let cause = "tasks, spans and recorded calls have none; --metric wall compares them";

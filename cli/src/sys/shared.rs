@@ -39,6 +39,15 @@ pub struct Status {
     pub signal: Option<i32>,
     /// It was surely neither killed nor crashed.
     pub has_exited: bool,
+    /// That of the largest among it and the descendants that it waited for, where the system says.
+    pub peak_bytes: Option<u64>,
+}
+
+impl Status {
+    /// Whether SIGKILL has ended it.
+    pub fn was_killed(&self) -> bool {
+        self.signal == Some(9)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -42,7 +42,11 @@ pub fn assemble(
     let drain = Drain::new(events, files.allowance.map(|it| StreamBudget::new(writer.clone(), files.id, it)));
     // SAFETY: the writer has made the side that long, and others use only its header.
     let buffer = unsafe { Buffer::new(side.clone(), files.capacity) };
-    let sink = EventWriter::new(files.id, buffer, drain, StreamClock::new(writer.timebase.clone()), files.tick, lane);
+    let clock = StreamClock::new(writer.timebase.clone());
+    let mut sink = EventWriter::new(files.id, buffer, drain, clock, files.tick, lane);
+    if let Some(meter) = writer.peak {
+        sink.watch_peak(meter);
+    }
     let mut stream = Stream::new(sink, stops_failed_starts);
     stream.lanes.add(lane, name);
     (Arc::new(Biased::new(Some(stream))), side)

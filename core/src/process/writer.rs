@@ -20,7 +20,7 @@ use crate::files::{self, Board, Death, DefinitionsFile, Journal, Locked, Paths, 
 use crate::settings::Settings;
 use crate::sink::{BudgetOwner, EventsFile, Room, SIDE_LEN};
 use crate::sys::{self, HeldFile, LockMode};
-use crate::time::{Timebase, UsageMeter};
+use crate::time::{PeakMeter, Timebase, UsageMeter};
 
 /// It bounds the memory, and the time that sorting a batch takes.
 const BATCH_LEN: usize = 4 << 20;
@@ -32,6 +32,7 @@ pub struct Writer {
     pub trace_id: u64,
     /// Unless CPU time is not measured.
     pub usage: Option<UsageMeter>,
+    pub peak: Option<PeakMeter>,
     id: u32,
     entry: WriterEntry,
     /// `None` once the writer has left.
@@ -128,8 +129,11 @@ impl Writer {
             None => format!("pid {pid}"),
         };
         let (pid, label) = settings.stand_in.clone().map_or((pid, label), |label| (0, label));
+        let measures_cpu = settings.measures_cpu && !timebase.is_manual();
+        let peak = measures_cpu.then(PeakMeter::new).flatten();
         let entry = WriterEntry {
             pid,
+            first_peak_bytes: peak.map(|meter| meter.first_bytes),
             parent_pid: sys::parent_pid(),
             host,
             label,
@@ -141,10 +145,10 @@ impl Writer {
             side_dir: settings.side_dir.clone(),
             ..role
         };
-        let measures_cpu = settings.measures_cpu && !timebase.is_manual();
         Self {
             paths: settings.paths.clone(),
             usage: measures_cpu.then(UsageMeter::start).flatten(),
+            peak,
             timebase,
             trace_id: trace.id,
             id,

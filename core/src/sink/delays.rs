@@ -1,10 +1,10 @@
-//! When a stream's text gets comments on waits, on the tracer's pauses and on the process's usage, and what they say.
+//! When a stream's text gets comments on waits, on the tracer's pauses and on the process's usage and peak, and what they say.
 
-use ppamltracer_format::delay::{Cause, Delay, Usage};
+use ppamltracer_format::delay::{Cause, Delay, PeakRise, Usage};
 
 use crate::base::Id;
 use crate::sys::ThreadClock;
-use crate::time::{StreamClock, UsageMeter, WaitClock};
+use crate::time::{LEAST_PERIOD_NS, PeakMeter, PeakWatch, StreamClock, UsageMeter, WaitClock};
 
 /// A process's usage is noted now and then in case it is killed: first after this long, and then ever more seldom.
 const USAGE_PERIODS_NS: (u64, u64) = (20_000_000, 1_000_000_000);
@@ -17,6 +17,7 @@ pub struct DelayWatch {
     /// While a thread owns the stream, and its waits are measured.
     waits: Option<WaitClock>,
     usage: Option<UsageSchedule>,
+    peaks: Option<PeakWatch>,
     /// The lanes that have calls of that thread.
     pub lanes: Vec<Id>,
     /// The ticks that the tracer has paused for, and the last of them.
@@ -35,9 +36,14 @@ pub struct Noticed {
     pub tick: u64,
     pub delays: [Option<Delay>; 5],
     pub usage: Option<Usage>,
+    pub rise: Option<PeakRise>,
 }
 
 impl DelayWatch {
+    pub fn watch_peak(&mut self, meter: PeakMeter, clock: &mut StreamClock) {
+        self.peaks = PeakWatch::new(meter, clock.now().saturating_mul(clock.ns_per_tick()));
+    }
+
     pub fn watch_thread(&mut self, thread: ThreadClock, meter: UsageMeter, clock: &mut StreamClock) {
         let mut now_ns = || clock.now().saturating_mul(clock.ns_per_tick());
         let (period_ns, _) = USAGE_PERIODS_NS;
@@ -65,7 +71,8 @@ impl DelayWatch {
     /// A gap between events of so many ticks or more needs [`DelayWatch::notice`].
     pub fn least_gap(&self, clock: &StreamClock) -> u64 {
         let of_waits = self.waits.as_ref().and_then(|waits| waits.least_gap_ns().checked_div(clock.ns_per_tick()));
-        if self.paused.0 > 0 { 0 } else { of_waits.unwrap_or(u64::MAX) }
+        let of_peaks = self.peaks.as_ref().and_then(|_| LEAST_PERIOD_NS.checked_div(clock.ns_per_tick()));
+        if self.paused.0 > 0 { 0 } else { of_waits.unwrap_or(u64::MAX).min(of_peaks.unwrap_or(u64::MAX)) }
     }
 
     /// For an event at `tick`, after one at `last`. Readings take time, so if it `may_postpone`, the event gets the tick
@@ -74,6 +81,13 @@ impl DelayWatch {
         let ns_per_tick = clock.ns_per_tick();
         let [gap_ns, now_ns] = [tick.saturating_sub(last), tick].map(|ticks| ticks.saturating_mul(ns_per_tick));
         let (mut waits, mut usage, mut children) = ([None; 2], None, None);
+        let mut rise = None;
+        if let Some(peaks) = self.peaks.as_mut().filter(|peaks| peaks.is_due(now_ns)) {
+            rise = peaks.read(|| clock.now().saturating_mul(ns_per_tick));
+            if may_postpone {
+                tick = clock.now();
+            }
+        }
         if let Some(thread) = self.waits.as_mut().filter(|it| gap_ns >= it.least_gap_ns() || it.is_overdue(now_ns)) {
             let began_ns = clock.now().saturating_mul(ns_per_tick);
             if let Some(schedule) = self.usage.as_mut().filter(|schedule| now_ns >= schedule.due_ns) {
@@ -110,6 +124,6 @@ impl DelayWatch {
             let ticks = wait.ticks.saturating_sub(pause.span - pause.ticks).min(pause.ticks);
             (ticks > 0 && wait.cause == Cause::Wait).then_some(Delay { cause: Cause::Stall, ticks, ..pause })
         });
-        Noticed { tick, delays: [waits[0], waits[1], pause, stall, children], usage }
+        Noticed { tick, delays: [waits[0], waits[1], pause, stall, children], usage, rise }
     }
 }

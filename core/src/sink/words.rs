@@ -13,7 +13,7 @@ use super::drain::Drain;
 use super::interface::{Record, Sink};
 use crate::base::{Error, ErrorKind, Id, Result, Values};
 use crate::sys::{self, ThreadClock};
-use crate::time::{StreamClock, UsageMeter};
+use crate::time::{PeakMeter, StreamClock, UsageMeter};
 
 /// Writes one stream's records. What each event touches comes first, here and in its parts, where instructions are shortest.
 #[repr(C)]
@@ -138,7 +138,7 @@ impl Sink for EventWriter {
         if self.delays.is_watching() && !orphans.is_empty() && self.make_room().is_ok() {
             self.delays.lanes = orphans.to_vec();
             let delays = [Some(Delay::ORPHANED), None, None, None, None];
-            self.put_noticed(Noticed { tick: self.position.tick, delays, usage: None });
+            self.put_noticed(Noticed { tick: self.position.tick, delays, usage: None, rise: None });
         }
         self.delays.lanes = lanes;
     }
@@ -166,6 +166,12 @@ impl EventWriter {
             self.delays.watch_thread(thread, meter, &mut self.clock);
             self.update_long_gap();
         }
+    }
+
+    /// From now on, it notes the rises of the process's peak memory.
+    pub fn watch_peak(&mut self, meter: PeakMeter) {
+        self.delays.watch_peak(meter, &mut self.clock);
+        self.update_long_gap();
     }
 
     /// The tracer has paused the program for so long, until now.
@@ -211,7 +217,7 @@ impl EventWriter {
     }
 
     /// Moves to its tick, and says it on each of the thread's lanes.
-    fn put_noticed(&mut self, Noticed { tick, delays, usage }: Noticed) {
+    fn put_noticed(&mut self, Noticed { tick, delays, usage, rise }: Noticed) {
         self.update_long_gap();
         // SAFETY: five delays on each of a thread's lanes take less room than one record's values may.
         let Some(mut out) = (unsafe { self.buffer.try_draft() }) else { return };
@@ -224,6 +230,9 @@ impl EventWriter {
         self.position.move_to(tick, last_lane[0], &mut out);
         if let Some(usage) = usage {
             words::comment(Comment::Usage(usage), &mut out);
+        }
+        if let Some(rise) = rise {
+            words::comment(Comment::Rise(rise), &mut out);
         }
         out.publish();
     }

@@ -8,7 +8,8 @@
 //! body      = ids, whole, figures, slices, [[grouping]] by phase, running?
 //! ids       = five of [id], in the order of `Kind::ALL`
 //! whole     = its length in the events file, its records, its last tick
-//! figures   = (first tick, last tick)?, (CPU ns, peak bytes?)?, scattered waits, [phase], [cell], tree, [counter], [unmatched]
+//! figures   = (first tick, last tick)?, (CPU ns, peak bytes?)?, scattered waits, memory, [phase], [cell], tree, [counter], [unmatched]
+//! memory    = [tick, phase?, the peak before, the peak after, faults per second], (start, phase)? of the last unfinished call
 //! phase     = group, the first call's start, its duration
 //! group     = {count} by bucket, the durations' sum, the least, the greatest, self time
 //! cell      = lane, phase, sums
@@ -46,12 +47,15 @@ use crate::counter::{CounterTally, Sum};
 use crate::delays::{CallDelays, Delays, OpenDelays, StreamLoad};
 use crate::figures::{Cell, First, Group, PhaseFigures};
 use crate::histogram::{Histogram, bucket_of};
+use crate::memory::{PlacedRise, StreamMemory};
 use crate::sums::{Sums, Times};
 use crate::tree::Place;
 use crate::walker::{Ended, Frame, Lane, Site};
 
 stored_as!(WholePart: len, records, until);
 stored_as!(StreamLoad: usage, scattered);
+stored_as!(StreamMemory: rises, last_unfinished);
+stored_as!(PlacedRise: tick, phase, rise);
 stored_as!(PhaseFigures: calls, first);
 stored_as!(Group: durations, own);
 stored_as!(First: start, duration);
@@ -120,6 +124,7 @@ impl Folded {
         ids.iter().for_each(|ids| ids.put(out));
         self.whole.put(out);
         (figures.span, figures.load).put(out);
+        figures.memory.put(out);
         figures.phases.put(out);
         let cells = || figures.cells.iter().filter(|cell| cell.sums != Sums::default());
         cells().count().put(out);
@@ -144,6 +149,7 @@ impl Folded {
         folded.whole = Wire::take(input)?;
         let figures = &mut folded.figures;
         (figures.span, figures.load) = Wire::take(input)?;
+        figures.memory = Wire::take(input)?;
         figures.phases = Wire::take(input)?;
         figures.cells = Wire::take(input)?;
         let tree = &mut figures.tree.as_mut()?.tree;

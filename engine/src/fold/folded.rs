@@ -58,6 +58,10 @@ impl Folded {
         whole.until = if whole.until > 0 { moved(whole.until) } else { 0 };
         figures.span = figures.span.map(|(first, last)| (moved(first), moved(last)));
         figures.load.scattered = scaled(figures.load.scattered);
+        let rises = figures.memory.rises.iter_mut().map(|rise| &mut rise.tick);
+        for tick in rises.chain(figures.memory.last_unfinished.as_mut().map(|(start, _)| start)) {
+            *tick = moved(*tick);
+        }
         for phase in &mut figures.phases {
             scale_group(&mut phase.calls);
             phase.first = First { start: moved(phase.first.start), duration: scaled(phase.first.duration) };
@@ -99,6 +103,7 @@ impl Folded {
             && figures.tree.iter().flat_map(|it| &it.tree.nodes[1..]).all(|node| node.phase < phases)
             && figures.counters.len() <= counters
             && figures.unmatched.keys().flatten().all(|&phase| phase < phases)
+            && figures.memory.phases().all(|phase| phase < phases)
             && slices.bits < u64::BITS
             && slices.counters.keys().all(|&(counter, lane)| counter < counters && lane < lanes)
             && groupings.iter().flatten().all(|grouping| grouping.key < keys)

@@ -78,6 +78,7 @@ impl CallFolder {
         let cells = std::mem::take(&mut folding.folded.figures.cells);
         let mut walker = Walker::new(ids, folding);
         walker.load = walker.observer.folded.figures.load;
+        walker.memory = walker.observer.folded.figures.memory.clone();
         walker.tick = tick;
         for cell in cells {
             let index = walker.cell(cell.lane, cell.phase);
@@ -157,12 +158,14 @@ impl CallFolder {
 
     /// Brings the figures up to date, and fits the rest into the allowance.
     pub(super) fn settle(&mut self) {
-        let Walker { observer: folding, first_tick, tick, load, .. } = &mut self.walker;
+        self.walker.place_rise();
+        let Walker { observer: folding, first_tick, tick, load, memory, .. } = &mut self.walker;
         for &tick in first_tick.take().iter().chain(Some(&*tick).filter(|&&tick| tick > 0)) {
             folding.cover(tick);
         }
         folding.add_ordinary_calls();
         folding.folded.figures.load = *load;
+        folding.folded.figures.memory.clone_from(memory);
         folding.thin_beyond(1);
     }
 

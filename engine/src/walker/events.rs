@@ -88,6 +88,7 @@ impl<T: Indexer, O: Observer<T>> Events for Walker<T, O> {
 
     #[inline(never)]
     fn enter(&mut self, id: u32) -> io::Result<()> {
+        self.place_rise();
         let (site, suspended) = (self.site(id), &self.current.suspended);
         // Calls resume from the outermost, or after a wide crossing from the second innermost.
         let mut places = [suspended.len().wrapping_sub(1), 1].into_iter();
@@ -107,6 +108,7 @@ impl<T: Indexer, O: Observer<T>> Events for Walker<T, O> {
 
     #[inline(never)]
     fn leave(&mut self, id: u32) -> io::Result<()> {
+        self.place_rise();
         let (lane, site) = (self.current_lane(), (id != 0).then(|| self.site(id)));
         let is_open = site.map_or(!self.current.frames.is_empty(), |site| self.open[site.cell as usize] > 0);
         if is_open {

@@ -9,10 +9,11 @@ use std::{io, mem};
 
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::delay::{Cause, Comment, Delay};
+use ppamltracer_format::delay::{Cause, Comment, Delay, PeakRise};
 use ppamltracer_format::encode::Mark;
 
 use crate::delays::{CallDelays, OpenDelays, StreamLoad, within};
+use crate::memory::{PlacedRise, StreamMemory};
 use crate::numbering::{Indexer, Map, Numbering, slot};
 use crate::observer::{Entry, Exit, Observer, Piece, Values};
 use crate::records::Events;
@@ -100,6 +101,9 @@ pub struct Walker<T: Indexer, O: Observer<T>> {
     /// Delays count only within this.
     pub stretch: Range<u64>,
     pub load: StreamLoad,
+    pub memory: StreamMemory,
+    /// It waits for the next record, whose lane is the one that has just been at work.
+    unplaced_rise: Option<PeakRise>,
 }
 
 fn invalid(message: String) -> io::Error {
@@ -127,6 +131,8 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
             skipped: 0,
             stretch: 0..u64::MAX,
             load: StreamLoad::default(),
+            memory: StreamMemory::default(),
+            unplaced_rise: None,
         }
     }
 
@@ -254,6 +260,9 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
     /// With the values that have come for it.
     #[inline(never)]
     fn pop_slowly(&mut self, exit: Exit) {
+        if let Some(frame) = self.current.frames.last().filter(|_| exit.is_unfinished()) {
+            self.memory.note_unfinished(frame.call_start, frame.site.phase as usize);
+        }
         let values = mem::take(&mut self.values);
         self.pop(exit, &values);
         self.values = values;
@@ -314,6 +323,11 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
         self.observer.comment(self.lane, self.tick, comment, &self.tables);
         match comment {
             Comment::Usage(usage) => self.load.usage = self.load.usage.max(Some(usage)),
+            Comment::Rise(rise) => {
+                self.place_rise();
+                self.unplaced_rise = Some(rise);
+                self.is_annotated = true;
+            }
             Comment::Delay(delay) => {
                 let from = self.tick.saturating_sub(delay.span);
                 let delays = within(delay, from..self.tick, &self.stretch);
@@ -325,7 +339,16 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
         }
     }
 
+    /// Gives a waiting rise to this lane's innermost call, or else to the latest that is open on any other.
+    pub(crate) fn place_rise(&mut self) {
+        let Some(rise) = self.unplaced_rise.take() else { return };
+        let latest = || self.lanes().filter_map(|lane| lane.frames.last()).max_by_key(|frame| frame.start);
+        let phase = self.current.frames.last().or_else(latest).map(|frame| frame.site.phase as usize);
+        self.memory.add(PlacedRise { tick: self.tick, phase, rise });
+    }
+
     fn end_record(&mut self) {
+        self.place_rise();
         (self.is_annotated, self.mark, self.stated_own) = (false, None, None);
         self.values.clear();
     }

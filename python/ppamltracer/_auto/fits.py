@@ -10,6 +10,7 @@ from .._fit import Fit
 from .._native import monotonic_ns
 from .._phase import Span
 from .._source import own_line
+from .forecast import Forecast, Stored
 from .hooks import Call
 from .model import Model
 from .session import Session
@@ -26,7 +27,18 @@ def begin_fit(session: Session, library: str) -> Fit:
     """At the user's line that is running."""
     place = own_line()
     session.lines.keep_source(place)
-    return session.tracer._begin_fit(None, library, place)
+    fit = session.tracer._begin_fit(None, library, place)
+    session.last_fit_ns = fit._native.began_ns()
+    return fit
+
+
+def _note_stored(session: Session, fit: Fit, library: str, model: Model | None) -> None:
+    """For a sampler whose shapes are known only from its draws. It is too late for a forecast of its growth."""
+    stored = Forecast(session, "sampling", library, fit._native.began_ns())
+    for name, (size, role) in fit._sizes.items():
+        place = model.variables[name].place if model and name in model.variables else None
+        stored.add(Stored(name, "deterministic" if role == "derived" else "parameter", size, place), copies=0)
+    stored.note()
 
 
 class Run:
@@ -37,6 +49,10 @@ class Run:
         self.free: set[str] | None = None
         #: What the adapters have learnt of its model.
         self.model: Model | None = None
+        self.forecast = Forecast(session, "sampling", library, self.fit._native.began_ns())
+        #: What PyMC's caller has asked for besides the draws: those of warm-up, and all log-likelihoods or some.
+        self.keeps_warm_up = False
+        self.log_likelihoods: bool | list[str] = False
         self.stage: str | None = None
         self._lanes: dict[str, Span] = {}
 
@@ -69,6 +85,8 @@ class Run:
             try:
                 if self.model is not None:
                     self.model.send(self.fit)
+                if not self.forecast.variables:
+                    _note_stored(self.session, self.fit, self.library, self.model)
             finally:
                 self.fit.end(failed=has_failed)
 
@@ -100,6 +118,7 @@ class OpenFit:
 
     def __init__(self, session: Session, library: str, give_draws: Callable[[Fit], object]) -> None:
         self.fit, self._give_draws = begin_fit(session, library), give_draws
+        self._session, self._library = session, library
         self._diagnosed_draws = self._due_ns = 0
         self._has_ended = False
         #: It runs so many times as long as a diagnosis took before the next. A pool's worker may get no later chance.
@@ -127,5 +146,6 @@ class OpenFit:
         try:
             with Timed(OWN_WORK):
                 self._give_draws(self.fit)
+                _note_stored(self._session, self.fit, self._library, None)
         finally:
             self.fit.end(failed=has_failed)

@@ -19,7 +19,7 @@ from .._errors import TracerError, is_failure
 from .._source import unseen
 from . import session as sessions
 from .session import Session
-from .timed import Timed
+from .timed import Timed, innermost_phase
 
 Function = Callable[..., Any]
 
@@ -127,6 +127,7 @@ def hooked(target: str, hook: Hook, original: Function) -> Function:
         except BaseException as error:
             if call is not None:
                 call.has_failed = is_failure(error)
+                call.session.note_shortage(error, innermost_phase())
                 guarded(call.session, target, steps.close)()  # type: ignore[union-attr]
             leave_out_of_traceback(error)
             raise

@@ -11,6 +11,7 @@ from .. import _auto_state, _link
 from .._errors import TracerError
 from .._native import monotonic_ns
 from .._phase import Phase
+from .._shortage import note_shortage
 from .._source import own_line
 from .._tracer import Tracer
 from .lines import Lines
@@ -37,6 +38,8 @@ class Session:
         self._phases: dict[str, Phase] = {}
         self._stops: list[Callable[[], object]] = []
         self._jobs: list[Callable[[], object]] = []
+        #: The moment at which its latest fit began. What is computed from draws is counted as that fit's.
+        self.last_fit_ns: int | None = None
         self._remarks: set[str] = set()
         # Some clocks move in steps of milliseconds.
         self._files = itertools.count()
@@ -65,6 +68,13 @@ class Session:
         import json
 
         self._leave(".json", json.dumps(message, ensure_ascii=False, allow_nan=False))
+
+    def alert(self, forecast: str) -> None:
+        """`run` passes it on at once, in `cli/src/monitor`."""
+        self._leave(".forecast", forecast)
+
+    def note_shortage(self, error: object, phase: str | None) -> None:
+        note_shortage(self.link.connection, error, None if phase is None else phase.encode())
 
     def _leave(self, ending: str, text: str) -> None:
         path = os.path.join(self.folder, f"{monotonic_ns():020}-{os.getpid()}-{next(self._files):09}{ending}")
@@ -101,6 +111,9 @@ class Session:
         global current
         if current is not self:
             return
+        if self._until_exit:
+            # Python keeps the error that has ended the program.
+            self.note_shortage(getattr(sys, "last_value", None), None)
         for action in self._stops:
             action()
         self.lines.flush()

@@ -39,6 +39,10 @@ def compiling_ns() -> int:
     return _this_thread.compiling_ns
 
 
+def innermost_phase() -> str | None:
+    return next(reversed(_this_thread.open), None)
+
+
 class Timed:
     """Times a block, unless it is within another of the same name. It never raises."""
 

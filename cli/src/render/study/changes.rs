@@ -104,6 +104,8 @@ fn verdict(change: &Change, measure: &Measure) -> String {
     match (change.verdict, change.runs_needed, &measure.count) {
         (Verdict::Unclear, ..) if change.erratic_ratio.is_some() => "unclear, erratic".to_owned(),
         (Verdict::Unclear, Some(runs), _) => format!("unclear, try {runs}"),
+        (Verdict::Faster, ..) if measure.is_memory() => "less".to_owned(),
+        (Verdict::Slower, ..) if measure.is_memory() => "more".to_owned(),
         (Verdict::Faster, _, Some(_)) => "fewer".to_owned(),
         (Verdict::Slower, _, Some(_)) => "more".to_owned(),
         (verdict, ..) => format!("{verdict:?}").to_lowercase(),
@@ -155,7 +157,8 @@ fn phases(comparison: &Comparison, [before, after]: [&str; 2], measure: &Measure
     // Imports and the like do not grow with the work, so their time per unit would only mirror the unit.
     let is_fixed = |change: &Change| measure.per.is_some() && comparison.sampler.is_some() && is_fixed_cost(change);
     let rows = comparison.changes().enumerate().filter(|(_, change)| !is_fixed(change)).map(row).collect();
-    let data = json!({"tolerance": comparison.tolerance, "heading": measure.heading()});
+    let data =
+        json!({"tolerance": comparison.tolerance, "heading": measure.heading(), "is_memory": measure.is_memory()});
     let erratic = comparison.changes().filter_map(|change| Some((change, change.erratic_ratio?)));
     let findings = erratic.take(MAX_ERRATIC_TOLD).map(|(change, mean_ratio)| {
         let rest = format!(" are far from the others. With them, the ratio of the means is {}×.", ratio(mean_ratio));

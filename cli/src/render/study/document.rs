@@ -4,7 +4,7 @@ use ppamltracer_analysis::{Measured, Metric};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::format::{count, duration, fine_duration, harmless};
+use crate::format::{count, duration, fine_duration, harmless, size};
 use crate::study::Measure;
 
 /// Its texts are harmless.
@@ -87,6 +87,7 @@ impl Measure {
     pub(super) fn phrase(&self, always: bool) -> Vec<Piece> {
         let time = match (&self.count, self.net, self.metric) {
             (Some(events), ..) => &harmless(events),
+            (.., Metric::Memory) => "peak memory",
             (_, false, Metric::Cpu) => "CPU time",
             (_, true, Metric::Cpu) => "net CPU time",
             (_, true, _) => "net time",
@@ -102,6 +103,7 @@ impl Measure {
     /// Of the table of phases on the page.
     pub(super) fn heading(&self) -> String {
         let time = match (self.net, self.metric, &self.per) {
+            (_, Metric::Memory, _) => "Growth of the peak memory",
             (false, Metric::Cpu, _) => "CPU time",
             (true, Metric::Cpu, _) => "Net CPU time",
             (true, ..) => "Net time",
@@ -119,6 +121,7 @@ impl Measure {
         match (&self.count, &self.per) {
             (Some(_), _) => count(amount.round() as u128),
             (_, Some(_)) => fine_duration(amount),
+            _ if self.is_memory() => size(amount.round() as u64),
             _ => duration(amount.round() as u64),
         }
     }
@@ -132,6 +135,9 @@ impl Measure {
         match (&self.count, &self.per) {
             (Some(_), _) => "count under Valgrind, without the phases nested in it, the tracer or the dynamic loader",
             (_, Some(_)) => "total time in a run over the counter's last value, without the slowest fifth of the runs",
+            _ if self.is_memory() => {
+                "growth of the peak memory, and of the whole job's peak, without the largest fifth of the runs"
+            }
             _ => "total time in a run, without the slowest fifth of the runs",
         }
     }

@@ -93,7 +93,7 @@ fn table(parameter: &str, Program { name, values, growth, .. }: &Program, measur
         headings,
         rows: phases.chain([(&growth.wall, whole)]).map(row).collect(),
         findings: bends.chain(growth.dominant.iter().map(|it| forecast(parameter, it, measure))).collect(),
-        data: json!({"parameter": harmless(parameter), "values": values, "is_timed": is_timed}),
+        data: json!({"parameter": harmless(parameter), "values": values, "is_timed": is_timed, "is_memory": measure.is_memory()}),
     }
 }
 

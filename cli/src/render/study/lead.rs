@@ -71,13 +71,14 @@ fn amount(Contest { name, other, change, .. }: &Contest, measure: &Measure) -> V
             ours(", since one of them has a total of 0."),
         ];
     };
-    let is_inverse = ratio < 1.0 && measure.count.is_none();
+    let is_inverse = ratio < 1.0 && measure.count.is_none() && !measure.is_memory();
     let relation = match &measure.count {
         Some(events) => format!(" has {ratio:.3}× the {} of ", harmless(events)),
+        None if measure.is_memory() => format!(" has {}× the peak memory of ", times(ratio)),
         None if is_inverse => format!(" is {}× as fast as ", times(1.0 / ratio)),
         None => format!(" takes {}× as long as ", times(ratio)),
     };
-    let by = if measure.count.is_some() { Vec::new() } else { measure.phrase(false) };
+    let by = if measure.count.is_some() || measure.is_memory() { Vec::new() } else { measure.phrase(false) };
     [
         vec![named(name), ours(relation), named(other)],
         by,

@@ -3,10 +3,12 @@
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
-use std::process::Command;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+use ppamltracer_fits::children_of;
+use rustix::process::{self, Pid, Signal, WaitOptions};
 use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
@@ -27,6 +29,11 @@ pub fn shell_command(line: &OsStr) -> Command {
     let mut command = Command::new("sh");
     command.arg("-c").arg(line);
     command
+}
+
+/// What the calling thread has used.
+pub fn thread_cpu_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// Holds the signals that would end this process, until it is dropped.
@@ -50,7 +57,8 @@ impl Parent {
         Ok(Self { signals, interruption: None, watchdog: None })
     }
 
-    pub fn run(&mut self, command: &mut Command) -> io::Result<Status> {
+    /// `on_start` gets the program's process id.
+    pub fn run(&mut self, command: &mut Command, on_start: impl FnOnce(u32)) -> io::Result<Status> {
         self.watchdog = None;
         let (witness, mut watchdog) = (Witness::new(), Watchdog::start(command));
         if watchdog.is_none() {
@@ -60,22 +68,23 @@ impl Parent {
         if let Some(watchdog) = &mut watchdog {
             watchdog.watch(&child);
         }
-        let status = self.wait_for(Pid::from_child(&child), witness)?;
+        on_start(child.id());
+        let (status, peak_bytes) = self.wait_for(Pid::from_child(&child), witness)?;
         // It is a child too, so it can stay only where we can tell it from the program's descendants.
         self.watchdog = watchdog.filter(|_| children().is_some()).map(Watchdog::without_program);
-        let signal = status.terminating_signal();
-        let code = status.exit_status().or(signal.map(|signal| 128 + signal)).unwrap_or(1) as u8;
-        Ok(Status { pid: child.id(), code, signal, has_exited: signal.is_none() })
+        let signal = status.signal();
+        let code = status.code().or(signal.map(|signal| 128 + signal)).unwrap_or(1) as u8;
+        Ok(Status { pid: child.id(), code, signal, has_exited: signal.is_none(), peak_bytes })
     }
 
-    /// Passes signals on to the child until it ends.
-    fn wait_for(&mut self, child: Pid, mut witness: Witness) -> io::Result<WaitStatus> {
+    /// Passes signals on to the child until it ends. Also gives the peak memory that the system has noted for it.
+    fn wait_for(&mut self, child: Pid, mut witness: Witness) -> io::Result<(ExitStatus, Option<u64>)> {
         loop {
-            while let Some((pid, status)) = process::wait(WaitOptions::NOHANG)? {
+            while let Some((pid, status, peak_bytes)) = collect_child()? {
                 if pid == child {
                     // One that the whole group was sent may have ended it before we saw ours.
                     self.note_interruption();
-                    return Ok(status);
+                    return Ok((status, peak_bytes));
                 }
             }
             let _ = self.signals.get_read_mut().read(&mut [0]);
@@ -103,12 +112,23 @@ impl Parent {
 
 /// The ids of our children, where the system lists them.
 fn children() -> Option<Vec<u32>> {
-    let mut children = Vec::new();
-    for thread in std::fs::read_dir("/proc/self/task").ok()? {
-        let listed = std::fs::read_to_string(thread.ok()?.path().join("children")).ok()?;
-        children.extend(listed.split_whitespace().filter_map(|pid| pid.parse::<u32>().ok()));
+    children_of(std::process::id())
+}
+
+/// A child that has ended, if one has, with the peak memory of the largest among it and the descendants that it waited for.
+#[allow(unsafe_code)]
+fn collect_child() -> io::Result<Option<(Pid, ExitStatus, Option<u64>)>> {
+    let mut status = 0;
+    // SAFETY: zeros are a valid account, and both it and the status are valid for the writes.
+    let (pid, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage), usage)
+    };
+    if pid < 0 {
+        return Err(io::Error::last_os_error());
     }
-    Some(children)
+    let peak_bytes = cfg!(target_os = "linux").then_some(usage.ru_maxrss as u64 * 1024);
+    Ok(Pid::from_raw(pid).map(|pid| (pid, ExitStatus::from_raw(status), peak_bytes)))
 }
 
 /// So that long work afterwards can be interrupted.

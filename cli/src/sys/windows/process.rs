@@ -64,16 +64,20 @@ impl Parent {
     }
 
     /// What the program leaves running, such as a server, outlives us, unless whatever started us has such a job too.
-    pub fn run(&mut self, command: &mut Command) -> io::Result<Status> {
+    pub fn run(&mut self, command: &mut Command, on_start: impl FnOnce(u32)) -> io::Result<Status> {
         // Otherwise our own folder is searched first. For the wheel's command, that has the Python outside the venv.
         command.envs(env::var_os("PATH").map(|path| ("PATH", path)));
         set_limits(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE);
-        let ended = command.spawn().and_then(|mut child| Ok((child.id(), child.wait()?.code().unwrap_or(1))));
+        let ended = command.spawn().and_then(|mut child| {
+            on_start(child.id());
+            Ok((child.id(), child.wait()?.code().unwrap_or(1)))
+        });
         set_limits(0);
         self.note_interruption();
         let (pid, code) = ended?;
         Ok(Status {
             pid,
+            peak_bytes: None,
             // A program that is killed gets an exit code like any other.
             has_exited: code == 0,
             code: code.try_into().unwrap_or(u8::MAX),
@@ -99,4 +103,9 @@ impl Parent {
         unsafe { QueryInformationJobObject(job, JobObjectBasicAccountingInformation, place, len, ptr::null_mut()) };
         counts.ActiveProcesses != 1
     }
+}
+
+/// It only paces the reading of files that Windows does not have.
+pub fn thread_cpu_time() -> std::time::Duration {
+    std::time::Duration::ZERO
 }

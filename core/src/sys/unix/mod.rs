@@ -26,4 +26,4 @@ pub use system::{
     epoch_ns, fence_all_threads, has_fence_for_all_threads, host_name, monotonic_ns, nap, parent_pid, process_exists,
     random, thread_number,
 };
-pub use usage::{ThreadClock, children_cpu_ns, peak_memory, process_cpu_ns, usage_of};
+pub use usage::{ThreadClock, children_cpu_ns, peak_and_faults, peak_memory, process_cpu_ns, usage_of};

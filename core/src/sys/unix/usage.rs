@@ -52,6 +52,11 @@ pub fn peak_memory() -> Option<u64> {
     uninterrupted(|| keeping_errno(os::peak_memory))
 }
 
+/// A far cheaper reading of it, which may be too high after `exec`, and this thread's page faults.
+pub fn peak_and_faults() -> Option<(u64, u64)> {
+    keeping_errno(os::peak_and_faults)
+}
+
 /// What a process on this host has used so far. Unlike the other readings, this one allocates.
 pub fn usage_of(pid: u32) -> Option<Usage> {
     let cpu_ns = read_clock(os::process_clock(pid)?)?;

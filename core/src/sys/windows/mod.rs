@@ -16,6 +16,6 @@ pub use hooks::{
 pub use mapping::{Mapping, check_size_limit};
 pub use system::{
     CLOCK_STEP_NS, ThreadClock, boot_id, children_cpu_ns, epoch_ns, fence_all_threads, has_fence_for_all_threads,
-    has_mapped, host_name, kernel_trusts_cycles, monotonic_ns, nap, parent_pid, peak_memory, process_cpu_ns,
-    process_exists, random, thread_number, usage_of,
+    has_mapped, host_name, kernel_trusts_cycles, monotonic_ns, nap, parent_pid, peak_and_faults, peak_memory,
+    process_cpu_ns, process_exists, random, thread_number, usage_of,
 };

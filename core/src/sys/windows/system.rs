@@ -125,6 +125,11 @@ pub fn peak_memory() -> Option<u64> {
     is_known.then_some(counters.PeakWorkingSetSize as u64)
 }
 
+/// Windows does not count one thread's page faults.
+pub fn peak_and_faults() -> Option<(u64, u64)> {
+    Some((peak_memory()?, 0))
+}
+
 /// There is none: a thread's CPU time is only counted in steps of about 16 ms.
 pub enum ThreadClock {}
 

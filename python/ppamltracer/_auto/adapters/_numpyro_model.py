@@ -10,6 +10,7 @@ from ..._source import own_frame, own_line
 from .. import fits
 from ..hooks import Call, around
 from ..model import MOST_VARIABLES, Model, Variable
+from . import _numpyro_memory
 
 _WRAPPERS = ("ExpandedDistribution", "Independent", "MaskedDistribution")
 _SUPPORTS = {"_Real": "real", "_Positive": "positive", "_SoftplusPositive": "positive"}
@@ -28,10 +29,13 @@ _SEPARATE = (
 def _see_site(call: Call) -> Iterator[None]:
     run = fits.current.get()
     # Under PyMC, the model is described from its graph.
-    if run is None or run.free is not None or run.model is None:
+    model = run.model if run is not None and run.free is None else None
+    if model is None and not _numpyro_memory.is_foreseeing():
         return
     yield
-    site, model = call.result, run.model
+    _numpyro_memory.see_site(site := call.result)
+    if model is None:
+        return
     is_new = site["type"] == "sample" and site["name"] not in model.variables
     if is_new and len(model.variables) < MOST_VARIABLES and hasattr(site["fn"], "support"):
         _add(model, site)

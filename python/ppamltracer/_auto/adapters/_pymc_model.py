@@ -43,9 +43,7 @@ def describe(model: Any, uses_default_linker: bool) -> Model:
     for variable in model.free_RVs[:MOST_VARIABLES]:
         described.variables[variable.name] = _free(model, variable, own_places.get(variable.name))
     for variable in model.observed_RVs[:MOST_VARIABLES]:
-        data = (_value_of(it) for it in ancestors([model.rvs_to_values[variable]]))
-        shape = max((it.shape for it in data if hasattr(it, "shape")), default=())
-        place = own_places.get(variable.name)
+        place, shape = own_places.get(variable.name), observed_shape(model, variable)
         described.variables[variable.name] = Variable(
             variable.name, place, _family(variable), is_observed=True, shape=shape
         )
@@ -58,6 +56,13 @@ def describe(model: Any, uses_default_linker: bool) -> Model:
         described.name_data({**frame.f_globals, **(frame.f_locals if sys.version_info >= (3, 13) else {})})
     described.fallbacks = _fallbacks(graph, uses_default_linker)
     return described
+
+
+def observed_shape(model: Any, variable: Any) -> tuple[int, ...]:
+    from pytensor.graph import ancestors
+
+    data = (_value_of(it) for it in ancestors([model.rvs_to_values[variable]]))
+    return max((it.shape for it in data if hasattr(it, "shape")), default=())
 
 
 def _value_of(node: Any) -> Any:

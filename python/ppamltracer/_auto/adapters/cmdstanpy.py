@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import csv
+import json
 import re
 import subprocess
 import types
@@ -15,6 +16,7 @@ from ..._native import StanOutput
 from ..._source import Place
 from .. import fits
 from ..fits import BOTH, USUAL_NAMES, Run, fitting
+from ..forecast import Forecast, Stored
 from ..hooks import Call, around, guarded, on_load, timed
 
 timed("compilation", "cmdstanpy", "CmdStanModel.__init__", "compile_stan_file")
@@ -30,6 +32,8 @@ class _Chains:
     """Follows the files of one call of `sample`, whenever Stan's console shows progress."""
 
     def __init__(self, run: Run, runset: Any) -> None:
+        self._source = _source.get()
+        run.forecast = Forecast(run.session, "loading", "cmdstanpy", run.fit._native.began_ns())
         self.run, self.numbers = run, list(runset.chain_ids)
         self.lanes = [f"chain {number}" for number in self.numbers]
         settings = runset._args.method_args
@@ -48,16 +52,27 @@ class _Chains:
                 self.chains[place].start()
             # Stan prints an iteration's number before it makes it.
             self.outputs[place].catch_up(int(match[2]) - 1)
+            self._foresee(self.outputs[place])
         elif "(Total)" in line:
             self.catch_up()
 
     def catch_up(self) -> None:
         for output in self.outputs:
             output.catch_up(0)
+            self._foresee(output)
+
+    def _foresee(self, output: StanOutput) -> None:
+        if not self.run.forecast.variables:
+            # CmdStanPy parses a chain's text while it still has the last one's, and it copies a variable on request.
+            copies = max(2.2, 3.6 if len(self.outputs) == 1 else 1 + 3.9 / len(self.outputs))
+            for variable in json.loads(output.stored(self._source, len(self.outputs))):
+                self.run.forecast.add(Stored(**variable), copies)
+            self.run.forecast.note()
 
 
 #: Those of the call of `sample` that this thread is in, and the console of the program that it is about to start.
 _sampled: contextvars.ContextVar[list[_Chains] | None] = contextvars.ContextVar("ppamltracer.stan", default=None)
+_source: contextvars.ContextVar[str | None] = contextvars.ContextVar("ppamltracer.stan.source", default=None)
 _on_line: contextvars.ContextVar[Any] = contextvars.ContextVar("ppamltracer.stan.console", default=None)
 
 
@@ -133,6 +148,7 @@ def _sample(call: Call) -> Iterator[None]:
     with fitting(call, "cmdstanpy") as run:
         run.enter(USUAL_NAMES[BOTH])
         token = _sampled.set(sampled)
+        _source.set(call.args[0].stan_file)
         try:
             yield
         finally:

@@ -19,6 +19,7 @@ from ..hooks import Call, around, guarded, timed
 from ..model import Fallback, Model
 from ..timed import Timed, compiling_ns
 from ..variables import Gradients, Term, measure_later
+from . import _numpyro_memory
 from . import _numpyro_model as _numpyro_model
 from ._numpyro_repeats import Compilations, current_compilations
 
@@ -35,12 +36,14 @@ def _fit(call: Call) -> Iterator[None]:
 @around("numpyro.infer", "Predictive.__call__")
 def _predict(call: Call) -> Iterator[None]:
     is_posterior = call.args[0].guide is not None or len(call.args[0].posterior_samples) > 0
-    yield from _until_ready("predictive sampling" if is_posterior else "prior sampling", call)
+    with _numpyro_memory.predictions(call) if is_posterior else contextlib.nullcontext():
+        yield from _until_ready("predictive sampling" if is_posterior else "prior sampling", call)
 
 
 @around("numpyro.infer", "log_likelihood")
 def _log_likelihood(call: Call) -> Iterator[None]:
-    yield from _until_ready("log-likelihood", call)
+    with _numpyro_memory.log_likelihoods(call):
+        yield from _until_ready("log-likelihood", call)
 
 
 def _until_ready(phase: str, call: Call) -> Iterator[None]:
@@ -106,7 +109,7 @@ def _run(call: Call) -> Iterator[None]:
         run.enter(loops.stage if is_mapped else "initialisation")
         token = _loops.set(loops)
         try:
-            with observing(observer) if observer else contextlib.nullcontext():
+            with observing(observer) if observer else contextlib.nullcontext(), _numpyro_memory.sampling(run, mcmc):
                 yield
                 jax.block_until_ready(mcmc.last_state)
         finally:
@@ -134,6 +137,8 @@ def _collect(call: Call) -> Iterator[None]:
     import jax
 
     run, loops = fits.current.get(), _loops.get()
+    if run is not None and loops is not None:
+        run.forecast.note()
     if run is None or loops is None or run.stage != "initialisation" or is_traced(call.args):
         return
     run.enter(loops.stage)

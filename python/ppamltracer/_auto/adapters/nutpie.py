@@ -18,6 +18,8 @@ timed("compilation", "nutpie", "compile_stan_model")
 
 #: The models that the program has compiled itself, by their compiled function, which `with_data` passes on.
 _models: weakref.WeakKeyDictionary[Any, Model] = weakref.WeakKeyDictionary()
+#: PyMC's own model for each compiled function, while the program has that.
+_pymc_models: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
 
 
 @around("nutpie", "compile_pymc_model")
@@ -27,10 +29,25 @@ def _compile(call: Call) -> Iterator[None]:
     before_ns = compiling_ns()
     with Timed("compilation"):
         yield
+    model, function = call.argument("model"), _function_of(call.result)
+    if function:
+        _pymc_models[function] = weakref.ref(model)
     if fits.current.get() is None:
-        _pymc_model.note_compilation(call.session, call.argument("model"), compiling_ns() - before_ns)
-        if function := getattr(call.result, "compiled_logp_func", None):
-            _models[function] = _pymc_model.describe(call.argument("model"), uses_default_linker=False)
+        _pymc_model.note_compilation(call.session, model, compiling_ns() - before_ns)
+        if function:
+            _models[function] = _pymc_model.describe(model, uses_default_linker=False)
+
+
+def _function_of(compiled: Any) -> Any:
+    return getattr(compiled, "compiled_logp_func", None)
+
+
+def _foresee(call: Call, run: Run) -> None:
+    from ._pymc_memory import foresee_nutpie
+
+    function = _function_of(call.argument("compiled_model"))
+    model = _pymc_models.get(function) if function else None
+    foresee_nutpie(run, call, model and model())
 
 
 @on_load("nutpie")
@@ -43,12 +60,13 @@ def _sample(call: Call) -> Iterator[None]:
     if not call.argument("blocking"):
         return call.session.remark("nutpie's chains are not recorded with blocking=False")
     with fitting(call, "nutpie", PYMC_NAMES) as run:
+        guarded(call.session, "nutpie.CompiledModel.shapes", _foresee)(call, run)
         draws = yield from (_by_chain if _nutpie.reports_progress(call.function) else _as_a_whole)(call, run)
         if not call.argument("return_raw_trace"):
             with run.diagnosing():
                 free = run.free or int(call.argument("compiled_model").n_dim)
                 _nutpie.take_result(run.fit, call.result, draws, free)
-                if function := getattr(call.argument("compiled_model"), "compiled_logp_func", None):
+                if function := _function_of(call.argument("compiled_model")):
                     run.model = _models.get(function)
             run.enter("conversion" if run.free else None)
 

@@ -14,6 +14,7 @@ from ..fits import PYMC_NAMES, Run, fitting
 from ..hooks import Call, Function, around, misfit, timed
 from ..timed import compiling_ns
 from . import _pymc_blackjax as _pymc_blackjax
+from . import _pymc_memory as _pymc_memory
 from . import _pymc_smc as _pymc_smc
 from ._pymc_model import describe, note_compilation
 from ._pymc_variables import measure_model_later
@@ -56,6 +57,9 @@ def _sampling(call: Call, first_stage: str) -> Iterator[None]:
     is_outermost, before_ns = fits.current.get() is None, compiling_ns()
     with fitting(call, "pymc", PYMC_NAMES) as run:
         run.free = free = _posterior.free_names(model)
+        if is_outermost:
+            run.keeps_warm_up = not call.kwargs.get("discard_tuned_samples", True)
+            run.log_likelihoods = (call.kwargs.get("idata_kwargs") or {}).get("log_likelihood", False)
         run.enter(first_stage)
         yield
         with run.diagnosing():

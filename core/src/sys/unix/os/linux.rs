@@ -151,6 +151,16 @@ pub fn peak_memory() -> Option<u64> {
     peak_memory_in(c"/proc/self/status")
 }
 
+/// The peak memory in bytes, which may be that from before `exec`, and this thread's page faults. It takes one system call.
+pub fn peak_and_faults() -> Option<(u64, u64)> {
+    // SAFETY: zeros are a valid account, and it is valid for the write.
+    let (status, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::getrusage(libc::RUSAGE_THREAD, &mut usage), usage)
+    };
+    (status == 0).then_some(((usage.ru_maxrss as u64).wrapping_mul(1024), usage.ru_minflt as u64))
+}
+
 /// The CPU clock of a process, if there is such a process.
 pub fn process_clock(pid: u32) -> Option<libc::clockid_t> {
     let mut clock = 0;

@@ -70,6 +70,10 @@ pub fn peak_memory() -> Option<u64> {
     None
 }
 
+pub fn peak_and_faults() -> Option<(u64, u64)> {
+    None
+}
+
 macro_rules! at_load {
     ($name:ident = $function:path) => {
         #[used]

@@ -1,4 +1,4 @@
-//! What Linux says of a process's threads. Other systems have no such files, and say nothing.
+//! The times of a process's threads.
 
 use std::fs;
 

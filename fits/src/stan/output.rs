@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use ppamltracer_core::{Error, ErrorKind, Result};
 use ppamltracer_format::evidence::Element;
+use ppamltracer_format::memory::{Stored, StoredKind};
 
+use super::source::{Block, StanSource};
 use crate::chain::Chain;
 use crate::diagnostics::Diagnoser;
 use crate::fit::{Fit, MAX_DERIVED_NUMBERS};
@@ -137,6 +139,31 @@ impl StanOutput {
     /// The iterations of warm-up and of sampling that the file announces.
     pub fn planned_iterations(&self) -> (u64, u64) {
         (self.settings.warm_up(), self.settings.draws)
+    }
+
+    /// What the draws of so many chains like this one take as doubles. It is empty until the file has its header.
+    pub fn stored(&self, source: &StanSource, chains: u64) -> Vec<Stored> {
+        let thin = self.settings.thin.max(1);
+        let warm_up_rows = if self.settings.saves_warm_up { self.settings.warm_up().div_ceil(thin) } else { 0 };
+        let mut stored = Vec::new();
+        for columns in self.variables.chunk_by(|a, b| variable_of(a) == variable_of(b)) {
+            let name = variable_of(&columns[0]);
+            let kind = match source.block_of(name) {
+                Some(Block::GeneratedQuantities) if name.starts_with("log_lik") => StoredKind::LogLikelihood,
+                Some(Block::GeneratedQuantities | Block::TransformedParameters) => StoredKind::Deterministic,
+                Some(Block::Parameters) | None => StoredKind::Parameter,
+            };
+            for (kind, rows) in [(kind, self.settings.draws.div_ceil(thin)), (StoredKind::WarmUp, warm_up_rows)] {
+                let bytes = (8 * columns.len() as u64).saturating_mul(rows).saturating_mul(chains);
+                stored.extend((rows > 0).then(|| Stored {
+                    name: name.to_owned(),
+                    kind,
+                    bytes,
+                    place: source.place_of(name),
+                }));
+            }
+        }
+        stored
     }
 
     fn failed(&self, cause: impl std::fmt::Display) -> Error {

@@ -1,0 +1,63 @@
+//! Watches the memory of a program and its descendants from outside, where a kill cannot stop us.
+
+mod job;
+mod kills;
+mod series;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use ppamltracer_analysis::shortfall;
+use ppamltracer_format::memory::{Job, Watched};
+
+use crate::output;
+use crate::sys::process::Status;
+use job::JobWatch;
+
+/// How soon a program's forecast is passed on.
+const ALERT_PERIOD: Duration = Duration::from_millis(100);
+
+pub struct Monitor {
+    running: Sender<()>,
+    thread: JoinHandle<JobWatch>,
+}
+
+impl Monitor {
+    /// `alerts` is the folder in which programs leave the forecasts that exceed their limits.
+    pub fn start(pid: u32, alerts: Option<PathBuf>) -> Option<Self> {
+        let (running, stopped) = mpsc::channel();
+        let watch = move || {
+            let (mut job, mut alerted) = (JobWatch::new(pid), Instant::now());
+            loop {
+                let is_last = stopped.recv_timeout(job.look()) != Err(RecvTimeoutError::Timeout);
+                if let Some(folder) = alerts.as_ref().filter(|_| is_last || alerted.elapsed() >= ALERT_PERIOD) {
+                    pass_on_alerts(folder);
+                    alerted = Instant::now();
+                }
+                if is_last {
+                    return job;
+                }
+            }
+        };
+        Some(Self { running, thread: thread::Builder::new().spawn(watch).ok()? })
+    }
+
+    /// `None` on a system that says nothing of memory.
+    pub fn finish(self, status: &Status) -> Option<(Job, Vec<Watched>)> {
+        drop(self.running);
+        self.thread.join().ok()?.finish(status)
+    }
+}
+
+fn pass_on_alerts(folder: &Path) {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "forecast")) {
+        if let Some(forecast) = fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
+            output::warning(&format!("memory is likely to run out. {} The program runs on", shortfall(&forecast)));
+        }
+        let _ = fs::remove_file(file);
+    }
+}

@@ -1,0 +1,9 @@
+//! What Linux says of processes. Other systems have no such files, and say nothing.
+
+mod limits;
+mod memory;
+mod threads;
+
+pub use limits::{kills_for_memory, memory_limit};
+pub use memory::{ProcessMemory, children_of, latest_pid, proportional_bytes};
+pub use threads::{ThreadTimes, thread_times};

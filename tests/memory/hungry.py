@@ -1,0 +1,64 @@
+"""As hungry.c. It can also run out of memory, take it in a task, or keep some from each of several fits."""
+
+import asyncio
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import ppamltracer
+
+MB = 1_000_000
+scenario = sys.argv[1]
+
+
+def print_peak():
+    print(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0], flush=True)
+
+
+def take():
+    memory = b"1" * (800 * MB)
+    time.sleep(0.05)
+    if scenario == "kill":
+        print_peak()
+        os.kill(os.getpid(), signal.SIGKILL)
+    if scenario == "error":
+        print_peak()
+        memory *= 10
+
+
+async def in_tasks(planted, other):
+    async def hungry():
+        with planted.running():
+            await asyncio.sleep(0.01)
+            take()
+
+    async def bystander():
+        with other.running():
+            await asyncio.sleep(0.1)
+
+    await asyncio.gather(hungry(), *(bystander() for _ in range(8)))
+
+
+def fits(tracer, keeps):
+    kept = []
+    for _ in range(6):
+        with tracer.begin_fit("walk") as fit:
+            fit.add_chains(1, draws=1)[0].advance()
+        kept = [*kept[: 9 * keeps], b"1" * (80 * MB)]
+
+
+with ppamltracer.Tracer() as tracer:
+    outer, planted, after = map(tracer.create_phase, ["outer", "planted", "after"])
+    if scenario == "tasks":
+        asyncio.run(in_tasks(planted, after))
+    elif scenario in ("leaking fits", "tidy fits"):
+        fits(tracer, scenario == "leaking fits")
+    else:
+        with outer.running():
+            with planted.running():
+                take()
+            with after.running():
+                b"1" * (400 * MB)
+    print_peak()
