@@ -26,7 +26,7 @@ impl Peak {
             Fate::Closed => told
                 .and(Self::last(entry.usage.and_then(|usage| usage.peak_bytes)))
                 .and(Self::last(watched.and_then(|it| it.peak_bytes))),
-            Fate::Running if entry.host == host_name() => {
+            Fate::Running if entry.first_peak_bytes.is_some() && entry.host == host_name() => {
                 told.and(Self::last(usage_of(entry.pid).and_then(|usage| usage.peak_bytes)))
             }
             _ => told.and(Self::watched(watched)),
