@@ -192,8 +192,9 @@ def test_a_process_shows_the_work_and_memory_of_unmarked_threads(driver, is_kill
     result = summary()
     [process] = result["processes"]
     assert process["cpu_ns"] == pytest.approx(used_ns, rel=0.05) and result.phase("a")["cpu_ns"] < 0.1 * used_ns
-    assert 80e6 < process["peak_memory_bytes"] < 0.75 * len(ballast)
-    assert re.search(r"^main +[\d.]+ m?s +[\d.]+ MB$", run("ppamltracer", "summary", "t").stdout, re.M)
+    assert 80e6 < process["least_peak_memory_bytes"] < 0.75 * len(ballast)
+    assert process["peak_memory_bytes"] == (None if is_killed else process["least_peak_memory_bytes"])
+    assert re.search(r"^main +[\d.]+ m?s +≥?[\d.]+ MB$", run("ppamltracer", "summary", "t").stdout, re.M)
 
 
 @pytest.mark.parametrize("budget", [[], ["--max-size", "10kB"]])

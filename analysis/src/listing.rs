@@ -19,6 +19,8 @@ pub struct Call {
     pub phase: Name,
     /// When it started, from the trace's tick 0. [`Trace::zero_epoch_ns`] places that.
     pub start_ns: u64,
+    /// How many calls of its stream had started before it. This orders those that start in one tick.
+    pub rank: u64,
     /// How long it ran.
     pub duration_ns: u64,
     /// Its time outside nested calls.
@@ -35,18 +37,20 @@ struct Lister<'a, F> {
     trace: &'a Trace,
     visit: F,
     visited: Result<()>,
+    started: u64,
 }
 
 impl<F: FnMut(Call) -> Result<()>> Observer<Tables<'_>> for Lister<'_, F> {
-    type State = (usize, Vec<(usize, Datum)>);
+    type State = (u64, usize, Vec<(usize, Datum)>);
 
     fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, state: &mut Self::State, _: &Tables<'_>) {
         if !is_resumed {
-            *state = (entry.depth, entry.values.to_vec());
+            *state = (self.started, entry.depth, entry.values.to_vec());
+            self.started += 1;
         }
     }
 
-    fn leave(&mut self, piece: &Piece<'_>, (depth, values): &mut Self::State, tables: &Tables<'_>) {
+    fn leave(&mut self, piece: &Piece<'_>, (rank, depth, values): &mut Self::State, tables: &Tables<'_>) {
         if piece.exit == Exit::Continued || self.visited.is_err() {
             return;
         }
@@ -58,6 +62,7 @@ impl<F: FnMut(Call) -> Result<()>> Observer<Tables<'_>> for Lister<'_, F> {
             start_ns: self.trace.to_ns(piece.call_start),
             duration_ns: self.trace.to_ns(piece.end - piece.call_start),
             self_ns: self.trace.to_ns(piece.call_own),
+            rank: *rank,
             depth: *depth,
             unfinished: piece.exit.is_unfinished(),
             values: values.map(|(key, datum)| (tables.name(Kind::Key, *key).clone(), datum.clone())).collect(),
@@ -80,7 +85,7 @@ impl Trace {
     }
 
     pub(crate) fn try_for_each_call(&self, visit: impl FnMut(Call) -> Result<()>) -> Result<()> {
-        let mut lister = Lister { trace: self, visit, visited: Ok(()) };
+        let mut lister = Lister { trace: self, visit, visited: Ok(()), started: 0 };
         self.pass().iter().try_for_each(|stream| walk(self, stream, &mut lister).map(drop))
     }
 }

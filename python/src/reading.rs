@@ -70,7 +70,7 @@ impl Snapshot {
         let calls = read(py, || {
             let mut calls = Vec::new();
             self.0.for_each_call(|call| calls.push(call))?;
-            calls.sort_by_key(|call| (call.start_ns, call.depth));
+            calls.sort_by_key(|call| (call.start_ns, call.rank));
             Ok(calls)
         })?;
         let zero_ns = i128::from(self.0.zero_epoch_ns().unwrap_or(0));

@@ -45,21 +45,27 @@ def details(page, section="timeline"):
     return page.inner_text(f"#{section} .details").split(" · ")
 
 
-def coloured_shares(page):
+def coloured_shares(page, only_first_row=False):
     """Each phase's part of the timeline's pixels that have the colour of its swatch in the table."""
     settle(page)
-    pixels = page.evaluate("""() => {
+    pixels = page.evaluate(
+        """(onlyFirstRow) => {
       const canvas = document.querySelector('canvas.colours');
       const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext('2d');
       copy.drawImage(canvas, 0, 0);
       const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
       const found = {};
+      let lastColoured = Infinity;
       for (let at = 0; at < data.length; at += 4) {
+        if (onlyFirstRow && at - lastColoured > 8 * canvas.width) break;
+        if (data[at + 3] === 255) lastColoured = at;
         const colour = `rgb(${data[at]}, ${data[at + 1]}, ${data[at + 2]})`;
         if (data[at + 3] === 255) found[colour] = (found[colour] ?? 0) + 1;
       }
       const links = [...document.querySelectorAll('#phases .phase')];
       const colour = (link) => getComputedStyle(link.querySelector('.swatch')).backgroundColor;
       return links.map((link) => [link.textContent, found[colour(link)] ?? 0]);
-    }""")
+    }""",
+        only_first_row,
+    )
     return {name: count / sum(count for _, count in pixels) for name, count in pixels}

@@ -162,10 +162,10 @@ def test_a_size_budget_gets_a_row_for_all_calls(monkeypatch):
         for phase, work in phases * 150_000:
             with phase.running():
                 sum(range(work))
-    light, heavy = (summary().phase(name)["self_cpu_ns"] for name in ["light", "heavy"])
+    light, heavy = (summary().phase(name)["self_ns"] for name in ["light", "heavy"])
     with opened(report()) as page:
         assert lanes(page) == [["main", 1], ["main", 1]] and "size budget kept" in page.inner_text(".reduced")
-        assert coloured_shares(page)["heavy"] == pytest.approx(heavy / (light + heavy), abs=0.1)
+        assert coloured_shares(page, only_first_row=True)["heavy"] == pytest.approx(heavy / (light + heavy), abs=0.1)
     assert slice_of_the_slowest_call(0)[0].startswith("Self time in a slice")
 
 

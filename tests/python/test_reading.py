@@ -79,3 +79,8 @@ def test_the_package_carries_the_command(traced, command):
     assert "Usage: ppamltracer" in run(*command, code=2).stderr
     script = "import ppamltracer; ppamltracer.Tracer().open().create_phase('child').start(); exit(5)"
     assert "child" in run(*command, "run", "--", sys.executable, "-c", script, code=5).stdout
+
+
+def test_calls_that_start_in_one_tick_are_listed_in_their_order():
+    write_trace("t", "0\n*1\nE1\nE2\nL2\nL1\nE3\n5\n*1\nL3\n")
+    assert [call.phase for call in load("t").calls()] == ["a", "b", "c"]

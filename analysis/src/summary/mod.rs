@@ -179,7 +179,7 @@ impl Summary {
 
     fn of_tally(trace: &Trace, tally: &Tally, has_lanes: bool, tree_levels: Option<usize>) -> Self {
         let (mut phases, memory) = (tally.phase_rows(trace), Memory::of(trace, tally));
-        memory.add_growth(trace, &mut phases);
+        memory.add_growth(trace, tally.span, &mut phases);
         let lanes = if has_lanes { lanes::rows(tally, trace) } else { Vec::new() };
         let processes = processes::rows(tally, trace, &memory.notes, &memory.peaks);
         let peaks = Vec::from_iter(processes.iter().map(|process| process.peak_memory_bytes));

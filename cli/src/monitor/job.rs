@@ -16,7 +16,7 @@ use crate::sys::process::{Status, thread_cpu_time};
 
 /// Looks come this often while the job changes, and ever more seldom while it does not.
 const PERIOD: Duration = Duration::from_millis(25);
-const LONG_PERIOD: Duration = Duration::from_millis(150);
+const LONG_PERIOD: Duration = Duration::from_millis(200);
 /// While a process grows fast, its last peak before a kill needs closer readings. The system gives the program's own.
 const SHORT_PERIOD: Duration = Duration::from_millis(3);
 const FAST_GROWTH_PER_SECOND: f64 = 200e6;

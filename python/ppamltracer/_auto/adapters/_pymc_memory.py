@@ -35,8 +35,8 @@ def _stored(model: Any, name: str, size: int, is_warm_up: bool) -> Stored:
 
 def _add_log_likelihoods(run: Run, model: Any, draws: int) -> None:
     """Those that `pm.sample` is asked to compute."""
-    for variable in model.observed_RVs if run.log_likelihoods else ():
-        if run.log_likelihoods is True or variable.name in run.log_likelihoods:
+    for variable in model.observed_RVs:
+        if run.log_likelihoods is True or variable.name in (run.log_likelihoods or ()):
             shape = observed_shape(model, variable)
             points = math.prod(shape[: len(shape) - (getattr(variable.owner.op, "ndim_supp", 0) or 0)])
             run.forecast.add(
