@@ -142,6 +142,31 @@ need_cmdstan() {
     grep -q ^CXX= "$CMDSTAN/make/local" || echo "CXX=$tools/cmdstan/bin/$(uname -m)-conda-linux-gnu-g++" >>"$CMDSTAN/make/local"
 }
 
+# Sets RSCRIPT. Its folder stays off the search path, since its compilers and libraries would hide the system's.
+need_r() {
+    from_conda_forge r r-base=4.4 r-jsonlite r-knitr r-lintr r-testthat
+    export RSCRIPT=$tools/r/bin/Rscript
+}
+
+# Sets RSCRIPT_WITH_STAN to an R that has all of Stan's front ends.
+need_r_with_stan() {
+    from_conda_forge r-stan r-base=4.4 r-jsonlite r-knitr r-brms r-rstan r-rstanarm r-cmdstanr r-posterior r-bh r-rcppeigen
+    export RSCRIPT_WITH_STAN=$tools/r-stan/bin/Rscript
+}
+
+# r_tarball FOLDER  makes the R package's source archive there.
+r_tarball() { (cd "$1" && "$tools/r/bin/R" CMD build "$root/r" >&2); }
+
+# Sets R_TARBALL, and installs it where R_LIBS leads, with the library and the command of `use_fresh_install`.
+use_fresh_r_package() {
+    need_r
+    export R_LIBS=$target/r/library R_TARBALL
+    R_TARBALL=$target/r/ppamltracer_$(version).tar.gz
+    mkdir -p "$R_LIBS"
+    r_tarball "$target/r"
+    PATH=$tools/r/bin:$PATH PPAMLTRACER_PREFIX=$target/prefix R CMD INSTALL "$R_TARBALL" >&2
+}
+
 version() { sed -n 's/^version = "\(.*\)"/\1/p' "$root/Cargo.toml"; }
 
 need_node_tools() {
@@ -158,6 +183,7 @@ need_linters() {
     need_python_tools requirements
     need_node_tools
     from_conda_forge actionlint actionlint=1.7
+    need_r
 }
 
 need_haskell() { need_packages ghc=ghc cabal-install=cabal; }
@@ -232,5 +258,6 @@ use_fresh_packages() {
     use_fresh_npm_package
     use_fresh_jar "$@"
     use_fresh_install
+    use_fresh_r_package
     export FRESH_PACKAGES=$target
 }

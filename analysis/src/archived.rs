@@ -37,6 +37,7 @@ impl Trace {
             (id, Writer { entry: entry.clone(), fate, volatile })
         };
         Ok(Self {
+            imported: None,
             paths: paths.clone(),
             ticks_per_second: definitions.ticks_per_second.unwrap_or(DEFAULT_TICKS_PER_SECOND),
             has_resolution: definitions.ticks_per_second.is_some(),

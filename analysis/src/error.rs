@@ -16,6 +16,11 @@ impl Error {
     pub(crate) fn about(path: &Path, cause: impl fmt::Display) -> Self {
         Self(format!("{}: {cause}", path.display()))
     }
+
+    /// For one whose message names its file already.
+    pub(crate) fn from_core(error: ppamltracer_core::Error) -> Self {
+        Self(error.to_string())
+    }
 }
 
 impl From<FileError> for Error {

@@ -44,6 +44,7 @@ mod selection;
 mod sniff;
 pub mod source;
 mod stages;
+mod stan_files;
 mod summary;
 mod sys;
 mod table;
@@ -58,7 +59,7 @@ pub use claim::Claim;
 pub use compare::{
     Change, Comparison, CounterChange, CounterVerdict, Curve, Dominant, Growth, LEAST_CHANGE_OF_A_COUNT, LOOKS,
     MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Metric, Observation, Rules, Run, Variant, Verdict, find_runs,
-    is_time_to_look, mark_variant, variant_of,
+    find_runs_or_fits, is_time_to_look, mark_variant, variant_of,
 };
 pub use error::{Error, Result};
 pub use export::{Format, export};

@@ -91,6 +91,11 @@ pub fn locate_all(given: &Path) -> Result<Vec<Paths>> {
     Ok(vec![locate(given)?])
 }
 
+/// Whether this folder is, or holds, a trace or an archive.
+pub fn has_traces(folder: &Path) -> bool {
+    locate_all(folder).is_ok()
+}
+
 /// A writer that was killed while opening may have left definitions and no master file.
 fn is_trace(paths: &Paths) -> bool {
     [paths.master(), paths.definitions()].iter().any(|file| file.is_file() || compressed_path(file).is_file())

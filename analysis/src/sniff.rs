@@ -19,6 +19,15 @@ pub fn start_of(path: &Path) -> Option<Vec<u8>> {
     is_read.then_some(start)
 }
 
+/// It may be one whose comments have been removed, which its reader then says.
+pub fn is_stan_csv(path: &Path) -> bool {
+    start_of(path).is_some_and(|start| {
+        let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).trim_ascii_start();
+        let is_commented = text.starts_with(b"#") && memchr::memmem::find(text, b"stan_version_major").is_some();
+        is_commented || text.strip_prefix(b"\"").unwrap_or(text).starts_with(b"lp__")
+    })
+}
+
 pub fn has_events_line(path: &Path) -> bool {
     start_of(path).is_some_and(|start| has_events(&start))
 }

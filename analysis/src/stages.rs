@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::fact::Fact;
 use serde::{Serialize, Serializer};
 
@@ -116,6 +117,12 @@ impl Trace {
     /// Whether any sampler has reported a fit.
     pub fn has_fits(&self) -> bool {
         self.writers.values().any(|writer| !writer.entry.fits.is_empty())
+    }
+
+    /// Whether `run --auto` has seen nothing but libraries being loaded.
+    pub fn has_only_imports(&self) -> bool {
+        let mut phases = self.definitions.named.iter().filter(|((kind, _), _)| *kind == Kind::Phase);
+        !self.has_fits() && phases.all(|(_, phase)| RunStage::of_phase(&phase.name) == Some(RunStage::Imports))
     }
 
     /// Whether `run --auto` has seen a library of models at work.

@@ -25,6 +25,7 @@ use crate::otf2::{Archive, anchor_id, is_anchor};
 use crate::progress::Progress;
 use crate::selection::Narrowing;
 use crate::sniff;
+use crate::stan_files::{self, Imported};
 
 /// What OTF says to assume.
 pub(crate) const DEFAULT_TICKS_PER_SECOND: u64 = 1_000_000;
@@ -49,6 +50,8 @@ pub struct Trace {
     pub(crate) progress: Progress,
     /// If its files are OTF2.
     pub(crate) archive: Option<Archive>,
+    /// If it was made from Stan's files.
+    pub(crate) imported: Option<Imported>,
 }
 
 #[derive(Debug, Default)]
@@ -117,7 +120,23 @@ pub(crate) struct Writer {
 impl Trace {
     /// Opens a trace by its base, any of its files, or a folder that holds only it.
     pub fn open(given: impl AsRef<Path>) -> Result<Self> {
-        Self::at(&locate(given.as_ref())?)
+        Self::open_all(&[given.as_ref().to_owned()])
+    }
+
+    /// The same, or else the fits in these CSV files of Stan's, or in these folders of them.
+    pub fn open_all(given: &[PathBuf]) -> Result<Self> {
+        match (stan_files::files_among(given)?, given) {
+            (Some(files), _) => {
+                let imported = stan_files::import(&files)?;
+                let trace = Self::at(&Paths::new(&imported.base()))?;
+                Ok(Self { imported: Some(imported), ..trace })
+            }
+            (None, [one]) => Self::at(&locate(one)?),
+            (None, _) => {
+                let first = given.first().map_or(Path::new(""), PathBuf::as_path);
+                Err(Error::about(first, "give one trace, or Stan's CSV files; `ppamltracer merge` combines traces"))
+            }
+        }
     }
 
     pub(crate) fn at(paths: &Paths) -> Result<Self> {
@@ -204,6 +223,7 @@ impl Trace {
             narrowing: None,
             is_net: false,
             archive: None,
+            imported: None,
         };
         trace.check_structure(is_readable)?;
         Ok(trace)
@@ -254,7 +274,7 @@ impl Trace {
 
     /// What every file's name starts with, or an OTF2 archive's anchor file.
     pub fn base(&self) -> &Path {
-        self.paths.base()
+        self.imported.as_ref().map_or(self.paths.base(), |imported| &imported.name)
     }
 
     /// Whether another run has taken this trace's place since it was opened, so that reading it

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use ppamltracer_analysis::{self as analysis, Scratch};
-use ppamltracer_core::variable;
+use ppamltracer_core::{Options, variable};
 
 use crate::destination::find_program;
 use crate::error::Result;
+use crate::follow::{Follower, INBOX};
 use crate::preload;
 use crate::sys::file::link;
 use crate::sys::process::LIST_SEPARATOR;
@@ -19,6 +20,18 @@ const DEFAULT_MAX_SIZE: &str = "100MB";
 /// The lists that get an entry of ours, each with the variable that holds only that entry. `ppamltracer.pth` reads the first.
 const PYTHON_PATH: [&str; 2] = ["PYTHONPATH", "PPAMLTRACER_AUTO_SITE"];
 const PRELOAD: [&str; 2] = ["LD_PRELOAD", "PPAMLTRACER_AUTO_PRELOAD"];
+
+/// The file that R reads as it starts, and the variable that holds the user's own.
+const R_PROFILE: [&str; 2] = ["R_PROFILE_USER", "PPAMLTRACER_AUTO_R_PROFILE"];
+/// They make up that file.
+const R_FILES: [&str; 6] = [
+    include_str!("../auto/messages.R"),
+    include_str!("../auto/places.R"),
+    include_str!("../auto/hooks.R"),
+    include_str!("../auto/fits.R"),
+    include_str!("../auto/adapters.R"),
+    include_str!("../auto/start.R"),
+];
 
 static PYTHON_PACKAGE: OnceLock<PathBuf> = OnceLock::new();
 
@@ -29,6 +42,8 @@ pub fn lend_python_package(folder: PathBuf) {
 
 /// The folder of one run, which is removed when this is dropped.
 pub struct Auto {
+    /// It must end before the folder goes.
+    follower: Option<Follower>,
     folder: Scratch,
     variables: Vec<(&'static str, OsString)>,
 }
@@ -39,8 +54,11 @@ impl Auto {
         let failed = |error| format!("cannot make a folder for --auto in {}: {error}", env::temp_dir().display());
         let folder = Scratch::temporary().map_err(failed)?;
         let (site, results) = (folder.path().join("site"), folder.path().join("results"));
-        [&site.join("package"), &results].into_iter().try_for_each(fs::create_dir_all).map_err(failed)?;
+        [&site.join("package"), &results.join(INBOX)].into_iter().try_for_each(fs::create_dir_all).map_err(failed)?;
         fs::write(site.join("sitecustomize.py"), include_str!("../auto/sitecustomize.py")).map_err(failed)?;
+        let r_profile = folder.path().join("profile.R");
+        fs::write(&r_profile, format!("local({{\n{}\n}}, new.env(parent = baseenv()))\n", R_FILES.concat()))
+            .map_err(failed)?;
         PYTHON_PACKAGE.get().map(|it| link(it, &site.join("package/ppamltracer"))).transpose().map_err(failed)?;
         let patterns = functions.map(|patterns| patterns.join("\n") + "\n");
         let mut variables = vec![
@@ -49,9 +67,23 @@ impl Auto {
             (variable::AUTO_FUNCTIONS, patterns.unwrap_or_default().into()),
             prepended(PYTHON_PATH[0], &site),
             (PYTHON_PATH[1], site.into()),
+            (R_PROFILE[0], r_profile.into()),
+            // A run within a run must not read the outer one's profile as the user's.
+            (R_PROFILE[1], env::var_os(R_PROFILE[1]).or_else(|| read(R_PROFILE[0])).unwrap_or_default()),
         ];
         variables.extend(read(variable::MAX_SIZE).is_none().then(|| (variable::MAX_SIZE, DEFAULT_MAX_SIZE.into())));
-        Ok(Self { folder, variables })
+        Ok(Self { follower: None, folder, variables })
+    }
+
+    /// From now on, records Stan's chains and R's phases in this trace. With `alerts`, a monitor passes forecasts on.
+    pub fn follow(&mut self, options: Options, alerts: bool) {
+        let (inbox, alerts) = (self.results().join(INBOX), alerts.then(|| self.results()));
+        self.follower = Some(Follower::start(inbox, options.standing_in(""), alerts));
+    }
+
+    /// Ends the fits and the phases that are still open.
+    pub fn stop_following(&mut self) {
+        self.follower = None;
     }
 
     /// Also traces compiled programs, if the library for them is installed. `program` is the first that will run.
@@ -88,15 +120,16 @@ impl Auto {
     }
 }
 
-/// Why a program may have written no trace under `--auto`.
-pub(crate) fn no_trace_remedy() -> String {
+/// What to say if `--auto` has seen nothing that it knows in this program.
+pub(crate) fn nothing_known(program: &str) -> String {
     let library = match preload::library() {
         Some(_) => String::new(),
-        None => format!(", and {}, which `ci/install` installs with the command", preload::LIBRARY),
+        None => format!(", with {}, which `ci/install` installs", preload::LIBRARY),
     };
     format!(
-        "--auto needs a Python that has the ppamltracer package and is started without -I, -E or -S, or a dynamically \
-         linked program that was built with -finstrument-functions{library}"
+        "--auto saw no sampler in {program}. It knows PyMC, nutpie, NumPyro, BlackJAX, CmdStanPy and emcee, in a Python that has \
+         the ppamltracer package and is started without -I, -E or -S; brms, cmdstanr, rstan and rstanarm, in an R that is started \
+         without --vanilla; CmdStan's programs; and dynamically linked programs that were built with -finstrument-functions{library}"
     )
 }
 

@@ -18,7 +18,7 @@ pub fn compare(Compare { variants, before, after, judging }: &Compare) -> Result
         return Err(usage("give the runs of at least two variants"));
     }
     check_names(judging, groups.len())?;
-    let bases = groups.iter().map(|group| analysis::find_runs(group)).collect::<analysis::Result<Vec<_>>>()?;
+    let bases = groups.iter().map(|group| analysis::find_runs_or_fits(group)).collect::<analysis::Result<Vec<_>>>()?;
     let named = |group: &&[PathBuf]| {
         let more = if group.len() > 1 { format!(" and {} more", group.len() - 1) } else { String::new() };
         Variant { name: format!("{}{more}", group[0].display()), ..Variant::default() }
@@ -28,8 +28,9 @@ pub fn compare(Compare { variants, before, after, judging }: &Compare) -> Result
     let mut commands = Vec::new();
     for (variant, bases) in bases.iter().enumerate() {
         let mut noted = Vec::new();
-        for base in bases {
-            noted.push(runs.add(variant, base, judging)?);
+        for files in bases {
+            let base = &files[0];
+            noted.push(runs.add(variant, files, judging)?);
             let (owner, first) = *owners.entry(analysis::identity(base)).or_insert((variant, base));
             if owner != variant && runs.warnings.is_empty() {
                 runs.warnings.push(format!("{} is on both sides", first.display()));

@@ -10,8 +10,10 @@ mod callgrind;
 mod compare;
 mod destination;
 mod error;
+mod follow;
 pub mod format;
 mod gate;
+mod host;
 mod monitor;
 mod order;
 mod output;
@@ -78,6 +80,7 @@ fn execute(command: Command) -> Result<Exit> {
             clap_mangen::generate_to(Arguments::command().disable_help_subcommand(true), &folder)
                 .map_err(|error| format!("cannot write in {}: {error}", folder.display()))?
         }
+        Command::Host { base, variables } => host::host(&base, &variables)?,
         Command::Run(run) => return run::run(&run),
         Command::Recover { trace, force } => recover(&trace, force)?,
         Command::Merge { traces, output } => {

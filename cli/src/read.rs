@@ -16,8 +16,8 @@ use crate::{destination, output, progress, render};
 /// About 5 MB of timeline.
 const REPORT_BLOCKS: usize = 150_000;
 
-pub fn open(trace: &Path, selection: Selection, is_net: bool) -> Result<Trace> {
-    let mut trace = Trace::open(trace)?;
+pub fn open(trace: &[PathBuf], selection: Selection, is_net: bool) -> Result<Trace> {
+    let mut trace = Trace::open_all(trace)?;
     trace.narrow(selection)?;
     is_net.then(|| trace.use_net_times());
     Ok(trace)
@@ -27,7 +27,7 @@ pub fn warn(warnings: &[Warning]) {
     warnings.iter().for_each(|warning| output::warning(&warning.message));
 }
 
-fn summary_of(trace: &Path, view: &View) -> Result<(Summary, Trace)> {
+fn summary_of(trace: &[PathBuf], view: &View) -> Result<(Summary, Trace)> {
     // JSON has the net times beside the measured ones.
     let trace = open(trace, view.selection()?, view.part.net && !view.json)?;
     let mut detail = view.detail();
@@ -41,7 +41,7 @@ fn summary_of(trace: &Path, view: &View) -> Result<(Summary, Trace)> {
     Ok((summary, trace))
 }
 
-pub fn summarise(trace: &Path, view: &View) -> Result<()> {
+pub fn summarise(trace: &[PathBuf], view: &View) -> Result<()> {
     let (summary, trace) = summary_of(trace, view)?;
     if view.json {
         output::json(&summary)?;
@@ -53,7 +53,7 @@ pub fn summarise(trace: &Path, view: &View) -> Result<()> {
 }
 
 /// The warnings go with the figures, since the file may be read long after.
-pub fn save_summary(trace: &Path, view: &View, file: &Path) -> Result<()> {
+pub fn save_summary(trace: &[PathBuf], view: &View, file: &Path) -> Result<()> {
     let (summary, trace) = summary_of(trace, view)?;
     let text = if view.json {
         serde_json::to_string_pretty(&summary)? + "\n"
@@ -70,7 +70,7 @@ pub fn save_summary(trace: &Path, view: &View, file: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn report(trace: &Path, part: &Part, file: Option<&Path>) -> Result<()> {
+pub fn report(trace: &[PathBuf], part: &Part, file: Option<&Path>) -> Result<()> {
     file.filter(|file| !destination::is_stdout(file)).map(destination::check_page).transpose()?;
     let trace = open(trace, part.selection()?, part.net)?;
     let mut beside = trace.base().as_os_str().to_owned();
@@ -107,7 +107,7 @@ pub fn export(Export { trace, format, output: file, part }: &Export) -> Result<(
     if part.net && !format.has_sums() {
         return Err(usage("single calls have no net times, so --net needs --format folded or pprof"));
     }
-    let mut trace = open(trace, part.selection()?, part.net)?;
+    let mut trace = open(std::slice::from_ref(trace), part.selection()?, part.net)?;
     if !format.has_sums() {
         trace.narrow_for_calls(part.selection()?)?;
     }

@@ -66,6 +66,9 @@ pub fn run(run: &Run) -> Result<Exit> {
         return Ok(ending.exit());
     }
     let failures = Vec::from_iter([completed, summarise(run, base)].into_iter().filter_map(Result::err));
+    if run.recording.is_auto() && !run.quiet && Trace::open(base).is_ok_and(|trace| trace.has_only_imports()) {
+        output::note(&ending.nothing_known());
+    }
     failures.iter().for_each(|error| output::error(&error.to_string()));
     match ending.exit() {
         Exit::Code(0) if !failures.is_empty() => Ok(Exit::Code(FAILURE)),
@@ -123,8 +126,8 @@ fn keeping_a_while<T>(last_trace: Option<LastTrace>, base: &Path, work: impl FnO
 
 fn summarise(run: &Run, base: &Path) -> Result<()> {
     match &run.summary {
-        Some(file) => read::save_summary(base, &run.view, file),
+        Some(file) => read::save_summary(&[base.to_owned()], &run.view, file),
         None if run.quiet => Ok(()),
-        None => read::summarise(base, &run.view),
+        None => read::summarise(&[base.to_owned()], &run.view),
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use ppamltracer_analysis as analysis;
 use ppamltracer_core::store::{Death, job_from_environment, new_run_id};
-use ppamltracer_core::variable;
+use ppamltracer_core::{Options, variable};
 use ppamltracer_format::memory::{Job, Watched};
 
 use crate::arguments::{More, Recording};
@@ -45,6 +45,7 @@ pub struct Ending {
     run_id: String,
     death: Death,
     auto: Option<Auto>,
+    program: String,
     command: analysis::Command,
     memory: Option<(Job, Vec<Watched>)>,
 }
@@ -87,7 +88,11 @@ impl Ending {
         }
         let remedy = "open its tracer without a base (in C, with ppaml_tracer_init_from_env), and check that the opening \
                       succeeds and that PPAMLTRACER_ENABLED is not 0; or try --auto";
-        if self.auto.is_some() { auto::no_trace_remedy() } else { remedy.to_owned() }
+        if self.auto.is_some() { self.nothing_known() } else { remedy.to_owned() }
+    }
+
+    pub fn nothing_known(&self) -> String {
+        auto::nothing_known(self.command.script.as_ref().unwrap_or(&self.program))
     }
 
     /// A program may close its trace on its way out, which would then pass for a whole run.
@@ -129,7 +134,14 @@ impl Supervisor {
         let auto = || {
             Auto::new(*more == Some(Some(More::Variables)), functions.as_deref())?.with_preload(command.get_program())
         };
-        let auto = self.recording.is_auto().then(auto).transpose()?;
+        let mut auto = self.recording.is_auto().then(auto).transpose()?;
+        if let Some(auto) = &mut auto {
+            let mut options = Options::new().base(&absolute).run_id(&run_id);
+            if let Some(resolution) = &self.recording.resolution {
+                options = options.resolution(resolution.parse()?);
+            }
+            auto.follow(options, true);
+        }
         command.envs(auto.iter().flat_map(Auto::variables).cloned());
         command.envs(self.recording.resolution.iter().map(|resolution| (variable::RESOLUTION, resolution)));
         command.envs(self.recording.max_size.map(|size| (variable::MAX_SIZE, size.0.to_string())));
@@ -139,8 +151,10 @@ impl Supervisor {
         let status = watch::beside(self.watch_interval, base, &run_id, || self.parent.run(command, start_monitor));
         let status = status.map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
         let Status { pid, code, signal, has_exited, .. } = status;
+        let program = command.get_program().display().to_string();
         let command = described(command, began.elapsed());
         let death = if has_exited { Death::by_exit(pid) } else { Death::now(pid) };
+        auto.iter_mut().for_each(Auto::stop_following);
         let impatience = self.wait_for_descendants(base);
         let memory = monitor.and_then(|monitor| monitor.finish(&status));
         // Even with code 0: PyMC, for one, takes Ctrl-C to mean "return the draws so far".
@@ -155,6 +169,7 @@ impl Supervisor {
             run_id,
             death,
             auto,
+            program,
             command,
             memory,
         })

@@ -144,8 +144,41 @@ impl Chain {
         })
     }
 
-    pub(crate) fn set_times(&self, warm_up_ns: u64, sampling_ns: u64, counts_warm_up: bool) -> Result<()> {
-        self.change(|running| running.tally.set_times(warm_up_ns, sampling_ns, counts_warm_up))
+    /// For a chain that runs elsewhere. The moment counts from 1970.
+    pub(crate) fn advance_at(&self, advance: Advance, at_ns: u64) -> Result<()> {
+        self.change(|running| {
+            running.tick();
+            running.tally.state.reported_ns = Some(at_ns);
+            running.tally.advance(advance, 0);
+            if running.tally.state.pid.is_some() {
+                running.read_usage_if_due();
+                running.read_load_if_due();
+            }
+        })
+    }
+
+    /// Puts the sampler's own times in place of ours, and the moment of its end in place of the last report's.
+    pub(crate) fn set_times(
+        &self,
+        warm_up_ns: u64,
+        sampling_ns: u64,
+        counts_warm_up: bool,
+        ended_ns: u64,
+    ) -> Result<()> {
+        self.change(|running| {
+            running.tally.set_times(warm_up_ns, sampling_ns, counts_warm_up);
+            running.tally.state.reported_ns = Some(ended_ns);
+        })
+    }
+
+    /// For a chain that nobody has timed.
+    pub(crate) fn forget_times(&self) -> Result<()> {
+        self.change(|running| {
+            let state = &mut running.tally.state;
+            for time in [&mut state.sampler_ns, &mut state.warm_up_ns, &mut state.sampling_ns, &mut state.gradient_ns] {
+                *time = None;
+            }
+        })
     }
 
     /// Its state for the journal.

@@ -58,7 +58,10 @@ pub struct Fit {
     tracer: Handle,
     home: Option<(Arc<Board>, FitId)>,
     description: Description,
+    /// In nanoseconds since 1970.
     began_ns: u64,
+    /// It runs on this machine, and now.
+    is_here: bool,
     resident_bytes: Option<u64>,
     parts: Mutex<Parts>,
     load: Arc<Mutex<LoadWatch>>,
@@ -82,14 +85,32 @@ fn check_name(name: &str) -> Result<()> {
 impl Fit {
     /// Enters a fit in the trace.
     pub fn begin(tracer: Handle, description: Description) -> Result<Self> {
+        let board = tracer.board()?;
+        let began_ns = board.as_ref().map_or(0, |board| board.on_epoch(monotonic_ns()));
+        let memory = as_guest(|| Ok(board.and_then(|_| ProcessMemory::of(std::process::id()))))?;
+        Self::enter(tracer, description, began_ns, true, memory.map(|memory| memory.resident))
+    }
+
+    /// For a sampler in another process, which began so many nanoseconds after 1970.
+    pub(crate) fn begin_at(tracer: Handle, description: Description, began_ns: u64, is_here: bool) -> Result<Self> {
+        Self::enter(tracer, description, began_ns, is_here, None)
+    }
+
+    fn enter(
+        tracer: Handle,
+        description: Description,
+        began_ns: u64,
+        is_here: bool,
+        resident_bytes: Option<u64>,
+    ) -> Result<Self> {
         let home = tracer.board()?.map(|board| (board.clone(), board.next_fit()));
-        let memory = as_guest(|| Ok(home.as_ref().and_then(|_| ProcessMemory::of(std::process::id()))))?;
         let fit = Self {
             tracer,
             home,
             description,
-            began_ns: monotonic_ns(),
-            resident_bytes: memory.map(|memory| memory.resident),
+            began_ns,
+            is_here,
+            resident_bytes,
             parts: Mutex::default(),
             load: Arc::default(),
             review: Mutex::default(),
@@ -104,15 +125,15 @@ impl Fit {
 
     fn introduce(&self, Description { name, library, place }: Description) -> Result<()> {
         name.iter().chain(&library).chain(place.iter().map(|(file, _)| file)).try_for_each(|it| check_name(it))?;
-        let Some((board, id)) = &self.home else { return Ok(()) };
-        let (at_ns, resident_bytes) = (board.on_epoch(self.began_ns), self.resident_bytes);
+        let Some((_, id)) = &self.home else { return Ok(()) };
+        let (at_ns, resident_bytes) = (self.began_ns, self.resident_bytes);
         self.tracer.add_notes([FitNews::Begun { name, library, place, at_ns, resident_bytes }.note(*id)])
     }
 
     /// The moment at which it began, by which a forecast names it.
     #[doc(hidden)]
     pub fn began_ns(&self) -> Option<u64> {
-        self.home.as_ref().map(|(board, _)| board.on_epoch(self.began_ns))
+        self.home.as_ref().map(|_| self.began_ns)
     }
 
     /// Adds a chain, which waits until it is started.
@@ -173,6 +194,11 @@ impl Fit {
         Ok(())
     }
 
+    /// For when some draws could not be read, so that the others alone do not give the diagnostics.
+    pub(crate) fn forget_draws(&self) -> Result<()> {
+        patiently(&self.review).map(|mut review| *review = Review::default())
+    }
+
     /// Says what the model is like, so that findings can give its lines and remedies in its words.
     #[doc(hidden)]
     pub fn describe(&self, model: Model) -> Result<()> {
@@ -190,13 +216,17 @@ impl Fit {
             parts.derived_numbers = 0;
             (parts.chains.clone(), review.evidence(&parts.model, &circumstances(&parts.chains)?))
         };
-        let evidence =
-            Evidence { caller: self.description.library.clone(), load: patiently(&self.load)?.load(), ..evidence };
+        let load = patiently(&self.load)?.load().filter(|_| self.is_here);
+        let evidence = Evidence { caller: self.description.library.clone(), load, ..evidence };
         let mut news = Vec::new();
         for chain in &chains {
             news.extend(chain.news()?);
         }
-        let at_ns = board.on_epoch(monotonic_ns());
+        // Another machine's clock may be ahead of ours.
+        let reports = news
+            .iter()
+            .filter_map(|it| if let FitNews::Progress { state, .. } = it { state.reported_ns } else { None });
+        let at_ns = reports.fold(board.on_epoch(monotonic_ns()), u64::max);
         news.push(FitNews::Ended(FitEnd {
             at_ns,
             has_failed: outcome == Outcome::Failed,

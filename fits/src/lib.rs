@@ -52,7 +52,8 @@ pub use memory::{memory_fact, note_forecast, note_shortage};
 #[doc(hidden)]
 pub use model::Model;
 pub use review::Role;
-pub use stan::{StanOutput, StanSource};
+#[doc(hidden)]
+pub use stan::{FILE_CLOCK_LAG_NS, StanFile, StanFit, StanModel, modified_ns};
 #[doc(hidden)]
 pub use sys::{ProcessMemory, children_of, kills_for_memory, latest_pid, memory_limit, proportional_bytes};
 pub use tally::{Advance, Plan};

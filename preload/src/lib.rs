@@ -16,6 +16,7 @@ mod names;
 mod phases;
 mod reach;
 mod remarks;
+mod stan;
 mod symbols;
 mod sys;
 mod thread;

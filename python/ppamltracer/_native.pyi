@@ -16,7 +16,6 @@ __all__ = [
     "OpenSpan",
     "PymcIterations",
     "Snapshot",
-    "StanOutput",
     "add_event_methods",
     "base_for",
     "current_task",
@@ -113,15 +112,7 @@ class Fit:
     def add_draws(
         self, variable: tuple[str, Sequence[int], str], chains: int, block: tuple[int, int], doubles: bytes
     ) -> None: ...
-    def add_stan_draws(self, outputs: list[StanOutput]) -> None: ...
     def end(self, has_failed: bool) -> None: ...
-
-@final
-class StanOutput:
-    def __new__(cls, file: str, chain: Chain) -> Self: ...
-    def catch_up(self, iterations: int) -> None: ...
-    def stored(self, source: str | None, chains: int) -> str: ...
-    def stages(self) -> list[tuple[int, float]]: ...
 
 @final
 class PymcIterations:

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use ppamltracer_analysis::Claim;
 use ppamltracer_cli::{Auto, claim_base};
 use ppamltracer_core::store::new_run_id;
-use ppamltracer_core::variable;
+use ppamltracer_core::{Options, variable};
 use pyo3::prelude::*;
 
 use crate::error::named;
@@ -37,10 +37,12 @@ impl AutoRun {
     ) -> PyResult<Self> {
         let start = || -> Result<_, Box<dyn Error>> {
             let (claim, notice) = claim_base(&base, may_move)?;
-            let auto = Auto::new(measures_variables, functions.as_deref()).map_err(|error| error.to_string())?;
+            let (base, run_id) = (path::absolute(claim.base())?, new_run_id());
+            let mut auto = Auto::new(measures_variables, functions.as_deref()).map_err(|error| error.to_string())?;
+            auto.follow(Options::new().base(&base).run_id(&run_id), false);
             let mut variables = auto.variables().to_vec();
-            variables.push((variable::RUN_ID, new_run_id().into()));
-            variables.push((variable::BASE, path::absolute(claim.base())?.into()));
+            variables.push((variable::RUN_ID, run_id.into()));
+            variables.push((variable::BASE, base.into()));
             Ok(Self { variables, notice, auto: Mutex::new(Some((auto, claim))), owner: std::process::id() })
         };
         start().map_err(|error| named(py, "OTFWriterInitializationError", error))
@@ -48,7 +50,8 @@ impl AutoRun {
 
     /// Adds the results to the trace, if there is one, and removes the folder.
     fn finish(&self, py: Python<'_>, base: Option<PathBuf>) -> PyResult<()> {
-        let add = |((auto, _claim), base): ((Auto, Claim), PathBuf)| {
+        let add = |((mut auto, _claim), base): ((Auto, Claim), PathBuf)| {
+            auto.stop_following();
             auto.add_results(&base).map_err(|error| error.to_string())
         };
         let auto = self.take();

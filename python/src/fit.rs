@@ -1,9 +1,8 @@
 //! Fits and their chains. `ppamltracer.Fit` is written on top of the first, and the second is public as it is.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
 
-use ppamltracer_fits::{self as fits, Advance, Description, Draws, Model, Outcome, Plan, Role, patiently};
+use ppamltracer_fits::{self as fits, Advance, Description, Draws, Model, Outcome, Plan, Role};
 use ppamltracer_format::evidence::{Fallback, Variable};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -101,14 +100,6 @@ impl Fit {
         py.detach(diagnose).or_raise(py)
     }
 
-    fn add_stan_draws(&self, py: Python<'_>, outputs: Vec<Py<StanOutput>>) -> PyResult<()> {
-        let diagnose = || {
-            let locked: Vec<_> = outputs.iter().map(|output| patiently(&output.get().0)).collect::<Result<_, _>>()?;
-            fits::StanOutput::diagnose(&Vec::from_iter(locked.iter().map(|output| &**output)), &self.0)
-        };
-        py.detach(diagnose).or_raise(py)
-    }
-
     fn end(&self, py: Python<'_>, has_failed: bool) -> PyResult<()> {
         py.detach(|| self.0.end(if has_failed { Outcome::Failed } else { Outcome::Returned })).or_raise(py)
     }
@@ -186,33 +177,5 @@ impl Chain {
 
     fn _forget_iterations(&self, py: Python<'_>) -> PyResult<()> {
         self.0.forget_iterations().or_raise(py)
-    }
-}
-
-#[pyclass(frozen, module = "ppamltracer._native")]
-pub struct StanOutput(Mutex<fits::StanOutput>);
-
-#[pymethods]
-impl StanOutput {
-    #[new]
-    fn new(file: PathBuf, chain: &Chain) -> Self {
-        Self(Mutex::new(fits::StanOutput::new(file, chain.0.clone())))
-    }
-
-    fn catch_up(&self, py: Python<'_>, iterations: u64) -> PyResult<()> {
-        py.detach(|| patiently(&self.0)?.catch_up(iterations)).or_raise(py)
-    }
-
-    /// As JSON.
-    fn stored(&self, py: Python<'_>, source: Option<PathBuf>, chains: u64) -> PyResult<String> {
-        let source = source.map(|file| fits::StanSource::read(&file)).unwrap_or_default();
-        Ok(serde_json::to_string(&patiently(&self.0).or_raise(py)?.stored(&source, chains)).unwrap_or_default())
-    }
-
-    /// The iterations and the seconds of warm-up and of sampling, or nothing if the chain has not ended.
-    fn stages(&self, py: Python<'_>) -> PyResult<Vec<(u64, f64)>> {
-        let output = patiently(&self.0).or_raise(py)?;
-        let (warm_up, draws) = output.planned_iterations();
-        Ok(output.stage_seconds().map_or_else(Vec::new, |seconds| vec![(warm_up, seconds.0), (draws, seconds.1)]))
     }
 }

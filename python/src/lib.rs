@@ -29,7 +29,7 @@ mod _native {
     #[pymodule_export]
     use super::events::add_event_methods;
     #[pymodule_export]
-    use super::fit::{Chain, Fit, StanOutput};
+    use super::fit::{Chain, Fit};
     #[pymodule_export]
     use super::functions::{FunctionFilter, FunctionHooks};
     #[pymodule_export]

@@ -13,7 +13,7 @@ from scenarios import SCENARIOS, perform, script
 from support import ROOT, compile_c, compile_haskell, compile_java, files, run, summary, whole
 
 HERE = Path(__file__).parent
-LANGUAGES = ["rust", "c", "python", "java", "node", "haskell"]
+LANGUAGES = ["rust", "c", "python", "java", "node", "haskell", "r"]
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +29,7 @@ def drivers(tmp_path_factory):
         "java": [*compile_java(build, HERE / "Driver.java"), "Driver"],
         "node": ["node", HERE / "driver.js"],
         "haskell": [compile_haskell(build, HERE / "Driver.hs")],
+        "r": [os.environ["RSCRIPT"], "-e", f'source("{HERE / "driver.R"}", keep.source = TRUE)'],
     }
 
 
@@ -64,7 +65,7 @@ def test_all_languages_write_one_trace_under_run(drivers):
     commands = [" ".join(f"'{word}'" for word in drivers[language]) + " < ../input" for language in LANGUAGES]
     run("ppamltracer", "run", "--", "sh", "-c", " & ".join(commands[:3]) + "; " + "; ".join(commands[3:]) + "; wait")
     result = whole()
-    assert result.calls == {"a": 6, "b": 6, "c": 6} and result["lane_count"] == 6
+    assert result.calls == {"a": 7, "b": 7, "c": 7} and result["lane_count"] == 7
 
 
 def test_all_packages_have_one_version():
@@ -75,7 +76,9 @@ def test_all_packages_have_one_version():
         "package.json",
         "haskell/ppamltracer.cabal",
         "haskell/rust/Cargo.toml",
+        "r/DESCRIPTION",
+        "r/src/rust/Cargo.toml",
     ]
     for name in manifests:
-        assert re.search(r"^\s*\W?version\W+([\d.]+)", (ROOT / name).read_text(), re.M)[1] == version, name
+        assert re.search(r"^\s*\W?version\W+([\d.]+)", (ROOT / name).read_text(), re.M | re.I)[1] == version, name
     assert Path(os.environ["WHEELS"], next(iter(os.listdir(os.environ["WHEELS"])))).name.split("-")[1] == version

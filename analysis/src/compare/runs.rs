@@ -14,6 +14,7 @@ use crate::fits::SampleCost;
 use crate::fits::counter::{GRADIENT_SECONDS, GRADIENTS, R_HAT};
 use crate::locate::{identity, locate_all};
 use crate::name::Name;
+use crate::stan_files;
 use crate::summary::{CounterRow, PhaseRow, ProcessRow, Summary};
 use crate::trace::Trace;
 
@@ -29,6 +30,14 @@ pub fn find_runs(given: &[PathBuf]) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(bases)
+}
+
+/// The same, each as a list of one. Among Stan's CSV files, each fit is a run, and has a list of its chains' files.
+pub fn find_runs_or_fits(given: &[PathBuf]) -> Result<Vec<Vec<PathBuf>>> {
+    match stan_files::files_among(given)? {
+        Some(files) => stan_files::group(&files),
+        None => Ok(find_runs(given)?.into_iter().map(|base| vec![base]).collect()),
+    }
 }
 
 /// What a comparison needs of one run.

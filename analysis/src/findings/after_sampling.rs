@@ -5,7 +5,7 @@
 //! pm.sample_posterior_predictive(idata.sel(draw=slice(None, None, 10)))      # mended
 //! ```
 
-use super::case::{Library, Run, SECOND, in_brackets, with_code};
+use super::case::{Front, Library, Run, SECOND, in_brackets, with_code};
 use super::finding::{Finding, FindingKind};
 use crate::stages::RunStage;
 use crate::words::duration;
@@ -45,9 +45,12 @@ pub fn check(run: &Run<'_>) -> Vec<Finding> {
 }
 
 fn remedy(run: &Run<'_>, stage: RunStage) -> String {
+    if let Some(front) = run.front_of_stan().filter(|&front| front != Front::CmdStanPy) {
+        return remedy_in_r(front, stage);
+    }
     let is_pymc = run.uses(Library::Pymc) || run.uses(Library::Nutpie);
     let on_fewer_draws = |pymc: &str, numpyro: &str| match is_pymc {
-        true => Some(format!("pm.{pymc}({THINNED})")),
+        true => Some(format!("pm.{pymc}({THINNED}, ...)")),
         false => run
             .uses(Library::Numpyro)
             .then(|| numpyro.replace("DRAWS", "{name: draws[::10] for name, draws in samples.items()}")),
@@ -66,8 +69,11 @@ fn remedy(run: &Run<'_>, stage: RunStage) -> String {
             ["az.loo_subsample(idata, observations=400)".to_owned()],
         ),
         RunStage::Diagnostics => {
-            let code =
-                if run.uses(Library::Stan) { None } else { Some("az.summary(idata, var_names=[...])".to_owned()) };
+            let code = if run.front_of_stan().is_some() {
+                None
+            } else {
+                Some("az.summary(idata, var_names=[...])".to_owned())
+            };
             with_code("Diagnose only the parameters, and store no large variable that is computed from them", code)
         }
         _ => with_code(
@@ -75,4 +81,23 @@ fn remedy(run: &Run<'_>, stage: RunStage) -> String {
             is_pymc.then(|| "pm.sample(..., var_names=[...])".to_owned()),
         ),
     }
+}
+
+fn remedy_in_r(front: Front, stage: RunStage) -> String {
+    let draws = if front == Front::Rstanarm { "draws = 400" } else { "ndraws = 400" };
+    let (sentence, code) = match stage {
+        RunStage::Predictions => (
+            "Predict from a part of the draws; a few hundred usually do",
+            Some(format!("posterior_predict(fit, {draws})")),
+        ),
+        RunStage::Loo | RunStage::LogLikelihoods => (
+            "With many observations, estimate LOO from some of them",
+            Some("loo_subsample(fit, observations = 400)".to_owned()),
+        ),
+        _ => (
+            "Save no large variable that is computed from the parameters, and summarise only those that you need",
+            None,
+        ),
+    };
+    with_code(sentence, code.filter(|_| Library::Stan(front).has_formulas()))
 }

@@ -6,6 +6,7 @@ use ppamltracer_format::evidence::{Evidence, Variable, trajectory_steps};
 use ppamltracer_format::fact::{Fact, Place};
 
 use super::finding::{Finding, FindingKind};
+pub use super::library::{Front, Library};
 use crate::fits::{FitRow, covered_ns};
 use crate::name::Name;
 use crate::stages::{RunStage, StageRow};
@@ -65,42 +66,17 @@ impl<'a> Run<'a> {
         by_line.into_iter().max_by_key(|&(_, ns)| ns).and_then(|(place, _)| place.clone())
     }
 
+    /// The front end of the first fit that Stan has sampled.
+    pub fn front_of_stan(&self) -> Option<Front> {
+        self.fits.iter().find_map(|fit| match Library::of(fit.evidence.caller.as_deref()) {
+            Library::Stan(front) => Some(front),
+            _ => None,
+        })
+    }
+
     /// Whether any fit was called through this library.
     pub fn uses(&self, library: Library) -> bool {
         self.fits.iter().any(|fit| Library::of(fit.evidence.caller.as_deref()) == library)
-    }
-}
-
-/// Whose words a remedy is in.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Library {
-    Pymc,
-    Nutpie,
-    Numpyro,
-    Stan,
-    Other,
-}
-
-impl Library {
-    pub fn of(name: Option<&str>) -> Self {
-        match name {
-            Some("pymc") => Self::Pymc,
-            Some("nutpie") => Self::Nutpie,
-            Some("numpyro") => Self::Numpyro,
-            Some("cmdstanpy") => Self::Stan,
-            _ => Self::Other,
-        }
-    }
-
-    /// The user's call of the sampler, with these arguments. They are spelt for PyMC and nutpie, NumPyro and CmdStanPy.
-    pub fn call(self, [pymc, numpyro, stan]: [&str; 3]) -> Option<String> {
-        match self {
-            Self::Pymc => Some(format!("pm.sample(..., {pymc})")),
-            Self::Nutpie => Some(format!("nutpie.sample(..., {pymc})")),
-            Self::Numpyro => Some(format!("MCMC({numpyro})")),
-            Self::Stan => Some(format!("model.sample(..., {stan})")),
-            Self::Other => None,
-        }
     }
 }
 
@@ -121,6 +97,7 @@ impl Case<'_> {
     /// The library in which the model is written.
     pub fn language(&self) -> Library {
         match self.caller() {
+            formula @ Library::Stan(Front::Brms | Front::Rstanarm) => formula,
             Library::Nutpie if self.evidence.language.is_none() => Library::Other,
             _ => Library::of(self.evidence.language.as_deref().or(self.evidence.caller.as_deref())),
         }

@@ -105,6 +105,12 @@ fn centring(case: &Case<'_>, group: &Variable, squeeze: &Squeeze) -> String {
     let name = stem.map_or_else(|| format!("{}_effects", group.name), str::to_owned);
     let is_normal = group.family.as_deref().is_none_or(|family| family == "Normal");
     let code = match case.language() {
+        formula if formula.has_formulas() => {
+            return "The formula's group-level terms are always non-centred. With so much data in each group, ordinary \
+                    coefficients do nearly as well, as in y ~ 0 + GROUP; otherwise centre them in the Stan code."
+                .to_owned();
+        }
+        Library::Stan(_) => format!("{name} ~ normal({mean}, {scale});"),
         Library::Numpyro if group.name.ends_with("_decentered") => {
             return format!("Centre it: remove the LocScaleReparam of {}.", harmless(&name));
         }

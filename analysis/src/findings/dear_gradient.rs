@@ -5,7 +5,7 @@
 //! pm.Binomial("y", n=trials, logit_p=b, observed=successes)      # mended
 //! ```
 
-use super::case::{Case, Library, SECOND};
+use super::case::{Case, Front, Library, SECOND};
 use super::finding::{Finding, FindingKind};
 use crate::words::{count, duration, rough};
 
@@ -42,7 +42,9 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
     );
     let finder = match case.language() {
         Library::Pymc | Library::Numpyro => " `ppamltracer run --auto=variables` shows which term is dear.",
-        Library::Stan => " Stan's `profile` blocks show which part is dear.",
+        Library::Stan(Front::Brms) => " With spare cores, `threads = threading(2)` shares each gradient between two.",
+        Library::Stan(Front::Rstanarm) => "",
+        Library::Stan(_) => " Stan's `profile` blocks show which part is dear.",
         _ => "",
     };
     let remedy = format!(

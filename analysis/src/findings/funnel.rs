@@ -11,7 +11,7 @@ use ppamltracer_format::evidence::{Squeeze, Support, Variable};
 
 use super::case::{Case, Library, with_code};
 use super::finding::{Finding, FindingKind};
-use super::spelling::{declaration, factor, identifier, in_pymc, prefix, scale_of};
+use super::spelling::{declaration, dimensions, factor, identifier, in_pymc, prefix, scale_of};
 use crate::words::{count, counted, harmless, rough};
 
 /// From here the prior says more of an element than its data do, which is when non-centring helps.
@@ -75,9 +75,15 @@ fn remedy(case: &Case<'_>, group: &Variable, scale: &str) -> String {
             let config = format!("{{{:?}: numpyro.infer.reparam.LocScaleReparam(0)}}", group.name);
             with_code(&non_centre, [format!("model = numpyro.handlers.reparam(model, {config})")])
         }
-        (Library::Stan, _) => with_code(
-            &format!("{non_centre}, with its prior's mean as the offset"),
-            [format!("vector<offset=MEAN, multiplier={scale}>[N] {};", group.name)],
+        (formula, _) if formula.has_formulas() => with_code(
+            &format!(
+                "{non_centre}. In place of coefficients with a shared prior, use a group-level term, which is non-centred"
+            ),
+            ["y ~ 1 + (1 | GROUP)".to_owned()],
+        ),
+        (Library::Stan(_), _) => with_code(
+            &format!("{non_centre}: declare it after {scale_name}, with its prior's mean as the offset"),
+            [format!("vector<offset=MEAN, multiplier={scale}>[{}] {};", dimensions(group), group.name)],
         ),
         (_, "GaussianRandomWalk" | "RandomWalk") => {
             format!(

@@ -35,12 +35,12 @@ fn check_line(fits: &[&FitRow]) -> Option<Finding> {
     let each = grown / (fits.len() as u64 - 2);
     let at = last.file.as_ref().zip(last.line).map(|(file, line)| format!(" at {}", place(file, line)));
     let growth = format!(
-        "Memory grows by {} from one fit to the next: from {} to {} over {}{}.",
+        "Memory grows by {} from one fit to the next: from {} as the second of {}{} began, to {} as the last did.",
         size(each),
         size(from),
-        size(to),
         counted(fits.len() as u64, "fit"),
         at.unwrap_or_default(),
+        size(to),
     );
     let stored = last.stores.iter().map(|it| it.bytes).fold(0, u64::saturating_add);
     let largest = last.stores.first().filter(|_| stored >= each / 3);

@@ -5,7 +5,7 @@
 //! pm.sample(chains=4, cores=4)     # mended
 //! ```
 
-use super::case::{Case, Library, SECOND, with_code};
+use super::case::{Case, Front, Library, SECOND, with_code};
 use super::finding::{Finding, FindingKind};
 use crate::words::{counted, duration, rough};
 
@@ -35,6 +35,11 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
             format!("numpyro.set_host_device_count({chains})  # first of all, before JAX computes anything"),
             "MCMC(..., chain_method=\"parallel\")".to_owned(),
         ],
+        Library::Stan(Front::CmdStan) => {
+            vec![format!(
+                "for i in $(seq {chains}); do ./MODEL sample ... id=$i output file=output_$i.csv & done; wait"
+            )]
+        }
         library => Vec::from_iter(library.call([&format!("cores={usable}"), "", &format!("parallel_chains={usable}")])),
     };
     Some(case.finding(FindingKind::IdleCores, message, with_code("Run them side by side", code), 1.0 - used))

@@ -10,6 +10,7 @@ mod finding;
 mod funnel;
 mod growing_memory;
 mod idle_cores;
+mod library;
 mod not_converged;
 mod out_of_memory;
 mod recompilation;

@@ -96,7 +96,7 @@ fn advice(case: &Case<'_>, has_many_divergences: bool) -> (String, String) {
         let ordering = match case.language() {
             Library::Pymc => Some("pm.Normal(..., transform=pm.distributions.transforms.ordered, initval=INCREASING)"),
             Library::Numpyro => Some("dist.TransformedDistribution(PRIOR, dist.transforms.OrderedTransform())"),
-            Library::Stan => Some("ordered[K] NAME;"),
+            Library::Stan(_) if !case.language().has_formulas() => Some("ordered[K] NAME;"),
             _ => None,
         };
         let verdict = "Each chain mixes well, but they have settled in different modes, so more draws would not help.";

@@ -102,6 +102,20 @@ fn advice(Recompiled { cause, example, .. }: &Recompiled) -> Option<(String, Str
                 ],
             ),
         ),
+        "brms" => (
+            "each call of brm compiles it anew".to_owned(),
+            code(
+                "Fit it once before the loop, and give that fit each new set of data",
+                &["update(fit, newdata = DATA)"],
+            ),
+        ),
+        "rstan" => (
+            "each call compiles it anew".to_owned(),
+            code(
+                "Compile it once before the loop, and pass the numbers that change as data",
+                &["model <- stan_model(FILE)", "sampling(model, data = DATA)"],
+            ),
+        ),
         "graph" => (
             "each call compiles its graph anew".to_owned(),
             "Call it once for all the inputs, or compile it before the loop with pytensor.function and call that."

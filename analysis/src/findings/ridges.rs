@@ -18,7 +18,7 @@ pub fn explain(case: &Case<'_>, ridge: &Ridge, steps: f64) -> (String, String) {
     };
     match &ridge.kind {
         RidgeKind::Unscaled(predictor) => unscaled(case, ridge, predictor.as_ref(), steps),
-        RidgeKind::Uncentred(predictor) => on_a_ridge(uncentred(&other, predictor)),
+        RidgeKind::Uncentred(predictor) => on_a_ridge(uncentred(case, &other, predictor)),
         RidgeKind::Collinear { names, correlation } => on_a_ridge(collinear(names, *correlation)),
         RidgeKind::Product => on_a_ridge((
             format!(
@@ -56,7 +56,16 @@ fn unscaled(case: &Case<'_>, ridge: &Ridge, predictor: Option<&Predictor>, steps
     );
     let name = predictor.and_then(|it| it.name.as_deref()).unwrap_or("x");
     let sentence = format!("Scale the predictor of {}, and widen its prior to match", harmless(&narrow.label));
-    (message, with_code(&sentence, [for_each_column(name, "{x} / {x}.std({axis})")]))
+    (message, with_code(&sentence, [in_its_language(case, name, "{x} / {x}.std({axis})", "{x} / sd({x})")]))
+}
+
+/// Stan and R spell these alike.
+fn in_its_language(case: &Case<'_>, name: &str, python: &str, stan: &str) -> String {
+    match case.language() {
+        formula if formula.has_formulas() => format!("data${name} <- {}", stan.replace("{x}", &format!("data${name}"))),
+        Library::Stan(_) => format!("transformed data {{ vector[N] NEW = {}; }}", stan.replace("{x}", name)),
+        _ => for_each_column(name, python),
+    }
 }
 
 /// A column of a matrix cannot be replaced by itself, so the code is then for the whole matrix.
@@ -70,7 +79,7 @@ fn for_each_column(name: &str, code: &str) -> String {
 }
 
 /// This and the functions below give the cause and the remedy.
-fn uncentred(slope: &str, Predictor { name, mean, deviation }: &Predictor) -> (String, String) {
+fn uncentred(case: &Case<'_>, slope: &str, Predictor { name, mean, deviation }: &Predictor) -> (String, String) {
     let called = name.as_ref().map_or_else(|| format!("of {slope}"), |name| harmless(name));
     let cause = format!(
         "The predictor {called} is not centred: its mean is {}, and its sd only {}.",
@@ -79,7 +88,13 @@ fn uncentred(slope: &str, Predictor { name, mean, deviation }: &Predictor) -> (S
     );
     let sentence = "Centre that predictor, and any other that is far from 0. The intercept then stands for a typical case, so \
                     check that its prior suits that";
-    (cause, with_code(sentence, [for_each_column(name.as_deref().unwrap_or("x"), "{x} - {x}.mean({axis})")]))
+    (
+        cause,
+        with_code(
+            sentence,
+            [in_its_language(case, name.as_deref().unwrap_or("x"), "{x} - {x}.mean({axis})", "{x} - mean({x})")],
+        ),
+    )
 }
 
 fn collinear([one, other]: &[Option<String>; 2], correlation: f64) -> (String, String) {
@@ -133,7 +148,8 @@ fn unidentified(case: &Case<'_>, pair: &[Element; 2], coefficient: f64) -> (Stri
         Library::Numpyro => {
             Some(format!("numpyro.sample({:?}, dist.ZeroSumNormal(SCALE, ({},)))", group.name, dimensions(&group)))
         }
-        Library::Stan => Some(format!("sum_to_zero_vector[{}] {};", dimensions(&group), group.name)),
+        formula if formula.has_formulas() => None,
+        Library::Stan(_) => Some(format!("sum_to_zero_vector[{}] {};", dimensions(&group), group.name)),
         _ => None,
     };
     let sentence = format!("Make {} sum to zero, so that {} alone has the level", group.name, small.variable);

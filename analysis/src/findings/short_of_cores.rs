@@ -54,7 +54,7 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
 /// PyMC's `blas_cores` does nothing for workers that are forked, as they are on Linux.
 fn one_thread(case: &Case<'_>) -> String {
     match case.caller() {
-        Library::Stan => with_code("Give each chain one thread", ["model.sample(..., threads_per_chain=1)".to_owned()]),
+        Library::Stan(front) => with_code("Give each chain one thread", [front.call("threads_per_chain=1")]),
         _ => with_code(
             "Give each chain one thread for its linear algebra, before Python starts",
             ["export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1".to_owned()],

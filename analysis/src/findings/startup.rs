@@ -72,6 +72,23 @@ fn advice(run: &Run<'_>, cache: &str) -> Option<(&'static str, String)> {
             }
             Some(("JAX's persistent cache is off", with_code("Turn it on, before anything is compiled", code)))
         }
+        "brms rstan" | "brms cmdstanr" => {
+            let fit = "brm(..., file = \"fit\", file_refit = \"on_change\")".to_owned();
+            let program = "options(cmdstanr_write_stan_file_dir = \"stan\")  # new data then need no compiling either";
+            let code = [fit].into_iter().chain((cache == "brms cmdstanr").then(|| program.to_owned()));
+            Some((
+                "brms keeps nothing between sessions",
+                with_code("Keep the fit in a file until its model or data change", code),
+            ))
+        }
+        "rstan" => Some((
+            "rstan does not keep the compiled model",
+            with_code("Let it, beside the model's file", ["rstan_options(auto_write = TRUE)".to_owned()]),
+        )),
+        "cmdstanr" => Some((
+            "The model is compiled in a temporary folder",
+            with_code("Keep it in one that lasts", ["options(cmdstanr_write_stan_file_dir = \"stan\")".to_owned()]),
+        )),
         "numba" => Some((
             "PyTensor's cache of Numba's code is off",
             "Turn it on: remove numba__cache=False from PYTENSOR_FLAGS, .pytensorrc or pytensor.config.".to_owned(),

@@ -1,6 +1,6 @@
 //! The remedies for a step that stores too much, in its library's words.
 
-use ppamltracer_format::memory::{Forecast, Step, Stored, StoredKind};
+use ppamltracer_format::memory::{Forecast, LimitKind, Step, Stored, StoredKind};
 
 use super::case::{Library, with_code};
 use crate::words::{harmless, list};
@@ -37,7 +37,10 @@ pub fn names<'a>(variables: impl Iterator<Item = &'a Stored>) -> Vec<String> {
 /// `free_bytes` is the room that there was as the step began.
 pub fn remedy(forecast: &Forecast, free_bytes: u64) -> String {
     let library = Library::of(Some(&forecast.library));
-    let room = (free_bytes / ROOM_DIVISOR).max(1);
+    // nutpie reserves about as much address space again as it fills.
+    let counts_reserved = forecast.limit.is_some_and(|it| matches!(it.kind, LimitKind::AddressSpace | LimitKind::Data));
+    let divisor = if counts_reserved && forecast.step == Step::Sampling { 2 * ROOM_DIVISOR } else { ROOM_DIVISOR };
+    let room = (free_bytes / divisor).max(1);
     let thinning = forecast.growth_bytes.div_ceil(room).max(2);
     if let Step::LogLikelihood | Step::Predictions = forecast.step {
         return on_fewer_draws(forecast.step, library, thinning);
@@ -71,10 +74,10 @@ fn thinned(thinning: u64) -> String {
 fn on_fewer_draws(step: Step, library: Library, thinning: u64) -> String {
     let draws = format!("{{name: draws[::{thinning}] for name, draws in samples.items()}}");
     let code = match (library, step) {
-        (Library::Numpyro, Step::Predictions) => format!("Predictive(model, {draws})"),
+        (Library::Numpyro, Step::Predictions) => format!("Predictive(model, {draws}, ...)"),
         (Library::Numpyro, _) => format!("log_likelihood(model, {draws}, ...)"),
-        (_, Step::Predictions) => format!("pm.sample_posterior_predictive({})", thinned(thinning)),
-        _ => format!("pm.compute_log_likelihood({})", thinned(thinning)),
+        (_, Step::Predictions) => format!("pm.sample_posterior_predictive({}, ...)", thinned(thinning)),
+        _ => format!("pm.compute_log_likelihood({}, ...)", thinned(thinning)),
     };
     with_code(&format!("Use one draw in {thinning}"), [code])
 }
@@ -83,14 +86,14 @@ fn fewer_draws(library: Library, thinning: u64) -> String {
     let keep = format!("Keep one draw in {thinning}");
     match library {
         Library::Numpyro => with_code(&keep, [format!("MCMC(..., thinning={thinning})")]),
-        Library::Stan => with_code(&keep, [format!("model.sample(..., thin={thinning})")]),
+        Library::Stan(front) => with_code(&keep, [front.call(&format!("thin={thinning}"))]),
         Library::Nutpie => with_code(
-            &format!("Make {thinning} times fewer draws, or store them on disk"),
+            &format!("Make {thinning} times fewer iterations, of tuning too, or store them on disk"),
             ["nutpie.sample(..., zarr_store=nutpie.zarr_store.LocalStore(\"draws\", mkdir=True))".to_owned()],
         ),
-        Library::Pymc => with_code(
-            &format!("Make {thinning} times fewer draws, or store only the variables that you need"),
-            ["pm.sample(..., var_names=[...])".to_owned()],
+        Library::Pymc => format!(
+            "Make {thinning} times fewer iterations, of tuning too, since those are stored as well; or name only the variables \
+             that you need in var_names."
         ),
         Library::Other => format!("{keep}."),
     }
@@ -107,9 +110,9 @@ fn leaving_out(library: Library, dropped: &[String], kept: &[String]) -> String 
         Library::Pymc => with_code(&afterwards, [format!("pm.sample(..., var_names={kept})")]),
         Library::Nutpie => with_code(&afterwards, [format!("nutpie.compile_pymc_model(model, var_names={kept})")]),
         Library::Numpyro => format!(
-            "Do not record {dropped} with numpyro.deterministic while sampling; compute that afterwards, from the draws that you need."
+            "Do not record {dropped} with numpyro.deterministic while sampling; Predictive gives that afterwards, from the draws that you need."
         ),
-        Library::Stan => format!(
+        Library::Stan(_) => format!(
             "Declare {dropped} in the model block or in a local block, which Stan does not save; generate_quantities gives that \
              afterwards, for the draws that you need."
         ),

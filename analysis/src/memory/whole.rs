@@ -63,6 +63,8 @@ impl RunMemory {
     pub(crate) fn now(trace: &Trace) -> Option<(u64, Option<Limit>)> {
         let host = host_name();
         let running = trace.writers.values().filter(|it| it.fate == Fate::Running && it.entry.host == host);
+        // The command follows programs that have no tracer, and its own parent is no part of the job.
+        let running = running.filter(|it| it.entry.pid != 0);
         let (mut to_visit, mut pids) = (Vec::from_iter(running.map(|it| it.entry.pid)), BTreeSet::new());
         let limit = memory_limit(*to_visit.first()?, true);
         while let Some(pid) = to_visit.pop() {

@@ -15,7 +15,7 @@ pub fn rows(tally: &Tally, trace: &Trace, notes: &Notes, peaks: &HashMap<u32, Pe
     // A merge makes up a writer for another program's trace, and `run` has one for the samplers' counters.
     let writers = trace.writers.iter().filter(|(_, writer)| writer.entry.pid != 0);
     let mut workers = HashMap::new();
-    for (&id, Writer { entry, .. }) in writers.clone() {
+    for (&id, Writer { entry, .. }) in &trace.writers {
         workers.extend(workers_of(entry, notes).map(|row| ((entry.host.as_str(), row.pid), (id, row))));
     }
     let mut rows = BTreeMap::<u32, Vec<ProcessRow>>::new();

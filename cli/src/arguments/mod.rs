@@ -23,7 +23,7 @@ pub use recording::{More, Recording};
 #[derive(Parser)]
 #[command(name = "ppamltracer", bin_name = "ppamltracer", version)]
 #[command(
-    after_help = "TRACE is a trace's base, any of its files, or a folder that holds one trace. It may be an OTF2 archive."
+    after_help = "TRACE is a trace's base, any of its files, or a folder that holds one trace. It may be an OTF2 archive, or Stan's CSV files."
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -34,8 +34,9 @@ pub struct Arguments {
 pub enum Command {
     /// Print the profile of a finished, running or killed trace
     Summary {
-        /// The trace's base, any of its files, or its folder
-        trace: PathBuf,
+        /// The trace's base, any of its files, or its folder; or Stan's CSV files
+        #[arg(required = true)]
+        trace: Vec<PathBuf>,
         #[command(flatten)]
         view: View,
     },
@@ -51,8 +52,9 @@ pub enum Command {
     },
     /// Write one HTML page: the summary, a timeline, a flame graph and charts
     Report {
-        /// The trace's base, any of its files, or its folder
-        trace: PathBuf,
+        /// The trace's base, any of its files, or its folder; or Stan's CSV files
+        #[arg(required = true)]
+        trace: Vec<PathBuf>,
         /// The page [default: the trace's base, and .html]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
@@ -115,6 +117,9 @@ pub enum Command {
     /// Write the manual pages into a folder
     #[command(hide = true)]
     Man { folder: PathBuf },
+    /// Do the part of `run --auto` for a block of R, until a line comes on standard input
+    #[command(hide = true)]
+    Host { base: PathBuf, variables: PathBuf },
 }
 
 #[derive(Args)]

@@ -51,7 +51,7 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
             run_traced(&mut supervisor, &job.line, round, &base)?;
             if number.is_some() {
                 analysis::mark_variant(&base, &job.variant)?;
-                runs.add(index, &base, judging)?;
+                runs.add(index, std::slice::from_ref(&base), judging)?;
             }
             bar.inc(1);
         }

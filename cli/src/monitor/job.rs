@@ -134,6 +134,11 @@ impl JobWatch {
         crowd * if has_changed && grows_fast { SHORT_PERIOD } else { self.period }
     }
 
+    /// The processes that have just appeared. Each is named a few times, since it may not have reached `exec` at first.
+    pub fn newcomers(&self) -> impl Iterator<Item = u32> {
+        self.live.iter().filter(|(_, process)| process.readings <= 2).map(|(&pid, _)| pid)
+    }
+
     /// Returns whether any grows fast.
     fn read_processes(&mut self) -> bool {
         let (mut grows_fast, mut has_any_ended, is_alone) = (false, false, self.live.len() == 1);

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use ppamltracer_analysis::shortfall;
 use ppamltracer_format::memory::{Job, Watched};
 
-use crate::output;
 use crate::sys::process::Status;
+use crate::{follow, output};
 use job::JobWatch;
 
 /// How soon a program's forecast is passed on.
@@ -26,13 +26,17 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// `alerts` is the folder in which programs leave the forecasts that exceed their limits.
+    /// `alerts` is the folder of `--auto`, in which programs leave the forecasts that exceed their limits.
     pub fn start(pid: u32, alerts: Option<PathBuf>) -> Option<Self> {
         let (running, stopped) = mpsc::channel();
         let watch = move || {
             let (mut job, mut alerted) = (JobWatch::new(pid), Instant::now());
             loop {
-                let is_last = stopped.recv_timeout(job.look()) != Err(RecvTimeoutError::Timeout);
+                let period = job.look();
+                if let Some(folder) = &alerts {
+                    job.newcomers().for_each(|pid| follow::introduce(&folder.join(follow::INBOX), pid));
+                }
+                let is_last = stopped.recv_timeout(period) != Err(RecvTimeoutError::Timeout);
                 if let Some(folder) = alerts.as_ref().filter(|_| is_last || alerted.elapsed() >= ALERT_PERIOD) {
                     pass_on_alerts(folder);
                     alerted = Instant::now();
@@ -56,7 +60,10 @@ fn pass_on_alerts(folder: &Path) {
     let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "forecast")) {
         if let Some(forecast) = fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
-            output::warning(&format!("memory is likely to run out. {} The program runs on", shortfall(&forecast)));
+            output::warning(&format!(
+                "memory is likely to run out, though the program has not been stopped. {}",
+                shortfall(&forecast)
+            ));
         }
         let _ = fs::remove_file(file);
     }

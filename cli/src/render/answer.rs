@@ -180,7 +180,9 @@ fn about(fit: &FitRow, is_alone: bool) -> Vec<String> {
     };
     let at = Some(place(fit.file.as_ref(), fit.line)).filter(|at| !at.is_empty()).map(|at| format!(" at {at}"));
     let library = fit.library.as_ref().map(|library| shorten(&name(library), MAX_NAME_WIDTH));
-    let details = Vec::from_iter(library.into_iter().chain([counted(fit.chains.len() as u64, "chain")])).join(", ");
+    let chains = (!fit.chains.is_empty()).then(|| counted(fit.chains.len() as u64, "chain"));
+    let details = Vec::from_iter(library.into_iter().chain(chains)).join(", ");
+    let details = if details.is_empty() { details } else { format!(" ({details})") };
     let state = match (fit.state, fit.converged) {
         (FitState::Finished, Some(true)) => "has converged".to_owned(),
         (FitState::Finished, Some(false)) => "has not converged".to_owned(),
@@ -196,7 +198,7 @@ fn about(fit: &FitRow, is_alone: bool) -> Vec<String> {
     ];
     let figures = Vec::from_iter(figures.into_iter().flatten()).join(", ");
     let colon = if figures.is_empty() { "" } else { ": " };
-    let first = format!("{subject}{} ({details}) {state}{colon}{figures}.", at.unwrap_or_default());
+    let first = format!("{subject}{}{details} {state}{colon}{figures}.", at.unwrap_or_default());
     [first].into_iter().chain(cost(fit)).chain(memory::stores(fit)).collect()
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use ppamltracer_analysis::words::list;
-use ppamltracer_analysis::{FindingKind, FitRow, PhaseRow, ProcessRow, Summary, Update, limit_in_words};
+use ppamltracer_analysis::{FitRow, PhaseRow, ProcessRow, RunStage, Summary, Update, limit_in_words};
 use ppamltracer_format::memory::StoredKind;
 
 use super::samplers::place;
@@ -12,8 +12,7 @@ use crate::format::{name, shorten, size};
 
 /// From so much, a phase's growth or a fit's store is shown.
 const NOTABLE_BYTES: u64 = 100_000_000;
-/// The libraries of a model take a few hundred megabytes just to load.
-const NOTABLE_BYTES_OF_A_MODEL: u64 = 500_000_000;
+const NOTABLE_BYTES_OF_STARTUP: u64 = 1_000_000_000;
 /// Beside the largest, those that have this part of it are shown.
 const LEAST_PART: u64 = 20;
 pub const GROWTH_HEADING: &str = "peak growth";
@@ -23,9 +22,13 @@ fn most_growth(summary: &Summary) -> u64 {
 }
 
 pub fn growth_matters(summary: &Summary) -> bool {
-    let has_finding = summary.findings.iter().any(|finding| finding.kind == FindingKind::Memory);
-    let notable = if summary.stages.is_empty() { NOTABLE_BYTES } else { NOTABLE_BYTES_OF_A_MODEL };
-    most_growth(summary) >= if has_finding { 1 } else { notable }
+    // The libraries of a model take a few hundred megabytes just to load and compile, and nothing can be done about that.
+    let is_startup = |phase: &&PhaseRow| {
+        !summary.stages.is_empty()
+            && matches!(RunStage::of_phase(&phase.name), Some(RunStage::Imports | RunStage::Compiling))
+    };
+    let notable = |phase: &PhaseRow| if is_startup(&phase) { NOTABLE_BYTES_OF_STARTUP } else { NOTABLE_BYTES };
+    summary.phases.iter().any(|phase| phase.peak_growth_bytes >= Some(notable(phase)))
 }
 
 pub fn growth_cell(phase: &PhaseRow) -> String {
@@ -55,7 +58,7 @@ pub fn peak(summary: &Summary) -> Option<String> {
     summary.memory.peak_memory_bytes.map(size).or_else(largest)
 }
 
-/// Such as "It stores 3.2 GB: mu 3.1 GB (model.py:12)."
+/// Such as "Its variables need 3.2 GB: mu 3.1 GB (model.py:12)."
 pub fn stores(fit: &FitRow) -> Option<String> {
     let all =
         Some(fit.stores.iter().map(|it| it.bytes).fold(0, u64::saturating_add)).filter(|&it| it >= NOTABLE_BYTES)?;
@@ -69,7 +72,7 @@ pub fn stores(fit: &FitRow) -> Option<String> {
         let at = it.file.as_ref().map(|file| format!(" ({})", place(Some(file), it.line)));
         format!("{}{what} {}{}", shorten(&name(&it.name), 40), size(it.bytes), at.unwrap_or_default())
     });
-    Some(format!("Its variables take {}: {}.", size(all), list(large)?))
+    Some(format!("Its variables need {}: {}.", size(all), list(large)?))
 }
 
 /// Such as "memory 1.2 GB now, of the machine's 16.0 GB".

@@ -322,8 +322,10 @@ fn groups(by: &Groups, layout: Layout, out: &mut String) {
 /// The table of processes in one line.
 fn usage(summary: &Summary, out: &mut String) {
     let all = &summary.processes;
-    let Some(cpu_ns) = all.iter().filter_map(ProcessRow::cpu_with_children_ns).reduce(u64::saturating_add) else {
-        return;
+    // Only the processes that have rows are timed, and R's has none.
+    let cpu_ns = all.iter().filter_map(ProcessRow::cpu_with_children_ns).reduce(u64::saturating_add);
+    let Some(cpu_ns) = cpu_ns else {
+        return out.extend(memory::peak(summary).map(|peak| format!("{FAINT}Peak memory {peak}{FAINT:#}\n")));
     };
     let peak = memory::peak(summary).map(|peak| format!("; peak memory {peak}")).unwrap_or_default();
     let processes = if all.len() > 1 { format!(" in {} processes", count(all.len() as u64)) } else { String::new() };

@@ -1,7 +1,7 @@
 //! Reads each variant's runs, and decides which of them count.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ppamltracer_analysis::{
     self as analysis, Detail, Metric, Name, Observation, Summary, Trace, Variant, Warning, WarningKind,
@@ -92,11 +92,11 @@ impl Runs {
     }
 
     /// Returns what the trace says that it is a run of.
-    pub fn add(&mut self, variant: usize, base: &Path, judging: &Judging) -> Result<Option<Variant>> {
+    pub fn add(&mut self, variant: usize, files: &[PathBuf], judging: &Judging) -> Result<Option<Variant>> {
         if judging.metric == Metric::Memory && (judging.net || judging.per.is_some()) {
             return Err(usage("--net and --per are for times, and do not go with --metric memory"));
         }
-        let mut trace = Trace::open(base)?;
+        let (mut trace, base) = (Trace::open_all(files)?, &files[0]);
         judging.net.then(|| trace.use_net_times());
         let summary = Summary::of(&trace, &Detail::default())?;
         let [wall, cpu, memory] =

@@ -7,6 +7,6 @@ mod unix;
 mod windows;
 
 #[cfg(unix)]
-pub use unix::{file, process, signals, terminal};
+pub use unix::{file, inbox, process, signals, terminal};
 #[cfg(windows)]
-pub use windows::{file, process, signals, terminal};
+pub use windows::{file, inbox, process, signals, terminal};

@@ -28,7 +28,7 @@ fn snapshot(trace: &Trace, version: u64) -> Result<(Arc<Snapshot>, Summary)> {
 
 /// Goes on until a signal ends it.
 pub fn view(given: &Path, part: &Part, port: Option<u16>) -> Result<()> {
-    let open = || read::open(given, part.selection()?, part.net);
+    let open = || read::open(&[given.to_owned()], part.selection()?, part.net);
     let (mut trace, began, mut version) = (open()?, Instant::now(), 0);
     let (first, mut summary) = progress::reading(&trace, || snapshot(&trace, version))?;
     read::warn(&summary.warnings);

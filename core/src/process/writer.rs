@@ -130,7 +130,7 @@ impl Writer {
         };
         let (pid, label) = settings.stand_in.clone().map_or((pid, label), |label| (0, label));
         let measures_cpu = settings.measures_cpu && !timebase.is_manual();
-        let peak = measures_cpu.then(PeakMeter::new).flatten();
+        let peak = (measures_cpu && settings.stand_in.is_none()).then(PeakMeter::new).flatten();
         let entry = WriterEntry {
             pid,
             first_peak_bytes: peak.map(|meter| meter.first_bytes),

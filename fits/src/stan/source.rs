@@ -1,10 +1,14 @@
-//! Where a Stan program declares the variables that it saves.
+//! Reads from a Stan program where it declares the variables that it saves, their priors, and its `profile` blocks.
 
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
+use ppamltracer_format::evidence::{Support, Variable};
 use ppamltracer_format::fact::Place;
+
+/// No model is this long.
+const MAX_LEN: u64 = 10_000_000;
 
 /// A word, a number, a string or a single sign, with its line.
 #[derive(Clone, Copy)]
@@ -42,54 +46,160 @@ pub(super) enum Block {
     GeneratedQuantities,
 }
 
+struct Declaration {
+    block: Block,
+    line: u32,
+    support: Support,
+}
+
+struct Prior {
+    family: String,
+    /// The words in its last argument, which is the scale in most families.
+    scale_words: Vec<String>,
+}
+
 /// A model's source. Without a file, it knows nothing.
 #[derive(Default)]
-pub struct StanSource {
-    file: String,
-    /// The first mention of each name at the top of a block whose variables are saved. For a variable, that declares it.
-    mentions: HashMap<String, (Block, u32)>,
+pub(super) struct StanSource {
+    file: Option<String>,
+    /// The first mention of each word at the top of a block whose variables are saved. For a variable, that declares it.
+    declarations: HashMap<String, Declaration>,
+    priors: HashMap<String, Prior>,
+    /// The line of each `profile` block, by its name.
+    profiles: HashMap<String, u32>,
 }
 
 impl StanSource {
     /// A file that cannot be read gives one that knows nothing.
     pub fn read(file: &Path) -> Self {
-        Self::parse(file.display().to_string(), &String::from_utf8_lossy(&fs::read(file).unwrap_or_default()))
+        let is_small = fs::metadata(file).is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_LEN);
+        let bytes = is_small.then(|| fs::read(file).ok()).flatten().unwrap_or_default();
+        let file = std::path::absolute(file).ok().map(|file| file.display().to_string());
+        Self { file, ..Self::parse(&String::from_utf8_lossy(&bytes)) }
     }
 
-    fn parse(file: String, text: &str) -> Self {
-        let (tokens, mut mentions) = (tokens(text), HashMap::new());
-        let (mut depth, mut title, mut block) = (0_usize, Vec::new(), None);
-        for (at, token) in tokens.iter().enumerate() {
-            match (token.text, depth) {
-                ("{", 0) => {
-                    block = match std::mem::take(&mut title)[..] {
-                        ["parameters"] => Some(Block::Parameters),
-                        ["transformed", "parameters"] => Some(Block::TransformedParameters),
-                        ["generated", "quantities"] => Some(Block::GeneratedQuantities),
-                        _ => None,
-                    };
-                    depth = 1;
-                }
-                ("{", _) => depth += 1,
-                ("}", _) => depth = depth.saturating_sub(1),
-                (word, 0) => title.push(word),
-                // A variable may have the name of a function.
-                (word, 1) if tokens.get(at + 1).is_some_and(|next| next.text != "(") => {
-                    if let Some(block) = block {
-                        mentions.entry(word.to_owned()).or_insert((block, token.line));
-                    }
-                }
+    fn parse(text: &str) -> Self {
+        let (tokens, mut this) = (tokens(text), Self::default());
+        let (mut depth, mut block) = (0_usize, None);
+        for statement in tokens.split_inclusive(|token| matches!(token.text, ";" | "{" | "}")) {
+            let words = Vec::from_iter(statement.iter().map(|token| token.text));
+            if depth == 0 {
+                block = match words[..] {
+                    ["parameters", "{"] => Some(Block::Parameters),
+                    ["transformed", "parameters", "{"] => Some(Block::TransformedParameters),
+                    ["generated", "quantities", "{"] => Some(Block::GeneratedQuantities),
+                    _ => None,
+                };
+            } else if let Some(block) = block.filter(|_| depth == 1) {
+                this.declare(statement, block, support_in(&words));
+            }
+            if let ["profile", "(", name, ..] = words[..] {
+                this.profiles.entry(name.trim_matches('"').to_owned()).or_insert(statement[0].line);
+            }
+            this.priors.extend(prior_in(&words));
+            match words.last() {
+                Some(&"{") => depth += 1,
+                Some(&"}") => depth = depth.saturating_sub(1),
                 _ => {}
             }
         }
-        Self { file, mentions }
+        this
     }
 
-    pub(super) fn block_of(&self, variable: &str) -> Option<Block> {
-        self.mentions.get(variable).map(|&(block, _)| block)
+    fn declare(&mut self, statement: &[Token<'_>], block: Block, support: Support) {
+        // A variable may have the name of a function.
+        for pair in statement.windows(2).filter(|pair| pair[1].text != "(") {
+            let declaration = Declaration { block, line: pair[0].line, support };
+            self.declarations.entry(pair[0].text.to_owned()).or_insert(declaration);
+        }
     }
 
-    pub(super) fn place_of(&self, variable: &str) -> Place {
-        self.mentions.get(variable).map(|&(_, line)| (self.file.clone(), line))
+    pub fn forget_lines(&mut self) {
+        self.file = None;
+    }
+
+    pub fn block_of(&self, variable: &str) -> Option<Block> {
+        self.declarations.get(variable).map(|it| it.block)
+    }
+
+    pub fn place_of(&self, variable: &str) -> Place {
+        self.file.clone().zip(self.declarations.get(variable).map(|it| it.line))
+    }
+
+    pub fn place_of_profile(&self, name: &str) -> Place {
+        self.file.clone().zip(self.profiles.get(name).copied())
+    }
+
+    /// It has some words that are no variables too, which no draws will ask for.
+    pub fn parameters(&self) -> impl Iterator<Item = Variable> {
+        let declared = self.declarations.iter().filter(|(_, it)| it.block == Block::Parameters);
+        declared.map(|(name, declaration)| {
+            let prior = self.priors.get(name);
+            Variable {
+                name: name.clone(),
+                place: self.place_of(name),
+                support: declaration.support,
+                family: prior.map(|prior| prior.family.clone()),
+                scales: prior.and_then(|prior| self.parameters_among(&prior.scale_words)),
+                ..Variable::default()
+            }
+        })
+    }
+
+    /// `None` if a word is something that may have been computed from any parameter.
+    fn parameters_among(&self, words: &[String]) -> Option<Vec<String>> {
+        let is_computed = |word: &String| self.block_of(word) == Some(Block::TransformedParameters);
+        let parameters = words.iter().filter(|word| self.block_of(word) == Some(Block::Parameters));
+        (!words.iter().any(is_computed)).then(|| parameters.cloned().collect())
+    }
+}
+
+fn support_in(declaration: &[&str]) -> Support {
+    let has = |words: &[&str]| declaration.windows(words.len()).any(|window| window == words);
+    let is_plain = ["real", "vector", "row_vector", "matrix"].iter().any(|kind| has(&[kind]));
+    match (has(&["lower", "="]), has(&["upper", "="])) {
+        _ if !is_plain => Support::Joint,
+        (false, false) => Support::Real,
+        (true, false) if has(&["lower", "=", "0"]) => Support::Positive,
+        _ => Support::Other,
+    }
+}
+
+/// From `name ~ family(…);` or `target += family_lpdf(name | …);`.
+fn prior_in(statement: &[&str]) -> Option<(String, Prior)> {
+    let is_name = |word: &&&str| word.starts_with(char::is_alphabetic);
+    let (subject, family, arguments) = if let Some(at) = statement.iter().position(|&word| word == "~") {
+        (&statement[..at], *statement.get(at + 1)?, statement.get(at + 2..)?)
+    } else {
+        let at = statement.iter().position(|word| word.ends_with("_lpdf") || word.ends_with("_lupdf"))?;
+        let bar = at + statement[at..].iter().position(|&word| word == "|")?;
+        (&statement[at + 1..bar], statement[at].rsplit_once('_')?.0, &statement[bar..])
+    };
+    // An index or the head of a loop may stand around the variable.
+    let subject = subject.split(|&word| word == "[").next()?.iter().rfind(is_name)?;
+    let last = arguments.rsplit(|&word| word == ",").next()?;
+    let scale_words = last.iter().filter(is_name).map(|&word| word.to_owned()).collect();
+    let family = if family == "normal" || family == "std_normal" { "Normal" } else { family };
+    Some(((*subject).to_owned(), Prior { family: family.to_owned(), scale_words }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn declarations_priors_and_blocks_are_found_past_comments_and_functions() {
+        let text = "data { real mu_0; } // parameters { real no; }\n\
+                    parameters { /* beta\n */ real<lower=0> tau;\n vector[3] beta; simplex[2] p; }\n\
+                    transformed parameters { real twice = 2 * tau; { real local; } }\n\
+                    model { profile(\"all\") { for (j in 1:3) beta[j] ~ normal(mu_0, tau);\n\
+                    target += exponential_lpdf(tau | twice); } }";
+        let source = StanSource { file: Some("m".into()), ..StanSource::parse(text) };
+        let found = |name: &str| source.parameters().find(|it| it.name == name).unwrap();
+        let [beta, tau] = ["beta", "tau"].map(found);
+        assert_eq!((beta.place, beta.scales), (Some(("m".into(), 4)), Some(vec!["tau".to_owned()])));
+        assert_eq!((tau.support, tau.family.as_deref(), tau.scales), (Support::Positive, Some("exponential"), None));
+        assert_eq!((found("p").support, source.block_of("no"), source.block_of("local")), (Support::Joint, None, None));
+        assert_eq!(source.place_of_profile("all"), Some(("m".into(), 6)));
     }
 }

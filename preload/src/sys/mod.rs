@@ -9,5 +9,6 @@ pub use loader::{DEEP_BINDING, Hook, Library, Segment, has_other_hooks, in_the_c
 pub use memory::{map, map_zeroed, overwrite, protect_allocator, text_at, unmap};
 pub(crate) use process::at_load;
 pub use process::{
-    HeldSignals, ThreadExit, at_exit, at_fork, is_unannounced_child, link_to_program, mark_this_process, stack_and_link,
+    HeldSignals, ThreadExit, at_exit, at_fork, command_line, is_unannounced_child, link_to_program, mark_this_process,
+    stack_and_link,
 };

@@ -155,3 +155,8 @@ pub fn link_to_program(path: usize, variable: &str) {
     };
     link();
 }
+
+/// Its words, each followed by a zero.
+pub fn command_line() -> Vec<u8> {
+    std::fs::read("/proc/self/cmdline").unwrap_or_default()
+}

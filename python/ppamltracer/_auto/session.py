@@ -21,6 +21,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
+#: The command diagnoses a fit before it answers.
+_PATIENCE_NS = 120_000_000_000
+
 current: Session | None = None
 
 
@@ -73,11 +76,22 @@ class Session:
         """`run` passes it on at once, in `cli/src/monitor`."""
         self._leave(".forecast", forecast)
 
+    def tell_command(self, kind: str, **fields: object) -> None:
+        """Waits until `cli/src/follow` has acted on this message. A field that is `None` is left out."""
+        import time
+        from urllib.parse import quote
+
+        words = [f"{name}={quote(os.fsencode(str(value)))}" for name, value in fields.items() if value is not None]
+        path = self._leave(".message", " ".join(["ppamltracer", kind, *words]), folder="inbox")
+        deadline_ns = monotonic_ns() + _PATIENCE_NS
+        while os.path.exists(path) and monotonic_ns() < deadline_ns:
+            time.sleep(0.001)
+
     def note_shortage(self, error: object, phase: str | None) -> None:
         note_shortage(self.link.connection, error, None if phase is None else phase.encode())
 
-    def _leave(self, ending: str, text: str) -> None:
-        path = os.path.join(self.folder, f"{monotonic_ns():020}-{os.getpid()}-{next(self._files):09}{ending}")
+    def _leave(self, ending: str, text: str, folder: str = "") -> str:
+        path = os.path.join(self.folder, folder, f"{monotonic_ns():020}-{os.getpid()}-{next(self._files):09}{ending}")
         try:
             with open(f"{path}.part", "wb") as file:
                 file.write(text.encode(errors="replace"))
@@ -85,6 +99,7 @@ class Session:
         except OSError as error:
             # The folder may be full, so the trace takes this one.
             self.link.connection.remark(f"some of the samplers' figures are lost: {error}")
+        return path
 
     def on_stopping(self, action: Callable[[], object]) -> None:
         """It runs while the tracer is still open, and the libraries that are loaded now still work."""

@@ -2,6 +2,7 @@
 
 pub mod file;
 mod helper;
+pub mod inbox;
 pub mod process;
 pub mod signals;
 pub mod terminal;

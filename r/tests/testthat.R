@@ -1,0 +1,4 @@
+library(testthat)
+library(ppamltracer)
+
+test_check("ppamltracer")
