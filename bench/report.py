@@ -14,6 +14,7 @@ from pathlib import Path
 import auto
 import languages
 import memory
+import stan
 import pages
 import reading
 import truth
@@ -43,6 +44,7 @@ def main() -> int:
         "auto": ("`run --auto`", auto.rows),
         "fits": ("Fits", fits.rows),
         "memory": ("Memory", memory.rows),
+        "stan": ("Stan and R", stan.rows),
         "reading": ("The command", reading.rows),
         "pages": ("The page", pages.rows),
     }

@@ -144,13 +144,13 @@ need_cmdstan() {
 
 # Sets RSCRIPT. Its folder stays off the search path, since its compilers and libraries would hide the system's.
 need_r() {
-    from_conda_forge r r-base=4.4 r-jsonlite r-knitr r-lintr r-testthat
+    from_conda_forge r r-base=4.4 r-jsonlite r-knitr r-lintr r-posterior r-testthat
     export RSCRIPT=$tools/r/bin/Rscript
 }
 
 # Sets RSCRIPT_WITH_STAN to an R that has all of Stan's front ends.
 need_r_with_stan() {
-    from_conda_forge r-stan r-base=4.4 r-jsonlite r-knitr r-brms r-rstan r-rstanarm r-cmdstanr r-posterior r-bh r-rcppeigen
+    from_conda_forge r-stan r-base=4.4 r-jsonlite r-knitr r-brms r-rstan r-rstanarm r-cmdstanr r-posterior r-bh r-rcppeigen r-reformulas
     export RSCRIPT_WITH_STAN=$tools/r-stan/bin/Rscript
 }
 

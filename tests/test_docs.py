@@ -1,5 +1,6 @@
 """The examples in the README and the manual."""
 
+import os
 import re
 from pathlib import Path
 
@@ -31,6 +32,7 @@ def pages_with(runnable, marks=()):
 def test_examples_run(page, runnable, monkeypatch):
     monkeypatch.delenv("PPAMLTRACER_TRACE_BASE")
     monkeypatch.setenv("CLONE", str(ROOT))
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{Path(os.environ['RSCRIPT']).parent}")
     for each in dict.fromkeys([README, page]):
         follow(each, runnable)
 

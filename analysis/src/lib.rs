@@ -69,7 +69,7 @@ pub use fits::{ChainRow, Concern, FitRow, FitState, SampleCost, Stage, StoredRow
 pub use last_trace::LastTrace;
 pub use listing::Call;
 pub use locate::{base_for, identity, is_trace_file};
-pub use memory::{MemoryChart, RunMemory, note_watched};
+pub use memory::{MemoryChart, RunMemory, finished_processes, note_watched};
 pub use merge::{Merged, merge};
 pub use name::Name;
 pub use overview::{Explorer, Overview};

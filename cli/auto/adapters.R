@@ -73,11 +73,11 @@ adapt_rstanarm <- function() {
 adapt_cmdstanr <- function() {
   classes <- asNamespace("cmdstanr")
   compiled <- function(call, model) {
-    is_temporary <- isTRUE(startsWith(call$frame$self$exe_file(), normalizePath(tempdir())))
+    is_temporary <- isTRUE(startsWith(get("self", call$frame)$exe_file(), normalizePath(tempdir())))
     if (is_temporary && front_end("cmdstanr") == "cmdstanr") note_uncached(call, "cmdstanr")
   }
   run <- function(call) {
-    run <- call$frame$self
+    run <- get("self", call$frame)
     if (run$method() == "sample") begin_fit(call, "cmdstanr", run$output_files(include_failed = TRUE), run$args$stan_file)
   }
   ran <- function(call, result) if (!is.null(call$key)) end_fit(call)

@@ -156,7 +156,7 @@ impl Supervisor {
         let death = if has_exited { Death::by_exit(pid) } else { Death::now(pid) };
         auto.iter_mut().for_each(Auto::stop_following);
         let impatience = self.wait_for_descendants(base);
-        let memory = monitor.and_then(|monitor| monitor.finish(&status));
+        let memory = monitor.and_then(|monitor| monitor.finish(&status, base));
         // Even with code 0: PyMC, for one, takes Ctrl-C to mean "return the draws so far".
         let is_cut_short =
             self.parent.interruption.is_some() || signal.is_some_and(|signal| signals::ENDING.contains(&signal));

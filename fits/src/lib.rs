@@ -55,5 +55,5 @@ pub use review::Role;
 #[doc(hidden)]
 pub use stan::{FILE_CLOCK_LAG_NS, StanFile, StanFit, StanModel, modified_ns};
 #[doc(hidden)]
-pub use sys::{ProcessMemory, children_of, kills_for_memory, latest_pid, memory_limit, proportional_bytes};
+pub use sys::{ProcessMemory, Share, children_of, kills_for_memory, latest_pid, memory_limit, page_faults};
 pub use tally::{Advance, Plan};

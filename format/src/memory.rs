@@ -37,6 +37,8 @@ pub struct Watched {
     pub final_peak_bytes: Option<u64>,
     /// The limit for which the system has killed it.
     pub killed_at: Option<Limit>,
+    /// It is known to have ended itself with SIGABRT.
+    pub has_aborted: bool,
 }
 
 /// The tightest bound on a process's memory, at one moment.
@@ -59,6 +61,13 @@ pub enum LimitKind {
     AddressSpace,
     /// `ulimit -d`.
     Data,
+}
+
+impl LimitKind {
+    /// Whether memory counts as soon as it is reserved, and not only once it is used.
+    pub fn counts_reserved(self) -> bool {
+        matches!(self, Self::AddressSpace | Self::Data)
+    }
 }
 
 /// What a library is about to store.

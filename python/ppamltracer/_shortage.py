@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from ._source import is_own, own_line
 
@@ -11,13 +12,19 @@ if TYPE_CHECKING:
     from ._native import Connection
     from ._source import Place
 
-#: An error passes through every open call on its way out, and the first to see it is the innermost.
-_noted: set[tuple[int, object]] = set()
+#: The native code cannot survive a failed request of its own, so it is called only where this much is free.
+_ROOM_BYTES = 4_000_000
+_MOST_NOTES = 20
+
+#: An error passes through every open call on its way out, and the first to see it is the innermost. Keeping the errors
+#: themselves would keep their frames alive.
+_noted: set[tuple[object, ...]] = set()
 
 
 def _is_shortage(error: object) -> bool:
     if type(error).__name__ in ("XlaRuntimeError", "JaxRuntimeError"):
-        return "Out of memory" in str(error) or "RESOURCE_EXHAUSTED" in str(error)
+        # A device's memory is not the process's.
+        return "Out of memory" in str(error) and sys.modules["jax"].default_backend() == "cpu"
     return isinstance(error, MemoryError)
 
 
@@ -37,12 +44,14 @@ def _place(error: BaseException) -> Place | None:
 
 
 def note_shortage(connection: Connection, error: object, phase: bytes | None) -> None:
-    """Does nothing for any other error, nor for a process's later ones. It never raises."""
+    """Does nothing for any other error. It never raises."""
     try:
         if isinstance(error, BaseException) and _is_shortage(error):
-            key = os.getpid(), connection.trace()
-            if key not in _noted:
-                connection.add_shortage(phase, _place(error), _wanted_bytes(error))
+            bytes(_ROOM_BYTES)
+            place = _place(error)
+            key = os.getpid(), connection.trace(), id(error), place
+            if key not in _noted and len(_noted) < _MOST_NOTES:
+                connection.add_shortage(phase, place, _wanted_bytes(error))
                 _noted.add(key)
     except Exception:
         pass

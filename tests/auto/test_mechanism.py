@@ -48,7 +48,8 @@ def test_emcee_shows_its_steps_and_draws_the_same(pool):
     shown, theirs, profile = auto(EMCEE, pool).stdout, json.loads(Path("facts.json").read_text()), whole()
     assert theirs["draws"] == plain["draws"]
     assert {"sampling": 2, "step": 1000, "log-probability": 16 * 1001}.items() <= profile.calls.items()
-    assert profile["efficiency"]["sampler_ns"] / 1e9 == pytest.approx(theirs["seconds"], rel=0.05)
+    # A stall may also fall between two steps, so the chain's time is set between theirs and the program's own clock.
+    assert 0.95 * profile.phase("step")["total_ns"] <= profile["efficiency"]["sampler_ns"] <= theirs["seconds"] * 1e9
     assert len(profile["processes"]) == (1 if pool == "none" else 3)
     assert shown.startswith("with_emcee.py took ") and "One effective sample costs " in shown
     assert profile.phase("sampling")["file"] == str(EMCEE)

@@ -154,9 +154,9 @@ def test_cmdstanpy(keeps_warm_up, tmp_path_factory):
     assert_agree(counters, theirs, "gradients", "divergences", "ess_bulk", "ess_tail", "r_hat")
     assert counters["sampler_seconds"] == pytest.approx(theirs["seconds"], abs=0.005)
     totals = {(total["name"], total["lane"]): total for total in profile["totals"]}
-    assert {name for name, _ in totals} == {"warm-up", "sampling", "priors", "likelihood"} and len(totals) == 8
-    assert totals["likelihood", "chain 2"]["line"] == 15 and totals["sampling", "chain 1"]["calls"] == 1000
-    assert {"compilation", "warm-up and sampling"} <= set(profile.calls) and "sampling" not in profile.calls
+    assert {name for name, _ in totals} == {"priors", "likelihood"} and len(totals) == 4
+    assert totals["likelihood", "chain 2"]["line"] == 15 and "compilation" in profile.calls
+    assert phases_on(profile, "chain 1") == phases_on(profile, "chain 2") == {"warm-up", "sampling"}
     assert "likelihood on chain 1" in run("ppamltracer", "annotate", "t").stdout
 
 

@@ -1,8 +1,10 @@
 """As hungry.c. It can also run out of memory, take it in a task, or keep some from each of several fits."""
 
 import asyncio
+import contextlib
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -51,8 +53,23 @@ def fits(tracer, keeps):
 
 with ppamltracer.Tracer() as tracer:
     outer, planted, after = map(tracer.create_phase, ["outer", "planted", "after"])
+    with contextlib.suppress(MemoryError), after.running():
+        bytearray(10**15 if scenario == "error" else 0)
     if scenario == "tasks":
-        asyncio.run(in_tasks(planted, after))
+        with outer.running():
+            asyncio.run(in_tasks(planted, after))
+    elif scenario == "child":
+        subprocess.run(["dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1", "status=none"], check=True)
+        with planted.running():
+            print_peak()
+            time.sleep(1)
+            os.kill(os.getpid(), signal.SIGKILL)
+    elif scenario == "full":
+        heap = None
+        with contextlib.suppress(MemoryError), planted.running():
+            while True:
+                heap = [heap, bytes(200)]
+        heap = None
     elif scenario in ("leaking fits", "tidy fits"):
         fits(tracer, scenario == "leaking fits")
     else:

@@ -1,5 +1,6 @@
 """Fits a model that stores a large variable: `stores.py SAMPLER SIZE`. Prints how far the kernel says that it grew."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -29,7 +30,7 @@ if sampler.startswith(("pymc", "nutpie")):
     with pm.Model():
         level = pm.Normal("level")
         pm.Deterministic("curve", level * grid)  # declares curve
-        pm.Normal("y", level, observed=[1.0, 2.0])
+        pm.Normal("y", level, pm.HalfNormal("noise"), observed=[1.0, 2.0])
         options = {
             "nuts_sampler": sampler.split("-")[0],
             "cores": 2 if "workers" in sampler else 1,
@@ -37,15 +38,20 @@ if sampler.startswith(("pymc", "nutpie")):
         }
         options["discard_tuned_samples"] = "warm" not in sampler
         options["compute_convergence_checks"] = "checked" in sampler
+        options["var_names"] = json.loads(sys.argv[3]) if len(sys.argv) > 3 else None
         measured(lambda draws: pm.sample(draws, tune=draws // 2, chains=chains, random_seed=0, **options))
 elif sampler.startswith("numpyro"):
     import jax
     import numpyro
     from numpyro import distributions, infer
+    from numpyro.contrib.control_flow import scan
 
     def model():
         level = numpyro.sample("level", distributions.Normal())
-        numpyro.deterministic("curve", level * grid)  # declares curve
+        if "scan" in sampler:
+            scan(lambda _, x: (None, numpyro.deterministic("curve", level * x)), None, grid)  # declares curve
+        else:
+            numpyro.deterministic("curve", level * grid)  # declares curve
         numpyro.sample("y", distributions.Normal(level), obs=np.array([1.0, 2.0]))
 
     def fit(draws):

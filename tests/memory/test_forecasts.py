@@ -11,7 +11,7 @@ from support import TESTS, limited, run, summary
 HERE = TESTS / "memory"
 MB = 1_000_000
 OTHERS = "pymc pymc-workers pymc-warm pymc-checked nutpie nutpie-warm numpyro-one numpyro-bar numpyro-vectorized"
-OTHERS += " cmdstanpy cmdstanpy-four"
+OTHERS += " numpyro-scan cmdstanpy cmdstanpy-four"
 
 
 def command(sampler, size):
@@ -61,3 +61,10 @@ def test_a_fit_that_will_not_fit_is_told_at_its_start_and_explained_afterwards(s
     finding = summary()["findings"][0]
     assert (finding["kind"], finding["parameters"], finding["fit"]) == ("memory", ["curve"], "fit 2")
     assert "ulimit -v" in finding["message"] and finding["remedy"].startswith("Do not")
+    if sampler != "numpyro":
+        run(
+            *limited(
+                "-v 7000000", *command(sampler, 1_000_000), re.search(r"var_names=(\[.*\])", finding["remedy"])[1]
+            ),
+            timeout=900,
+        )

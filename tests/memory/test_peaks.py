@@ -48,16 +48,27 @@ def test_a_brief_peak_is_measured_and_goes_to_its_phase(hungry, language, scenar
     assert result["findings"] == [] and "a stop is missing" not in text and "lack of memory" not in text
 
 
-def test_a_rise_goes_to_the_task_that_made_it(hungry):
+def test_a_rise_goes_to_the_tasks_and_not_to_the_call_around_their_loop(hungry):
     traced(*hungry["python"], "tasks")
     growth = {phase["name"]: phase["peak_growth_bytes"] for phase in summary()["phases"]}
-    assert growth["planted"] > growth["after"] and sum(growth.values()) == pytest.approx(800 * MB, rel=0.02)
+    assert growth["outer"] < 30 * MB and sum(growth.values()) == pytest.approx(800 * MB, rel=0.02)
 
 
 def test_a_killed_grandchild_has_its_peak(hungry):
     truth, _ = traced("sh", "-c", f"{hungry['c'][0]} kill; true")
     assert summary()["processes"][0]["peak_memory_bytes"] == pytest.approx(truth, rel=0.02)
     assert_planted(summary())
+
+
+def test_a_brief_childs_peak_is_not_its_killed_parents(hungry):
+    truth, _ = traced(*hungry["python"], "child", code=137)
+    assert summary()["processes"][0]["peak_memory_bytes"] == pytest.approx(truth, rel=0.05)
+    assert summary()["peak_memory_bytes"] > 100 * MB
+
+
+def test_a_program_whose_heap_is_full_gets_its_own_error(hungry):
+    for kibibytes in range(150_000, 160_000, 1000):
+        run(*limited(f"-v {kibibytes}", *hungry["python"], "full"))
 
 
 def test_an_unwatched_kill_gives_only_a_bound(hungry):

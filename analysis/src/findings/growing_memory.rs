@@ -32,6 +32,11 @@ fn check_line(fits: &[&FitRow]) -> Option<Finding> {
     if halfway.saturating_sub(from).min(to.saturating_sub(halfway)) < grown / 4 {
         return None;
     }
+    // In a sweep over sizes, the one result that is held grows too.
+    let stored_by = |fit: &FitRow| fit.stores.iter().map(|it| it.bytes).fold(0, u64::saturating_add);
+    if stored_by(last).saturating_sub(stored_by(second)) >= grown / 4 {
+        return None;
+    }
     let each = grown / (fits.len() as u64 - 2);
     let at = last.file.as_ref().zip(last.line).map(|(file, line)| format!(" at {}", place(file, line)));
     let growth = format!(
@@ -42,7 +47,7 @@ fn check_line(fits: &[&FitRow]) -> Option<Finding> {
         at.unwrap_or_default(),
         size(to),
     );
-    let stored = last.stores.iter().map(|it| it.bytes).fold(0, u64::saturating_add);
+    let stored = stored_by(last);
     let largest = last.stores.first().filter(|_| stored >= each / 3);
     let (cause, remedy) = match largest {
         Some(it) => (

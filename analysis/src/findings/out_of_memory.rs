@@ -21,29 +21,58 @@ use crate::words::{harmless, list, size};
 /// A smaller part of a limit is not why it was reached.
 const LEAST_PART: u64 = 10;
 
+/// How one process has run out.
+struct Exhaustion<'a> {
+    pid: u32,
+    /// The sentence on that.
+    cause: String,
+    phase: Option<Name>,
+    limit: Option<Limit>,
+    /// What it had then, and what more it asked for.
+    resident_bytes: Option<u64>,
+    wanted_bytes: Option<u64>,
+    notes: &'a Notes,
+    fits: &'a [FitRow],
+}
+
 pub fn check(notes: &Notes, growth: &Growth, fits: &[FitRow]) -> Vec<Finding> {
     let (mut findings, mut told) = (Vec::new(), HashSet::new());
     let mut killed = Vec::from_iter(notes.watched.values().filter_map(|it| Some((it, it.killed_at?))));
     killed.sort_by_key(|(process, _)| process.pid);
     for (process, limit) in killed {
-        let phase = growth.last_phases.get(&process.pid);
-        let cause = killing(process, phase, limit);
-        findings.push(explained(cause, process.pid, phase, Some(limit), (notes, growth, fits)));
-        told.insert(process.pid);
+        let (pid, phase) = (process.pid, growth.last_phases.get(&process.pid).cloned());
+        let (cause, resident_bytes) =
+            (killing(process, phase.as_ref(), limit), process.peak_bytes.max(process.final_peak_bytes));
+        let limit = Some(limit);
+        findings.push(
+            Exhaustion { pid, cause, phase, limit, resident_bytes, wanted_bytes: None, notes, fits }.finding(growth),
+        );
+        told.insert(pid);
     }
-    for shortage in notes.shortages.iter().filter(|it| told.insert(it.pid)) {
-        let phase = shortage.phase.as_ref().map(Name::new);
-        let finding = explained(refusal(shortage), shortage.pid, phase.as_ref(), shortage.limit, (notes, growth, fits));
+    // A program may have dealt with its earlier errors.
+    for shortage in notes.shortages.iter().rev().filter(|it| told.insert(it.pid)) {
+        let &Shortage { pid, limit, resident_bytes, wanted_bytes, .. } = shortage;
+        let (cause, phase) = (refusal(shortage), shortage.phase.as_ref().map(Name::new));
+        let finding =
+            Exhaustion { pid, cause, phase, limit, resident_bytes, wanted_bytes, notes, fits }.finding(growth);
         findings.push(finding.at(&shortage.place));
     }
-    // Some samplers abort when a request fails, and a fit that still runs can be stopped in time.
-    let is_unfinished = |forecast: &&Forecast| {
-        matches!(forecast.step, Step::Sampling)
-            && fit_of(forecast, fits).is_some_and(|fit| fit.state != FitState::Finished)
-    };
-    let foreseen = notes.forecasts.iter().filter(is_unfinished).filter(|it| it.exceeded_limit().is_some());
-    findings.extend(foreseen.filter(|it| told.insert(it.pid)).map(|it| about(shortfall(it), it, it.limit, fits)));
+    for forecast in notes.forecasts.iter().filter(|it| it.step == Step::Sampling && is_large(it)) {
+        // Samplers in Rust and C++ abort when a request fails, and they reserve more than they fill.
+        let has_aborted = notes.watched.values().any(|it| it.pid == forecast.pid && it.has_aborted)
+            && forecast.limit.is_some_and(|limit| limit.kind.counts_reserved());
+        let is_unfinished = || fit_of(forecast, fits).is_some_and(|fit| fit.state != FitState::Finished);
+        if (has_aborted || forecast.exceeded_limit().is_some()) && is_unfinished() && told.insert(forecast.pid) {
+            let cause =
+                if has_aborted { "The sampler aborted, as it does when a request for memory fails. " } else { "" };
+            findings.push(about(format!("{cause}{}", shortfall(forecast)), forecast, forecast.limit, fits));
+        }
+    }
     findings
+}
+
+fn is_large(forecast: &Forecast) -> bool {
+    forecast.limit.is_some_and(|limit| forecast.growth_bytes >= limit.free_bytes / LEAST_PART)
 }
 
 /// Such as "the cgroup's limit of 2.0 GB".
@@ -76,7 +105,8 @@ pub fn shortfall(forecast: &Forecast) -> String {
         format!("{} for {what}{}{}", size(it.bytes), harmless(&it.name), in_brackets(&it.place))
     });
     let stored: u64 = forecast.variables.iter().map(|it| it.bytes).fold(0, u64::saturating_add);
-    let copies = if forecast.growth_bytes / 5 > stored / 4 { ", and copies of that" } else { "" };
+    let copies = forecast.growth_bytes.checked_sub(stored).filter(|&bytes| bytes > stored / 4);
+    let copies = copies.map(|bytes| format!("; copies take {}", size(bytes))).unwrap_or_default();
     let parts = list(variables).map(|parts| format!(". It stores {parts}{copies}"));
     let (at, needed) = (in_brackets(&forecast.place), size(forecast.growth_bytes));
     format!("{subject}{at} needs about {needed}{}{}.", room.unwrap_or_default(), parts.unwrap_or_default())
@@ -101,52 +131,62 @@ fn killing(process: &Watched, phase: Option<&Name>, limit: Limit) -> String {
 fn refusal(shortage: &Shortage) -> String {
     let request =
         shortage.wanted_bytes.map_or("a request".to_owned(), |bytes| format!("a request for {}", size(bytes)));
-    let held = shortage.resident_bytes.map(|bytes| format!(" with {} in use", size(bytes)));
+    let room = shortage.limit.map(|it| format!(", with {} free of {}", size(it.free_bytes), limit_in_words(it)));
     format!(
-        "Memory ran out{}{}: {request} failed{}{}.",
+        "Memory ran out{}{}: {request} failed{}.",
         in_phase(shortage.phase.as_ref().map(Name::new).as_ref()),
         in_brackets(&shortage.place),
-        held.unwrap_or_default(),
-        shortage.limit.map(|limit| format!(", under {}", limit_in_words(limit))).unwrap_or_default()
+        room.unwrap_or_default(),
     )
 }
 
-/// Adds what held the memory: the step that it ran out in, or else the largest before, or else the phases that grew.
-fn explained(
-    cause: String,
-    pid: u32,
-    phase: Option<&Name>,
-    limit: Option<Limit>,
-    (notes, growth, fits): (&Notes, &Growth, &[FitRow]),
-) -> Finding {
-    let is_large = |it: &&Forecast| it.limit.is_some_and(|limit| it.growth_bytes >= limit.free_bytes / LEAST_PART);
-    let forecasts = || notes.forecasts.iter().filter(|it| it.pid == pid).filter(is_large);
-    let is_current = |forecast: &&Forecast| match phase.and_then(RunStage::of_phase) {
-        Some(RunStage::LogLikelihoods) => forecast.step == Step::LogLikelihood,
-        Some(RunStage::Predictions) => forecast.step == Step::Predictions,
-        Some(RunStage::Conversion) => matches!(forecast.step, Step::Sampling | Step::Loading),
-        _ => fit_of(forecast, fits).is_some_and(|fit| fit.state != FitState::Finished),
-    };
-    if let Some(forecast) = forecasts().rfind(is_current) {
-        return about(
-            format!("{cause} {}", shortfall(&Forecast { limit: None, ..forecast.clone() })),
-            forecast,
-            limit,
-            fits,
-        );
+impl Exhaustion<'_> {
+    /// Adds what held the memory: the step that it ran out in, or else a large one before, or else the phases that grew.
+    fn finding(&self, growth: &Growth) -> Finding {
+        let forecasts = || self.notes.forecasts.iter().filter(|it| it.pid == self.pid && is_large(it));
+        let with = |link: &str, forecast: &Forecast| {
+            let message = format!("{} {link}{}", self.cause, shortfall(&Forecast { limit: None, ..forecast.clone() }));
+            about(message, forecast, self.limit, self.fits)
+        };
+        if let Some(forecast) = forecasts().rfind(|it| self.is_under_way(it)) {
+            return with("", forecast);
+        }
+        if self.wanted_bytes.zip(self.limit).is_some_and(|(wanted, limit)| wanted > limit.bytes) {
+            let remedy = "That one request is larger than the limit. Check the shapes at that line, or work in pieces.";
+            return fatal(self.cause.clone(), remedy.to_owned());
+        }
+        // Draws that have been freed since would not explain so much.
+        let may_be_held = |it: &&Forecast| {
+            let stored = it.variables.iter().map(|it| it.bytes).fold(0, u64::saturating_add);
+            it.step != Step::Loading
+                && self.resident_bytes.is_some_and(|resident| (resident / 3..=resident).contains(&stored))
+        };
+        if let Some(forecast) = forecasts().filter(may_be_held).max_by_key(|it| it.growth_bytes) {
+            return with("An earlier step's results may hold much of it. ", forecast);
+        }
+        let remedy =
+            "Work on less data at a time, or free what is no longer needed; otherwise the run needs more memory.";
+        fatal(format!("{}{}", self.cause, rises(growth, self.pid).unwrap_or_default()), remedy.to_owned())
     }
-    if let Some(forecast) = forecasts().filter(|it| it.step != Step::Loading).max_by_key(|it| it.growth_bytes) {
-        let earlier = shortfall(&Forecast { limit: None, ..forecast.clone() });
-        return about(format!("{cause} An earlier step holds much of it. {earlier}"), forecast, limit, fits);
+
+    fn is_under_way(&self, forecast: &Forecast) -> bool {
+        match self.phase.as_ref().and_then(RunStage::of_phase) {
+            Some(RunStage::LogLikelihoods) => forecast.step == Step::LogLikelihood,
+            Some(RunStage::Predictions) => forecast.step == Step::Predictions,
+            Some(RunStage::Conversion) => matches!(forecast.step, Step::Sampling | Step::Loading),
+            _ => fit_of(forecast, self.fits).is_some_and(|fit| fit.state != FitState::Finished),
+        }
     }
-    let mut phases = Vec::from_iter(&growth.by_phase);
+}
+
+/// The sentence on the phases in which this process has grown most.
+fn rises(growth: &Growth, pid: u32) -> Option<String> {
+    let mut phases = Vec::from_iter(growth.by_process.get(&pid)?);
     phases.sort_by(|a, b| b.1.cmp(a.1).then(a.0.cmp(b.0)));
-    let most = phases.first().map_or(0, |(_, bytes)| **bytes);
+    let most = *phases.first()?.1;
     let large = phases.iter().filter(|(_, bytes)| **bytes >= most / LEAST_PART);
-    let rises = list(large.map(|(phase, bytes)| format!("{}{}", size(**bytes), in_phase(Some(phase)))));
-    let rises = rises.map(|rises| format!(" The peak rose by {rises}."));
-    let remedy = "Work on less data at a time, or free what is no longer needed; otherwise the run needs more memory.";
-    fatal(cause + &rises.unwrap_or_default(), remedy.to_owned())
+    let rises = list(large.map(|(phase, bytes)| format!("{}{}", size(**bytes), in_phase(Some(phase)))))?;
+    Some(format!(" Its peak rose by {rises}."))
 }
 
 fn fit_of<'a>(forecast: &Forecast, fits: &'a [FitRow]) -> Option<&'a FitRow> {

@@ -1,6 +1,6 @@
 //! The remedies for a step that stores too much, in its library's words.
 
-use ppamltracer_format::memory::{Forecast, LimitKind, Step, Stored, StoredKind};
+use ppamltracer_format::memory::{Forecast, Step, Stored, StoredKind};
 
 use super::case::{Library, with_code};
 use crate::words::{harmless, list};
@@ -38,7 +38,7 @@ pub fn names<'a>(variables: impl Iterator<Item = &'a Stored>) -> Vec<String> {
 pub fn remedy(forecast: &Forecast, free_bytes: u64) -> String {
     let library = Library::of(Some(&forecast.library));
     // nutpie reserves about as much address space again as it fills.
-    let counts_reserved = forecast.limit.is_some_and(|it| matches!(it.kind, LimitKind::AddressSpace | LimitKind::Data));
+    let counts_reserved = forecast.limit.is_some_and(|it| it.kind.counts_reserved());
     let divisor = if counts_reserved && forecast.step == Step::Sampling { 2 * ROOM_DIVISOR } else { ROOM_DIVISOR };
     let room = (free_bytes / divisor).max(1);
     let thinning = forecast.growth_bytes.div_ceil(room).max(2);
@@ -63,7 +63,9 @@ pub fn remedy(forecast: &Forecast, free_bytes: u64) -> String {
             [code],
         );
     }
-    let kept = names(forecast.variables.iter().filter(|it| !is_dropped(it) && it.kind != StoredKind::LogLikelihood));
+    // PyMC refuses the names of transformed variables, which end in two underscores.
+    let is_kept = |it: &&Stored| !is_dropped(it) && it.kind != StoredKind::LogLikelihood && !it.name.ends_with("__");
+    let kept = names(forecast.variables.iter().filter(is_kept));
     leaving_out(library, &derived, &kept)
 }
 

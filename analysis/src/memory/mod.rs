@@ -7,7 +7,7 @@ mod stores;
 mod whole;
 
 pub use growth::{Growth, SeenRises};
-pub use notes::{Notes, note_watched};
+pub use notes::{Notes, finished_processes, note_watched};
 pub use peaks::Peak;
 pub use stores::add_stores;
 pub use whole::{MemoryChart, RunMemory};

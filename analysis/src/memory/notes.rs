@@ -10,7 +10,7 @@ use ppamltracer_format::journal::WriterEntry;
 use ppamltracer_format::memory::{Forecast, Job, MemoryNote, Shortage, Watched};
 
 use crate::error::Result;
-use crate::trace::Trace;
+use crate::trace::{Fate, Trace};
 
 #[derive(Default)]
 pub struct Notes {
@@ -60,4 +60,17 @@ pub fn note_watched(base: &Path, job: Job, processes: Vec<Watched>) -> Result<()
     let processes = processes.into_iter().filter(|it| it.killed_at.is_some() || known.contains(&it.pid.into()));
     let notes = processes.map(MemoryNote::Process).chain([MemoryNote::Job(job)]);
     Ok(DefinitionsFile::new(paths).lock()?.note(notes.map(|note| memory_fact(&note).note()))?)
+}
+
+/// The processes that the trace has seen to their regular end: by closing their tracers, or by finishing their chains.
+pub fn finished_processes(base: &Path) -> HashSet<u32> {
+    let mut has_finished = HashMap::new();
+    for writer in Trace::at(&Paths::new(base)).iter().flat_map(|trace| trace.writers.values()) {
+        let chains = writer.entry.fits.values().flat_map(|fit| &fit.chains);
+        has_finished.extend(
+            chains.filter_map(|chain| Some((u32::try_from(chain.state.pid?).ok()?, chain.state.is_complete()))),
+        );
+        has_finished.insert(writer.entry.pid, writer.fate == Fate::Closed);
+    }
+    has_finished.into_iter().filter_map(|(pid, has_finished)| has_finished.then_some(pid)).collect()
 }

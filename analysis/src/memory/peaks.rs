@@ -24,19 +24,19 @@ impl Peak {
         match writer.fate {
             // The last word may be of a short child that `run` never saw, and a process that closed has given its own.
             Fate::Closed => told
-                .and(Self::last(entry.usage.and_then(|usage| usage.peak_bytes)))
-                .and(Self::last(watched.and_then(|it| it.peak_bytes))),
+                .joined(Self::last(entry.usage.and_then(|usage| usage.peak_bytes)))
+                .joined(Self::last(watched.and_then(|it| it.peak_bytes))),
             Fate::Running if entry.first_peak_bytes.is_some() && entry.host == host_name() => {
-                told.and(Self::last(usage_of(entry.pid).and_then(|usage| usage.peak_bytes)))
+                told.joined(Self::last(usage_of(entry.pid).and_then(|usage| usage.peak_bytes)))
             }
-            _ => told.and(Self::watched(watched)),
+            _ => told.joined(Self::watched(watched)),
         }
     }
 
     /// For the process in which a chain has run.
     pub fn of_worker(chain: &ChainState, watched: Option<&Watched>) -> Self {
         let is_final = chain.peak_bytes.is_some() && chain.is_complete();
-        Self { least_bytes: chain.peak_bytes, is_final }.and(Self::watched(watched))
+        Self { least_bytes: chain.peak_bytes, is_final }.joined(Self::watched(watched))
     }
 
     fn watched(watched: Option<&Watched>) -> Self {
@@ -47,7 +47,8 @@ impl Peak {
         Self { least_bytes: bytes, is_final: bytes.is_some() }
     }
 
-    pub fn and(self, other: Self) -> Self {
+    /// What two witnesses know together.
+    fn joined(self, other: Self) -> Self {
         Self { least_bytes: self.least_bytes.max(other.least_bytes), is_final: self.is_final || other.is_final }
     }
 

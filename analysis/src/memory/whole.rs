@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use ppamltracer_core::store::host_name;
-use ppamltracer_fits::{ProcessMemory, children_of, memory_limit, proportional_bytes};
+use ppamltracer_fits::{ProcessMemory, Share, children_of, memory_limit};
 use ppamltracer_format::memory::{Job, Limit};
 use serde::Serialize;
 
@@ -72,8 +72,9 @@ impl RunMemory {
                 to_visit.extend(children_of(pid).unwrap_or_default());
             }
         }
-        let bytes =
-            |&pid| if pids.len() == 1 { Some(ProcessMemory::of(pid)?.resident) } else { proportional_bytes(pid) };
+        let bytes = |&pid| {
+            if pids.len() == 1 { Some(ProcessMemory::of(pid)?.resident) } else { Some(Share::of(pid)?.proportional) }
+        };
         Some((pids.iter().filter_map(bytes).reduce(u64::saturating_add)?, limit))
     }
 }

@@ -37,8 +37,9 @@ impl Memory {
         // Nothing says when in a gap a rise fell, so a stretch of time has no figure.
         let is_uncut = trace.narrowing.as_ref().zip(span).is_none_or(|(it, span)| it.clip(span) == Some(span));
         let is_measured = trace.writers.values().any(|writer| writer.entry.first_peak_bytes.is_some());
+        let by_phase = self.growth.by_phase();
         for phase in phases.iter_mut().filter(|phase| is_uncut && !self.growth.unknown.contains(&phase.name)) {
-            phase.peak_growth_bytes = self.growth.by_phase.get(&phase.name).copied().or(is_measured.then_some(0));
+            phase.peak_growth_bytes = by_phase.get(&phase.name).copied().or(is_measured.then_some(0));
         }
     }
 }

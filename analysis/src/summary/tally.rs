@@ -7,6 +7,7 @@ use ppamltracer_engine::fold::Folded;
 use ppamltracer_engine::{CounterTally, First, Histogram, Sum, hull};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::Usage;
+use ppamltracer_format::journal::Timing;
 
 use super::distribution::Distribution;
 use super::part::Part;
@@ -126,7 +127,10 @@ impl Tally {
             self.usage.entry(writer).and_modify(|known| *known = usage.max(*known)).or_insert(usage);
         }
         if let Some(writer) = stream.writer {
-            self.rises.entry(writer).or_default().add(&figures.memory, |phase| tables.name(Kind::Phase, phase).clone());
+            self.rises
+                .entry(writer)
+                .or_default()
+                .add(&figures.memory, stream.timing == Timing::Wall, |phase| tables.name(Kind::Phase, phase).clone());
         }
         self.scattered = self.scattered.saturating_add(figures.load.scattered);
         self.span = hull(self.span, part.span());

@@ -33,6 +33,10 @@ impl Kills {
         }
     }
 
+    pub fn has_any(&self) -> bool {
+        !self.noticed.is_empty()
+    }
+
     /// Each of the ended processes has its id, the moment at which it was last seen, and its size then.
     pub fn victims(&self, mut ended: Vec<(u32, Instant, u64)>) -> Vec<u32> {
         ended.sort_by_key(|&(.., bytes)| bytes);

@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use ppamltracer_analysis::shortfall;
+use ppamltracer_analysis::{finished_processes, shortfall};
 use ppamltracer_format::memory::{Job, Watched};
 
 use crate::sys::process::Status;
@@ -50,9 +50,9 @@ impl Monitor {
     }
 
     /// `None` on a system that says nothing of memory.
-    pub fn finish(self, status: &Status) -> Option<(Job, Vec<Watched>)> {
+    pub fn finish(self, status: &Status, base: &Path) -> Option<(Job, Vec<Watched>)> {
         drop(self.running);
-        self.thread.join().ok()?.finish(status)
+        self.thread.join().ok()?.finish(status, || finished_processes(base))
     }
 }
 

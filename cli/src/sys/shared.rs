@@ -39,14 +39,27 @@ pub struct Status {
     pub signal: Option<i32>,
     /// It was surely neither killed nor crashed.
     pub has_exited: bool,
-    /// That of the largest among it and the descendants that it waited for, where the system says.
-    pub peak_bytes: Option<u64>,
+    pub account: Option<Account>,
+}
+
+/// The system's last word on a process and the descendants that it has waited for.
+#[derive(Clone, Copy)]
+#[cfg_attr(windows, allow(dead_code))]
+pub struct Account {
+    /// That of the largest among them.
+    pub peak_bytes: u64,
+    pub page_faults: u64,
 }
 
 impl Status {
     /// Whether SIGKILL has ended it.
     pub fn was_killed(&self) -> bool {
         self.signal == Some(9)
+    }
+
+    /// The same for SIGABRT.
+    pub fn has_aborted(&self) -> bool {
+        self.signal == Some(6)
     }
 }
 

@@ -42,9 +42,32 @@ impl ProcessMemory {
     }
 }
 
-/// Its resident memory, with each page divided among the processes that share it. The kernel walks all its pages for this.
-pub fn proportional_bytes(pid: u32) -> Option<u64> {
-    kilobytes_as_bytes(&fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?, "Pss:")
+/// A process's resident memory, with each page divided among the processes that share it. The kernel walks all its pages for this.
+#[derive(Clone, Copy, Default)]
+pub struct Share {
+    /// That, in bytes.
+    pub proportional: u64,
+    /// Its anonymous memory at the same moment.
+    pub anonymous: u64,
+}
+
+impl Share {
+    /// `None` once it has ended.
+    pub fn of(pid: u32) -> Option<Self> {
+        let text = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
+        Some(Self {
+            proportional: kilobytes_as_bytes(&text, "Pss:")?,
+            anonymous: kilobytes_as_bytes(&text, "Anonymous:")?,
+        })
+    }
+}
+
+/// The page faults of a process, and of the descendants that it has waited for.
+pub fn page_faults(pid: u32) -> Option<u64> {
+    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // Its name stands in brackets, and may have anything in it.
+    let fields = str::from_utf8(bytes.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+    fields.skip(7).take(2).map(|count| count.parse::<u64>().ok()).sum()
 }
 
 /// The ids of its children, where the system lists them.

@@ -5,5 +5,5 @@ mod memory;
 mod threads;
 
 pub use limits::{kills_for_memory, memory_limit};
-pub use memory::{ProcessMemory, children_of, latest_pid, proportional_bytes};
+pub use memory::{ProcessMemory, Share, children_of, latest_pid, page_faults};
 pub use threads::{ThreadTimes, thread_times};

@@ -48,11 +48,13 @@ class Forecast:
         self.growth_bytes = 0
 
     def add(self, variable: Stored, copies: float = 1) -> None:
-        if variable.bytes > 0 and (variable.name, variable.kind) not in self.variables:
+        """Of several sizes of one variable the largest counts, since a loop first shows that of one step."""
+        known = self.variables.get((variable.name, variable.kind))
+        if variable.bytes > (known_bytes := known.bytes if known else 0):
             # A count of draws may have come as one of NumPy's integers.
             variable.bytes = int(variable.bytes)
             self.variables[variable.name, variable.kind] = variable
-            self.growth_bytes += round(copies * variable.bytes)
+            self.growth_bytes += round(copies * (variable.bytes - known_bytes))
 
     def note_if_grown(self) -> None:
         """For before a variable's memory is taken, when more variables may follow."""
@@ -62,7 +64,11 @@ class Forecast:
     def note(self) -> None:
         if not self.variables or (self._noted_bytes and self._noted_bytes == self.growth_bytes):
             return
-        self._noted_bytes = self.growth_bytes
+        # A loop may make thousands of small predictions, and one note says all there is to say of those.
+        subject = self._fields["step"], self._fields["place"], self._fields["fit_began_ns"]
+        if self.growth_bytes < _NOTABLE_BYTES and subject == self._session.last_forecast and not self._noted_bytes:
+            return
+        self._noted_bytes, self._session.last_forecast = self.growth_bytes, subject
         fields = {**self._fields, "variables": list(self.variables.values()), "growth_bytes": self.growth_bytes}
         text = json.dumps(fields, default=vars, ensure_ascii=False).encode(errors="replace").decode()
         noted, is_too_large = self._session.link.connection.add_forecast(text)

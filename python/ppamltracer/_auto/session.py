@@ -43,6 +43,7 @@ class Session:
         self._jobs: list[Callable[[], object]] = []
         #: The moment at which its latest fit began. What is computed from draws is counted as that fit's.
         self.last_fit_ns: int | None = None
+        self.last_forecast: object = None
         self._remarks: set[str] = set()
         # Some clocks move in steps of milliseconds.
         self._files = itertools.count()

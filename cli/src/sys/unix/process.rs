@@ -16,6 +16,7 @@ use signal_hook::iterator::exfiltrator::SignalOnly;
 use super::signals;
 use super::watchdog::Watchdog;
 use super::witness::Witness;
+use crate::sys::shared::Account;
 pub use crate::sys::shared::Status;
 
 /// What parts the folders in a variable such as `PYTHONPATH`.
@@ -69,22 +70,22 @@ impl Parent {
             watchdog.watch(&child);
         }
         on_start(child.id());
-        let (status, peak_bytes) = self.wait_for(Pid::from_child(&child), witness)?;
+        let (status, account) = self.wait_for(Pid::from_child(&child), witness)?;
         // It is a child too, so it can stay only where we can tell it from the program's descendants.
         self.watchdog = watchdog.filter(|_| children().is_some()).map(Watchdog::without_program);
         let signal = status.signal();
         let code = status.code().or(signal.map(|signal| 128 + signal)).unwrap_or(1) as u8;
-        Ok(Status { pid: child.id(), code, signal, has_exited: signal.is_none(), peak_bytes })
+        Ok(Status { pid: child.id(), code, signal, has_exited: signal.is_none(), account })
     }
 
-    /// Passes signals on to the child until it ends. Also gives the peak memory that the system has noted for it.
-    fn wait_for(&mut self, child: Pid, mut witness: Witness) -> io::Result<(ExitStatus, Option<u64>)> {
+    /// Passes signals on to the child until it ends.
+    fn wait_for(&mut self, child: Pid, mut witness: Witness) -> io::Result<(ExitStatus, Option<Account>)> {
         loop {
-            while let Some((pid, status, peak_bytes)) = collect_child()? {
+            while let Some((pid, status, account)) = collect_child()? {
                 if pid == child {
                     // One that the whole group was sent may have ended it before we saw ours.
                     self.note_interruption();
-                    return Ok((status, peak_bytes));
+                    return Ok((status, account));
                 }
             }
             let _ = self.signals.get_read_mut().read(&mut [0]);
@@ -115,9 +116,9 @@ fn children() -> Option<Vec<u32>> {
     children_of(std::process::id())
 }
 
-/// A child that has ended, if one has, with the peak memory of the largest among it and the descendants that it waited for.
+/// A child that has ended, if one has.
 #[allow(unsafe_code)]
-fn collect_child() -> io::Result<Option<(Pid, ExitStatus, Option<u64>)>> {
+fn collect_child() -> io::Result<Option<(Pid, ExitStatus, Option<Account>)>> {
     let mut status = 0;
     // SAFETY: zeros are a valid account, and both it and the status are valid for the writes.
     let (pid, usage) = unsafe {
@@ -127,8 +128,9 @@ fn collect_child() -> io::Result<Option<(Pid, ExitStatus, Option<u64>)>> {
     if pid < 0 {
         return Err(io::Error::last_os_error());
     }
-    let peak_bytes = cfg!(target_os = "linux").then_some(usage.ru_maxrss as u64 * 1024);
-    Ok(Pid::from_raw(pid).map(|pid| (pid, ExitStatus::from_raw(status), peak_bytes)))
+    let account = Account { peak_bytes: usage.ru_maxrss as u64 * 1024, page_faults: usage.ru_minflt as u64 };
+    let account = cfg!(target_os = "linux").then_some(account);
+    Ok(Pid::from_raw(pid).map(|pid| (pid, ExitStatus::from_raw(status), account)))
 }
 
 /// So that long work afterwards can be interrupted.

@@ -77,7 +77,7 @@ impl Parent {
         let (pid, code) = ended?;
         Ok(Status {
             pid,
-            peak_bytes: None,
+            account: None,
             // A program that is killed gets an exit code like any other.
             has_exited: code == 0,
             code: code.try_into().unwrap_or(u8::MAX),

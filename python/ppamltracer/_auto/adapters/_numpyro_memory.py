@@ -40,7 +40,7 @@ def see_site(site: Site) -> None:
     step = _current.get()
     if step is None or site["type"] not in ("sample", "deterministic") or (kind := step.kind_of(site)) is None:
         return
-    if (site["name"], kind) in step.forecast.variables or not hasattr(value := site["value"], "dtype"):
+    if not hasattr(value := site["value"], "dtype"):
         return
     import jax
 

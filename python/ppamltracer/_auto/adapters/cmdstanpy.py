@@ -19,6 +19,11 @@ timed("predictive sampling", "cmdstanpy", "CmdStanModel.generate_quantities")
 timed("conversion", "cmdstanpy", *(f"CmdStanMCMC.{it}" for it in ["draws", "draws_pd", "draws_xr", "stan_variable"]))
 timed("diagnostics", "cmdstanpy", "CmdStanMCMC.summary", "CmdStanMCMC.diagnose")
 
+#: Measured, in sizes of one chain's draws. CmdStanPy parses a chain's text while it still has the last one's.
+_PARSING_ONE_CHAIN, _PARSING_LATER_CHAINS = 2.6, 3.9
+#: In sizes of all draws, once the program has asked for a variable.
+_WITH_A_VARIABLES_COPY = 2.2
+
 #: The key of the fit that this thread is in, and its model's source.
 _sampling: ContextVar[tuple[str, str | None] | None] = ContextVar("ppamltracer.stan", default=None)
 _numbers = itertools.count()
@@ -47,8 +52,8 @@ def _name_files(call: Call) -> Iterator[None]:
         return
     files, place = [os.path.abspath(file) for file in call.args[0].csv_files], own_line()
     call.session.lines.keep_source(place)
-    # CmdStanPy parses a chain's text while it still has the last one's, and it copies a variable on request.
-    copies = max(2.2, 3.6 if len(files) == 1 else 1 + 3.9 / len(files))
+    parsing = _PARSING_ONE_CHAIN if len(files) == 1 else _PARSING_LATER_CHAINS
+    copies = max(_WITH_A_VARIABLES_COPY, 1 + parsing / len(files))
     call.session.tell_command(
         "fit",
         key=sampling[0],
