@@ -14,9 +14,9 @@ from pathlib import Path
 import auto
 import languages
 import memory
-import stan
 import pages
 import reading
+import stan
 import truth
 from rows import HEADINGS, Figures, Row
 

@@ -34,7 +34,11 @@ COMMENTS = """\
 #             max_depth = 10 (Default)
 # id = {chain}
 """
-TIMES = "#  Elapsed Time: 10 seconds (Warm-up)\n#                10 seconds (Sampling)\n#                20 seconds (Total)\n"
+TIMES = """\
+#  Elapsed Time: 10 seconds (Warm-up)
+#                10 seconds (Sampling)
+#                20 seconds (Total)
+"""
 CALLS_IN_R = """
 library(ppamltracer, warn.conflicts = FALSE)
 nanoseconds <- function(loop) 1e9 * system.time(loop(2e5))[["elapsed"]] / 2e5

@@ -163,5 +163,7 @@ fn only_trace_in(folder: &Path) -> Result<Paths> {
 pub fn identity(base: &Path) -> Option<PathBuf> {
     let paths = Paths::new(base);
     let files = [paths.master(), paths.definitions()].into_iter().flat_map(|file| [compressed_path(&file), file]);
-    files.chain(is_anchor(base).then(|| base.to_owned())).find_map(|file| file.canonicalize().ok())
+    files
+        .chain((is_anchor(base) || sniff::is_stan_csv(base)).then(|| base.to_owned()))
+        .find_map(|file| file.canonicalize().ok())
 }

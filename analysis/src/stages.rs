@@ -16,6 +16,8 @@ use crate::trace::Trace;
 #[allow(missing_docs)]
 pub enum RunStage {
     Sampling,
+    /// Waiting for Stan while none of its chains is sampling: it reads the data and starts, or its draws come back.
+    AroundChains,
     Compiling,
     Imports,
     Building,
@@ -31,7 +33,8 @@ pub enum RunStage {
 }
 
 /// Each with the phase of `run --auto` whose self time it has.
-const PHASES: [(RunStage, &str); 11] = [
+const PHASES: [(RunStage, &str); 12] = [
+    (RunStage::AroundChains, "waiting for the chains"),
     (RunStage::Compiling, "compilation"),
     (RunStage::Imports, "imports"),
     (RunStage::Building, "building"),
@@ -55,6 +58,7 @@ impl RunStage {
     pub fn name(self) -> &'static str {
         match self {
             Self::Sampling => "sampling",
+            Self::AroundChains => "starting and collecting chains",
             Self::Compiling => "compiling",
             Self::Imports => "imports",
             Self::Building => "building the model",
@@ -95,6 +99,10 @@ pub type StageTimes = BTreeMap<RunStage, u64>;
 /// Sampling is the time in which any chain ran. The first process's stages come next. The other processes may have worked side
 /// by side, so if their stages do not fit in what is left, they share that in proportion.
 pub fn divide(whole_ns: u64, sampling_ns: u64, processes: &[StageTimes]) -> Vec<StageRow> {
+    let mut processes = processes.to_vec();
+    for waiting_ns in processes.iter_mut().filter_map(|times| times.get_mut(&RunStage::AroundChains)) {
+        *waiting_ns = waiting_ns.saturating_sub(sampling_ns);
+    }
     let (first, others) = processes.split_at(processes.len().min(1));
     let sampling = [StageTimes::from([(RunStage::Sampling, sampling_ns)])];
     let (mut times, mut left_ns) = (StageTimes::new(), whole_ns);

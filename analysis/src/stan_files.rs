@@ -1,5 +1,6 @@
 //! Stan's CSV files, in place of a trace. They are read into a temporary one, as `run --auto` would have recorded them.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -50,7 +51,8 @@ pub fn files_among(given: &[PathBuf]) -> Result<Option<Vec<PathBuf>>> {
         return Err(Error::about(&given[0], format!("at most {MAX_FILES} of Stan's files can be read together")));
     }
     files.sort();
-    files.dedup();
+    let mut seen = HashSet::new();
+    files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
     Ok(Some(files).filter(|files| !files.is_empty()))
 }
 
@@ -66,11 +68,18 @@ pub fn group(files: &[PathBuf]) -> Result<Vec<Vec<PathBuf>>> {
 fn read(files: &[PathBuf], with_draws: bool) -> Result<(Vec<Vec<PathBuf>>, Imported)> {
     let folder = Scratch::temporary().map_err(|error| Error::about(&std::env::temp_dir(), error))?;
     let imported = Imported { name: common_name(files), folder };
-    let mut opened = Vec::new();
+    let (mut opened, mut left_out) = (Vec::new(), Vec::new());
     for path in files {
-        let file = StanFile::open(path).map_err(Error::from_core)?;
-        opened
-            .push(file.ok_or_else(|| Error::about(path, "it ends before its columns' names, so it has no draws yet"))?);
+        match StanFile::open(path).map_err(Error::from_core)? {
+            Some(file) if file.has_momenta() => {
+                left_out.push(Error::about(path, "it is a diagnostic_file, and not a chain's draws"))
+            }
+            Some(file) => opened.push(file),
+            None => left_out.push(Error::about(path, "it ends before its columns' names, so it has no draws yet")),
+        }
+    }
+    if opened.is_empty() {
+        return Err(left_out.swap_remove(0));
     }
     opened.sort_by_key(StanFile::began_ns);
     // The trace must not last until today.
@@ -78,37 +87,61 @@ fn read(files: &[PathBuf], with_draws: bool) -> Result<(Vec<Vec<PathBuf>>, Impor
     let options = Options::new().base(imported.base()).enabled(true).resolution(Resolution::Microseconds).clock(clock);
     let record = || {
         let tracer = options.standing_in("").open()?;
+        left_out.iter().for_each(|cause| tracer.remark(&format!("{cause}; it is left out")));
         let fits = record(*tracer, opened, with_draws)?;
         tracer.close().map(|()| fits)
     };
     Ok((record().map_err(Error::from_core)?, imported))
 }
 
+/// What the files of one fit share, besides their settings.
+#[derive(PartialEq)]
+struct Kin {
+    /// The data's file if it can be found, since its name alone may mean another in each folder. Otherwise the folder.
+    place: Option<PathBuf>,
+    /// A seed that several files have is one fit's. Files whose seeds are their own may be one fit too.
+    shared_seed: Option<String>,
+}
+
+fn folder_of(file: &StanFile) -> PathBuf {
+    file.path().with_file_name("").join(".")
+}
+
+fn kin_of(file: &StanFile, all: &[StanFile]) -> Kin {
+    let data = file.data_file().and_then(|name| folder_of(file).join(name).canonicalize().ok());
+    let is_shared = all.iter().filter(|other| other.seed() == file.seed()).count() > 1;
+    Kin {
+        place: data.or_else(|| folder_of(file).canonicalize().ok()),
+        shared_seed: file.seed().filter(|_| is_shared).map(str::to_owned),
+    }
+}
+
 fn record(tracer: Handle, files: Vec<StanFile>, with_draws: bool) -> ppamltracer_core::Result<Vec<Vec<PathBuf>>> {
-    let (mut fits, mut others) = (Vec::<(StanFit, Vec<PathBuf>)>::new(), Vec::new());
-    for file in files {
+    let (mut fits, mut others) = (Vec::<(StanFit, Kin, Vec<PathBuf>)>::new(), Vec::new());
+    let kins = Vec::from_iter(files.iter().map(|file| kin_of(file, &files)));
+    for (file, kin) in files.into_iter().zip(kins) {
         let path = file.path().to_owned();
         if let Some(method) = file.other_method() {
             tracer.remark(&format!("{} is of Stan's method {method}, which has no chains to judge", path.display()));
             others.push(vec![path]);
             continue;
         }
-        let admitting = fits.iter().enumerate().filter(|(_, (fit, _))| fit.admits(&file));
-        let index = admitting.max_by_key(|(_, (fit, _))| fit.has_seed_of(&file)).map_or(fits.len(), |(index, _)| index);
+        let index = fits.iter().rposition(|(fit, theirs, _)| *theirs == kin && fit.admits(&file)).unwrap_or(fits.len());
         if index == fits.len() {
             let description = Description { name: None, library: Some(file.library().to_owned()), place: None };
             let model = StanModel::in_folder(path.parent().unwrap_or(Path::new("")));
-            fits.push((StanFit::begin(tracer, description, model, file.began_ns(), false)?, Vec::new()));
+            fits.push((StanFit::begin(tracer, description, model, file.began_ns(), false)?, kin, Vec::new()));
         }
-        fits[index].0.add(file)?;
-        fits[index].1.push(path);
+        let (fit, _, paths) = &mut fits[index];
+        fit.add(file)?;
+        paths.push(path);
     }
-    for (fit, _) in fits.iter_mut().filter(|_| with_draws) {
+    for (fit, ..) in fits.iter_mut().filter(|_| with_draws) {
         fit.catch_up(0)?;
         fit.foresee(0, 0.0)?;
-        fit.end(Outcome::Returned)?;
+        fit.end(Outcome::Returned, None)?;
     }
-    Ok(fits.into_iter().map(|(_, files)| files).chain(others).collect())
+    Ok(fits.into_iter().map(|(.., files)| files).chain(others).collect())
 }
 
 /// `out/model` for `out/model_1.csv` and `out/model_2.csv`.

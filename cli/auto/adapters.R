@@ -53,7 +53,9 @@ adapt_rstan <- function() {
     if ("chain_id" %in% given && Sys.getenv("PPAMLTRACER_AUTO_PARENT") != Sys.getpid()) {
       if (isS4(stanfit)) file.create(end_mark(stanfit@stan_args[[1]]$chain_id))
     } else if (isS4(stanfit) && front_end("rstan") != "brms") {
-      data <- if ("data" %in% given) eval(call("...elt", match("data", given)), call$frame)
+      # rstanarm's data are its own, and it centres the predictors itself.
+      has_data <- "data" %in% given && front_end("rstan") == "rstan"
+      data <- if (has_data) eval(call("...elt", match("data", given)), call$frame)
       report_stanfit(call, stanfit, if (is.list(data)) data)
     }
   }
@@ -78,9 +80,13 @@ adapt_cmdstanr <- function() {
   }
   run <- function(call) {
     run <- get("self", call$frame)
-    if (run$method() == "sample") begin_fit(call, "cmdstanr", run$output_files(include_failed = TRUE), run$args$stan_file)
+    if (run$method() == "sample") {
+      begin_fit(call, "cmdstanr", run$output_files(include_failed = TRUE), run$args$stan_file)
+    }
   }
-  ran <- function(call, result) if (!is.null(call$key)) end_fit(call)
+  ran <- function(call, result) {
+    if (!is.null(call$key)) end_fit(call, has_failed = !any(get("self", call$frame)$procs$is_finished()))
+  }
   hook_methods(classes$CmdStanModel, "compile", "compilation", after = compiled)
   hook_methods(classes$CmdStanRun, c("run_cmdstan", "run_cmdstan_mpi"), waiting, before = run, after = ran)
   hook_methods(classes$CmdStanMCMC, "loo", "LOO")

@@ -46,15 +46,18 @@ write_chain <- function(stanfit, chain, file) {
   settings <- stanfit@stan_args[[chain]]
   draws <- stanfit@sim$samples[[chain]]
   seconds <- attr(draws, "elapsed_time")
-  columns <- c(draws["lp__"], attr(draws, "sampler_params"), draws[names(draws) != "lp__"])
+  # rstanarm leaves its `mean_PPD` out of its own diagnostics.
+  columns <- c(draws["lp__"], attr(draws, "sampler_params"), draws[!(names(draws) %in% c("lp__", "mean_PPD"))])
+  counts <- vapply(settings[c("iter", "warmup", "thin", "chain_id")], as.double, 0)
   comments <- c(
-    sprintf("%s=%.0f", c("iter", "warmup", "thin", "chain_id"), unlist(settings[c("iter", "warmup", "thin", "chain_id")])),
+    sprintf("%s=%.0f", names(counts), counts),
     paste0("save_warmup=", as.integer(stanfit@sim$warmup2[chain] > 0)),
     paste0("max_treedepth=", c(settings$control$max_treedepth, 10)[1]),
     paste0("binary_rows=", length(columns[[1]])),
     sprintf("%.6f seconds (%s)", seconds, c("Warm-up", "Sampling"))
   )
-  metric <- grep("Adaptation", strsplit(c(attr(draws, "adaptation_info"), "")[1], "\n")[[1]], value = TRUE, invert = TRUE)
+  adaptation <- strsplit(c(attr(draws, "adaptation_info"), "")[1], "\n")[[1]]
+  metric <- grep("Adaptation", adaptation, value = TRUE, invert = TRUE)
   names <- gsub("[[,]", ".", sub("]", "", names(columns), fixed = TRUE))
   connection <- file(file, "wb")
   on.exit(close(connection))

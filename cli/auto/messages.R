@@ -1,4 +1,5 @@
-# What R tells the command. `cli/src/follow` has the messages. These files are joined into the profile that R reads as it starts.
+# What R tells the command. `cli/src/follow` has the messages.
+# These files are joined into the profile that R reads as it starts.
 
 # The command diagnoses a fit before it answers.
 patience_seconds <- 120

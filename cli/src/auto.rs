@@ -129,7 +129,7 @@ pub(crate) fn nothing_known(program: &str) -> String {
     format!(
         "--auto saw no sampler in {program}. It knows PyMC, nutpie, NumPyro, BlackJAX, CmdStanPy and emcee, in a Python that has \
          the ppamltracer package and is started without -I, -E or -S; brms, cmdstanr, rstan and rstanarm, in an R that is started \
-         without --vanilla; CmdStan's programs; and dynamically linked programs that were built with -finstrument-functions{library}"
+         without --vanilla and has no R_PROFILE_USER in its .Renviron; CmdStan's programs; and dynamically linked programs that were built with -finstrument-functions{library}"
     )
 }
 

@@ -1,4 +1,5 @@
-# 85 groups that hardly differ, with a shrinking prior of the user's own. With the argument `mended`, brms's term is used.
+# 85 groups that hardly differ, with a shrinking prior of the user's own.
+# With the argument `mended`, they get brms's own group-level term, which is non-centred.
 library(brms)
 
 set.seed(1)

@@ -171,6 +171,11 @@ impl Chain {
         })
     }
 
+    /// For a chain whose counts are known only for some of its draws.
+    pub(crate) fn set_gradients_per_draw(&self, mean: f64) -> Result<()> {
+        self.change(|running| running.tally.state.gradients_per_draw = Some(mean))
+    }
+
     /// For a chain that nobody has timed.
     pub(crate) fn forget_times(&self) -> Result<()> {
         self.change(|running| {

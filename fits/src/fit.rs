@@ -208,6 +208,11 @@ impl Fit {
     /// Writes its record, with the diagnostics of the draws so far. A fit may still go on afterwards. It then needs all its
     /// draws again, and another end.
     pub fn end(&self, outcome: Outcome) -> Result<()> {
+        self.end_at(outcome, None)
+    }
+
+    /// For one that has ended earlier, so many nanoseconds after 1970.
+    pub(crate) fn end_at(&self, outcome: Outcome, ended_ns: Option<u64>) -> Result<()> {
         let Some((board, id)) = &self.home else { return Ok(()) };
         let review = std::mem::take(&mut *patiently(&self.review)?);
         let diagnosis = review.diagnosis();
@@ -226,7 +231,7 @@ impl Fit {
         let reports = news
             .iter()
             .filter_map(|it| if let FitNews::Progress { state, .. } = it { state.reported_ns } else { None });
-        let at_ns = reports.fold(board.on_epoch(monotonic_ns()), u64::max);
+        let at_ns = reports.fold(ended_ns.unwrap_or_else(|| board.on_epoch(monotonic_ns())), u64::max);
         news.push(FitNews::Ended(FitEnd {
             at_ns,
             has_failed: outcome == Outcome::Failed,

@@ -92,6 +92,7 @@ impl Review {
             language: model.language.clone(),
             squeezes: squeeze::find(&self.sample, model, &divergent),
             ridge: ridge::find(&self.sample, model, circumstances.has_long_trajectories, &divergent),
+            divergent_draws: circumstances.divergent_draws.iter().map(|draws| draws.len() as u64).sum(),
             has_paused: circumstances.has_paused,
             has_discrete: self.has_discrete,
             fallbacks: model.fallbacks.clone(),

@@ -25,6 +25,8 @@ pub struct Evidence {
     pub parameters: u64,
     pub chains: u64,
     pub draws: u64,
+    /// How many of those draws are known to have diverged. Thinning leaves this count where it loses the whole one.
+    pub divergent_draws: u64,
     /// How many of the scalars are free and continuous.
     pub free_parameters: u64,
     /// Some parameters are whole numbers, so the chains' time is not all that of gradients.

@@ -17,12 +17,20 @@ as_table <- function(rows, columns) {
   if (is.data.frame(rows)) rows else as.data.frame(sapply(columns, function(column) character(), simplify = FALSE))
 }
 
-load <- function(file, ...) {
+# What `save` writes starts with these two letters, whatever its name.
+is_saved_by_r <- function(file) {
+  if (!utils::file_test("-f", file)) {
+    return(grepl("[.]rda(ta?)?$", file, ignore.case = TRUE))
+  }
+  connection <- gzfile(file, "rb")
+  on.exit(close(connection))
+  identical(readBin(connection, "raw", 2), charToRaw("RD"))
+}
+
+load <- function(file, envir = parent.frame(), verbose = FALSE) {
   # Attaching the package hides R's own function of this name, which scripts must not notice.
-  if (!is.character(file) || ...length() > 0 || all(grepl("[.]rda(ta)?$", file, ignore.case = TRUE))) {
-    call <- sys.call()
-    call[[1]] <- quote(base::load)
-    return(invisible(eval(call, parent.frame())))
+  if (!is.character(file) || is_saved_by_r(file[1])) {
+    return(invisible(base::load(file, envir, verbose)))
   }
   trace <- file.path(normalizePath(dirname(file), mustWork = FALSE), basename(file))
   json <- jsonlite::fromJSON(paste(run_command("summary", "--json", "--", trace), collapse = "\n"))

@@ -8,14 +8,14 @@
   \code{view} opens that in the viewer pane or a browser. In a document that is knitted to HTML, a profile is shown as its page.
 }
 \usage{
-load(file, ...)
+load(file, envir = parent.frame(), verbose = FALSE)
 report(profile, file = tempfile(fileext = ".html"))
 view(profile)
 }
 \arguments{
   \item{file}{For \code{load}, a trace's base, any of its files or its folder, or the CSV files of Stan's chains.
-    An \file{.RData} or \file{.rda} file goes to R's own \code{\link[base]{load}}. For \code{report}, the page to write.}
-  \item{...}{Arguments for R's own \code{load}.}
+    A file that \code{save} wrote goes to R's own \code{\link[base]{load}}. For \code{report}, the page to write.}
+  \item{envir, verbose}{Arguments for R's own \code{load}.}
   \item{profile}{What \code{load} or \code{\link{auto}} has returned.}
 }
 \value{

@@ -89,7 +89,10 @@ static SEXP name_lane(SEXP tracer, SEXP name) {
 
 static SEXP new_phase(SEXP tracer, SEXP name, SEXP file, SEXP line) {
     SEXP phase = PROTECT(new_handle());
-    check(ppaml_phase_init_at(bytes_of(tracer), bytes_of(phase), text_of(name), text_of(file), Rf_asInteger(line)));
+    if (Rf_isNull(file))
+        check(ppaml_phase_init(bytes_of(tracer), bytes_of(phase), text_of(name)));
+    else
+        check(ppaml_phase_init_at(bytes_of(tracer), bytes_of(phase), text_of(name), text_of(file), Rf_asInteger(line)));
     UNPROTECT(1);
     return phase;
 }
@@ -132,7 +135,8 @@ static SEXP end(SEXP span, SEXP list) {
 static SEXP record(SEXP phase, SEXP lane, SEXP moments, SEXP list) {
     uint64_t start_ns = 1000 * (uint64_t)REAL(moments)[0], end_ns = 1000 * (uint64_t)REAL(moments)[1];
     const ppaml_value_t *values = values_of(tracer_of(phase), list);
-    check(ppaml_phase_record(bytes_of(phase), text_of(lane), PPAML_CLOCK_EPOCH, start_ns, end_ns, values, Rf_xlength(list)));
+    check(ppaml_phase_record(bytes_of(phase), text_of(lane), PPAML_CLOCK_EPOCH, start_ns, end_ns, values,
+                             Rf_xlength(list)));
     return R_NilValue;
 }
 
@@ -148,13 +152,14 @@ static SEXP sample(SEXP counter, SEXP value) {
     return R_NilValue;
 }
 
-#define ENTRY(name, arguments) {#name, (DL_FUNC)(void (*)(void))name, arguments}
+#define ENTRY(name, arguments)                                                                                         \
+    { #name, (DL_FUNC)(void (*)(void))name, arguments }
 
 void R_init_ppamltracer(DllInfo *library) {
     static const R_CallMethodDef entries[] = {
-        ENTRY(open_tracer, 4), ENTRY(close_tracer, 1), ENTRY(flush_tracer, 1), ENTRY(name_lane, 2),
-        ENTRY(new_phase, 4), ENTRY(start, 2), ENTRY(stop, 2), ENTRY(leave, 1), ENTRY(begin, 3), ENTRY(end, 2),
-        ENTRY(record, 4), ENTRY(new_counter, 2), ENTRY(sample, 2), {NULL, NULL, 0},
+        ENTRY(open_tracer, 4), ENTRY(close_tracer, 1), ENTRY(flush_tracer, 1), ENTRY(name_lane, 2), ENTRY(new_phase, 4),
+        ENTRY(start, 2),       ENTRY(stop, 2),         ENTRY(leave, 1),        ENTRY(begin, 3),     ENTRY(end, 2),
+        ENTRY(record, 4),      ENTRY(new_counter, 2),  ENTRY(sample, 2),       {NULL, NULL, 0},
     };
     R_registerRoutines(library, NULL, entries, NULL, NULL);
     R_useDynamicSymbols(library, FALSE);

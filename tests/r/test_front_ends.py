@@ -56,7 +56,8 @@ def test_a_fit_has_stans_figures_and_the_same_draws(rscript, way):
     assert fit["gradients"] == theirs["gradients"] or (fit["gradients"] > theirs["gradients"] and "cmdstanr" not in way)
     ours = sum(result.phase(name)["total_ns"] for name in ["warm-up", "sampling"]) / 1e9
     assert ours == pytest.approx(theirs["seconds"], rel=0.05)
-    print(way, worst, seconds, result["stages"])
+    covered = sum(stage["ns"] for stage in result["stages"] if stage["name"] != "the rest") / 1e9
+    print(f"{way}: the stages cover {covered / seconds:.1%} of {seconds:.1f} s", worst, result["stages"])
 
 
 @pytest.mark.parametrize("kind", ["funnel", "correlation"])

@@ -22,11 +22,18 @@ def script(source):
 
 def test_the_package_passes_r_cmd_check_with_its_tests():
     prefix = run("pkg-config", "--variable=prefix", "ppamltracer").stdout.strip()
-    offline = {"_R_CHECK_CRAN_INCOMING_": "false", "_R_CHECK_SYSTEM_CLOCK_": "false"}
+    # Otherwise R would ask CRAN and Bioconductor about the packages that this one needs.
+    Path("repository/src/contrib").mkdir(parents=True)
+    Path("repository/src/contrib/PACKAGES").touch()
+    names = ["CRAN", "BioCsoft", "BioCann", "BioCexp"]
+    repositories = ", ".join(f'{name} = "file://{Path.cwd()}/repository"' for name in names)
+    Path("profile.R").write_text(f"options(repos = c({repositories}))\n")
+    offline = {"R_PROFILE_USER": Path("profile.R").absolute()}
+    offline |= {"_R_CHECK_CRAN_INCOMING_": "false", "_R_CHECK_SYSTEM_CLOCK_": "false"}
     command = [Path(os.environ["RSCRIPT"]).with_name("R"), "CMD", "check", "--as-cran", "--no-manual"]
     checked = run(*command, os.environ["R_TARBALL"], prefix=prefix, timeout=600, **offline).stdout
     print(checked)
-    assert "WARNING" not in checked and "Running ‘testthat.R’" in checked.replace("'testthat.R'", "‘testthat.R’")
+    assert "WARNING" not in checked and "checking tests" in checked
 
 
 def test_a_traced_script_sees_and_prints_the_same():

@@ -34,6 +34,12 @@ def total(column, chains=CHAINS):
     return sum(int(row[column]) for file in chains for row in rows_of(file))
 
 
+def write_easy_data(folder="."):
+    """The groups differ, so there is no funnel."""
+    y = [row % 6 + row / 60 for row in range(60)]
+    Path(folder, "easy.json").write_text(json.dumps({"N": 60, "J": 6, "group": [*range(1, 7)] * 10, "y": y}))
+
+
 def fit_in(*paths):
     [fit] = json.loads(run("ppamltracer", "summary", "--json", *paths).stdout)["fits"]
     return fit
@@ -69,7 +75,7 @@ def test_the_runs_of_a_loop_are_one_fit_with_stans_own_figures(compiled):
 
 @pytest.mark.parametrize(
     ("model", "parameters", "line"),
-    [("funnel", {"b", "sd_b"}, 16), pytest.param("correlation", {"intercept", "slope"}, 7, marks=pytest.mark.slow)],
+    [("funnel", {"b", "sd_b"}, 10), pytest.param("correlation", {"intercept", "slope"}, 7, marks=pytest.mark.slow)],
 )
 def test_the_gallery_gets_its_findings_live_and_from_the_files(compiled, model, parameters, line):
     run(*AUTO, "-o", "../t", "--", *loop(compiled(model)))
@@ -80,7 +86,10 @@ def test_the_gallery_gets_its_findings_live_and_from_the_files(compiled, model, 
 
 @pytest.mark.parametrize("options", ["save_warmup=1", "thin=3", "save_warmup=1 thin=7", "num_chains=2"])
 def test_warm_up_and_thinning_leave_the_right_draws(compiled, options):
-    run(*AUTO, "--", *compiled("funnel"), "sample", *options.split(), "random", "seed=1")
+    # Where a chain has only a few effective samples, the estimators differ in where they stop summing.
+    write_easy_data()
+    program = [compiled("funnel")[0], "data", "file=easy.json"]
+    run(*AUTO, "--", *program, "sample", *options.split(), "random", "seed=1")
     chains = sorted(Path().glob("output*.csv"))
     later = fit_in(*chains)
     for file in chains:
@@ -114,13 +123,56 @@ def test_a_file_reads_the_same_however_it_was_saved_and_as_far_as_it_goes(compil
         assert re.search(f"damaged.csv.*{cause}", run("ppamltracer", "summary", "damaged.csv", code=1).stderr)
 
 
+def test_thinning_hides_no_divergences_and_asks_for_no_fewer_draws(compiled):
+    write_easy_data()
+    program = [compiled("funnel")[0], "data", "file=easy.json", "random", "seed=1"]
+    run(*program, "sample", "num_samples=4000", "thin=2")
+    assert summary("output.csv")["findings"] == [] and fit_in("output.csv")["chains"][0]["gradients_per_draw"] > 1
+    lines = lines_of("output.csv")
+    lines[100:1000:4] = [re.sub(r"^((?:[^,]*,){5})0", r"\g<1>1", line) for line in lines[100:1000:4]]
+    Path("output.csv").write_text("".join(lines))
+    assert "diverge" in summary("output.csv")["findings"][0]["message"]
+
+    for thin in [20, 40]:
+        run(*program, "sample", "num_samples=2000", f"thin={thin}")
+        assert int(re.search(r"num_samples=(\d+)", summary("output.csv")["findings"][0]["remedy"])[1]) > 2000
+
+
+def chains_by_fit(*paths):
+    return [len(fit["chains"]) for fit in json.loads(run("ppamltracer", "summary", "--json", *paths).stdout)["fits"]]
+
+
+def test_files_are_one_fit_only_if_they_belong_together(compiled):
+    def sample(folder, chain, seed, *more):
+        words = ["data", "file=easy.json", f"id={chain}", "random", f"seed={seed}", "sample", "num_samples=100"]
+        run(compiled("funnel")[0], *words, "output", f"file={chain}_{seed}.csv", *more, cwd=folder)
+
+    for chain, folder in enumerate(["one", "other", "mixed"], 1):
+        os.mkdir(folder)
+        write_easy_data(folder)
+        sample(folder, chain, 1, "diagnostic_file=momenta.csv")
+    assert chains_by_fit("one", "other") == [1, 1] and chains_by_fit("one", "./one/1_1.csv") == [1]
+    for chain, seed in [(3, 2), (4, 1), (4, 2)]:
+        sample("mixed", chain, seed)
+    assert chains_by_fit("mixed") == [2, 2]
+
+
+def test_a_chain_that_was_cut_short_does_not_cut_the_others(compiled):
+    run(*loop(compiled("funnel")))
+    Path(CHAINS[3]).write_text("".join(lines_of(CHAINS[3])[:350]))
+    assert fit_in(*CHAINS)["ess_bulk"] == fit_in(*CHAINS[:3])["ess_bulk"]
+    Path(CHAINS[3]).write_text("".join(lines_of(CHAINS[3])[:20]))
+    assert chains_by_fit(*CHAINS) == [3] and "out_4.csv" in summary(".").warnings("auto")
+
+
 def test_report_and_compare_take_the_files(compiled):
     for side in ["before", "after"]:
         os.mkdir(side)
         run(*loop(compiled("funnel")), cwd=side)
     run("ppamltracer", "report", "before", "-o", "page.html")
     assert "sd_b" in Path("page.html").read_text()
-    assert "warm-up" in run("ppamltracer", "compare", "before", "after").stdout
+    compared = run("ppamltracer", "compare", "before", "after")
+    assert "warm-up" in compared.stdout and "both sides" not in compared.stdout + compared.stderr
 
 
 def test_another_method_is_a_phase_and_no_fit(compiled):

@@ -130,8 +130,15 @@ impl Case<'_> {
 
     /// The part of the draws that diverged.
     pub fn divergent_share(&self) -> f64 {
-        let made = self.fit.chains.iter().filter_map(|chain| chain.iterations?.checked_sub(chain.warm_up_iterations?));
-        self.fit.divergences.unwrap_or(0) as f64 / made.map(|draws| draws as f64).sum::<f64>().max(1.0)
+        match self.fit.divergences {
+            Some(count) => count as f64 / self.draws_made().map(|draws| draws as f64).sum::<f64>().max(1.0),
+            None => self.evidence.divergent_draws as f64 / self.draws().max(1.0),
+        }
+    }
+
+    /// Each chain's draws after warm-up, with those that thinning has dropped.
+    pub fn draws_made(&self) -> impl Iterator<Item = u64> {
+        self.fit.chains.iter().filter_map(|chain| chain.iterations?.checked_sub(chain.warm_up_iterations?))
     }
 
     /// After warm-up, over all chains.

@@ -130,7 +130,8 @@ fn advice(case: &Case<'_>, has_many_divergences: bool) -> (String, String) {
         );
     }
     let shortfall = (limits.ess / ess).max((r_hat.min(2.0).powi(2) - 1.0) / (limits.r_hat.powi(2) - 1.0));
-    let draws = (MARGIN * shortfall * case.evidence.draws as f64 / 500.0).ceil().min(1e9) as u64 * 500;
+    let made = case.draws_made().min().unwrap_or(0).max(case.evidence.draws);
+    let draws = (MARGIN * shortfall * made as f64 / 500.0).ceil().min(1e9) as u64 * 500;
     let call = caller.call([
         &format!("draws={draws}"),
         &format!("..., num_samples={draws}"),
@@ -143,8 +144,10 @@ fn advice(case: &Case<'_>, has_many_divergences: bool) -> (String, String) {
         );
     }
     let verdict = "The chains creep, so more draws would do only if they were very many.".to_owned();
-    match case.fit.gradients {
-        None if case.language() != Library::Other => {
+    // Thinning loses the total, and leaves the mean.
+    let per_draw = case.fit.chains.iter().find_map(|chain| chain.gradients_per_draw);
+    match (case.fit.gradients, per_draw) {
+        (None, None) if case.language() != Library::Other => {
             (verdict, "Use NUTS for the continuous parameters, and sum the discrete ones out.".to_owned())
         }
         _ => (

@@ -90,6 +90,11 @@ pub struct FitRow {
 }
 
 impl FitRow {
+    /// Whether any draw is known to have diverged, even if thinning has lost their count.
+    pub fn has_divergences(&self) -> bool {
+        self.divergences.unwrap_or(self.evidence.divergent_draws) > 0
+    }
+
     /// The parameter that `ess_bulk` is of, if it is among the worst.
     pub fn least_sampled(&self) -> Option<&str> {
         // The figure has been through text twice.

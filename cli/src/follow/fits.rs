@@ -14,6 +14,8 @@ use super::{LazyTracer, now_ns};
 
 /// So many gathered fits that have ended stay open, in case more chains of theirs follow.
 const MAX_RESTING: usize = 4;
+/// A gathered fit is diagnosed only after so long without a chain, since a loop would otherwise wait for that after each.
+const REST_NS: u64 = 1_000_000_000;
 
 /// A file's length and time, which change when it is written anew.
 type Stamp = (u64, u64);
@@ -32,6 +34,8 @@ struct Gathered {
     fit: StanFit,
     /// Of its data's file, which a loop may write anew for each fit.
     data: Option<Stamp>,
+    /// When its last chain's process was gone.
+    idle_since_ns: Option<u64>,
     has_ended: bool,
 }
 
@@ -91,7 +95,7 @@ impl Fits {
     pub fn end(&mut self, message: &Note) -> Result<()> {
         let Some(mut named) = message.string("key").and_then(|key| self.named.remove(&key)) else { return Ok(()) };
         let read = named.catch_up(self.alerts.as_deref());
-        named.fit.end(if message.has("failed") { Outcome::Failed } else { Outcome::Returned }).and(read)
+        named.fit.end(if message.has("failed") { Outcome::Failed } else { Outcome::Returned }, None).and(read)
     }
 
     /// For a program that has started. It `is_early` if it has not touched its files yet.
@@ -127,7 +131,8 @@ impl Fits {
         }
         for gathered in self.gathered.iter_mut().filter(|it| !it.has_ended) {
             outcome = outcome.and(gathered.fit.catch_up(now_ns()));
-            if !gathered.fit.pids().any(is_running) {
+            let is_idle = !gathered.fit.pids().any(is_running);
+            if is_idle && *gathered.idle_since_ns.get_or_insert_with(now_ns) + REST_NS < now_ns() {
                 outcome = outcome.and(gathered.end());
             }
         }
@@ -150,19 +155,19 @@ impl Fits {
                 model.source_files.push(awaited.program.with_extension("stan"));
                 let description = Description { name: None, library: Some(file.library().to_owned()), place: None };
                 let fit = StanFit::begin(tracer.get()?, description, model, awaited.since_ns, true)?;
-                self.gathered.push(Gathered { fit, data, has_ended: false });
+                self.gathered.push(Gathered { fit, data, idle_since_ns: None, has_ended: false });
                 self.gathered.len() - 1
             }
         };
         let gathered = &mut self.gathered[index];
-        gathered.has_ended = false;
+        (gathered.idle_since_ns, gathered.has_ended) = (None, false);
         gathered.fit.add(file)?;
         gathered.fit.runs_in(&awaited.path, awaited.pid)
     }
 
     /// For when the run is over.
     pub fn end_all(&mut self) -> Result<()> {
-        let named = self.named.drain().map(|(_, mut named)| named.fit.end(Outcome::Returned));
+        let named = self.named.drain().map(|(_, mut named)| named.fit.end(Outcome::Returned, None));
         let outcomes = Vec::from_iter(named.chain(self.gathered.drain(..).map(|mut it| it.end())));
         outcomes.into_iter().collect()
     }
@@ -191,7 +196,7 @@ impl Gathered {
             return Ok(());
         }
         self.fit.foresee(0, 0.0)?;
-        self.fit.end(Outcome::Returned)
+        self.fit.end(Outcome::Returned, self.idle_since_ns)
     }
 }
 

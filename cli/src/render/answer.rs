@@ -143,6 +143,9 @@ fn headline(summary: &Summary, whole_ns: u64) -> String {
         ));
     }
     parts.extend((rest > 0).then(|| format!("the rest {}", scale.show(rest))));
+    if parts.is_empty() {
+        return format!("{subject} has no times yet.");
+    }
     format!("{subject} {verb} {}: {}.", scale.show(scale.steps(whole_ns)), parts.join(", "))
 }
 
@@ -217,7 +220,7 @@ fn digest(fits: &[FitRow]) -> Vec<String> {
     let kinds = [
         (how_many(&|fit| fit.converged == Some(true)), "converged"),
         (how_many(&|fit| fit.converged == Some(false)), "did not converge"),
-        (how_many(&|fit| fit.divergences > Some(0)), "had divergences"),
+        (how_many(&FitRow::has_divergences), "had divergences"),
         (how_many(&|fit| fit.state == FitState::Running), "still running"),
         (how_many(&|fit| !matches!(fit.state, FitState::Finished | FitState::Running)), "did not finish"),
     ];
@@ -241,7 +244,7 @@ fn verdict(summary: &Summary, whole_ns: u64) -> Option<&'static str> {
         |fit: &FitRow| fit.sample_cost.and_then(|it| it.gradients_per_draw) >= Some(VERY_LONG_TRAJECTORY);
     Some(if summary.fits.iter().any(has_long_trajectories) {
         "Its trajectories are very long, and no cause of that was found. Look for parameters that depend on each other."
-    } else if summary.fits.iter().any(|fit| fit.divergences > Some(0)) {
+    } else if summary.fits.iter().any(FitRow::has_divergences) {
         "No cause of slowness stands out. A few divergences usually go with a higher target acceptance rate."
     } else if whole_ns < QUICK_NS {
         "This run is sound and quick: there is nothing to mend."

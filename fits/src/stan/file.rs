@@ -112,6 +112,18 @@ impl StanFile {
         self.settings.common.data_file.as_deref()
     }
 
+    /// Its seed, as it is written there.
+    pub fn seed(&self) -> Option<&str> {
+        self.settings.seed.as_deref()
+    }
+
+    /// Whether it is a `diagnostic_file`, which has each parameter's position, then its momentum, and then its gradient.
+    pub fn has_momenta(&self) -> bool {
+        let (positions, rest) = self.variables.split_at(self.variables.len() / 3);
+        let named = |prefix| positions.iter().map(move |name| format!("{prefix}{name}"));
+        !positions.is_empty() && named("p_").chain(named("g_")).eq(rest.iter().cloned())
+    }
+
     /// What has written it.
     pub fn library(&self) -> &'static str {
         if self.settings.common.is_of_rstan { "rstan" } else { "cmdstan" }

@@ -1,6 +1,6 @@
 //! The chains of one run of Stan's sampler, as a fit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -104,7 +104,8 @@ impl StanFit {
         let is_alike = |it: &StanFile| {
             it.settings.common == new.common && it.variables == file.variables && it.path() != file.path()
         };
-        let is_numbered_apart = self.files().all(|it| it.settings.id != new.id);
+        let ids = BTreeSet::from_iter(self.files().map(|it| it.settings.id));
+        let is_numbered_apart = ids.len() == self.files().count() && !ids.contains(&new.id);
         let is_seeded_apart = self.files().all(|it| it.settings.id == new.id && it.settings.seed != new.seed);
         let is_of_its_process = (self.chains.len() as u64) < new.common.chains && self.has_seed_of(file);
         let has_room = self.chains.len() < MAX_GATHERED_CHAINS;
@@ -204,23 +205,25 @@ impl StanFit {
     }
 
     /// Diagnoses the draws so far, and writes its record. More chains may still be added afterwards.
-    pub fn end(&mut self, outcome: Outcome) -> Result<()> {
+    /// `ended_ns` is for one that has ended before now.
+    pub fn end(&mut self, outcome: Outcome, ended_ns: Option<u64>) -> Result<()> {
         let diagnosed = self.diagnose();
         self.note_profiles()?;
         self.fit.describe(self.model.description())?;
         if diagnosed.is_err() {
             self.fit.forget_draws()?;
         }
-        self.fit.end(outcome).and(diagnosed)
+        self.fit.end_at(outcome, ended_ns).and(diagnosed)
     }
 
     fn diagnose(&mut self) -> Result<()> {
         let rows = |file: &StanFile| file.kept_rows.len() as u64 * file.stride;
-        let most_rows = self.files().map(rows).max().unwrap_or(0);
+        // All chains are cut to the shortest, so those are left out that would cost more draws than they bring.
+        let draws_from = |least: &u64| least * self.files().filter(|file| rows(file) >= *least).count() as u64;
+        let least_rows = self.files().map(rows).max_by_key(draws_from).unwrap_or(0);
         let (mut files, mut is_stuck) = (Vec::new(), true);
         for StanChain { chain, read, .. } in &mut self.chains {
-            // All chains are cut to the shortest, so one that has hardly begun is left out.
-            let Some((file, progress)) = read.as_mut().filter(|(file, _)| rows(file) >= most_rows / 4) else {
+            let Some((file, progress)) = read.as_mut().filter(|(file, _)| rows(file) >= least_rows) else {
                 continue;
             };
             file.check_unchanged()?;

@@ -19,6 +19,8 @@ pub struct Progress {
     clock_ns: Option<u64>,
     /// The ranks of the divergent draws.
     pub divergent: Vec<usize>,
+    /// The gradients of the draws that thinning has left, and how many those are.
+    thinned: (f64, f64),
     first_density: Option<f64>,
     pub has_moved: bool,
 }
@@ -33,6 +35,7 @@ impl Progress {
             reported: 0,
             clock_ns: began_ns,
             divergent: Vec::new(),
+            thinned: (0.0, 0.0),
             first_density: None,
             has_moved: false,
         })
@@ -60,6 +63,10 @@ impl Progress {
         if self.pending.iterations > 0 || self.reported == 0 {
             self.report(now_ns)?;
         }
+        let (gradients, draws) = self.thinned;
+        if draws > 0.0 {
+            self.chain.set_gradients_per_draw(gradients / draws)?;
+        }
         Ok(())
     }
 
@@ -78,6 +85,9 @@ impl Progress {
         }
         // Thinning drops the counts with the draws.
         if settings.thin() > 1 {
+            if let Some(gradients) = draw.and(gradients) {
+                self.thinned = (self.thinned.0 + gradients, self.thinned.1 + 1.0);
+            }
             return None;
         }
         let add = |sum: &mut Option<u64>, more: Option<f64>| {

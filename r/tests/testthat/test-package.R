@@ -30,7 +30,7 @@ test_that("mistakes get errors that name their causes", {
 })
 
 test_that("load still reads R's own files", {
-  file <- tempfile(fileext = ".RData")
+  file <- tempfile()
   local({
     kept <- 7
     save(kept, file = file)

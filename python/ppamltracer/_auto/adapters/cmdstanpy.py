@@ -34,7 +34,7 @@ def _sample(call: Call) -> Iterator[None]:
     source = call.args[0].stan_file
     # Otherwise the chains would write their totals over each other's.
     if source and re.search(r"\bprofile\s*\(", Path(source).read_text(errors="replace")):
-        call.kwargs["save_profile"] = True
+        call.kwargs.setdefault("save_profile", True)
     key = f"{os.getpid()}-{next(_numbers)}"
     token = _sampling.set((key, source))
     try:
