@@ -26,11 +26,12 @@ predictor_lines <- function(data) {
 
 begin_fit <- function(call, sampler, outputs, source, data = NULL) {
   library <- front_end(sampler)
-  design <- if (library == "brms") dynGet("sdata", NULL)$X
+  design <- switch(library, brms = dynGet("sdata", NULL)$X, rstanarm = dynGet("xtemp", NULL))
   texts <- list(
     key = call$key <- fresh_name(), library = library, file = call$place$file, source = source, folder = getwd(),
     outputs = outputs, predictors = predictor_lines(if (is.null(design)) data else list(X = design)),
-    coefficients = if (!is.null(design)) paste0("b_", colnames(design))
+    slopes = if (library == "brms") "b" else "beta",
+    coefficients = if (!is.null(design)) paste0(if (library == "brms") "b_", colnames(design))
   )
   is_generated <- library != sampler || startsWith(c(source, "")[1], normalizePath(tempdir())) || isTRUE(call$is_copied)
   numbers <- list(at = in_nanoseconds(call$began), line = call$place$line, generated = if (is_generated) 1)
@@ -41,13 +42,33 @@ end_fit <- function(call, has_failed = FALSE) {
   tell("fit_end", list(key = call$key), list(failed = if (has_failed) 1), wait = TRUE)
 }
 
+# A chain's variables, with the parameters first.
+variables_of <- function(draws) {
+  variables <- draws[names(draws) != "lp__"]
+  if (front_end("rstan") != "rstanarm") {
+    return(variables)
+  }
+  # rstanarm leaves this one out of its own diagnostics.
+  variables$mean_PPD <- NULL
+  names(variables)[names(variables) == "alpha[1]"] <- "Intercept"
+  if (isTRUE(dynGet("is_gaussian", NULL))) names(variables)[names(variables) == "aux"] <- "sigma"
+  variables[order(!startsWith(names(variables), "beta["))]
+}
+
+# rstanarm keeps only what it computes from its parameters. Only its slopes still have their parameters' shape.
+rstanarm_code <- function(stanfit) {
+  variables <- unique(sub("[[].*", "", names(variables_of(stanfit@sim$samples[[1]]))))
+  is_sampled <- variables == "beta" & !is.null(dynGet("xtemp", NULL))
+  declared <- paste0("real ", variables, ";")
+  c("parameters {", declared[is_sampled], "}", "generated quantities {", declared[!is_sampled], "}")
+}
+
 # rstan keeps its draws in R. They go to the command as a file with Stan's comments, and then doubles in place of rows.
 write_chain <- function(stanfit, chain, file) {
   settings <- stanfit@stan_args[[chain]]
   draws <- stanfit@sim$samples[[chain]]
   seconds <- attr(draws, "elapsed_time")
-  # rstanarm leaves its `mean_PPD` out of its own diagnostics.
-  columns <- c(draws["lp__"], attr(draws, "sampler_params"), draws[!(names(draws) %in% c("lp__", "mean_PPD"))])
+  columns <- c(draws["lp__"], attr(draws, "sampler_params"), variables_of(draws))
   counts <- vapply(settings[c("iter", "warmup", "thin", "chain_id")], as.double, 0)
   comments <- c(
     sprintf("%s=%.0f", names(counts), counts),
@@ -95,9 +116,9 @@ report_stanfit <- function(call, stanfit, data = NULL) {
   }
   source <- state$stan_files[[stanfit@model_name]]
   call$is_copied <- is.null(source)
-  # rstanarm keeps only variables that it computes from its parameters, so its source would mislead.
-  if (call$is_copied && front_end("rstan") != "rstanarm") {
-    writeLines(stanfit@stanmodel@model_code, source <- files[length(files)])
+  if (call$is_copied) {
+    source <- files[length(files)]
+    writeLines(if (front_end("rstan") == "rstanarm") rstanarm_code(stanfit) else stanfit@stanmodel@model_code, source)
   }
   begin_fit(call, "rstan", files[seq_along(ends)], source, data)
   end_fit(call)

@@ -14,7 +14,10 @@ run_command <- function(...) {
 
 # A table without rows still has the columns that scripts ask for first.
 as_table <- function(rows, columns) {
-  if (is.data.frame(rows)) rows else as.data.frame(sapply(columns, function(column) character(), simplify = FALSE))
+  if (is.data.frame(rows)) {
+    return(jsonlite::flatten(rows))
+  }
+  as.data.frame(sapply(columns, function(column) character(), simplify = FALSE))
 }
 
 # What `save` writes starts with these two letters, whatever its name.
@@ -60,7 +63,11 @@ report <- function(profile, file = tempfile(fileext = ".html")) {
 
 view <- function(profile) {
   page <- report(profile)
-  getOption("viewer", utils::browseURL)(page)
+  if (is.null(getOption("viewer")) && identical(getOption("browser"), "")) {
+    message("R knows no browser. The page is ", page)
+  } else {
+    getOption("viewer", utils::browseURL)(page)
+  }
   invisible(page)
 }
 

@@ -48,7 +48,9 @@ def test_a_fit_has_stans_figures_and_the_same_draws(rscript, way):
 
     [fit] = result["fits"]
     assert fit["library"] == way.split()[0]
-    assert fit["library"].replace("cmdstanr", "$sample") in FITS.read_text().split("\n")[fit["line"] - 1]
+    # Where R keeps the source, the line is the first of the statement.
+    called = "fit <- " if typed else fit["library"].replace("cmdstanr", "$sample")
+    assert called in FITS.read_text().split("\n")[fit["line"] - 1]
     [worst] = [it for it in theirs["figures"] if it["ess_bulk"] == pytest.approx(fit["ess_bulk"], rel=1e-3)]
     assert any(it["rhat"] == pytest.approx(fit["r_hat"], rel=1e-5) for it in theirs["figures"])
     assert fit["divergences"] == theirs["divergences"]
@@ -90,3 +92,39 @@ def test_a_block_prints_the_answer_and_returns_data_frames(rscript):
     """
     Path("block.R").write_text(code)
     assert "has not converged" in run(rscript, "block.R", timeout=600).stdout
+
+
+TREND = """
+set.seed(1)
+d <- data.frame(year = sample(2000:2020, 200, TRUE), site = factor(sample(8, 200, TRUE)), height = rnorm(200, 170, 10))
+d$y <- 0.3 * (d$year - 2010) - 0.02 * (d$year - 2010)^2 + 0.05 * d$height + rnorm(8, 0, 0.5)[d$site] + rnorm(200)
+"""
+SQUARE = "y ~ year + I(year^2) + height"
+
+
+def findings_of(rscript, call):
+    Path("model.R").write_text(f"{TREND}fit <- {call}, data = d, chains = 2, seed = 1, refresh = 0)")
+    run(*AUTO, rscript, "model.R", timeout=900)
+    print(run("ppamltracer", "summary", "t").stdout)
+    return {finding["kind"]: finding for finding in summary()["findings"]}
+
+
+@pytest.mark.parametrize(
+    ("slow", "mended"),
+    [
+        (f"rstanarm::stan_glm({SQUARE}", f"rstanarm::stan_glm({SQUARE}, QR = TRUE"),
+        (
+            f"brms::brm({SQUARE}, backend = 'cmdstanr', iter = 1000",
+            f"brms::brm(brms::bf({SQUARE}, decomp = 'QR'), backend = 'cmdstanr', iter = 1000",
+        ),
+    ],
+    ids=["rstanarm", "brms"],
+)
+def test_a_year_and_its_square_are_named_and_the_remedy_works(rscript, slow, mended):
+    finding = findings_of(rscript, slow)["correlation"]
+    assert "year" in finding["message"] and "QR" in finding["remedy"]
+    assert not {"correlation", "not_converged"} & set(findings_of(rscript, mended))
+
+
+def test_the_intercept_that_rstanarm_computes_is_on_no_ridge(rscript):
+    assert "correlation" not in findings_of(rscript, "rstanarm::stan_glmer(y ~ height + (1 | site), iter = 200")

@@ -70,6 +70,7 @@ def test_the_runs_of_a_loop_are_one_fit_with_stans_own_figures(compiled):
     for phase in ["Warm-up", "Sampling"]:
         seconds = sum(float(re.search(rf"([\d.]+) seconds \({phase}", Path(it).read_text())[1]) for it in CHAINS)
         assert result.phase(phase.lower())["total_ns"] / 1e9 == pytest.approx(seconds, abs=1e-4)
+    assert "CPU time" not in run("ppamltracer", "summary", "../t").stdout
     assert len(result["fits"]) == 1 and {it["name"] for it in result["totals"]} == {"likelihood"}
 
 

@@ -136,6 +136,12 @@ impl Case<'_> {
         }
     }
 
+    /// Whether most trajectories were cut off at the maximum depth, before they could cross the posterior.
+    pub fn is_cut_off(&self) -> bool {
+        let cut_off: f64 = self.fit.chains.iter().filter_map(|chain| chain.max_depth_draws).map(|it| it as f64).sum();
+        2.0 * cut_off > self.draws_made().map(|draws| draws as f64).sum::<f64>().max(1.0)
+    }
+
     /// Each chain's draws after warm-up, with those that thinning has dropped.
     pub fn draws_made(&self) -> impl Iterator<Item = u64> {
         self.fit.chains.iter().filter_map(|chain| chain.iterations?.checked_sub(chain.warm_up_iterations?))

@@ -53,7 +53,10 @@ fn is_slowing(case: &Case<'_>, ridge: &Ridge, steps: f64) -> bool {
     let creeps = case.evidence.suspects.first().is_some_and(|worst| {
         ridge.members.contains(&worst.element.variable) && case.draws() / worst.ess_bulk >= MANY_DRAWS_A_SAMPLE
     });
-    if steps >= LONG_TRAJECTORY {
+    // Chains that are cut off see only a piece of the ridge, so one that the data explain need not be as long.
+    if case.is_cut_off() && matches!(ridge.kind, RidgeKind::Uncentred(_) | RidgeKind::Collinear { .. }) {
+        ridge.ratio >= NARROW_RATIO
+    } else if steps >= LONG_TRAJECTORY {
         ridge.ratio >= NARROW_RATIO.max(steps / STEPS_A_RATIO)
     } else {
         // A chain that has hardly moved looks like a ridge whatever the posterior, and so must not count.

@@ -9,6 +9,7 @@ use ppamltracer_format::evidence::Suspect;
 
 use super::case::{Case, Library, with_code};
 use super::finding::{Finding, FindingKind};
+use super::ridges::dense_mass_matrix;
 use crate::words::{count, counted, harmless, list, r_hat};
 
 /// Above this, the chains disagree too much for their effective samples to be measured.
@@ -120,6 +121,12 @@ fn advice(case: &Case<'_>, has_many_divergences: bool) -> (String, String) {
         let call = caller.call(["target_accept=0.95", "NUTS(model, target_accept_prob=0.95), ...", "adapt_delta=0.95"]);
         let sentence = "Look for a hard edge or a very wide prior in the model. If it has none, take smaller steps";
         return ("More draws would not remove the divergences.".to_owned(), with_code(sentence, call));
+    }
+    if case.is_cut_off() {
+        let verdict = "Most trajectories were cut off at the maximum depth, so more draws would be a dear cure.";
+        let sentence = "Centre and scale the predictors. If that is done, let the sampler learn how the parameters depend on \
+                        each other";
+        return (verdict.to_owned(), with_code(sentence, dense_mass_matrix(case)));
     }
     let limits = case.fit.limits();
     if ess >= limits.ess && r_hat > LASTING_DISAGREEMENT {

@@ -2,7 +2,7 @@
 
 use ppamltracer_format::evidence::{Element, LONG_TRAJECTORY, Predictor, Ridge, RidgeKind};
 
-use super::case::{Case, Library, with_code};
+use super::case::{Case, Front, Library, with_code};
 use super::spelling::{declaration, dimensions, identifier, in_pymc, prefix};
 use crate::words::{harmless, number, rough};
 
@@ -19,7 +19,7 @@ pub fn explain(case: &Case<'_>, ridge: &Ridge, steps: f64) -> (String, String) {
     match &ridge.kind {
         RidgeKind::Unscaled(predictor) => unscaled(case, ridge, predictor.as_ref(), steps),
         RidgeKind::Uncentred(predictor) => on_a_ridge(uncentred(case, &other, predictor)),
-        RidgeKind::Collinear { names, correlation } => on_a_ridge(collinear(names, *correlation)),
+        RidgeKind::Collinear { names, correlation } => on_a_ridge(collinear(case, names, *correlation)),
         RidgeKind::Product => on_a_ridge((
             format!(
                 "The data cannot identify each, only their {}.",
@@ -97,12 +97,21 @@ fn uncentred(case: &Case<'_>, slope: &str, Predictor { name, mean, deviation }: 
     )
 }
 
-fn collinear([one, other]: &[Option<String>; 2], correlation: f64) -> (String, String) {
+fn collinear(case: &Case<'_>, [one, other]: &[Option<String>; 2], correlation: f64) -> (String, String) {
     let both = one.as_ref().zip(other.as_ref()).map(|(one, other)| harmless(&format!("{one} and {other}")));
     let both = both.unwrap_or_else(|| "Their predictors".to_owned());
-    let cause =
-        format!("{both} are nearly the same (correlation {correlation:.3}), so the data cannot identify each slope.");
-    (cause, "Drop one of the two predictors, or replace it by its residuals from a regression on the other.".to_owned())
+    let cause = format!("{both} are nearly the same (correlation {correlation:.3}), so their slopes trade off.");
+    let decomposed = match case.language() {
+        Library::Stan(Front::Brms) => "brm(bf(FORMULA, decomp = \"QR\"), ...)",
+        Library::Stan(Front::Rstanarm) => "stan_glm(..., QR = TRUE)",
+        _ => {
+            let remedy = "If one is computed from the other, as a square is, centre that variable first. Otherwise replace \
+                          one by its residuals from a regression on the other.";
+            return (cause, remedy.to_owned());
+        }
+    };
+    let sentence = "Sample uncorrelated combinations of the predictors. Any priors on the slopes then apply to those";
+    (cause, with_code(sentence, [decomposed.to_owned()]))
 }
 
 fn without_a_predictor(case: &Case<'_>, Ridge { pair, .. }: &Ridge, coefficient: f64) -> (String, String) {
@@ -130,7 +139,13 @@ fn unidentified(case: &Case<'_>, pair: &[Element; 2], coefficient: f64) -> (Stri
         format!("The data cannot identify each, only their {}.", if coefficient < 0.0 { "sum" } else { "difference" });
     let size = |element: &&Element| case.variable(&element.variable).shape.iter().product::<usize>();
     let [small, large] = if size(&&pair[0]) <= size(&&pair[1]) { [&pair[0], &pair[1]] } else { [&pair[1], &pair[0]] };
-    if small.variable == large.variable || size(&large) == 1 {
+    // Such slopes may each matter, as those of a variable and of its square do.
+    if small.variable == large.variable {
+        let sentence = "If these are slopes, make their predictors uncorrelated. Otherwise let the sampler learn the ridge, \
+                        with a dense mass matrix";
+        return (cause, with_code(sentence, dense_mass_matrix(case)));
+    }
+    if size(&large) == 1 {
         return (
             cause,
             harmless(&format!("Drop {} from the model, since {} does the same.", large.label, small.label)),
@@ -156,7 +171,7 @@ fn unidentified(case: &Case<'_>, pair: &[Element; 2], coefficient: f64) -> (Stri
     (cause, with_code(&harmless(&sentence), code))
 }
 
-fn dense_mass_matrix(case: &Case<'_>) -> Option<String> {
+pub fn dense_mass_matrix(case: &Case<'_>) -> Option<String> {
     match case.caller() {
         Library::Nutpie => None,
         library => library.call([

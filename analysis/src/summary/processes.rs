@@ -31,6 +31,7 @@ pub fn rows(tally: &Tally, trace: &Trace, notes: &Notes, peaks: &HashMap<u32, Pe
             children_cpu_ns: 0,
             peak_memory_bytes: peaks[&id].bytes(),
             least_peak_memory_bytes: peaks[&id].least_bytes,
+            is_only_a_chain: false,
         };
         if let Some((_, as_worker)) = workers.remove(&(entry.host.as_str(), entry.pid)) {
             row.name = as_worker.name;
@@ -65,6 +66,7 @@ fn workers_of(writer: &WriterEntry, notes: &Notes) -> impl Iterator<Item = Proce
             children_cpu_ns: 0,
             peak_memory_bytes: peak.bytes(),
             least_peak_memory_bytes: peak.least_bytes,
+            is_only_a_chain: true,
         })
     })
 }

@@ -73,6 +73,9 @@ pub struct ProcessRow {
     pub peak_memory_bytes: Option<u64>,
     /// The least that this can be.
     pub least_peak_memory_bytes: Option<u64>,
+    /// It has no tracer, and is known only as the process of a chain.
+    #[serde(skip)]
+    pub is_only_a_chain: bool,
 }
 
 impl ProcessRow {

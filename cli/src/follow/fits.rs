@@ -74,6 +74,7 @@ impl Fits {
         let mut model = StanModel::in_folder(&path("folder").unwrap_or_default());
         model.source_files.extend(path("source"));
         model.is_generated = message.has("generated");
+        model.slopes = message.string("slopes").unwrap_or_default();
         model.coefficients = lines("coefficients");
         for line in lines("predictors") {
             if let Some((name, values)) = line.rsplit_once('=') {

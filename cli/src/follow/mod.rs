@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | `process` | `pid early` | This process may be CmdStan, or its compiler; `early` if it has not begun its work |
 //! | `process_end` | `pid` | It is about to exit |
-//! | `fit` | `key library pid at file line source generated folder outputs copies coefficients predictors` | A front end's fit has these files, one a line |
+//! | `fit` | `key library pid at file line source generated folder outputs copies slopes coefficients predictors` | A front end's fit has these files, one a line |
 //! | `fit_end` | `key failed` | Its call has returned |
 //! | `start`, `stop` | `pid at name file line` | A phase has started or stopped |
 //! | Any [`Fact`] | | It is added to the journal |

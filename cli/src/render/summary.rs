@@ -322,9 +322,9 @@ fn groups(by: &Groups, layout: Layout, out: &mut String) {
 /// The table of processes in one line.
 fn usage(summary: &Summary, out: &mut String) {
     let all = &summary.processes;
-    // Only the processes that have rows are timed, and R's has none.
     let cpu_ns = all.iter().filter_map(ProcessRow::cpu_with_children_ns).reduce(u64::saturating_add);
-    let Some(cpu_ns) = cpu_ns else {
+    // R and a shell have no rows, so a sum over their chains would lack them and the compiler.
+    let Some(cpu_ns) = cpu_ns.filter(|_| !all.iter().all(|process| process.is_only_a_chain)) else {
         return out.extend(memory::peak(summary).map(|peak| format!("{FAINT}Peak memory {peak}{FAINT:#}\n")));
     };
     let peak = memory::peak(summary).map(|peak| format!("; peak memory {peak}")).unwrap_or_default();

@@ -21,7 +21,9 @@ pub struct StanModel {
     pub is_generated: bool,
     /// Columns of the data. Without any, they come from the data's file.
     pub predictors: Vec<(String, Vec<f64>)>,
-    /// The labels of the elements of `b`, which brms uses for all coefficients.
+    /// The variable that holds a formula's coefficients.
+    pub slopes: String,
+    /// The labels of its elements.
     pub coefficients: Vec<String>,
     source: StanSource,
 }
@@ -74,7 +76,7 @@ impl StanModel {
         };
         let label = match column.split_once('.') {
             Some((name, index)) => coefficient(index)
-                .filter(|_| name == "b")
+                .filter(|_| name == self.slopes)
                 .unwrap_or_else(|| format!("{name}[{}]", index.replace('.', ","))),
             None => column.to_owned(),
         };
