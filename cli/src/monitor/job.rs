@@ -24,8 +24,10 @@ const FAST_GROWTH_PER_SECOND: f64 = 200e6;
 const PRICE: u32 = 1000;
 /// Both may start with so much, since a job takes its shape early.
 const CREDIT: Duration = Duration::from_millis(200);
-/// Proportional sizes are read this often while nothing seems to change, since writing to a shared page shows only in them.
+/// Writing to a shared page shows only in the proportional sizes, and as a page fault. So they are read again this often, if
+/// there have been so many faults, which could have copied 4 MB.
 const SHARING_PERIOD: Duration = Duration::from_secs(5);
+const SHARING_FAULTS: u64 = 1000;
 /// One page fault brings in at most a huge page.
 const MOST_BYTES_A_FAULT: u64 = 2 << 20;
 
@@ -71,6 +73,7 @@ pub struct JobWatch {
     sharing: Allowance,
     /// `None` if a process has come or gone since.
     shares_read_at: Option<Instant>,
+    faults_at_sharing: u64,
     period: Duration,
     /// The id that the system had given out last, at the last two searches. A child is listed a moment after it gets its id.
     latest_pids: [Option<u32>; 2],
@@ -90,6 +93,7 @@ impl JobWatch {
             searching: Allowance::default(),
             sharing: Allowance::default(),
             shares_read_at: None,
+            faults_at_sharing: 0,
             period: PERIOD,
             latest_pids: [None; 2],
             series: Series::new(PERIOD),
@@ -188,11 +192,17 @@ impl JobWatch {
     }
 
     fn read_shares(&mut self) {
+        let faults: u64 = self.live.keys().filter_map(|&pid| page_faults(pid)).sum();
+        if self.shares_read_at.is_some() && faults < self.faults_at_sharing + SHARING_FAULTS {
+            self.shares_read_at = Some(Instant::now());
+            return;
+        }
         // If one ends meanwhile, the others' shares do not add up.
         if let Some(shares) = self.live.keys().map(|&pid| Share::of(pid)).collect::<Option<Vec<_>>>() {
             for (process, share) in self.live.values_mut().zip(shares) {
                 process.known_share = share;
             }
+            self.faults_at_sharing = faults;
             self.shares_read_at = Some(Instant::now());
         }
     }
