@@ -10,7 +10,7 @@ use ppamltracer_format::note::Note;
 use ppamltracer_format::path_of;
 
 use super::programs::Sampler;
-use super::{LazyTracer, now_ns};
+use super::tracer::{LazyTracer, now_ns};
 
 /// So many gathered fits that have ended stay open, in case more chains of theirs follow.
 const MAX_RESTING: usize = 4;

@@ -15,15 +15,16 @@
 mod fits;
 mod phases;
 mod programs;
+mod tracer;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use ppamltracer_core::{Options, Result, Tracer};
+use ppamltracer_core::{Options, Result};
 use ppamltracer_format::fact::Fact;
 use ppamltracer_format::note::Note;
 
@@ -31,16 +32,13 @@ use crate::sys::inbox::Doorbell;
 use fits::Fits;
 use phases::Phases;
 use programs::{Program, Programs};
+use tracer::{LazyTracer, now_ns};
 
 /// The folder within `--auto`'s.
 pub const INBOX: &str = "inbox";
 /// How often files are read while a chain or a compiler runs, and how often the inbox is looked at otherwise.
 const BUSY_PERIOD: Duration = Duration::from_millis(100);
 const IDLE_PERIOD: Duration = Duration::from_secs(5);
-
-fn now_ns() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)
-}
 
 /// Sends a message, and does not wait.
 pub fn send(inbox: &Path, message: &Note) {
@@ -92,19 +90,6 @@ impl Drop for Follower {
     }
 }
 
-/// A tracer that is opened when it is first needed, so that a run without Stan or R has no trace of ours.
-struct LazyTracer {
-    options: Options,
-    tracer: Option<Tracer>,
-}
-
-impl LazyTracer {
-    fn get(&mut self) -> Result<ppamltracer_core::Handle> {
-        let tracer = self.tracer.take().map_or_else(|| self.options.clone().open(), Ok)?;
-        Ok(**self.tracer.insert(tracer))
-    }
-}
-
 struct State {
     tracer: LazyTracer,
     programs: Programs,
@@ -114,7 +99,7 @@ struct State {
 
 impl State {
     fn new(options: Options, alerts: Option<PathBuf>) -> Self {
-        let tracer = LazyTracer { options, tracer: None };
+        let tracer = LazyTracer::new(options);
         Self { tracer, programs: Programs::default(), fits: Fits::new(alerts), phases: Phases::default() }
     }
 
@@ -178,7 +163,6 @@ impl State {
         self.attempt(Self::catch_up);
         self.attempt(|state| state.phases.stop_all(now_ns()));
         self.attempt(|state| state.fits.end_all());
-        // The trace itself shows what could not be written.
-        let _ = self.tracer.tracer.take().map(Tracer::close);
+        self.tracer.close();
     }
 }

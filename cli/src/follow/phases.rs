@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ppamltracer_core::{Handle, Interval, Result};
 use ppamltracer_format::fact::{Fact, Place};
 
-use super::LazyTracer;
+use super::tracer::LazyTracer;
 
 struct OpenCall {
     tracer: Handle,
