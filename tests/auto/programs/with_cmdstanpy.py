@@ -9,7 +9,8 @@ import cmdstanpy
 import numpy
 
 random = numpy.random.default_rng(0)
-x = random.normal(size=(5000, 5))
+# Python takes a quarter of a second to exit, in no phase, so the fit must take some seconds.
+x = random.normal(size=(50_000, 5))
 data = {"n": len(x), "x": x, "y": x @ numpy.arange(5) + random.normal(size=len(x))}
 fit = cmdstanpy.CmdStanModel(stan_file=sys.argv[1]).sample(data, chains=2, seed=1, **json.loads(sys.argv[2]))
 table, summary = fit.draws_pd(inc_warmup=True), fit.summary().drop("lp__")
