@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use ppamltracer_core::store::{
     DefinitionsFile, Journal, OnFile, Paths, check_replaceable, job_from_environment, random_id,
 };
-use ppamltracer_engine::fold::{Folded, WholePart};
+use ppamltracer_engine::folds::{Folded, WholePart};
 use ppamltracer_engine::slot;
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;

@@ -1,7 +1,7 @@
 //! The phases, lanes, keys and counters that one stream uses, numbered from 0 as they turn up.
 
 use foldhash::HashMap;
-use ppamltracer_engine::fold::Folded;
+use ppamltracer_engine::folds::Folded;
 use ppamltracer_engine::{Indexer, OwnKey};
 use ppamltracer_format::batch::lane_of;
 use ppamltracer_format::definitions::Kind;

@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView};
-use ppamltracer_engine::fold::{Folded, Stored};
+use ppamltracer_engine::folds::{Folded, Stored};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::fact::Fact;
 use ppamltracer_format::journal::{Ending, FORMAT, Timing, WriterEntry};

@@ -6,7 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use ppamltracer_core::store::{OnFile, Paths, check_standing};
-use ppamltracer_engine::fold::{Allowance, CallFolder, Folded, Stored};
+use ppamltracer_engine::folds::{Allowance, CallFolder, Folded, Stored};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::journal::Timing;
 use ppamltracer_format::memory::Limit;

@@ -13,7 +13,7 @@ pub mod batch;
 mod counter;
 mod delays;
 mod figures;
-pub mod fold;
+pub mod folds;
 mod histogram;
 mod memory;
 mod numbering;

@@ -1,11 +1,12 @@
 """The installed R package, and `run --auto` on R itself."""
 
 import os
+import tarfile
 import textwrap
 from pathlib import Path
 
 import pytest
-from support import run, snapshot_of_the_checkout, summary
+from support import ROOT, run, snapshot_of_the_checkout, summary
 
 AUTO = ["ppamltracer", "run", "--auto", "-q", "--"]
 
@@ -34,6 +35,15 @@ def test_the_package_passes_r_cmd_check_with_its_tests():
     checked = run(*command, os.environ["R_TARBALL"], prefix=prefix, timeout=600, **offline).stdout
     print(checked)
     assert "WARNING" not in checked and "checking tests" in checked
+
+
+def test_the_archive_has_all_of_the_crates_sources():
+    """`R CMD build` silently drops some folders, such as any whose name ends in "old"."""
+    crates = [path.name for path in (ROOT / "r" / "src" / "rust").iterdir() if path.is_dir()]
+    sources = {str(file.relative_to(ROOT)) for crate in crates for file in (ROOT / crate / "src").rglob("*.rs")}
+    with tarfile.open(os.environ["R_TARBALL"]) as archive:
+        packed = {name.removeprefix("ppamltracer/src/rust/") for name in archive.getnames()}
+    assert sources and sources - packed == set()
 
 
 def test_a_traced_script_sees_and_prints_the_same():

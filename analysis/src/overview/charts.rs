@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ppamltracer_engine::fold::Numbers;
+use ppamltracer_engine::folds::Numbers;
 use serde::{Serialize, Serializer};
 
 use ppamltracer_engine::slot;

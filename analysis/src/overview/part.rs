@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ppamltracer_engine::fold::Folded;
+use ppamltracer_engine::folds::Folded;
 use ppamltracer_engine::slot;
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use ppamltracer_engine::fold::{Folded, Numbers};
+use ppamltracer_engine::folds::{Folded, Numbers};
 use ppamltracer_format::definitions::Kind;
 
 use super::block::{Block, Joined, Row};

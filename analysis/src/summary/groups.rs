@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ppamltracer_engine::fold::Grouping;
+use ppamltracer_engine::folds::Grouping;
 use ppamltracer_engine::{self as engine, slot};
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;

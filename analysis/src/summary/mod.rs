@@ -18,7 +18,7 @@ mod time_warnings;
 mod tree;
 mod warnings;
 
-use ppamltracer_engine::fold::Folded;
+use ppamltracer_engine::folds::Folded;
 use ppamltracer_format::fact::Command;
 use serde::Serialize;
 

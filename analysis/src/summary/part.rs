@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use ppamltracer_engine::fold::Folded;
+use ppamltracer_engine::folds::Folded;
 use ppamltracer_engine::{CallTree, Figures, Place, hull};
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;

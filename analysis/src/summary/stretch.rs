@@ -1,6 +1,6 @@
 //! The figures of a stretch of time in which calls are folded. Slices have each phase's calls and times, and no more.
 
-use ppamltracer_engine::fold::Folded;
+use ppamltracer_engine::folds::Folded;
 use ppamltracer_engine::{Cell, Figures, Sums, Times, slot};
 
 use crate::trace::Trace;

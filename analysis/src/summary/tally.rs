@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ppamltracer_engine::fold::Folded;
+use ppamltracer_engine::folds::Folded;
 use ppamltracer_engine::{CounterTally, First, Histogram, Sum, hull};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::Usage;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use ppamltracer_engine::MAX_NODES;
-use ppamltracer_engine::fold::MAX_VALUES_OF_A_KEY;
+use ppamltracer_engine::folds::MAX_VALUES_OF_A_KEY;
 use ppamltracer_format::fact::Fact;
 use serde::Serialize;
 

@@ -8,7 +8,7 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use ppamltracer_engine::batch::arrange_with_spare_lanes;
-use ppamltracer_engine::fold::{CallFolder, Folded, Stored, WholePart};
+use ppamltracer_engine::folds::{CallFolder, Folded, Stored, WholePart};
 use ppamltracer_format::encode;
 use ppamltracer_format::journal::{self, StreamEntry};
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use ppamltracer_engine::fold::{Allowance, Stored, read_format_2};
+use ppamltracer_engine::folds::{Allowance, Stored, read_format_2};
 use ppamltracer_format::definitions;
 
 use super::io::check_opening;

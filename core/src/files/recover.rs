@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 
-use ppamltracer_engine::fold::CallFolder;
+use ppamltracer_engine::folds::CallFolder;
 use ppamltracer_engine::{OpenCalls, batch};
 use ppamltracer_format::journal::{Departure, Ending, StreamEntry, Timing, WriterEntry};
 use ppamltracer_format::note::Note;

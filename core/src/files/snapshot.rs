@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ppamltracer_engine::batch;
-use ppamltracer_engine::fold::{CallFolder, Finished, Folded, Stored};
+use ppamltracer_engine::folds::{CallFolder, Finished, Folded, Stored};
 use ppamltracer_format::decode::{self, whole_records};
 use ppamltracer_format::journal::{Timing, WriterEntry};
 use ppamltracer_format::loss::Loss;

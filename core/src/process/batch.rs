@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use ppamltracer_engine::fold::{Allowance, CallFolder};
+use ppamltracer_engine::folds::{Allowance, CallFolder};
 use ppamltracer_format::batch::{Entry, FIXED_LEN};
 use ppamltracer_format::encode::{self, Out};
 use ppamltracer_format::journal::Timing;

@@ -3,7 +3,7 @@
 use std::io::ErrorKind as IoKind;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use ppamltracer_engine::fold::Allowance;
+use ppamltracer_engine::folds::Allowance;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode;
 use ppamltracer_format::ids::{Ids, Location};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ppamltracer_engine::fold::{Allowance, CallFolder};
+use ppamltracer_engine::folds::{Allowance, CallFolder};
 use ppamltracer_format::words::Reader;
 
 use super::buffer::{Buffer, DRAIN_LEN};
