@@ -134,11 +134,6 @@ impl StanFit {
         self.chains.iter().filter_map(|chain| chain.pid)
     }
 
-    /// Whether no chain has more to say.
-    pub fn is_over(&self) -> bool {
-        self.chains.iter().all(|chain| chain.is_over)
-    }
-
     /// Reports what is new in the files. A chain whose file has a fault is read no further.
     pub fn catch_up(&mut self, now_ns: u64) -> Result<()> {
         let mut outcome = Ok(());
