@@ -32,6 +32,7 @@ mod listing;
 mod locate;
 mod memory;
 mod merge;
+mod models;
 mod name;
 mod narrow;
 mod otf;
@@ -53,7 +54,7 @@ mod watch;
 #[doc(hidden)]
 pub mod words;
 
-pub use auto::{add_results, note_command, remarks_in};
+pub use auto::{Measurement, add_results, note_command, remarks_in};
 #[doc(hidden)]
 pub use claim::Claim;
 pub use compare::{
@@ -71,6 +72,7 @@ pub use listing::Call;
 pub use locate::{base_for, identity, is_trace_file};
 pub use memory::{MemoryChart, RunMemory, finished_processes, note_watched};
 pub use merge::{Merged, merge};
+pub use models::{ModelLine, ModelRow, OtherLine, VariableRow};
 pub use name::Name;
 pub use overview::{Explorer, Overview};
 pub use ppamltracer_format::datum::Datum;
@@ -83,8 +85,7 @@ pub use selection::Selection;
 pub use stages::{RunStage, StageRow};
 pub use summary::{
     CounterRow, Detail, Distribution, Efficiency, Group, GroupedPhase, Groups, Imbalance, LanePhase, LaneRow, LineRow,
-    ModelRow, Number, PhaseMetric, PhaseRow, ProcessRow, Slowest, Summary, TimeParts, TotalRow, TreeNode, VariableRow,
-    Warning, WarningKind,
+    Number, PhaseMetric, PhaseRow, ProcessRow, Slowest, Summary, TimeParts, TotalRow, TreeNode, Warning, WarningKind,
 };
 pub use trace::Trace;
 pub use watch::{OpenCall, Recent, Update, Watch};

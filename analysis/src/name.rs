@@ -2,7 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use ppamltracer_format::fact::Place;
 pub use ppamltracer_format::name::Name;
+
+pub(crate) fn file_and_line(place: &Place) -> (Option<Name>, Option<u32>) {
+    place.as_ref().map(|(file, line)| (Name::new(file), *line)).unzip()
+}
 
 /// The first few, for a message.
 pub(crate) fn choices(names: &BTreeSet<&Name>) -> String {

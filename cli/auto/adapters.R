@@ -53,10 +53,10 @@ adapt_rstan <- function() {
     if ("chain_id" %in% given && Sys.getenv("PPAMLTRACER_AUTO_PARENT") != Sys.getpid()) {
       if (isS4(stanfit)) file.create(end_mark(stanfit@stan_args[[1]]$chain_id))
     } else if (isS4(stanfit) && front_end("rstan") != "brms") {
+      data <- if ("data" %in% given) eval(call("...elt", match("data", given)), call$frame)
       # rstanarm's data are its own, and it centres the predictors itself.
-      has_data <- "data" %in% given && front_end("rstan") == "rstan"
-      data <- if (has_data) eval(call("...elt", match("data", given)), call$frame)
-      report_stanfit(call, stanfit, if (is.list(data)) data)
+      own_data <- if (is.list(data) && front_end("rstan") == "rstan") data
+      report_stanfit(call, stanfit, own_data, if (is.list(data) && length(data) > 0) data else found_data(stanfit))
     }
   }
   hook("rstan", "stan_model", "compilation", after = compiled)
@@ -81,7 +81,8 @@ adapt_cmdstanr <- function() {
   run <- function(call) {
     run <- get("self", call$frame)
     if (run$method() == "sample") {
-      begin_fit(call, "cmdstanr", run$output_files(include_failed = TRUE), run$args$stan_file)
+      for_lines <- list(program = run$args$exe_file, cmdstan = tryCatch(cmdstanr::cmdstan_path(), error = function(error) NULL))
+      begin_fit(call, "cmdstanr", run$output_files(include_failed = TRUE), run$args$stan_file, NULL, for_lines)
     }
   }
   ran <- function(call, result) {

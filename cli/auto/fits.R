@@ -24,7 +24,7 @@ predictor_lines <- function(data) {
   lines[seq_len(min(length(lines), 200))]
 }
 
-begin_fit <- function(call, sampler, outputs, source, data = NULL) {
+begin_fit <- function(call, sampler, outputs, source, data = NULL, for_lines = list()) {
   library <- front_end(sampler)
   design <- switch(library, brms = dynGet("sdata", NULL)$X, rstanarm = dynGet("xtemp", NULL))
   texts <- list(
@@ -33,6 +33,10 @@ begin_fit <- function(call, sampler, outputs, source, data = NULL) {
     slopes = if (library == "brms") "b" else "beta",
     coefficients = if (!is.null(design)) paste0(if (library == "brms") "b_", colnames(design))
   )
+  if (measures_lines()) {
+    terms <- if (library == "brms") tryCatch(brms_terms(dynGet("x")), error = function(error) NULL)
+    texts <- c(texts, for_lines, list(terms = terms))
+  }
   is_generated <- library != sampler || startsWith(c(source, "")[1], normalizePath(tempdir())) || isTRUE(call$is_copied)
   numbers <- list(at = in_nanoseconds(call$began), line = call$place$line, generated = if (is_generated) 1)
   tell("fit", texts, numbers, wait = TRUE)
@@ -99,7 +103,8 @@ chain_ends <- function(stanfit, began, ended) {
   ended - rev(cumsum(rev(seconds))) + seconds
 }
 
-report_stanfit <- function(call, stanfit, data = NULL) {
+# `data` are the user's own, and `all_data` are those that Stan was given.
+report_stanfit <- function(call, stanfit, data = NULL, all_data = dynGet("sdata")) {
   if (!isS4(stanfit) || stanfit@mode != 0 || stanfit@stan_args[[1]]$method != "sampling") {
     return()
   }
@@ -120,6 +125,6 @@ report_stanfit <- function(call, stanfit, data = NULL) {
     source <- files[length(files)]
     writeLines(if (front_end("rstan") == "rstanarm") rstanarm_code(stanfit) else stanfit@stanmodel@model_code, source)
   }
-  begin_fit(call, "rstan", files[seq_along(ends)], source, data)
+  begin_fit(call, "rstan", files[seq_along(ends)], source, data, list(gifts = rstan_files(stanfit, all_data)))
   end_fit(call)
 }

@@ -4,16 +4,16 @@
 
 /**
  * @typedef {{name: string, cells: string[], keys: (number | null)[], tone: string, is_sum: boolean, data: any}} StudyRow
- * @typedef {'ranking' | 'changes' | 'counts' | 'counters' | 'growth'} TableKind
+ * @typedef {'ranking' | 'changes' | 'counts' | 'counters' | 'lines' | 'growth'} TableKind
  * @typedef {{kind: TableKind, title: string[], headings: string[], rows: StudyRow[], findings: string[][], data: any}} StudyTable
  * @typedef {{title: string, answer: string[][], facts: string[], subjects: string[][], tables: StudyTable[], notes: string[]}} Study
  */
 
-const TABLE_TITLES = { ranking: 'Ranking', changes: '', counts: '', counters: 'Counters', growth: 'Growth' };
+const TABLE_TITLES = { ranking: 'Ranking', changes: '', counts: '', counters: 'Counters', lines: '', growth: 'Growth' };
 
 /** @param {StudyTable} table @returns {Column<StudyRow>[]} */
 function plotColumns({ kind, rows, data }) {
-  if (kind === 'counters' || kind === 'growth') return [];
+  if (['counters', 'lines', 'growth'].includes(kind)) return [];
   const logs = rows.flatMap((row) => [row.data?.ratio, row.data?.low, row.data?.high]).map((value) => Math.abs(Math.log(value ?? 1)));
   const reach = Math.min(Math.max(0.1, 2 * data.tolerance, ...logs), Math.log(8));
   /** @type {Column<StudyRow>[]} */

@@ -1,7 +1,7 @@
 // The page of `ppamltracer report` and `view`.
 /* global pageData, element, header, part, button, count, keepingFocus, view, Phases, Timeline, followTrace, addFlameGraph,
    addAnswer, addChosen, addFits, addPhaseTable, addWork, addSamplers, addMetrics, addDurations, addCounters, addMemory,
-   drawEveryChart, keepingCharts */
+   addModels, drawEveryChart, keepingCharts */
 'use strict';
 
 /**
@@ -25,7 +25,6 @@
  * @typedef {{name: string, file: string | null, line: number | null}} Placed
  * @typedef {Placed & {lane: string, calls: number, total_ns: number}} TotalRow
  * @typedef {{title: string, headings: string[], rows: string[][], concerns: string[]}} FitTable
- * @typedef {Placed & {gradient_ns: number}} VariableRow
  *
  * @typedef {object} ReportData
  * @property {number | null} version of a page that has a server
@@ -43,8 +42,7 @@
  * @property {FitTable} fits
  * @property {FitTable[]} chains
  * @property {TotalRow[]} totals
- * @property {{sum_ns: number, variables: VariableRow[]}[]} models
- * @property {string[]} methods How each model was measured
+ * @property {Model[]} models
  * @property {string[]} efficiency
  * @property {FlameNode[]} tree
  * @property {[[caller: number | null, callee: number], [calls: number, total: number]][]} edges
@@ -90,6 +88,7 @@ function showReport(report) {
   const reductions = report.reductions.length ? [element('p', 'faint reduced', `Reduced for display. ${report.reductions.join(' ')}`)] : [];
   part('top', 'div').append(...reductions, ...(report.phases.length ? [] : [element('p', '', 'There are no calls.')]));
   addAnswer(report.answer);
+  addModels(report.models);
   part('fits', 'section').hidden = !report.fits.rows.length;
   part('toolbar', 'div').hidden = !report.phases.length;
   for (const id of ['phases', 'samplers', 'metrics', 'chosen', 'timeline', 'memory', 'flame', 'work', 'durations', 'counters']) {

@@ -121,7 +121,7 @@ function addFits({ fits, chains }) {
 }
 
 /** @param {ReportData} report */
-function addSamplers({ totals, models, methods, efficiency }) {
+function addSamplers({ totals, efficiency }) {
   const parts = efficiency.map((sentence) => /** @type {HTMLElement} */ (element('p', '', sentence)));
   /** @type {Column<TotalRow>[]} */
   const totalColumns = [
@@ -132,16 +132,6 @@ function addSamplers({ totals, models, methods, efficiency }) {
     { title: 'line', isText: true, value: placeOf, show: placeOf },
   ];
   if (totals.length) parts.push(sortableTable(totalColumns, totals));
-  models.forEach(({ sum_ns: sumNs, variables }, index) => {
-    /** @type {Column<VariableRow>[]} */
-    const columns = [
-      textColumn('variable', (row) => row.name),
-      { title: 'line', isText: true, value: placeOf, show: placeOf },
-      { title: 'gradient', value: (row) => row.gradient_ns, show: (row) => duration(row.gradient_ns) },
-      { title: 'share', value: (row) => row.gradient_ns, show: (row) => percent(row.gradient_ns, sumNs) },
-    ];
-    parts.push(sortableTable(columns, variables), element('p', 'faint', methods[index]));
-  });
   if (parts.length) section('samplers', 'Samplers', '').append(...parts);
 }
 

@@ -1,11 +1,10 @@
 // The pages of `ppamltracer cache` and `annotate`: paragraphs, tables and source.
-/* global pageData, element, header, section, sortableTable, main, visible */
+/* global pageData, element, header, section, sortableTable, sourceTable, main, visible */
 'use strict';
 
 /**
  * @typedef {{text: string, value: number}} Cell
  * @typedef {{name: string, cells: Cell[], is_nested: boolean, is_rest: boolean}} SheetRow
- * @typedef {{number: number | null, cells: string[], text: string, heat: number, is_note: boolean}} SourceRow
  * @typedef {{kind: 'paragraph', text: string}
  *   | {kind: 'table', title: string, headings: string[], rows: SheetRow[]}
  *   | {kind: 'listing', title: string, headings: string[], rows: SourceRow[]}} SheetBlock
@@ -29,20 +28,6 @@ function figuresTable(headings, rows) {
   // Sorting would part nested rows from theirs.
   if (rows.some((row) => row.is_nested)) columns.forEach((column) => delete column.value);
   return sortableTable(columns, rows, (row) => row.is_rest);
-}
-
-/** @param {string[]} headings @param {SourceRow[]} rows */
-function sourceTable(headings, rows) {
-  const lines = rows.map(({ number, cells, text, heat, is_note: isNote }) => {
-    const margin = headings.map((_, index) => element('td', '', cells[index] ?? ''));
-    const line = element('tr', isNote ? 'note' : '', element('td', 'faint', `${number ?? ''}`), ...margin, element('td', 'code', text));
-    if (heat) line.style.background = `rgb(var(--${heat > 0 ? 'heat' : 'gain'}) / ${0.06 + 0.5 * Math.abs(heat)})`;
-    return line;
-  });
-  const head = element('tr', '', ...['line', ...headings, 'source'].map((heading) => element('th', '', heading)));
-  const body = element('tbody', '');
-  lines.forEach((line) => body.append(line));
-  return Object.assign(element('div', 'source frame', element('table', '', element('thead', '', head), body)), { tabIndex: 0 });
 }
 
 /** @param {{title: string, facts: string, warnings: string[], verdict: {text: string, has_failed: boolean} | null, blocks: SheetBlock[]}} sheet */

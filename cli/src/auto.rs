@@ -9,10 +9,12 @@ use std::sync::OnceLock;
 use ppamltracer_analysis::{self as analysis, Scratch};
 use ppamltracer_core::{Options, variable};
 
+use crate::arguments::More;
 use crate::destination::find_program;
 use crate::error::Result;
 use crate::follow::{Follower, INBOX};
 use crate::preload;
+use crate::stan_lines::{self, Jobs};
 use crate::sys::file::link;
 use crate::sys::process::LIST_SEPARATOR;
 
@@ -24,10 +26,11 @@ const PRELOAD: [&str; 2] = ["LD_PRELOAD", "PPAMLTRACER_AUTO_PRELOAD"];
 /// The file that R reads as it starts, and the variable that holds the user's own.
 const R_PROFILE: [&str; 2] = ["R_PROFILE_USER", "PPAMLTRACER_AUTO_R_PROFILE"];
 /// They make up that file.
-const R_FILES: [&str; 6] = [
+const R_FILES: [&str; 7] = [
     include_str!("../auto/messages.R"),
     include_str!("../auto/places.R"),
     include_str!("../auto/hooks.R"),
+    include_str!("../auto/lines.R"),
     include_str!("../auto/fits.R"),
     include_str!("../auto/adapters.R"),
     include_str!("../auto/start.R"),
@@ -44,13 +47,16 @@ pub fn lend_python_package(folder: PathBuf) {
 pub struct Auto {
     /// It must end before the folder goes.
     follower: Option<Follower>,
+    /// What the follower has kept of Stan's fits.
+    stan_jobs: Option<Jobs>,
+    more: Option<More>,
     folder: Scratch,
     variables: Vec<(&'static str, OsString)>,
 }
 
 impl Auto {
     /// With `functions`, Python's are recorded too. Its patterns may be none.
-    pub fn new(measures_variables: bool, functions: Option<&[String]>) -> Result<Self> {
+    pub fn new(more: Option<More>, functions: Option<&[String]>) -> Result<Self> {
         let failed = |error| format!("cannot make a folder for --auto in {}: {error}", env::temp_dir().display());
         let folder = Scratch::temporary().map_err(failed)?;
         let (site, results) = (folder.path().join("site"), folder.path().join("results"));
@@ -63,7 +69,7 @@ impl Auto {
         let patterns = functions.map(|patterns| patterns.join("\n") + "\n");
         let mut variables = vec![
             (variable::AUTO, results.into()),
-            (variable::AUTO_VARIABLES, if measures_variables { "1" } else { "" }.into()),
+            (variable::AUTO_GRADIENT, more.map_or("", More::name).into()),
             (variable::AUTO_FUNCTIONS, patterns.unwrap_or_default().into()),
             prepended(PYTHON_PATH[0], &site),
             (PYTHON_PATH[1], site.into()),
@@ -72,18 +78,25 @@ impl Auto {
             (R_PROFILE[1], env::var_os(R_PROFILE[1]).or_else(|| read(R_PROFILE[0])).unwrap_or_default()),
         ];
         variables.extend(read(variable::MAX_SIZE).is_none().then(|| (variable::MAX_SIZE, DEFAULT_MAX_SIZE.into())));
-        Ok(Self { follower: None, folder, variables })
+        Ok(Self { follower: None, stan_jobs: None, more, folder, variables })
     }
 
     /// From now on, records Stan's chains and R's phases in this trace. With `alerts`, a monitor passes forecasts on.
     pub fn follow(&mut self, options: Options, alerts: bool) {
         let (inbox, alerts) = (self.results().join(INBOX), alerts.then(|| self.results()));
-        self.follower = Some(Follower::start(inbox, options.standing_in(""), alerts));
+        let jobs = self.more.map(|_| Jobs::in_folder(self.folder.path().to_owned()));
+        self.follower = Some(Follower::start(inbox, options.standing_in(""), alerts, jobs));
     }
 
     /// Ends the fits and the phases that are still open.
     pub fn stop_following(&mut self) {
-        self.follower = None;
+        self.stan_jobs = self.follower.take().and_then(|mut follower| follower.stop());
+    }
+
+    /// Under `--auto=lines`, for when the following has stopped. Python measures its own models.
+    pub fn measure_stan_models(&mut self) -> Result<()> {
+        let by_variable = self.more == Some(More::Variables);
+        self.stan_jobs.take().map_or(Ok(()), |jobs| stan_lines::measure_all(jobs, by_variable, &self.results()))
     }
 
     /// Also traces compiled programs, if the library for them is installed. `program` is the first that will run.

@@ -28,18 +28,27 @@ pub fn shorten(text: &str, width: usize) -> String {
     if text.width() <= width && text.len() <= 8 * width {
         return text.to_owned();
     }
-    fn fitting(chars: impl Iterator<Item = char>, room: usize) -> Vec<char> {
-        let mut used = 0;
-        chars
-            .take_while(|c| {
-                used += c.width().unwrap_or(0).max(1);
-                used <= room
-            })
-            .collect()
-    }
     let room = width.saturating_sub(1);
     let (head, tail) = (fitting(text.chars(), room - room / 3), fitting(text.chars().rev(), room / 3));
     head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+/// The same for a line of code, which is known by its start.
+pub fn cut(text: &str, width: usize) -> String {
+    if fitting(text.chars(), width).len() == text.chars().count() {
+        return text.to_owned();
+    }
+    fitting(text.chars(), width.saturating_sub(1)).into_iter().chain(['…']).collect()
+}
+
+fn fitting(chars: impl Iterator<Item = char>, room: usize) -> Vec<char> {
+    let mut used = 0;
+    chars
+        .take_while(|c| {
+            used += c.width().unwrap_or(0).max(1);
+            used <= room
+        })
+        .collect()
 }
 
 #[cfg(test)]

@@ -8,16 +8,17 @@ use ppamltracer_analysis as analysis;
 use ppamltracer_core::store::new_run_id;
 use ppamltracer_core::{Options, variable};
 
+use crate::arguments::More;
 use crate::auto::Auto;
 use crate::error::Result;
 use crate::run::claim_base;
 use crate::sys::signals;
 
 /// Writes the variables that the block's environment needs to a file, as JSON, and records until it is told to stop.
-pub fn host(base: &Path, variables_file: &Path) -> Result<()> {
+pub fn host(base: &Path, variables_file: &Path, more: Option<More>) -> Result<()> {
     let (claim, _) = claim_base(base, false)?;
     let (base, run_id) = (path::absolute(claim.base())?, new_run_id());
-    let mut auto = Auto::new(false, None)?;
+    let mut auto = Auto::new(more, None)?;
     auto.follow(Options::new().base(&base).run_id(&run_id), false);
     let mut variables =
         BTreeMap::from_iter(auto.variables().iter().map(|(name, value)| (*name, value.to_string_lossy())));
@@ -28,6 +29,7 @@ pub fn host(base: &Path, variables_file: &Path) -> Result<()> {
     // Ctrl-C is meant for the block, whose figures so far are still wanted.
     signals::deferring(|_| io::stdin().read_line(&mut String::new()))?;
     auto.stop_following();
+    auto.measure_stan_models()?;
     if analysis::has_run(&base, &run_id) {
         auto.add_results(&base)?;
     }

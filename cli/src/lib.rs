@@ -23,6 +23,7 @@ mod progress;
 mod read;
 pub mod render;
 mod run;
+mod stan_lines;
 mod study;
 mod supervise;
 mod sys;
@@ -36,6 +37,7 @@ use clap::{CommandFactory, Parser};
 use ppamltracer_analysis as analysis;
 
 #[doc(hidden)]
+pub use arguments::More;
 pub use auto::{Auto, lend_python_package};
 #[doc(hidden)]
 pub use run::claim_base;
@@ -80,7 +82,7 @@ fn execute(command: Command) -> Result<Exit> {
             clap_mangen::generate_to(Arguments::command().disable_help_subcommand(true), &folder)
                 .map_err(|error| format!("cannot write in {}: {error}", folder.display()))?
         }
-        Command::Host { base, variables } => host::host(&base, &variables)?,
+        Command::Host { base, variables, more } => host::host(&base, &variables, more)?,
         Command::Run(run) => return run::run(&run),
         Command::Recover { trace, force } => recover(&trace, force)?,
         Command::Merge { traces, output } => {

@@ -11,7 +11,7 @@ use ppamltracer_core::store::{Death, job_from_environment, new_run_id};
 use ppamltracer_core::{Options, variable};
 use ppamltracer_format::memory::{Job, Watched};
 
-use crate::arguments::{More, Recording};
+use crate::arguments::Recording;
 use crate::auto::{self, Auto};
 use crate::error::Result;
 use crate::monitor::Monitor;
@@ -26,7 +26,7 @@ const POLL: Duration = Duration::from_millis(20);
 /// Holds the signals that would end this process, until it is dropped.
 pub struct Supervisor {
     parent: Parent,
-    recording: Recording,
+    pub recording: Recording,
     /// Some descendants are not the program's, so only those that write to the trace are waited for.
     has_servers: bool,
     /// With this, it shows the trace while the program runs.
@@ -131,9 +131,7 @@ impl Supervisor {
         let run_id = job_from_environment().run_id.unwrap_or_else(new_run_id);
         command.env(variable::BASE, &absolute).env(variable::RUN_ID, &run_id);
         let Recording { auto: more, functions, .. } = &self.recording;
-        let auto = || {
-            Auto::new(*more == Some(Some(More::Variables)), functions.as_deref())?.with_preload(command.get_program())
-        };
+        let auto = || Auto::new(more.flatten(), functions.as_deref())?.with_preload(command.get_program());
         let mut auto = self.recording.is_auto().then(auto).transpose()?;
         if let Some(auto) = &mut auto {
             let mut options = Options::new().base(&absolute).run_id(&run_id);
@@ -160,6 +158,9 @@ impl Supervisor {
         // Even with code 0: PyMC, for one, takes Ctrl-C to mean "return the draws so far".
         let is_cut_short =
             self.parent.interruption.is_some() || signal.is_some_and(|signal| signals::ENDING.contains(&signal));
+        if let Some(auto) = auto.as_mut().filter(|_| !is_cut_short) {
+            auto.measure_stan_models()?;
+        }
         Ok(Ending {
             code,
             signal,

@@ -53,7 +53,7 @@ pub use memory::{memory_fact, note_forecast, note_shortage};
 pub use model::Model;
 pub use review::Role;
 #[doc(hidden)]
-pub use stan::{FILE_CLOCK_LAG_NS, StanFile, StanFit, StanModel, modified_ns};
+pub use stan::{FILE_CLOCK_LAG_NS, Replay, StanFile, StanFit, StanModel, StanToken, modified_ns, stan_tokens};
 #[doc(hidden)]
 pub use sys::{ProcessMemory, Share, children_of, kills_for_memory, latest_pid, memory_limit, page_faults};
 pub use tally::{Advance, Plan};

@@ -15,13 +15,13 @@ pub enum Fact {
         ns: u64,
         place: Place,
     },
-    /// What the gradient of a model's whole log density costs, and what a call of any compiled function does.
+    /// In format 2, what the gradient of a model's whole log density costs, and what a call of any compiled function does.
     Model {
         name: String,
         gradient_ns: u64,
         call_ns: u64,
     },
-    /// What the gradient of one variable's term costs. It belongs to the last `Model`.
+    /// In format 2, what the gradient of one variable's term costs. It belongs to the last `Model`.
     Term {
         name: String,
         gradient_ns: u64,
@@ -54,6 +54,8 @@ pub enum Fact {
     },
     /// The JSON of a `MemoryNote`, which only those who report fits and the readers understand.
     Memory(String),
+    /// The JSON of a `GradientNote`.
+    Gradient(String),
 }
 
 /// It has no arguments but the script, since those may be secret.
@@ -130,6 +132,7 @@ impl Fact {
             }
             Self::Uncached { cache, ns } => named("uncached", cache, ns),
             Self::Memory(json) => Note::new("memory").text("json", json),
+            Self::Gradient(json) => Note::new("gradient").text("json", json),
         }
     }
 
@@ -178,6 +181,7 @@ impl Fact {
             }),
             "uncached" => Self::Uncached { cache: name()?, ns: ns()? },
             "memory" => Self::Memory(note.string("json")?),
+            "gradient" => Self::Gradient(note.string("json")?),
             _ => return None,
         })
     }

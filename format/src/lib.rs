@@ -26,6 +26,8 @@ pub mod encode;
 pub mod evidence;
 pub mod fact;
 pub mod fit;
+#[cfg(feature = "serde")]
+pub mod gradient;
 mod hex;
 pub mod ids;
 pub mod index;

@@ -95,14 +95,15 @@ def load(trace: Path, *, by: Text | None = None) -> profile.Profile:
     return Profile(trace, by=by)
 
 
-def auto(base: Path | None = None, *, functions: bool | str | Sequence[str] = False, variables: bool = False) -> Auto:
+def auto(base: Path | None = None, *, functions: bool | str | Sequence[str] = False, lines: bool = False, variables: bool = False) -> Auto:
     """Traces a `with` block as `ppamltracer run --auto` does a program. In a notebook, it then shows the page.
 
-    `functions` is True for your own functions, or patterns as for `--functions`. `variables` is `--auto=variables`.
+    `functions` is True for your own functions, or patterns as for `--functions`. `lines` is `--auto=lines`, and
+    `variables` is `--auto=variables`.
     """
     from ._auto.block import Auto
 
-    return Auto(base, functions, variables)
+    return Auto(base, functions, "lines" if lines else "variables" if variables else None)
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -263,6 +263,8 @@ class Profile:
         self.findings = [_build(Finding, finding) for finding in self.json["findings"]]
         #: For a program that fits models, the nanoseconds of each stage. They add up to the whole.
         self.stages: dict[str, int] = {stage["name"]: stage["ns"] for stage in self.json.get("stages", [])}
+        #: Under `--auto=lines`, each model's gradient by line, as in the JSON.
+        self.models: list[dict[str, Any]] = self.json["models"]
         self.processes = [_build(ProcessFigures, process) for process in self.json["processes"]]
         #: That of all processes together, with shared pages counted once.
         self.peak_memory_bytes: int | None = self.json["peak_memory_bytes"]

@@ -6,7 +6,7 @@ use std::path::{self, PathBuf};
 use std::sync::Mutex;
 
 use ppamltracer_analysis::Claim;
-use ppamltracer_cli::{Auto, claim_base};
+use ppamltracer_cli::{Auto, More, claim_base};
 use ppamltracer_core::store::new_run_id;
 use ppamltracer_core::{Options, variable};
 use pyo3::prelude::*;
@@ -32,13 +32,14 @@ impl AutoRun {
         py: Python<'_>,
         base: PathBuf,
         may_move: bool,
-        measures_variables: bool,
+        measures: Option<&str>,
         functions: Option<Vec<String>>,
     ) -> PyResult<Self> {
         let start = || -> Result<_, Box<dyn Error>> {
             let (claim, notice) = claim_base(&base, may_move)?;
             let (base, run_id) = (path::absolute(claim.base())?, new_run_id());
-            let mut auto = Auto::new(measures_variables, functions.as_deref()).map_err(|error| error.to_string())?;
+            let more = [More::Lines, More::Variables].into_iter().find(|more| Some(more.name()) == measures);
+            let mut auto = Auto::new(more, functions.as_deref()).map_err(|error| error.to_string())?;
             auto.follow(Options::new().base(&base).run_id(&run_id), false);
             let mut variables = auto.variables().to_vec();
             variables.push((variable::RUN_ID, run_id.into()));
@@ -52,7 +53,7 @@ impl AutoRun {
     fn finish(&self, py: Python<'_>, base: Option<PathBuf>) -> PyResult<()> {
         let add = |((mut auto, _claim), base): ((Auto, Claim), PathBuf)| {
             auto.stop_following();
-            auto.add_results(&base).map_err(|error| error.to_string())
+            auto.measure_stan_models().and_then(|()| auto.add_results(&base)).map_err(|error| error.to_string())
         };
         let auto = self.take();
         py.detach(|| auto.zip(base).map_or(Ok(()), add)).map_err(|error| named(py, "OTFWriterCloseError", error))

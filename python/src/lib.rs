@@ -11,6 +11,7 @@ mod events;
 mod fit;
 mod functions;
 mod keys;
+mod marks;
 mod pymc;
 mod reading;
 mod running;
@@ -32,6 +33,8 @@ mod _native {
     use super::fit::{Chain, Fit};
     #[pymodule_export]
     use super::functions::{FunctionFilter, FunctionHooks};
+    #[pymodule_export]
+    use super::marks::{count_marks, mark_address};
     #[pymodule_export]
     use super::pymc::PymcIterations;
     #[pymodule_export]

@@ -4,9 +4,9 @@
 patience <- 30
 
 # Starts the command's side, and returns the pipe to it and the variables that the block needs.
-start_host <- function(base) {
+start_host <- function(base, lines) {
   files <- tempfile(c("variables", "errors"))
-  words <- shQuote(c(command(), "host", "--", base, files[1]))
+  words <- shQuote(c(command(), "host", "--", base, files[1], if (lines) "lines"))
   host <- pipe(paste(c(words, "2>", shQuote(files[2])), collapse = " "), "w")
   deadline <- Sys.time() + patience
   while (!file.exists(files[1]) && !isTRUE(file.size(files[2]) > 0) && Sys.time() < deadline) Sys.sleep(0.005)
@@ -25,8 +25,8 @@ set_variables <- function(variables) {
   before
 }
 
-record_block <- function(code, base) {
-  host <- start_host(base)
+record_block <- function(code, base, lines) {
+  host <- start_host(base, lines)
   before <- set_variables(c(host$variables, PPAMLTRACER_AUTO_PARENT = Sys.getpid()))
   on.exit({
     set_variables(before)
@@ -40,13 +40,13 @@ record_block <- function(code, base) {
   code
 }
 
-auto <- function(code, base = tempfile("trace")) {
+auto <- function(code, base = tempfile("trace"), lines = FALSE) {
   # Under `run --auto`, or in another block, all this is being recorded already.
   if (nzchar(Sys.getenv("PPAMLTRACER_AUTO"))) {
     force(code)
     return(invisible(load(Sys.getenv("PPAMLTRACER_TRACE_BASE"))))
   }
   base <- path.expand(check_text(base, "the base"))
-  record_block(code, base)
+  record_block(code, base, isTRUE(lines))
   invisible(print(load(base)))
 }

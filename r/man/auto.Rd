@@ -6,11 +6,12 @@
   where the time went, whether each fit has converged, and each cause of slowness with its remedy.
 }
 \usage{
-auto(code, base = tempfile("trace"))
+auto(code, base = tempfile("trace"), lines = FALSE)
 }
 \arguments{
   \item{code}{The block. It runs where it stands, so its assignments stay.}
   \item{base}{What the names of the trace's files start with. Give one to keep the trace, or to \code{\link{load}} it after an error.}
+  \item{lines}{Whether to divide the cost of each model's gradient among its lines afterwards. That compiles the model once more.}
 }
 \value{The profile, as from \code{\link{load}}, invisibly.}
 \examples{

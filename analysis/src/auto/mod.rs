@@ -1,5 +1,6 @@
 //! What `run --auto` adds to its trace after the program's end.
 
+mod measurement;
 mod results;
 mod untraceable;
 
@@ -15,6 +16,7 @@ use ppamltracer_format::fit::FitNews;
 use crate::error::{Error, Result};
 use crate::fits::{self, FitState, RunningTotals};
 use crate::trace::Trace;
+pub use measurement::Measurement;
 pub use results::remarks_in;
 
 /// The counters' lane.

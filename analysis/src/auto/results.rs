@@ -1,6 +1,6 @@
 //! The files in which the programs of `run --auto` leave their results. Each appears whole, or not at all.
 //!
-//! A `.json` file is a [`Model`] from `python/ppamltracer/_auto/variables.py`, which is measured after the tracer has closed.
+//! A `.json` file is a [`Measurement`] of a model, which is made after the tracer has closed.
 //! A `.remark` file is the text of a warning. A `.program` file is a link to a program that has run.
 
 use std::collections::BTreeSet;
@@ -8,26 +8,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::OnFile;
-use ppamltracer_format::fact::{Fact, Place};
-use serde::Deserialize;
+use ppamltracer_format::fact::Fact;
 
+use super::measurement::Measurement;
 use super::untraceable;
 use crate::error::{Error, Result};
-
-#[derive(Deserialize)]
-struct Model {
-    name: String,
-    gradient_ns: u64,
-    call_ns: u64,
-    terms: Vec<Term>,
-}
-
-#[derive(Deserialize)]
-struct Term {
-    name: String,
-    gradient_ns: u64,
-    place: Place,
-}
 
 fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).on("read", folder)?.filter_map(|entry| Some(entry.ok()?.path()));
@@ -51,14 +36,8 @@ pub fn facts_in(folder: &Path) -> Result<Vec<Fact>> {
     let mut facts = Vec::from_iter(remarks_in(folder)?.into_iter().map(Fact::Remark));
     for file in files_in(folder, "json")? {
         let text = fs::read(&file).on("read", &file)?;
-        let Model { name, gradient_ns, call_ns, terms } =
-            serde_json::from_slice(&text).map_err(|error| Error::about(&file, error))?;
-        facts.push(Fact::Model { name, gradient_ns, call_ns });
-        facts.extend(terms.into_iter().map(|Term { name, gradient_ns, place }| Fact::Term {
-            name,
-            gradient_ns,
-            place,
-        }));
+        let measurement: Measurement = serde_json::from_slice(&text).map_err(|error| Error::about(&file, error))?;
+        facts.extend(measurement.into_facts());
     }
     Ok(facts)
 }

@@ -8,6 +8,7 @@ use ppamltracer_format::fact::{Fact, Place};
 use super::finding::{Finding, FindingKind};
 pub use super::library::{Front, Library};
 use crate::fits::{FitRow, covered_ns};
+use crate::models::ModelRow;
 use crate::name::Name;
 use crate::stages::{RunStage, StageRow};
 use crate::words::{harmless, place};
@@ -18,6 +19,7 @@ pub struct Run<'a> {
     whole_ns: u64,
     stages: &'a [StageRow],
     pub fits: &'a [FitRow],
+    pub models: &'a [ModelRow],
     pub facts: &'a [Fact],
     /// How many fits have sampled side by side, on average, and in how many processes.
     pub fits_at_once: f64,
@@ -25,7 +27,7 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(stages: &'a [StageRow], fits: &'a [FitRow], facts: &'a [Fact]) -> Self {
+    pub fn new(stages: &'a [StageRow], fits: &'a [FitRow], models: &'a [ModelRow], facts: &'a [Fact]) -> Self {
         let mut by_writer = BTreeMap::<u32, Vec<_>>::new();
         for fit in fits {
             by_writer.entry(fit.writer).or_default().extend(&fit.stretches);
@@ -37,6 +39,7 @@ impl<'a> Run<'a> {
             whole_ns: stages.iter().map(|stage| stage.ns).sum(),
             stages,
             fits,
+            models,
             facts,
             fits_at_once: each_fit_ns / sampling_ns,
             processes_at_once: each_process_ns / sampling_ns,

@@ -7,7 +7,8 @@
 
 use super::case::{Case, Front, Library, SECOND};
 use super::finding::{Finding, FindingKind};
-use crate::words::{count, duration, rough};
+use crate::models::ModelRow;
+use crate::words::{count, duration, harmless, list, place, rough};
 
 /// Up to the sum of these, a gradient's time may be mostly the sampler's own.
 const ORDINARY_NS: f64 = 200_000.0;
@@ -16,6 +17,10 @@ const LEAST_NS: u64 = 3 * SECOND / 2;
 const LEAST_SHARE: f64 = 0.15;
 /// Above this R-hat, the geometry cannot be called sound.
 const MAX_R_HAT: f64 = 1.1;
+/// Where the gradient has been measured apart, it must be this part of the fit's figure.
+const LEAST_MEASURED_PART: f64 = 0.2;
+/// A line's own remedy is given from this share of the gradient.
+const LEAST_MENDED_SHARE: f64 = 0.15;
 
 pub fn check(case: &Case<'_>) -> Option<Finding> {
     let ns = case.fit.sample_cost?.ns_per_gradient?;
@@ -26,32 +31,47 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
     if ns <= ordinary_ns || !matters || case.evidence.has_discrete || case.fit.r_hat > Some(MAX_R_HAT) {
         return None;
     }
-    let largest = case.evidence.variables.iter().find(|variable| variable.is_observed);
-    let data = largest.map(|it| {
-        format!(
-            " The largest data are {}, with {} values.",
-            case.located(&it.name, &it.name),
-            count(it.shape.iter().product::<usize>() as u64)
-        )
-    });
-    let message = format!(
-        "The time goes into the model itself: a gradient takes {}, and a draw needs {} of them.{}",
+    let cost = format!(
+        "The time goes into the model itself: a gradient takes {}, and a draw needs {} of them.",
         duration(ns as u64),
         rough(case.fit.sample_cost?.gradients_per_draw?),
-        data.unwrap_or_default(),
     );
-    let finder = match case.language() {
-        Library::Pymc | Library::Numpyro => " `ppamltracer run --auto=variables` shows which term is dear.",
-        Library::Stan(Front::Brms) => " With spare cores, `threads = threading(2)` shares each gradient between two.",
-        Library::Stan(Front::Rstanarm) => "",
-        Library::Stan(_) => " Stan's `profile` blocks show which part is dear.",
-        _ => "",
-    };
-    let remedy = format!(
-        "Give the gradient less to do: count repeated rows once, as a binomial or by sufficient statistics; compute what needs no \
-         parameter before the model; approximate a large Gaussian process.{finder}"
-    );
-    let mut finding = case.finding(FindingKind::DearGradient, message, remedy, 1.0 - ordinary_ns / ns);
-    finding.parameters.extend(largest.map(|variable| variable.name.clone()));
-    Some(finding.at(&largest.and_then(|variable| variable.place.clone())))
+    let finding = case.finding(FindingKind::DearGradient, cost, String::new(), 1.0 - ordinary_ns / ns);
+    match case.run.models.iter().find(|model| model.fit.as_ref() == Some(&case.fit.name)) {
+        // The fit's time per gradient also has what it computes for each draw, which may be nearly all of it.
+        Some(model) if (model.gradient_ns as f64) < LEAST_MEASURED_PART * ns => None,
+        Some(model) => with_lines(finding, model, case),
+        None => Some(without_lines(finding, case)),
+    }
+}
+
+fn without_lines(mut finding: Finding, case: &Case<'_>) -> Finding {
+    finding.remedy = general_remedy(case);
+    if matches!(case.language(), Library::Pymc | Library::Numpyro | Library::Stan(_)) {
+        finding.remedy += " `ppamltracer run --auto=lines` shows which line is dear.";
+    }
+    let Some(largest) = case.evidence.variables.iter().find(|variable| variable.is_observed) else { return finding };
+    let (name, values) = (case.located(&largest.name, &largest.name), largest.shape.iter().product::<usize>());
+    finding.message += &format!(" The largest data are {name}, with {} values.", count(values as u64));
+    finding.parameters.push(largest.name.clone());
+    finding.at(&largest.place)
+}
+
+fn with_lines(mut finding: Finding, model: &ModelRow, case: &Case<'_>) -> Option<Finding> {
+    let dearest = model.lines.iter().find(|line| line.line.is_some())?;
+    let at = place(dearest.file.as_ref()?, dearest.line?);
+    let at = dearest.term.as_ref().map_or(at.clone(), |term| format!("the term {} ({at})", harmless(term)));
+    let operations = list(dearest.operations.iter().map(|name| harmless(name))).map(|names| format!(", in {names}"));
+    finding.message += &format!(" {:.0}% of it is at {at}{}.", 100.0 * dearest.share, operations.unwrap_or_default());
+    let notable = model.lines.iter().take_while(|line| line.share >= LEAST_MENDED_SHARE);
+    finding.remedy = notable.filter_map(|line| line.remedy.clone()).next().unwrap_or_else(|| general_remedy(case));
+    (finding.file, finding.line) = (dearest.file.clone(), dearest.line);
+    Some(finding)
+}
+
+fn general_remedy(case: &Case<'_>) -> String {
+    let remedy = "Give the gradient less to do: count repeated rows once, as a binomial or by sufficient statistics; compute \
+                  what needs no parameter before the model; approximate a large Gaussian process.";
+    let threads = " With spare cores, `threads = threading(2)` shares each gradient between two.";
+    format!("{remedy}{}", if case.language() == Library::Stan(Front::Brms) { threads } else { "" })
 }

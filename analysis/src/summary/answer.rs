@@ -6,6 +6,7 @@ use super::memory::Memory;
 use super::tally::Tally;
 use crate::findings::{self, Finding, Run};
 use crate::fits::{FitRow, covered_ns};
+use crate::models::ModelRow;
 use crate::stages::{self, RunStage, StageRow, StageTimes};
 use crate::trace::Trace;
 
@@ -18,7 +19,14 @@ pub struct Answer {
 
 impl Answer {
     /// `span_ns` is from the trace's first time to its last.
-    pub fn of(trace: &Trace, tally: &Tally, fits: &[FitRow], memory: &Memory, span_ns: u64) -> Self {
+    pub fn of(
+        trace: &Trace,
+        tally: &Tally,
+        fits: &[FitRow],
+        models: &[ModelRow],
+        memory: &Memory,
+        span_ns: u64,
+    ) -> Self {
         if trace.narrowing.is_some() {
             return Self::default();
         }
@@ -33,7 +41,8 @@ impl Answer {
         });
         // Several commands may have written one trace, one after another.
         let command = commands.max_by_key(|command| command.ns).filter(|command| command.ns >= span_ns).cloned();
-        let whole_ns = command.as_ref().map_or(span_ns, |command| command.ns);
+        let measuring_ns = models.iter().map(|model| model.delay_ns).fold(0, u64::saturating_add);
+        let whole_ns = command.as_ref().map_or(0, |command| command.ns).saturating_sub(measuring_ns).max(span_ns);
 
         let sampling_ns = covered_ns(fits.iter().flat_map(|fit| fit.stretches.iter().copied()));
         // A program's own phases may have any name, but the helpers' compilations are ours.
@@ -43,7 +52,7 @@ impl Answer {
             ours.map(|(&stage, &ticks)| (stage, trace.to_ns(ticks))).collect()
         };
         let stages = stages::divide(whole_ns, sampling_ns, &Vec::from_iter(tally.stages.values().map(in_ns)));
-        findings.extend(findings::all(&Run::new(&stages, fits, facts)));
+        findings.extend(findings::all(&Run::new(&stages, fits, models, facts)));
         Self { command, stages, findings }
     }
 }

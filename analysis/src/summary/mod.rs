@@ -28,7 +28,7 @@ pub use groups::{Group, GroupedPhase, Groups};
 pub use lanes::{Imbalance, LanePhase, LaneRow, Slowest};
 pub use parts::TimeParts;
 pub use rows::{CounterRow, PhaseMetric, PhaseRow, ProcessRow};
-pub use samplers::{Efficiency, LineRow, ModelRow, TotalRow, VariableRow};
+pub use samplers::{Efficiency, LineRow, TotalRow};
 pub use tree::TreeNode;
 pub use warnings::{Warning, WarningKind};
 
@@ -36,6 +36,7 @@ use crate::error::Result;
 use crate::findings::Finding;
 use crate::fits::{self, FitRow};
 use crate::memory::{RunMemory, add_stores};
+use crate::models::{self, ModelRow};
 use crate::name::Name;
 use crate::selection::Selection;
 use crate::stages::StageRow;
@@ -104,7 +105,7 @@ pub struct Summary {
     /// Times that libraries have measured themselves, and that are not on the timeline.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub totals: Vec<TotalRow>,
-    /// What `run --auto=variables` has measured.
+    /// What `run --auto=lines` has measured.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub models: Vec<ModelRow>,
     /// If the trace has a fit. This and the four before are only given for a whole trace.
@@ -196,7 +197,8 @@ impl Summary {
         let (counters, wall_ns) = (tally.counter_rows(unwritten), trace.to_ns(span.1 - span.0));
         let origin = tally.span.map_or(0, |whole| whole.0);
         let facts = if is_whole { &trace.definitions.journal.facts[..] } else { &[] };
-        let Answer { command, stages, findings } = Answer::of(trace, tally, &fits, &memory, wall_ns);
+        let models = models::rows(facts, &fits);
+        let Answer { command, stages, findings } = Answer::of(trace, tally, &fits, &models, &memory, wall_ns);
         Self {
             format: 1,
             stages,
@@ -213,7 +215,7 @@ impl Summary {
             fits,
             phases_by_line: samplers::lines(facts),
             totals: samplers::totals(facts),
-            models: samplers::models(facts),
+            models,
             efficiency: Efficiency::of(&counters, wall_ns).filter(|_| is_whole),
             counters,
             processes,

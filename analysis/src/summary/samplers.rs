@@ -1,15 +1,14 @@
-//! What a summary says of samplers: their efficiency, the totals that they report, and the cost of each variable.
+//! What a summary says of samplers: their efficiency, and the totals that they report.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use ppamltracer_engine::CounterTally;
-use ppamltracer_format::fact::{Fact, Place};
+use ppamltracer_format::fact::Fact;
 use serde::Serialize;
 
 use super::rows::CounterRow;
 use crate::fits::{self, FitRow, RunningTotals, counter};
-use crate::name::Name;
+use crate::name::{Name, file_and_line};
 use crate::trace::Trace;
 
 /// What the samplers achieved in their time.
@@ -79,40 +78,6 @@ pub struct LineRow {
     pub self_ns: u64,
 }
 
-/// A model's gradient, as measured apart from the run.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct ModelRow {
-    /// What it is called.
-    pub name: Name,
-    /// One gradient of its whole log density.
-    pub gradient_ns: u64,
-    /// The sum of its variables' gradients.
-    pub sum_ns: u64,
-    /// What calling a compiled function costs. All these figures leave that out.
-    pub call_ns: u64,
-    /// The dearest first.
-    pub variables: Vec<VariableRow>,
-}
-
-/// A random variable's term in the log density.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct VariableRow {
-    /// Its name.
-    pub name: Name,
-    /// One gradient of the term alone.
-    pub gradient_ns: u64,
-    /// The file that declares it.
-    pub file: Option<Name>,
-    /// Its line there.
-    pub line: Option<u32>,
-}
-
-fn file_and_line(place: &Place) -> (Option<Name>, Option<u32>) {
-    place.as_ref().map(|(file, line)| (Name::new(file), *line)).unzip()
-}
-
 /// In the order in which they were reported, with those of one name and lane added up.
 pub(super) fn totals(facts: &[Fact]) -> Vec<TotalRow> {
     let (mut rows, mut places) = (Vec::new(), HashMap::new());
@@ -165,23 +130,4 @@ pub(super) fn unwritten_counters(
     let has_written_some = trace.writers.values().any(|writer| writer.entry.pid == 0 && !writer.entry.label.is_empty());
     let named = tallies.into_iter().map(|(name, tally)| (Name::new(name), tally));
     named.filter(|(name, _)| has_written_some || !is_sampled(name)).collect()
-}
-
-pub(super) fn models(facts: &[Fact]) -> Vec<ModelRow> {
-    let mut models = Vec::new();
-    for fact in facts {
-        match (fact, models.last_mut()) {
-            (&Fact::Model { ref name, gradient_ns, call_ns }, _) => {
-                models.push(ModelRow { name: Name::new(name), gradient_ns, sum_ns: 0, call_ns, variables: Vec::new() });
-            }
-            (&Fact::Term { ref name, gradient_ns, ref place }, Some(model)) => {
-                let (file, line) = file_and_line(place);
-                model.sum_ns = model.sum_ns.saturating_add(gradient_ns);
-                model.variables.push(VariableRow { name: Name::new(name), gradient_ns, file, line });
-            }
-            _ => {}
-        }
-    }
-    models.iter_mut().for_each(|model| model.variables.sort_by_key(|variable| Reverse(variable.gradient_ns)));
-    models
 }

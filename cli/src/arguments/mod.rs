@@ -119,7 +119,7 @@ pub enum Command {
     Man { folder: PathBuf },
     /// Do the part of `run --auto` for a block of R, until a line comes on standard input
     #[command(hide = true)]
-    Host { base: PathBuf, variables: PathBuf },
+    Host { base: PathBuf, variables: PathBuf, more: Option<More> },
 }
 
 #[derive(Args)]

@@ -19,10 +19,23 @@ pub struct Recording {
     pub functions: Option<Vec<String>>,
 }
 
+/// What `--auto` does besides.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum More {
-    /// Afterwards, measure the gradient of each random variable's term
+    /// Afterwards, divide the cost of the model's gradient among its lines
+    Lines,
+    /// The same, by random variable
     Variables,
+}
+
+impl More {
+    /// As it is typed.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lines => "lines",
+            Self::Variables => "variables",
+        }
+    }
 }
 
 impl Recording {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use ppamltracer_analysis::{self as analysis, Scratch, is_time_to_look};
+use ppamltracer_analysis::{self as analysis, Detail, Scratch, Summary, Trace, WarningKind, is_time_to_look};
 
 use super::plan::{Job, variants};
 use super::shell::{Hooks, run_traced};
@@ -26,6 +26,8 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
         bench.keep.iter().flat_map(|keep| (0..jobs.len()).map(|at| keep.join(name(at)))).collect();
     folders.iter().try_for_each(|folder| make_empty_folder(folder))?;
     let (mut supervisor, mut hooks) = (Supervisor::new(&bench.recording)?, Hooks::default());
+    // Measuring lines takes seconds, so it has a run of its own, which is not timed.
+    let more = supervisor.recording.auto.as_mut().and_then(Option::take);
 
     let (least_runs, began) =
         (bench.runs.unwrap_or(if bench.until.is_some() { 1 } else { DEFAULT_RUNS }), Instant::now());
@@ -66,7 +68,21 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
             break;
         }
     }
-    drop((bar, supervisor));
+    drop(bar);
+    if more.is_some() {
+        supervisor.recording.auto = Some(more);
+        for (index, job) in jobs.iter().enumerate() {
+            let base = scratch.path().join(format!("lines-{index}"));
+            hooks.before(&mut supervisor, job, 0)?;
+            progress::waiting("measuring lines", || run_traced(&mut supervisor, &job.line, 0, &base))?;
+            let summary = Summary::of(&Trace::open(&base)?, &Detail::default())?;
+            let remarks =
+                summary.warnings.iter().filter(|it| it.kind == WarningKind::Auto && summary.models.is_empty());
+            runs.warnings.extend(remarks.map(|remark| remark.message.clone()));
+            runs.add_lines(index, &summary);
+        }
+    }
+    drop(supervisor);
     let mut study = Study::of(&runs.observe(judging)?, judging, None)?;
     let time_up = format!("the time was up after {} of each", counted(done.into(), "run"));
     study.warnings.extend(match (bench.until.filter(|&percent| !is_within(&study, percent)), study.widest()) {

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ppamltracer_core::{Handle, Result};
-use ppamltracer_fits::{Description, FILE_CLOCK_LAG_NS, Outcome, StanFile, StanFit, StanModel, modified_ns};
+use ppamltracer_core::{Error, ErrorKind, Handle, Result};
+use ppamltracer_fits::{Description, FILE_CLOCK_LAG_NS, Outcome, Replay, StanFile, StanFit, StanModel, modified_ns};
 use ppamltracer_format::note::Note;
 use ppamltracer_format::path_of;
 
 use super::programs::Sampler;
 use super::tracer::{LazyTracer, now_ns};
+use crate::stan_lines::{Jobs, Request};
 
 /// So many gathered fits that have ended stay open, in case more chains of theirs follow.
 const MAX_RESTING: usize = 4;
@@ -28,6 +29,7 @@ struct Named {
     fit: StanFit,
     /// The process that will load its draws, and how many times their size that takes. `None` once that has been noted.
     loading: Option<(u32, f64)>,
+    request: Request,
 }
 
 struct Gathered {
@@ -37,6 +39,7 @@ struct Gathered {
     /// When its last chain's process was gone.
     idle_since_ns: Option<u64>,
     has_ended: bool,
+    request: Request,
 }
 
 /// A file that a program is about to write.
@@ -56,11 +59,13 @@ pub struct Fits {
     awaited: Vec<Awaited>,
     began_ns: u64,
     alerts: Option<PathBuf>,
+    /// Under `--auto=lines`.
+    pub jobs: Option<Jobs>,
 }
 
 impl Fits {
-    pub fn new(alerts: Option<PathBuf>) -> Self {
-        Self { named: HashMap::new(), gathered: Vec::new(), awaited: Vec::new(), began_ns: now_ns(), alerts }
+    pub fn new(alerts: Option<PathBuf>, jobs: Option<Jobs>) -> Self {
+        Self { named: HashMap::new(), gathered: Vec::new(), awaited: Vec::new(), began_ns: now_ns(), alerts, jobs }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -88,7 +93,8 @@ impl Fits {
             fit.expect(&resolved(path_of(output)))?;
         }
         let loading = Some((message.get("pid").unwrap_or(0), message.get("copies").unwrap_or(0.0)));
-        self.named.insert(message.string("key").unwrap_or_default(), Named { fit, loading });
+        self.named
+            .insert(message.string("key").unwrap_or_default(), Named { fit, loading, request: Request::of(message) });
         Ok(())
     }
 
@@ -96,7 +102,8 @@ impl Fits {
     pub fn end(&mut self, message: &Note) -> Result<()> {
         let Some(mut named) = message.string("key").and_then(|key| self.named.remove(&key)) else { return Ok(()) };
         let read = named.catch_up(self.alerts.as_deref());
-        named.fit.end(if message.has("failed") { Outcome::Failed } else { Outcome::Returned }, None).and(read)
+        named.fit.end(if message.has("failed") { Outcome::Failed } else { Outcome::Returned }, None).and(read)?;
+        keep_for_lines(&mut named.fit, named.request, None, &mut self.jobs)
     }
 
     /// For a program that has started. It `is_early` if it has not touched its files yet.
@@ -107,7 +114,7 @@ impl Fits {
                 continue;
             }
             for mut earlier in self.gathered.extract_if(.., |it| it.fit.has(&path)) {
-                earlier.end()?;
+                earlier.end(&mut self.jobs)?;
             }
             let stale = stamp_of(&path).filter(|&(_, time_ns)| is_early || time_ns + FILE_CLOCK_LAG_NS < self.began_ns);
             let (program, folder) = (sampler.program.clone(), sampler.folder.clone());
@@ -134,7 +141,7 @@ impl Fits {
             outcome = outcome.and(gathered.fit.catch_up(now_ns()));
             let is_idle = !gathered.fit.pids().any(is_running);
             if is_idle && *gathered.idle_since_ns.get_or_insert_with(now_ns) + REST_NS < now_ns() {
-                outcome = outcome.and(gathered.end());
+                outcome = outcome.and(gathered.end(&mut self.jobs));
             }
         }
         let mut excess = self.gathered.iter().filter(|it| it.has_ended).count().saturating_sub(MAX_RESTING);
@@ -156,7 +163,8 @@ impl Fits {
                 model.source_files.push(awaited.program.with_extension("stan"));
                 let description = Description { name: None, library: Some(file.library().to_owned()), place: None };
                 let fit = StanFit::begin(tracer.get()?, description, model, awaited.since_ns, true)?;
-                self.gathered.push(Gathered { fit, data, idle_since_ns: None, has_ended: false });
+                let request = Request { program: Some(awaited.program.clone()), ..Request::default() };
+                self.gathered.push(Gathered { fit, data, idle_since_ns: None, has_ended: false, request });
                 self.gathered.len() - 1
             }
         };
@@ -169,7 +177,7 @@ impl Fits {
     /// For when the run is over.
     pub fn end_all(&mut self) -> Result<()> {
         let named = self.named.drain().map(|(_, mut named)| named.fit.end(Outcome::Returned, None));
-        let outcomes = Vec::from_iter(named.chain(self.gathered.drain(..).map(|mut it| it.end())));
+        let outcomes = Vec::from_iter(named.chain(self.gathered.drain(..).map(|mut it| it.end(&mut self.jobs))));
         outcomes.into_iter().collect()
     }
 }
@@ -192,13 +200,24 @@ impl Named {
 }
 
 impl Gathered {
-    fn end(&mut self) -> Result<()> {
+    fn end(&mut self, jobs: &mut Option<Jobs>) -> Result<()> {
         if std::mem::replace(&mut self.has_ended, true) {
             return Ok(());
         }
         self.fit.foresee(0, 0.0)?;
-        self.fit.end(Outcome::Returned, self.idle_since_ns)
+        self.fit.end(Outcome::Returned, self.idle_since_ns)?;
+        keep_for_lines(&mut self.fit, self.request.clone(), self.data, jobs)
     }
+}
+
+/// `data` is how the data's file was as the fit began, if a loop may have written another fit's there since.
+fn keep_for_lines(fit: &mut StanFit, request: Request, data: Option<Stamp>, jobs: &mut Option<Jobs>) -> Result<()> {
+    let Some(jobs) = jobs else { return Ok(()) };
+    let is_intact = |replay: &Replay| data.is_none() || replay.data.as_deref().and_then(stamp_of) == data;
+    let Some(replay) = fit.replay()?.filter(is_intact) else { return Ok(()) };
+    let fit_ns = now_ns().saturating_sub(replay.began_ns);
+    let failed = |error| Error::new(ErrorKind::Argument, format!("a Stan model's lines were not measured: {error}"));
+    jobs.add(request, replay, fit_ns).map_err(failed)
 }
 
 /// A front end and its program may spell one file differently. The file itself may not exist yet.

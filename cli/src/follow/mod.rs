@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | `process` | `pid early` | This process may be CmdStan, or its compiler; `early` if it has not begun its work |
 //! | `process_end` | `pid` | It is about to exit |
-//! | `fit` | `key library pid at file line source generated folder outputs copies slopes coefficients predictors` | A front end's fit has these files, one a line |
+//! | `fit` | `key library pid at file line source generated folder outputs copies slopes coefficients predictors` | A front end's fit has these files, one a line. Under `--auto=lines` it also has the fields of a `Request` |
 //! | `fit_end` | `key failed` | Its call has returned |
 //! | `start`, `stop` | `pid at name file line` | A phase has started or stopped |
 //! | Any [`Fact`] | | It is added to the journal |
@@ -28,6 +28,7 @@ use ppamltracer_core::{Options, Result};
 use ppamltracer_format::fact::Fact;
 use ppamltracer_format::note::Note;
 
+use crate::stan_lines::Jobs;
 use crate::sys::inbox::Doorbell;
 use fits::Fits;
 use phases::Phases;
@@ -58,15 +59,16 @@ pub fn introduce(inbox: &Path, pid: u32) {
 pub struct Follower {
     inbox: PathBuf,
     is_stopped: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<JoinHandle<Option<Jobs>>>,
 }
 
 impl Follower {
     /// It joins the trace that `options` name once it has something to record. `alerts` gets the forecasts that are too large.
-    pub fn start(inbox: PathBuf, options: Options, alerts: Option<PathBuf>) -> Self {
+    /// `jobs` gets the fits whose lines are to be measured.
+    pub fn start(inbox: PathBuf, options: Options, alerts: Option<PathBuf>, jobs: Option<Jobs>) -> Self {
         let is_stopped = Arc::new(AtomicBool::new(false));
         let (folder, should_stop, doorbell) = (inbox.clone(), is_stopped.clone(), Doorbell::new(&inbox));
-        let mut state = State::new(options, alerts);
+        let mut state = State::new(options, Fits::new(alerts, jobs));
         let follow = move || {
             loop {
                 let is_last = should_stop.load(Ordering::Acquire);
@@ -80,13 +82,19 @@ impl Follower {
         };
         Self { inbox, is_stopped, thread: thread::Builder::new().spawn(follow).ok() }
     }
+
+    /// Gives the jobs back.
+    pub fn stop(&mut self) -> Option<Jobs> {
+        let thread = self.thread.take()?;
+        self.is_stopped.store(true, Ordering::Release);
+        send(&self.inbox, &Note::new("wake"));
+        thread.join().ok()?
+    }
 }
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        self.is_stopped.store(true, Ordering::Release);
-        send(&self.inbox, &Note::new("wake"));
-        let _ = self.thread.take().map(JoinHandle::join);
+        self.stop();
     }
 }
 
@@ -98,9 +106,9 @@ struct State {
 }
 
 impl State {
-    fn new(options: Options, alerts: Option<PathBuf>) -> Self {
+    fn new(options: Options, fits: Fits) -> Self {
         let tracer = LazyTracer::new(options);
-        Self { tracer, programs: Programs::default(), fits: Fits::new(alerts), phases: Phases::default() }
+        Self { tracer, programs: Programs::default(), fits, phases: Phases::default() }
     }
 
     /// A failure becomes a warning of the summary, and the following goes on.
@@ -159,10 +167,11 @@ impl State {
         self.fits.catch_up(&|pid| self.programs.is_running(pid), &mut self.tracer)
     }
 
-    fn finish(mut self) {
+    fn finish(mut self) -> Option<Jobs> {
         self.attempt(Self::catch_up);
         self.attempt(|state| state.phases.stop_all(now_ns()));
         self.attempt(|state| state.fits.end_all());
         self.tracer.close();
+        self.fits.jobs
     }
 }

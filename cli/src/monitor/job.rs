@@ -69,6 +69,8 @@ pub struct JobWatch {
     began: (Instant, SystemTime),
     live: BTreeMap<u32, Process>,
     ended: BTreeMap<u32, Process>,
+    /// They have gone on to measure a model, which is not the job's work.
+    left_out: HashSet<u32>,
     searching: Allowance,
     sharing: Allowance,
     /// `None` if a process has come or gone since.
@@ -90,6 +92,7 @@ impl JobWatch {
             began: (Instant::now(), SystemTime::now()),
             live: BTreeMap::new(),
             ended: BTreeMap::new(),
+            left_out: HashSet::new(),
             searching: Allowance::default(),
             sharing: Allowance::default(),
             shares_read_at: None,
@@ -111,6 +114,14 @@ impl JobWatch {
             self.live.insert(pid, Process { memory, seen_at: Instant::now(), readings: 0, known_share });
             self.note_change();
         }
+    }
+
+    /// From now on, this process counts as ended.
+    pub fn leave_out(&mut self, pid: u32) {
+        self.read_processes();
+        self.left_out.insert(pid);
+        self.ended.extend(self.live.remove_entry(&pid));
+        self.note_change();
     }
 
     fn note_change(&mut self) {
@@ -183,7 +194,7 @@ impl JobWatch {
         while let Some(pid) = to_visit.pop() {
             let peak = self.live.get(&pid).map_or(u64::MAX, |parent| parent.memory.peak);
             for child in children_of(pid).unwrap_or_default() {
-                if !self.live.contains_key(&child) {
+                if !self.live.contains_key(&child) && !self.left_out.contains(&child) {
                     self.add(child, peak);
                     to_visit.push(child);
                 }
@@ -230,7 +241,7 @@ impl JobWatch {
 
         // A child starts in our own memory, so a figure that is no larger than that says nothing.
         let own_peak = ProcessMemory::of(std::process::id())?.peak;
-        let account = status.account.filter(|account| account.peak_bytes > own_peak);
+        let account = status.account.filter(|account| account.peak_bytes > own_peak && self.left_out.is_empty());
         let largest = account.and_then(|account| self.largest(account.peak_bytes, account.page_faults));
         let final_peak = account.map(|account| account.peak_bytes);
         let watched = Vec::from_iter(self.ended.iter().map(|(&pid, process)| Watched {

@@ -38,7 +38,7 @@ impl Monitor {
                 }
                 let is_last = stopped.recv_timeout(period) != Err(RecvTimeoutError::Timeout);
                 if let Some(folder) = alerts.as_ref().filter(|_| is_last || alerted.elapsed() >= ALERT_PERIOD) {
-                    pass_on_alerts(folder);
+                    read_alerts(folder, &mut job);
                     alerted = Instant::now();
                 }
                 if is_last {
@@ -56,15 +56,21 @@ impl Monitor {
     }
 }
 
-fn pass_on_alerts(folder: &Path) {
-    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "forecast")) {
-        if let Some(forecast) = fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
-            output::warning(&format!(
-                "memory is likely to run out, though the program has not been stopped. {}",
-                shortfall(&forecast)
-            ));
+/// A `.forecast` file has one that exceeds its limit. `PID.leaving` says that this process does only our work from now on.
+fn read_alerts(folder: &Path, job: &mut JobWatch) {
+    for file in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        match file.extension().and_then(|ending| ending.to_str()) {
+            Some("forecast") => pass_on(&file),
+            Some("leaving") => job.leave_out(file.file_stem().and_then(|pid| pid.to_str()?.parse().ok()).unwrap_or(0)),
+            _ => continue,
         }
         let _ = fs::remove_file(file);
+    }
+}
+
+fn pass_on(file: &Path) {
+    if let Some(forecast) = fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
+        let shortfall = shortfall(&forecast);
+        output::warning(&format!("memory is likely to run out, though the program has not been stopped. {shortfall}"));
     }
 }

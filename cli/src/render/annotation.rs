@@ -1,11 +1,11 @@
-//! Each phase's time beside the line that created it, and each variable's cost beside the line that declares it.
+//! Each phase's time beside the line that created it, and each line's part of a model's gradient.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use ppamltracer_analysis::{FitRow, Name, Summary};
+use ppamltracer_analysis::{FitRow, ModelRow, Name, OtherLine, Summary};
 
-use super::samplers;
+use super::model;
 use super::sheet::Sheet;
 use super::source::{Margin, Mark, Sources};
 use super::summary::facts;
@@ -28,12 +28,10 @@ struct Annotations<'a> {
 
 impl<'a> Annotations<'a> {
     fn of(summary: &'a Summary) -> Self {
-        let headings = ["calls", "total", "self"].into_iter().chain(summary.models.first().map(|_| "gradient"));
+        let of_models = ["gradient", "share"].into_iter().filter(|_| !summary.models.is_empty());
+        let headings = ["calls", "total", "self"].into_iter().chain(of_models);
         let mut annotations = Self { headings: headings.map(str::to_owned).collect(), all: Vec::new() };
-        annotations.add(summary.models.iter().flat_map(|model| &model.variables).map(|it| {
-            let cells = ["", "", "", &duration(it.gradient_ns)].map(str::to_owned).into();
-            (it.file.as_ref(), it.line, name(&it.name), cells, it.gradient_ns)
-        }));
+        summary.models.iter().for_each(|model| annotations.add_model(model));
         annotations.add(summary.totals.iter().map(|it| {
             let label = format!("{} on {}", name(&it.name), name(&it.lane));
             (it.file.as_ref(), it.line, label, vec![count(it.calls), duration(it.total_ns)], it.total_ns)
@@ -51,6 +49,27 @@ impl<'a> Annotations<'a> {
             (file.as_ref(), line, name(phase), vec![count(calls), duration(total_ns), duration(self_ns)], self_ns)
         }));
         annotations
+    }
+
+    fn add_model(&mut self, model: &'a ModelRow) {
+        let cells = |ns: u64| {
+            let share = model::percent(ns as f64 / model.sum_ns.max(1) as f64);
+            ["", "", "", &duration(ns), &share].map(str::to_owned).into()
+        };
+        let variables = model.variables.iter().filter(|_| model.by_variable);
+        self.add(
+            variables.map(|it| (it.file.as_ref(), it.line, name(&it.name), cells(it.gradient_ns), it.gradient_ns)),
+        );
+        let lines = model.lines.iter().filter(|_| !model.by_variable);
+        self.add(
+            lines.map(|it| (it.file.as_ref(), it.line, model::details(it), cells(it.gradient_ns), it.gradient_ns)),
+        );
+        for (label, lines) in
+            [("for each draw", &model.generated_quantities), ("for the data", &model.transformed_data)]
+        {
+            let cells = |line: &OtherLine| vec![String::new(), duration(line.run_ns)];
+            self.add(lines.iter().map(|it| (it.file.as_ref(), it.line, label.to_owned(), cells(it), 0)));
+        }
     }
 
     fn add(&mut self, rows: impl Iterator<Item = (Option<&'a Name>, Option<u32>, String, Vec<String>, u64)> + Clone) {
@@ -81,7 +100,7 @@ pub fn sheet(summary: &Summary, base: &Path, sources: &Sources<'_>) -> Sheet {
     let (annotations, mut seen) = (Annotations::of(summary), HashSet::new());
     let files = Vec::from_iter(annotations.all.iter().map(|it| it.file).filter(|&file| seen.insert(file)));
     sources.add_to(&mut sheet, &annotations, &files, files.len());
-    summary.models.iter().for_each(|model| sheet.say(samplers::method(model)));
+    summary.models.iter().for_each(|it| sheet.say(model::method(it)));
     let divided = divided_phases(summary);
     let unplaced = Vec::from_iter(summary.phases.iter().filter(|it| it.file.is_none() && !divided.contains(&it.name)));
     if let Some(first) = unplaced.first() {
@@ -109,11 +128,14 @@ impl Margin for Annotations<'_> {
         }
         let mark = |all: Vec<&Placed<'_>>| {
             let heat = all.iter().map(|placed| placed.weight).sum::<f64>().sqrt().min(1.0);
-            // Totals of phases that may nest cannot be added.
-            let (cells, below) = match all[..] {
-                [only] if !only.cells[0].is_empty() || only.cells[1].is_empty() => (only.cells.clone(), Vec::new()),
-                _ => (Vec::new(), all.iter().map(|it| (it.cells.clone(), format!("└ {}", it.label))).collect()),
+            // Totals of phases that may nest cannot be added, so only a lone one or a gradient's part is beside the line.
+            let (beside, others) = match &all[..] {
+                [first, others @ ..] if first.cells[1].is_empty() => (Some(first), others),
+                [only] if !only.cells[0].is_empty() => (Some(only), &[][..]),
+                all => (None, all),
             };
+            let cells = beside.map(|it| it.cells.clone()).unwrap_or_default();
+            let below = others.iter().map(|it| (it.cells.clone(), format!("└ {}", it.label))).collect();
             Mark { cells, heat, is_hot: true, above: Vec::new(), below }
         };
         by_line.into_iter().map(|(line, all)| (line, mark(all))).collect()

@@ -6,6 +6,7 @@ pub(crate) mod cache;
 mod fits;
 pub(crate) mod live;
 pub(crate) mod memory;
+mod model;
 pub mod page;
 mod report;
 pub(crate) mod report_data;

@@ -30,6 +30,8 @@ pub fn report_page(json: &str, is_served: bool) -> String {
         asset!("chosen.js"),
         asset!("answer.js"),
         asset!("sections.js"),
+        asset!("source.js"),
+        asset!("models.js"),
         asset!("memory.js"),
         asset!("report.js"),
     ];

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::answer::Answer;
 use super::page::displayable;
 use super::summary::facts;
-use super::{fits, memory, samplers};
+use super::{fits, memory, model, samplers};
 use crate::format::{count, duration, harmless};
 
 const MAX_TABLE_ROWS: usize = 1000;
@@ -86,8 +86,7 @@ pub fn data(trace: &Trace, summary: &Summary, overview: &Overview, version: Opti
         "fits": fits::overview(summary.fits.iter().take(MAX_TABLE_ROWS)),
         "chains": Vec::from_iter(with_chains.into_iter().map(fits::chains)),
         "totals": displayable(&Vec::from_iter(summary.totals.iter().take(MAX_TABLE_ROWS))),
-        "models": displayable(&summary.models),
-        "methods": Vec::from_iter(summary.models.iter().map(samplers::method)),
+        "models": displayable(&Vec::from_iter(summary.models.iter().map(model::page_data))),
         "efficiency": summary.efficiency.as_ref().map(samplers::efficiency).unwrap_or_default(),
         "is_net": summary.is_net,
         "has_overhead": summary.has_overhead(),

@@ -83,7 +83,7 @@ impl Sheet {
     }
 
     pub fn html(&self) -> String {
-        page(&[], &[asset!("sheet.js")], &displayable(self))
+        page(&[], &[asset!("source.js"), asset!("sheet.js")], &displayable(self))
     }
 
     pub fn text(&self) -> String {

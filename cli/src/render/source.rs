@@ -200,7 +200,7 @@ fn rows(lines: &[String], marks: &BTreeMap<u32, Mark>, context: Option<u32>) -> 
     rows
 }
 
-fn untabbed(line: &str) -> String {
+pub(super) fn untabbed(line: &str) -> String {
     let (mut text, mut column) = (String::new(), 0);
     for (index, part) in line.split('\t').map(harmless).enumerate() {
         let spaces = if index == 0 { 0 } else { TAB_WIDTH - column % TAB_WIDTH };

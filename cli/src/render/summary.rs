@@ -14,7 +14,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::answer::Answer;
 use super::table::{FAINT, Layout, Row, STRONG, Share, section};
-use super::{fits, memory, samplers};
+use super::{fits, memory, model, samplers};
 use crate::format::{WIDTH, count, counted, duration, name, number, shorten, size};
 
 /// With more lanes than this, only the busiest are listed.
@@ -76,6 +76,7 @@ fn answer_in(summary: &Summary, layout: Layout) -> String {
         answer.write(if layout.is_brief { BRIEF_FINDINGS } else { layout.max_rows }, &mut out);
         fits::write(&summary.fits, layout, &mut out);
     }
+    summary.models.iter().for_each(|it| model::write(it, layout, &mut out));
     out.trim_start_matches('\n').to_owned()
 }
 
@@ -137,7 +138,6 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
             );
         }
     }
-    summary.models.iter().for_each(|model| samplers::variables(model, layout, &mut out));
     if summary.skipped_records > 0 {
         let records = counted(summary.skipped_records, "record");
         let _ = writeln!(out, "\n{FAINT}Skipped {records} of other kinds, such as messages.{FAINT:#}");

@@ -2,11 +2,13 @@
 
 mod advice;
 mod lead;
+mod lines;
 mod measure;
 mod outcome;
 mod runs;
 
 pub use lead::{Contest, Lead};
+pub use lines::LineChange;
 pub use measure::Measure;
 pub use outcome::{Outcome, Program, Rival, Study};
 pub use runs::{Observed, Runs};

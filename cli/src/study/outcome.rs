@@ -1,6 +1,6 @@
 //! From the runs that count to the verdicts.
 
-use ppamltracer_analysis::{Comparison, Growth, MIN_RUNS, Name, Rules, Variant};
+use ppamltracer_analysis::{Comparison, Growth, MIN_RUNS, ModelRow, Name, Rules, Variant};
 use serde::Serialize;
 
 use super::advice;
@@ -30,6 +30,8 @@ pub enum Outcome {
 pub struct Rival {
     pub variant: Variant,
     pub comparison: Comparison,
+    /// The baseline's model and its own, if both have been measured by line.
+    pub models: Option<[ModelRow; 2]>,
 }
 
 /// A command at each value of the parameter.
@@ -105,7 +107,9 @@ fn changes(
             advice::of_disagreement(observed, pair, rules, judging),
         ];
         warnings.extend(Vec::from_iter(advice.into_iter().flatten().filter(|it| !warnings.contains(it))));
-        Rival { variant: variants[index].clone(), comparison }
+        let models = observed.models.get(&baseline).zip(observed.models.get(&index));
+        let models = models.map(|(before, after)| [before.clone(), after.clone()]);
+        Rival { variant: variants[index].clone(), comparison, models }
     };
     let rivals = Vec::from_iter((0..variants.len()).filter(|&index| index != baseline).map(rival));
     let can_judge = measure.count.is_some() || runs.iter().all(|runs| runs.len() >= MIN_RUNS);

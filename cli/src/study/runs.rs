@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use ppamltracer_analysis::{
-    self as analysis, Detail, Metric, Name, Observation, Summary, Trace, Variant, Warning, WarningKind,
+    self as analysis, Detail, Metric, ModelRow, Name, Observation, Summary, Trace, Variant, Warning, WarningKind,
 };
 
 use crate::arguments::Judging;
@@ -15,6 +15,8 @@ use crate::output;
 pub struct Runs {
     pub variants: Vec<Variant>,
     candidates: Vec<Vec<Candidate>>,
+    /// By variant, the first model that has been measured by line.
+    models: BTreeMap<usize, ModelRow>,
     pub warnings: Vec<String>,
     /// What qualifies the chosen times, from the first run that gave each cause.
     doubts: BTreeMap<Doubt, String>,
@@ -30,6 +32,8 @@ pub struct Observed {
     pub times: Vec<Vec<Observation>>,
     /// By CPU time, if that was not asked for and all have it.
     pub cpu_times: Option<Vec<Vec<Observation>>>,
+    /// By variant, for those that have been measured by line.
+    pub models: BTreeMap<usize, ModelRow>,
     pub warnings: Vec<String>,
 }
 
@@ -88,7 +92,15 @@ struct Candidate {
 impl Runs {
     pub fn new(variants: Vec<Variant>) -> Self {
         let candidates = variants.iter().map(|_| Vec::new()).collect();
-        Self { variants, candidates, warnings: Vec::new(), doubts: BTreeMap::new() }
+        Self { variants, candidates, models: BTreeMap::new(), warnings: Vec::new(), doubts: BTreeMap::new() }
+    }
+
+    /// Takes only the lines of a run's dearest model.
+    pub fn add_lines(&mut self, variant: usize, summary: &Summary) {
+        let measured = summary.models.iter().filter(|model| !model.lines.is_empty());
+        if let Some(model) = measured.max_by_key(|model| model.gradient_ns) {
+            self.models.entry(variant).or_insert_with(|| model.clone());
+        }
     }
 
     /// Returns what the trace says that it is a run of.
@@ -117,6 +129,7 @@ impl Runs {
         for (doubt, message) in doubts(&summary, &trace, judging) {
             self.doubts.entry(doubt).or_insert_with(|| format!("in {}, {message}", base.display()));
         }
+        self.add_lines(variant, &summary);
         let is_fault = |warning: &&Warning| warning.kind.means_incomplete() || warning.kind == WarningKind::UnclearRun;
         self.candidates[variant].push(Candidate {
             wall,
@@ -158,7 +171,7 @@ impl Runs {
             Some(counter) => divided(&times, counter).ok_or(format!("some runs ended too soon to have {counter:?}"))?,
             None => times.clone(),
         };
-        Ok(Observed { variants: self.variants.clone(), runs, times, cpu_times, warnings })
+        Ok(Observed { variants: self.variants.clone(), runs, times, cpu_times, models: self.models.clone(), warnings })
     }
 }
 

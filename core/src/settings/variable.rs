@@ -21,9 +21,9 @@ pub const RUN_ID: &str = "PPAMLTRACER_RUN_ID";
 /// The folder in which the programs of `run --auto` leave their results.
 #[doc(hidden)]
 pub const AUTO: &str = "PPAMLTRACER_AUTO";
-/// Set by `run --auto=variables`.
+/// `lines` or `variables`, as given to `--auto`.
 #[doc(hidden)]
-pub const AUTO_VARIABLES: &str = "PPAMLTRACER_AUTO_VARIABLES";
+pub const AUTO_GRADIENT: &str = "PPAMLTRACER_AUTO_GRADIENT";
 /// The patterns of `run --functions`, each with a newline after it.
 #[doc(hidden)]
 pub const AUTO_FUNCTIONS: &str = "PPAMLTRACER_AUTO_FUNCTIONS";

@@ -10,6 +10,7 @@ use ppamltracer_format::memory::{Forecast, Step};
 use super::file::{StanFile, modified_ns};
 use super::model::StanModel;
 use super::progress::Progress;
+use super::replay::Replay;
 use super::{columns, profile};
 use crate::chain::Chain;
 use crate::fit::{Description, Fit, Outcome};
@@ -209,6 +210,15 @@ impl StanFit {
             self.fit.forget_draws()?;
         }
         self.fit.end_at(outcome, ended_ns).and(diagnosed)
+    }
+
+    /// For after its end. `None` if it has no draws.
+    pub fn replay(&mut self) -> Result<Option<Replay>> {
+        let mut files = Vec::from_iter(self.chains.iter_mut().filter_map(|chain| Some(&mut chain.read.as_mut()?.0)));
+        let replay = Replay::of(&mut files, &self.model, self.began_ns)?;
+        // More rows may yet be read from them.
+        files.into_iter().try_for_each(StanFile::check_unchanged)?;
+        Ok(replay)
     }
 
     fn diagnose(&mut self) -> Result<()> {

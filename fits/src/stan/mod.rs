@@ -12,9 +12,12 @@ mod fit;
 mod model;
 mod profile;
 mod progress;
+mod replay;
 mod settings;
 mod source;
 
 pub use file::{StanFile, modified_ns};
 pub use fit::{FILE_CLOCK_LAG_NS, StanFit};
 pub use model::StanModel;
+pub use replay::Replay;
+pub use source::{StanToken, stan_tokens};

@@ -26,6 +26,8 @@ pub struct StanModel {
     /// The labels of its elements.
     pub coefficients: Vec<String>,
     source: StanSource,
+    /// Where that was found.
+    pub(super) source_file: Option<PathBuf>,
 }
 
 pub(super) fn variable_of(column: &str) -> &str {
@@ -45,8 +47,10 @@ impl StanModel {
         let guesses = [self.folder.join(&named), file.path().with_file_name(&named)];
         // A source that has changed since, or is another model's, would give wrong lines.
         let fits = |source: &StanSource| file.variables.iter().all(|it| source.block_of(variable_of(it)).is_some());
-        let mut sources = self.source_files.iter().chain(&guesses).map(|path| StanSource::read(path));
-        self.source = sources.find(fits).unwrap_or_default();
+        let mut sources = self.source_files.iter().chain(&guesses).map(|path| (path, StanSource::read(path)));
+        if let Some((path, source)) = sources.find(|(_, source)| fits(source)) {
+            (self.source_file, self.source) = (Some(path.clone()), source);
+        }
         if self.is_generated {
             self.source.forget_lines();
         }

@@ -27,6 +27,7 @@ pub struct Settings {
     /// In nanoseconds since 1970, but only to the second.
     pub began_ns: Option<u64>,
     pub profile_file: Option<String>,
+    pub stanc_flags: String,
     /// How many unconstrained parameters there are.
     pub dimensions: Option<usize>,
     pub warm_up_seconds: Option<f64>,
@@ -91,6 +92,7 @@ impl Settings {
             "seed" => self.seed = text,
             "start_datetime" => self.began_ns = epoch_ns(value),
             "profile_file" => self.profile_file = text,
+            "stancflags" => value.clone_into(&mut self.stanc_flags),
             "binary_rows" => self.binary_rows = number,
             _ => {}
         }

@@ -12,13 +12,15 @@ const MAX_LEN: u64 = 10_000_000;
 
 /// A word, a number, a string or a single sign, with its line.
 #[derive(Clone, Copy)]
-struct Token<'a> {
-    text: &'a str,
-    line: u32,
+pub struct StanToken<'a> {
+    /// As it is written.
+    pub text: &'a str,
+    /// Counting from 1.
+    pub line: u32,
 }
 
-/// Comments are left out.
-fn tokens(mut rest: &str) -> Vec<Token<'_>> {
+/// Those of a Stan program. Comments are left out.
+pub fn stan_tokens(mut rest: &str) -> Vec<StanToken<'_>> {
     let (mut tokens, mut line) = (Vec::new(), 1);
     while let Some(first) = rest.chars().next() {
         let until = |end: &str, from: usize| rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len());
@@ -32,7 +34,7 @@ fn tokens(mut rest: &str) -> Vec<Token<'_>> {
             _ => (first.len_utf8(), !first.is_whitespace()),
         };
         let (text, after) = rest.split_at(len);
-        tokens.extend(is_token.then_some(Token { text, line }));
+        tokens.extend(is_token.then_some(StanToken { text, line }));
         line += text.matches('\n').count() as u32;
         rest = after;
     }
@@ -79,7 +81,7 @@ impl StanSource {
     }
 
     fn parse(text: &str) -> Self {
-        let (tokens, mut this) = (tokens(text), Self::default());
+        let (tokens, mut this) = (stan_tokens(text), Self::default());
         let (mut depth, mut block) = (0_usize, None);
         for statement in tokens.split_inclusive(|token| matches!(token.text, ";" | "{" | "}")) {
             let words = Vec::from_iter(statement.iter().map(|token| token.text));
@@ -106,7 +108,7 @@ impl StanSource {
         this
     }
 
-    fn declare(&mut self, statement: &[Token<'_>], block: Block, support: Support) {
+    fn declare(&mut self, statement: &[StanToken<'_>], block: Block, support: Support) {
         // A variable may have the name of a function.
         for pair in statement.windows(2).filter(|pair| pair[1].text != "(") {
             let declaration = Declaration { block, line: pair[0].line, support };

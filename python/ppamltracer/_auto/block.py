@@ -33,8 +33,8 @@ class Auto:
     #: The figures, once the block has ended. It stays `None` if tracing is turned off.
     profile: Profile | None = None
 
-    def __init__(self, base: Path | None, functions: bool | str | Sequence[str], variables: bool) -> None:
-        self._given, self._variables = base, variables
+    def __init__(self, base: Path | None, functions: bool | str | Sequence[str], measures: str | None) -> None:
+        self._given, self._measures = base, measures
         if isinstance(functions, bool):
             self._patterns: list[str] | None = [] if functions else None
         else:
@@ -46,7 +46,7 @@ class Auto:
         if session.current is not None:
             return self
         base = os.fsdecode(self._given or os.environ.get("PPAMLTRACER_TRACE_BASE") or "trace")
-        self._run = _native.AutoRun(base, not self._given, self._variables, self._patterns)
+        self._run = _native.AutoRun(base, not self._given, self._measures, self._patterns)
         # Workers that the block starts find it all here.
         variables = dict(self._run.variables)
         self._environment = {name: os.environ.pop(name, None) for name in [*variables, PARENT]}
@@ -86,10 +86,10 @@ class Auto:
 
 
 def cell_magic(line: str, cell: str) -> object:
-    """%%ppamltracer [-o BASE] [--auto=variables] [--functions [PATTERN]]: traces the cell, and shows its page."""
+    """%%ppamltracer [-o BASE] [--auto=lines] [--functions [PATTERN]]: traces the cell, and shows its page."""
     parser = argparse.ArgumentParser("%%ppamltracer")
     parser.add_argument("-o", "--output", metavar="BASE")
-    parser.add_argument("--auto", nargs="?", choices=["variables"])
+    parser.add_argument("--auto", nargs="?", choices=["lines", "variables"])
     parser.add_argument("--functions", nargs="?", action="append", const="", metavar="PATTERN")
     options = parser.parse_args(shlex.split(line))
     shell: Any = vars(builtins)["get_ipython"]()
@@ -98,6 +98,6 @@ def cell_magic(line: str, cell: str) -> object:
     has_value = bool(tree.body) and isinstance(tree.body[-1], ast.Expr)
     last = shell.compile(ast.Expression(tree.body.pop().value), file, "eval") if has_value else "None"
     statements = shell.compile(tree, file, "exec")
-    with Auto(options.output, options.functions or False, options.auto == "variables"):
+    with Auto(options.output, options.functions or False, options.auto):
         exec(statements, shell.user_global_ns, shell.user_ns)
         return eval(last, shell.user_global_ns, shell.user_ns)

@@ -53,6 +53,9 @@ class Run:
         #: What PyMC's caller has asked for besides the draws: those of warm-up, and all log-likelihoods or some.
         self.keeps_warm_up = False
         self.log_likelihoods: bool | list[str] = False
+        #: The mode of PyTensor's that nutpie has compiled the model in.
+        self.mode: str | None = None
+        self.began_ns = monotonic_ns()
         self.stage: str | None = None
         self._lanes: dict[str, Span] = {}
 

@@ -23,8 +23,18 @@ if TYPE_CHECKING:
 
 #: The command diagnoses a fit before it answers.
 _PATIENCE_NS = 120_000_000_000
+#: The command's monitor looks at least this often.
+_MONITORS_PERIOD_NS = 1_000_000_000
 
 current: Session | None = None
+
+
+def _wait_until_gone(path: str, most_ns: int) -> None:
+    import time
+
+    deadline_ns = monotonic_ns() + most_ns
+    while os.path.exists(path) and monotonic_ns() < deadline_ns:
+        time.sleep(0.001)
 
 
 class Session:
@@ -33,7 +43,8 @@ class Session:
     def __init__(self, *, is_worker: bool, until_exit: bool) -> None:
         global current
         self.folder = os.environ["PPAMLTRACER_AUTO"]
-        self.measures_variables = bool(os.environ.get("PPAMLTRACER_AUTO_VARIABLES"))
+        #: "lines" or "variables", if the models' gradients are to be measured.
+        self.measures = os.environ.get("PPAMLTRACER_AUTO_GRADIENT", "")
         self.is_worker, self.tracer = is_worker, Tracer()
         self.link: _link.Link = self.tracer._connect(inherit=is_worker, shared=True)
         self.lines, self.repeats = Lines(self.link.connection), Repeats(self.link.connection)
@@ -79,14 +90,17 @@ class Session:
 
     def tell_command(self, kind: str, **fields: object) -> None:
         """Waits until `cli/src/follow` has acted on this message. A field that is `None` is left out."""
-        import time
         from urllib.parse import quote
 
         words = [f"{name}={quote(os.fsencode(str(value)))}" for name, value in fields.items() if value is not None]
         path = self._leave(".message", " ".join(["ppamltracer", kind, *words]), folder="inbox")
-        deadline_ns = monotonic_ns() + _PATIENCE_NS
-        while os.path.exists(path) and monotonic_ns() < deadline_ns:
-            time.sleep(0.001)
+        _wait_until_gone(path, _PATIENCE_NS)
+
+    def leave_the_watch(self) -> None:
+        """Tells `cli/src/monitor` that the memory which this process takes from now on is not the program's."""
+        if self._until_exit and os.path.isdir(self.folder):
+            os.close(os.open(path := os.path.join(self.folder, f"{os.getpid()}.leaving"), os.O_CREAT))
+            _wait_until_gone(path, _MONITORS_PERIOD_NS)
 
     def note_shortage(self, error: object, phase: str | None) -> None:
         note_shortage(self.link.connection, error, None if phase is None else phase.encode())

@@ -6,6 +6,7 @@ use ppamltracer_analysis::{
 use serde_json::{Value, json};
 
 use super::document::{Document, Piece, Row, Table, Tone, or_dash, ours, users};
+use super::lines;
 use crate::format::{count, counted, number, ratio};
 use crate::study::{Measure, Rival};
 
@@ -35,7 +36,7 @@ pub fn document(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Docu
         document.subjects = all.map(|variant| subject("", variant)).filter(|line: &Vec<_>| line.len() > 2).collect();
         document.tables.push(ranking(baseline, rivals, measure));
     }
-    for Rival { variant, comparison, .. } in rivals {
+    for Rival { variant, comparison, models } in rivals {
         let title = [users(&variant.name), ours(" against "), users(&baseline.name)];
         let sides = sides(baseline, variant);
         document.tables.push(Table {
@@ -43,6 +44,7 @@ pub fn document(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Docu
             ..phases(comparison, sides, measure)
         });
         document.tables.extend(Some(counters(comparison, sides)).filter(|table| !table.rows.is_empty()));
+        document.tables.extend(models.as_ref().map(|models| lines::table(models.each_ref(), variant, sides)));
     }
     document
 }

@@ -6,10 +6,16 @@ use serde_json::{Result, Value, json, to_value};
 use super::changes::ranked;
 use super::document::plain;
 use super::lead::sentences;
-use crate::study::{Outcome, Rival, Study};
+use crate::study::{LineChange, Outcome, Rival, Study};
 
 fn named(variant: &Variant) -> Value {
     json!({"name": variant.name, "command": variant.command})
+}
+
+fn add_lines(json: &mut Value, rival: &Rival) {
+    if let Some(models) = &rival.models {
+        json["lines"] = json!(LineChange::between(models.each_ref()));
+    }
 }
 
 pub fn json(Study { measure, outcome, gate, warnings }: &Study) -> Result<Value> {
@@ -18,6 +24,7 @@ pub fn json(Study { measure, outcome, gate, warnings }: &Study) -> Result<Value>
         Outcome::Changes { baseline, rivals, .. } if rivals.len() == 1 => {
             let mut json = to_value(&rivals[0].comparison)?;
             (json["before"], json["after"]) = (named(baseline), named(&rivals[0].variant));
+            add_lines(&mut json, &rivals[0]);
             json
         }
         Outcome::Changes { baseline, rivals, .. } => {
@@ -26,6 +33,9 @@ pub fn json(Study { measure, outcome, gate, warnings }: &Study) -> Result<Value>
                 json["rank"] = rank.into();
                 json["ratio"] = rival.map_or(Some(1.0), |rival| measure.headline(&rival.comparison).ratio).into();
                 json["comparison"] = to_value(rival.map(|rival| &rival.comparison))?;
+                if let Some(rival) = rival {
+                    add_lines(&mut json, rival);
+                }
                 Ok(json)
             };
             let variants = ranked(rivals, measure).into_iter().zip(1..).map(entry).collect::<Result<Vec<_>>>()?;

@@ -6,6 +6,7 @@ mod forms;
 mod growth;
 mod json;
 mod lead;
+mod lines;
 
 pub use forms::{html, markdown, text};
 pub use json::json;

@@ -12,6 +12,7 @@ from ..hooks import Call, around
 from ..model import MOST_VARIABLES, Fallback, Model, Variable
 from ..session import Session
 from ._pymc_source import spelling_of
+from ._pytensor_origins import made_at
 from .pytensor import in_object_mode
 
 #: In these families the last parameter is the scale, and the one before it the location.
@@ -118,10 +119,5 @@ def _fallbacks(graph: list[Any], uses_default_linker: bool) -> list[Fallback]:
         is_the_users = code is not None and is_own(code.co_filename, "__main__")
         if type(operation) in in_object_mode or (uses_c and is_the_users and not hasattr(operation, "c_code")):
             name = getattr(function, "__name__", type(operation).__name__)
-            found.setdefault(name, Fallback(name, "operation", _made_at(variable)))
+            found.setdefault(name, Fallback(name, "operation", made_at(variable)))
     return list(found.values())
-
-
-def _made_at(variable: Any) -> Place | None:
-    frames = [frame for stack in getattr(variable.tag, "trace", []) for frame in stack]
-    return next(((file, line) for file, line, *_ in reversed(frames) if is_own(file, "__main__")), None)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from ..._source import own_line
 from ..hooks import Call, around, timed
@@ -24,8 +25,8 @@ _PARSING_ONE_CHAIN, _PARSING_LATER_CHAINS = 2.6, 3.9
 #: In sizes of all draws, once the program has asked for a variable.
 _WITH_A_VARIABLES_COPY = 2.2
 
-#: The key of the fit that this thread is in, and its model's source.
-_sampling: ContextVar[tuple[str, str | None] | None] = ContextVar("ppamltracer.stan", default=None)
+#: The key of the fit that this thread is in, and its model.
+_sampling: ContextVar[tuple[str, Any] | None] = ContextVar("ppamltracer.stan", default=None)
 _numbers = itertools.count()
 
 
@@ -36,7 +37,7 @@ def _sample(call: Call) -> Iterator[None]:
     if source and re.search(r"\bprofile\s*\(", Path(source).read_text(errors="replace")):
         call.kwargs.setdefault("save_profile", True)
     key = f"{os.getpid()}-{next(_numbers)}"
-    token = _sampling.set((key, source))
+    token = _sampling.set((key, call.args[0]))
     try:
         with Timed("waiting for the chains"):
             yield
@@ -61,8 +62,22 @@ def _name_files(call: Call) -> Iterator[None]:
         pid=os.getpid(),
         file=place and place[0],
         line=place and place[1],
-        source=sampling[1],
+        source=sampling[1].stan_file,
         folder=os.getcwd(),
         outputs="\n".join(files),
         copies=copies,
+        **(_for_lines(call, sampling[1]) if call.session.measures else {}),
     )
+
+
+def _for_lines(call: Call, model: Any) -> dict[str, str]:
+    """CmdStanPy removes the file of the data that it was given as soon as the chains have ended."""
+    import shutil
+    import tempfile
+
+    import cmdstanpy
+
+    gifts, data = tempfile.mkdtemp(dir=call.session.folder), call.argument("args").data
+    if data:
+        shutil.copyfile(data, os.path.join(gifts, "data"))
+    return {"gifts": gifts, "program": model.exe_file, "cmdstan": cmdstanpy.cmdstan_path()}

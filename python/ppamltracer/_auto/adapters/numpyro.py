@@ -5,21 +5,17 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import dataclasses
-import functools
 from collections.abc import Iterator
-from typing import Any
 
 from ... import _auto_state, _jax_compiling
 from ..._jax_values import has_persistent_cache, is_traced
 from ..._native import monotonic_ns
-from ..._source import own_line
 from .. import fits
 from ..fits import BOTH, SAMPLING, WARM_UP, Run, fitting
 from ..hooks import Call, around, guarded, timed
 from ..model import Fallback, Model
 from ..timed import Timed, compiling_ns
-from ..variables import Gradients, Term, measure_later
-from . import _numpyro_memory
+from . import _numpyro_lines, _numpyro_memory
 from . import _numpyro_model as _numpyro_model
 from ._numpyro_repeats import Compilations, current_compilations
 
@@ -28,9 +24,10 @@ timed("diagnostics", "numpyro.infer", "MCMC.print_summary")
 
 @around("numpyro.infer", "SVI.run")
 def _fit(call: Call) -> Iterator[None]:
-    if call.session.measures_variables:
-        _measure_later(call, call.args[0].model, call.argument("args"), call.argument("kwargs"), {})
+    began_ns = monotonic_ns()
     yield from _until_ready("fit", call)
+    if call.session.measures and not is_traced((call.args, call.kwargs)):
+        _numpyro_lines.measure_later(call, call.args[0], {}, None, began_ns)
 
 
 @around("numpyro.infer", "Predictive.__call__")
@@ -122,14 +119,8 @@ def _run(call: Call) -> Iterator[None]:
         if run.free is None:
             with run.diagnosing():
                 chains.diagnose()
-        if session.measures_variables and not chains.is_all_warm_up and (model := getattr(mcmc.sampler, "model", None)):
-            _measure_later(call, model, call.argument("args"), call.argument("kwargs"), _last_draw(mcmc))
-
-
-def _last_draw(mcmc: Any) -> dict[str, Any]:
-    import numpy
-
-    return {name: numpy.asarray(draws)[0, -1] for name, draws in mcmc.get_samples(group_by_chain=True).items()}
+        if session.measures and run.model and not chains.is_all_warm_up and getattr(mcmc.sampler, "model", None):
+            _numpyro_lines.measure_later(call, mcmc.sampler, mcmc.get_samples(group_by_chain=True), run, run.began_ns)
 
 
 @around("numpyro.infer.mcmc", "fori_collect", aliases=False)
@@ -149,38 +140,3 @@ def _collect(call: Call) -> Iterator[None]:
     if (compilations := current_compilations.get()) is not None:
         compilations.loops_ns.append(compiling_ns() - before_ns)
     run.enter("initialisation")
-
-
-def _measure_later(call: Call, model: Any, args: Any, kwargs: Any, point: dict[str, Any]) -> None:
-    name = getattr(model, "__name__", "the model")
-    measure_later(call.session, "numpyro", model, name, functools.partial(_compile, model, args, kwargs, point))
-
-
-def _compile(model: Any, args: Any, kwargs: Any, point: dict[str, Any]) -> Gradients:
-    """XLA drops all that a term does not need."""
-    import jax
-    from numpyro import handlers, primitives
-    from numpyro.infer.util import compute_log_probs
-
-    places = {}
-
-    class Locator(primitives.Messenger):  # type: ignore[misc]
-        def process_message(self, message: dict[str, Any]) -> None:
-            places[message["name"]] = own_line()
-
-    seeded = handlers.seed(model, 0)
-    sites = handlers.trace(handlers.substitute(Locator(seeded), point)).get_trace(*args, **kwargs)
-    variables = {name: site for name, site in sites.items() if site["type"] == "sample"}
-    latent = {name: jax.numpy.asarray(site["value"]) for name, site in variables.items() if not site["is_observed"]}
-    continuous = {name: value for name, value in latent.items() if value.dtype.kind == "f"}
-
-    def gradient(names: list[str]) -> Any:
-        def log_density(values: dict[str, Any]) -> Any:
-            terms, _ = compute_log_probs(handlers.seed(model, 0), args, kwargs, {**latent, **values})
-            return sum((terms[name] for name in names), 0.0)
-
-        compiled = jax.jit(jax.value_and_grad(log_density), keep_unused=True)
-        return lambda: jax.block_until_ready(compiled(continuous))
-
-    terms = [Term(name, places.get(name), gradient([name])) for name in variables]
-    return Gradients(terms, gradient(list(variables)), gradient([]))

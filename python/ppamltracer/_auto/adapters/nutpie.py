@@ -32,7 +32,9 @@ def _compile(call: Call) -> Iterator[None]:
     model, function = call.argument("model"), _function_of(call.result)
     if function:
         _pymc_models[function] = weakref.ref(model)
-    if fits.current.get() is None:
+    if (run := fits.current.get()) is not None:
+        run.mode = (call.argument("backend") or "numba").upper()
+    else:
         _pymc_model.note_compilation(call.session, model, compiling_ns() - before_ns)
         if function:
             _models[function] = _pymc_model.describe(model, uses_default_linker=False)
@@ -68,7 +70,16 @@ def _sample(call: Call) -> Iterator[None]:
                 _nutpie.take_result(run.fit, call.result, draws, free)
                 if function := _function_of(call.argument("compiled_model")):
                     run.model = _models.get(function)
+            if call.session.measures and function and not run.free:
+                _measure_later(call, run, _pymc_models[function]())
             run.enter("conversion" if run.free else None)
+
+
+def _measure_later(call: Call, run: Run, model: Any) -> None:
+    from . import _pymc_lines
+
+    if model is not None:
+        _pymc_lines.measure_later(call, model, "NUMBA", run, run.began_ns)
 
 
 def _by_chain(call: Call, run: Run) -> Generator[None, None, int | None]:

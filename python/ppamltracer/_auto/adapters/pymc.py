@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ... import _posterior
+from ..._native import monotonic_ns
 from ..._pymc_fit import Iterations
 from ..._pymc_steps import timing, timing_population
 from ..._source import unseen
@@ -17,7 +18,6 @@ from . import _pymc_blackjax as _pymc_blackjax
 from . import _pymc_memory as _pymc_memory
 from . import _pymc_smc as _pymc_smc
 from ._pymc_model import describe, note_compilation
-from ._pymc_variables import measure_model_later
 
 timed("building", "pymc", "Model.__init__", "Distribution.__new__", "Deterministic", "Potential", "Data")
 timed("prior sampling", "pymc", "sample_prior_predictive", "draw")
@@ -31,8 +31,18 @@ timed("diagnostics", "pymc.stats.convergence", "run_convergence_checks")
 
 @around("pymc", "fit", "find_MAP")
 def _fit(call: Call) -> Iterator[None]:
+    began_ns = monotonic_ns()
     yield
-    measure_model_later(call)
+    if call.session.measures:
+        import pymc
+
+        _measure_later(call, pymc.modelcontext(call.argument("model")), None, began_ns)
+
+
+def _measure_later(call: Call, model: Any, run: Run | None, began_ns: int) -> None:
+    from . import _pymc_lines
+
+    _pymc_lines.measure_later(call, model, _pymc_lines.mode_of(call, run), run, began_ns)
 
 
 @around("pymc", "sample")
@@ -69,7 +79,8 @@ def _sampling(call: Call, first_stage: str) -> Iterator[None]:
                 note_compilation(call.session, model, compiling_ns() - before_ns)
                 has_chosen = call.kwargs.get("compile_kwargs") or call.kwargs.get("backend")
                 run.model = describe(model, uses_default_linker=run.library == "pymc" and not has_chosen)
-        measure_model_later(call)
+        if call.session.measures and is_outermost:
+            _measure_later(call, model, run, run.began_ns)
 
 
 def _callback(run: Run, iterations: Iterations, theirs: Function | None) -> Function:

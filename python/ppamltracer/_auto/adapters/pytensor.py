@@ -5,11 +5,13 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 from ..._native import monotonic_ns
 from ..._source import own_line
 from .. import fits
-from ..hooks import Call, around
+from .. import session as sessions
+from ..hooks import Call, around, on_load
 from ..timed import Timed, compiling_ns
 
 #: The classes of the operations that Numba could not compile, and calls back into Python for.
@@ -56,3 +58,11 @@ def _compile_function(call: Call) -> Iterator[None]:
 def _fall_back(call: Call) -> Iterator[None]:
     in_object_mode.add(type(call.argument("op")))
     yield
+
+
+@on_load("pytensor.graph.fg")
+def _keep_lines_of_loops(module: Any) -> None:
+    if sessions.current is not None and sessions.current.measures:
+        from ._pytensor_origins import keep_origins_in_frozen_graphs
+
+        keep_origins_in_frozen_graphs(module)

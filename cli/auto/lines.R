@@ -1,0 +1,80 @@
+# What the command needs to measure a Stan model's lines. `cli/src/stan_lines` says what becomes of it.
+
+most_draws <- 20
+
+measures_lines <- function() nzchar(Sys.getenv("PPAMLTRACER_AUTO_GRADIENT"))
+
+labels_in <- function(formula) if (inherits(formula, "formula")) attr(stats::terms(formula), "term.labels")
+
+# For one of a formula's parameters, whose names in brms's code end in `suffix`.
+names_of_terms <- function(part, suffix) {
+  numbered <- function(names, terms) {
+    keys <- outer(paste0(names, suffix), seq_along(terms), paste, sep = "_")
+    # Within brms's own functions the names have no number.
+    c(paste0(keys, "=", rep(terms, each = length(names)))[length(terms) > 0], if (length(terms) == 1) paste0(names, "=", terms))
+  }
+  slopes <- paste(labels_in(part$fe), collapse = " + ")
+  c(
+    if (nzchar(slopes)) paste0(c("X", "Xc", "b"), suffix, "=", slopes),
+    numbered(c("Zs", "zs", "s"), labels_in(part$sm)),
+    numbered(c("Xgp", "zgp", "sdgp", "gp_pred"), labels_in(part$gp)),
+    numbered(c("Xmo", "simo"), labels_in(part$sp))
+  )
+}
+
+# Each line has a name in brms's code, and the term of the formula that it stands for.
+brms_terms <- function(fit) {
+  parts <- brms::brmsterms(fit$formula)
+  parts <- c(parts$dpars, parts$nlpars)
+  suffixes <- ifelse(names(parts) == "mu", "", paste0("_", names(parts)))
+  of_group <- function(group) {
+    coefficients <- paste(unique(sub("^Intercept$", "1", group$coef)), collapse = " + ")
+    sprintf("%s_%d=(%s | %s)", c("J", "r", "z", "L", "sd"), group$id[1], coefficients, group$group[1])
+  }
+  groups <- as.data.frame(unclass(fit$ranef)[c("id", "group", "coef")])
+  unlist(c(Map(names_of_terms, parts, suffixes), if (nrow(groups) > 0) lapply(split(groups, groups$id), of_group)))
+}
+
+# A shell's command that compiles as rstan does.
+rstan_compiler <- function() {
+  setting <- function(name) system2(file.path(R.home("bin"), "R"), c("CMD", "config", name), stdout = TRUE)
+  headers <- function(package, ...) paste0("-I", shQuote(system.file("include", ..., package = package)))
+  printed <- function(flags) paste(utils::capture.output(flags()), collapse = " ")
+  solvers <- system.file("lib", package = "StanHeaders")
+  paste(c(
+    unlist(lapply(c("CXX17", "CXX17STD", "CPPFLAGS", "CXX17FLAGS"), setting)),
+    headers("RcppEigen"), headers("BH"), headers("StanHeaders"), headers("StanHeaders", "src"),
+    "-DEIGEN_NO_DEBUG -DBOOST_DISABLE_ASSERTS -DBOOST_PENDING_INTEGER_LOG2_HPP -D_HAS_AUTO_PTR_ETC=0 -DUSE_STANC3",
+    printed(StanHeaders:::CxxFlags), "-w -pthread -x c++ marked.hpp -x none -o marked",
+    paste0("-L", shQuote(solvers)), "-lStanHeaders", setting("LDFLAGS"), printed(StanHeaders:::LdFlags)
+  ), collapse = " ")
+}
+
+# A parameter that the fit has not saved, as brms and rstanarm leave some out, is at its mean.
+rstan_draws <- function(stanfit) {
+  draws <- stanfit@sim$samples[[1]]
+  means <- attr(draws, "mean_pars")
+  columns <- unlist(Map(rstan:::flatnames, names(stanfit@par_dims), lapply(stanfit@par_dims, list), TRUE))
+  rows <- unique(round(seq(stanfit@sim$warmup2[1] + 1, length(draws[[1]]), length.out = most_draws)))
+  points <- matrix(means, length(rows), length(means), byrow = TRUE)
+  for (column in which(columns[seq_along(means)] %in% names(draws))) points[, column] <- draws[[columns[column]]][rows]
+  apply(points, 1, function(point) paste(sprintf("%.17g", point), collapse = " "))
+}
+
+# Without a list of data, rstan takes the variables of those names that it finds.
+found_data <- function(stanfit) rstan:::parse_data(rstan::get_cppcode(stanfit@stanmodel))
+
+# Returns a folder with all that it takes to compile and run an rstan model without R.
+rstan_files <- function(stanfit, data) {
+  folder <- file.path(auto_folder(), fresh_name())
+  dir.create(folder)
+  code <- as.character(stanfit@stanmodel@model_code)
+  translated <- rstan::stanc(model_code = code, model_name = "marked", obfuscate_model_name = FALSE)
+  writeLines(translated$cppcode, file.path(folder, "model.hpp"))
+  writeLines(translated$model_code, file.path(folder, "model.stan"))
+  data <- Filter(is.numeric, rstan:::data_preprocess(data))
+  rstan::stan_rdump(names(data), file.path(folder, "data"), envir = list2env(data), quiet = TRUE)
+  writeLines(rstan_draws(stanfit), file.path(folder, "draws"))
+  writeLines(rstan_compiler(), file.path(folder, "compiler"))
+  folder
+}

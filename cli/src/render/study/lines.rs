@@ -1,0 +1,45 @@
+//! The gradients of two variants' models, line by line.
+
+use ppamltracer_analysis::{ModelRow, Variant};
+use serde_json::Value;
+
+use super::document::{Piece, Row, Table, Tone, or_dash, ours, users};
+use crate::format::{duration, ratio};
+use crate::study::LineChange;
+
+/// A line is shown if it has this share of either gradient.
+const LEAST_SHARE: f64 = 0.02;
+
+pub fn table(models: [&ModelRow; 2], variant: &Variant, [before, after]: [&str; 2]) -> Table {
+    let wholes = models.map(|model| model.gradient_ns);
+    let is_notable = |change: &LineChange| {
+        let mut sides = [change.before_ns, change.after_ns].into_iter().zip(wholes);
+        sides.any(|(ns, whole_ns)| ns.unwrap_or(0) as f64 >= LEAST_SHARE * whole_ns as f64)
+    };
+    let mut rows = Vec::new();
+    for change in LineChange::between(models).into_iter().filter(is_notable) {
+        let name = if change.source.is_empty() { ours("(no line)") } else { users(&change.source) };
+        rows.push(row(name, change.before_ns, change.after_ns));
+    }
+    rows.push(Row { is_sum: true, ..row(ours("(whole gradient)"), Some(wholes[0]), Some(wholes[1])) });
+    Table {
+        kind: "lines",
+        title: vec![ours("One gradient of "), users(&variant.name), ours(" by line, from one measurement a side")],
+        headings: ["line", before, after, "ratio", "change"].map(str::to_owned).into(),
+        rows,
+        ..Table::default()
+    }
+}
+
+fn row(name: Piece, before_ns: Option<u64>, after_ns: Option<u64>) -> Row {
+    let factor = before_ns.zip(after_ns).map(|(before, after)| after as f64 / before.max(1) as f64);
+    let change = match (before_ns, after_ns) {
+        (None, _) => "added",
+        (_, None) => "removed",
+        _ => "",
+    };
+    let [before, after] = [before_ns, after_ns].map(|ns| or_dash(ns.map(duration)));
+    let cells = vec![before, after, or_dash(factor.map(|factor| ratio(factor) + "×")), change.to_owned()];
+    let keys = vec![before_ns.map(|ns| ns as f64), after_ns.map(|ns| ns as f64), factor];
+    Row { name, cells, keys, tone: Tone::Plain, is_sum: false, data: Value::Null }
+}

@@ -1,0 +1,173 @@
+//! What is kept of a fit at its end, since its program may remove its files before the model is measured.
+
+use std::cmp::Reverse;
+use std::path::{self, Path, PathBuf};
+use std::{fs, io};
+
+use ppamltracer_fits::{Replay, stan_tokens};
+use ppamltracer_format::note::Note;
+use ppamltracer_format::path_of;
+use tempfile::TempDir;
+
+const MAX_MODELS: usize = 5;
+/// The copy of the model's source in a job's folder.
+pub const SOURCE: &str = "model.stan";
+
+/// What is known besides the chains' files. All of it is optional.
+#[derive(Clone, Default)]
+pub struct Request {
+    pub library: String,
+    pub program: Option<PathBuf>,
+    pub cmdstan: Option<PathBuf>,
+    /// A folder in which the front end has left files for us: `data`, and for rstan also `model.stan`, `model.hpp`, `draws`
+    /// and `compiler`.
+    pub gifts: Option<PathBuf>,
+    /// Names in generated code, each with the term of the formula that it stands for.
+    pub terms: Vec<(String, String)>,
+}
+
+impl Request {
+    /// From the message `fit`.
+    pub fn of(message: &Note) -> Self {
+        let path = |field| message.bytes(field).map(|bytes| path_of(&bytes).to_owned());
+        let terms = message.string("terms").unwrap_or_default();
+        let terms = terms.lines().filter_map(|line| line.split_once('='));
+        Self {
+            library: message.string("library").unwrap_or_default(),
+            program: path("program"),
+            cmdstan: path("cmdstan"),
+            gifts: path("gifts"),
+            terms: terms.map(|(name, term)| (name.to_owned(), term.to_owned())).collect(),
+        }
+    }
+}
+
+pub struct Job {
+    folder: TempDir,
+    pub request: Request,
+    pub source: String,
+    /// The user's file, or a name for generated code.
+    pub source_name: String,
+    pub is_generated: bool,
+    pub stanc_flags: String,
+    pub seed: u32,
+    pub fit_began_ns: u64,
+    pub saved_draws: u64,
+    pub processes: u64,
+    fit_ns: u64,
+}
+
+impl Job {
+    fn new(request: Request, replay: Replay, fit_ns: u64, parent: &Path) -> io::Result<Self> {
+        let folder =
+            request.gifts.as_ref().map_or_else(|| tempfile::tempdir_in(parent), |gifts| adopted(gifts, parent))?;
+        let missing = || io::Error::other("its source was not found beside its program");
+        let source_file = path::absolute(replay.source.ok_or_else(missing)?)?;
+        let read = |file: &Path| fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let (written, compiled) = (read(&source_file)?, read(&folder.path().join(SOURCE)).ok());
+        // rstan expands a model's `#include`s itself, and the lines are then no longer the user's.
+        let source = compiled.filter(|compiled| !has_same_lines(compiled, &written));
+        let is_generated = replay.is_generated || source.is_some();
+        let job = Self {
+            source: source.unwrap_or(written),
+            source_name: match is_generated {
+                true => format!("{}.stan", request.library),
+                false => source_file.display().to_string(),
+            },
+            is_generated,
+            stanc_flags: replay.stanc_flags,
+            seed: replay.seed,
+            fit_began_ns: replay.began_ns,
+            saved_draws: replay.saved_draws,
+            processes: replay.processes,
+            folder,
+            request,
+            fit_ns,
+        };
+        fs::write(job.folder().join(SOURCE), &job.source)?;
+        match replay.data {
+            _ if job.data().exists() => {}
+            Some(data) => _ = fs::copy(data, job.data())?,
+            None => fs::write(job.data(), "")?,
+        }
+        if !job.draws().exists() {
+            let row = |draw: &Vec<f64>| String::from_iter(draw.iter().map(|number| format!("{number:e} "))) + "\n";
+            fs::write(job.draws(), String::from_iter(replay.draws.iter().map(row)))?;
+        }
+        Ok(job)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.folder().join("data")
+    }
+
+    pub fn draws(&self) -> PathBuf {
+        self.folder().join("draws")
+    }
+
+    pub fn shown_name(&self) -> String {
+        Path::new(&self.source_name).file_name().unwrap_or_default().display().to_string()
+    }
+
+    /// The name of a file that stanc has named. rstan gives it the source as a string.
+    pub fn name_of(&self, file: &str) -> String {
+        let path = self.folder().join(file);
+        if file == SOURCE || !path.is_file() {
+            return self.source_name.clone();
+        }
+        PathBuf::from_iter(path.components()).display().to_string()
+    }
+}
+
+fn has_same_lines<'a>(one: &'a str, other: &'a str) -> bool {
+    let tokens = |text| stan_tokens(text).into_iter().map(|token| (token.text, token.line));
+    tokens(one).eq(tokens(other))
+}
+
+/// A temporary folder that has taken the place of this one.
+fn adopted(gifts: &Path, parent: &Path) -> io::Result<TempDir> {
+    let folder = tempfile::tempdir_in(parent)?;
+    for file in fs::read_dir(gifts)?.flatten() {
+        fs::rename(file.path(), folder.path().join(file.file_name()))?;
+    }
+    fs::remove_dir(gifts)?;
+    Ok(folder)
+}
+
+/// The longest fit of each of the models that have taken longest.
+pub struct Jobs {
+    folder: PathBuf,
+    jobs: Vec<Job>,
+}
+
+impl Jobs {
+    pub fn in_folder(folder: PathBuf) -> Self {
+        Self { folder, jobs: Vec::new() }
+    }
+
+    pub fn add(&mut self, request: Request, replay: Replay, fit_ns: u64) -> io::Result<()> {
+        let new = Job::new(request, replay, fit_ns, &self.folder)?;
+        match self.jobs.iter_mut().find(|job| job.source == new.source) {
+            Some(job) if job.fit_ns < new.fit_ns => *job = new,
+            Some(_) => {}
+            None => self.jobs.push(new),
+        }
+        self.jobs.sort_by_key(|job| Reverse(job.fit_ns));
+        self.jobs.truncate(MAX_MODELS);
+        Ok(())
+    }
+
+    /// In the order of their fits.
+    pub fn into_longest(mut self) -> Vec<Job> {
+        self.jobs.sort_by_key(|job| job.fit_began_ns);
+        // Each generated source needs a name of its own.
+        for (job, number) in self.jobs.iter_mut().filter(|job| job.is_generated).zip(1..).skip(1) {
+            job.source_name = format!("{}-{number}.stan", job.request.library);
+        }
+        self.jobs
+    }
+}

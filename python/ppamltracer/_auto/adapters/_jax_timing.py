@@ -1,0 +1,179 @@
+"""Times the kernels of a JAX function with JAX's own profiler, and gives each the lines that it comes from.
+
+Before the function is compiled, each of its equations gets a numbered scope, which XLA keeps in its instructions' names.
+"""
+
+from __future__ import annotations
+
+import collections
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..._source import Place, is_own
+from ..gradient import Kernel, Measured, Origin, Part, quickest_ns, weight_of
+from ._xla_text import Instruction, Program
+
+_PROFILING_NS = 0.3e9
+_MOST_CALLS = 300
+#: The profiler's own cost in a kernel's time, or the runtime's between two kernels, is no more than this.
+_MOST_OVERHEAD_NS = 300
+_LOOPS = ("scan", "while")
+#: An operation within one of these functions of JAX's is called by the function's name.
+_NAMED_FUNCTIONS = re.compile("cholesky|solve|odeint|logsumexp|softmax|cumsum|sort|eig|svd|det|inv$|expm|convolve|fft")
+_PLAIN_NAMES = {"dot_general": "dot", "add_any": "add", "reduce_sum": "sum", "gather": "indexing", "integer_pow": "pow"}
+
+
+class Scopes:
+    """Gives an origin to code of a library's that has no frame of the user's."""
+
+    def __init__(self) -> None:
+        self._origins: list[Origin] = []
+
+    def around(self, function: Callable[..., Any], origin: Origin) -> Callable[..., Any]:
+        import jax
+
+        name = f"ppamltracer_origin_{len(self._origins)}"
+        self._origins.append(origin)
+
+        def scoped(*args: Any, **kwargs: Any) -> Any:
+            with jax.named_scope(name):
+                return function(*args, **kwargs)
+
+        return scoped
+
+    def innermost(self, names: str) -> Origin | None:
+        numbers = re.findall(r"ppamltracer_origin_(\d+)", names)
+        return self._origins[int(numbers[-1])] if numbers else None
+
+
+def _own_place(equation: Any) -> Place | None:
+    """Frames outside the tracing of the equation's own function may be those of an earlier caller."""
+    for frame in getattr(equation.source_info.traceback, "frames", ()):
+        if frame.function_name.startswith("trace_to_jaxpr"):
+            break
+        if is_own(frame.file_name, "__main__") and not frame.file_name.startswith("<string>"):
+            return frame.file_name, frame.line_num
+    return None
+
+
+class _Numbering:
+    def __init__(self, scopes: Scopes) -> None:
+        self._scopes = scopes
+        self._numbers: dict[Part, int] = {}
+
+    def parts(self) -> list[Part]:
+        return list(self._numbers)
+
+    def numbered(self, value: Any, outer: Part | None = None, outer_name: str | None = None) -> Any:
+        """A copy of a jaxpr, or of an equation's parameter that may hold some."""
+        if type(value) in (tuple, list):
+            return type(value)(self.numbered(it, outer, outer_name) for it in value)
+        if type(value).__name__ == "ClosedJaxpr":
+            return value.replace(jaxpr=self.numbered(value.jaxpr, outer, outer_name))
+        if type(value).__name__ != "Jaxpr":
+            return value
+        equations, origins = [], {}
+        for equation in value.eqns:
+            earlier = [origins[id(it)] for it in equation.invars if id(it) in origins]
+            part = self._part(equation, outer, outer_name, earlier)
+            origins.update({id(it): part.origin for it in equation.outvars if part.origin.place})
+            name = str(equation.params.get("name", "")).lstrip("_")
+            is_named = equation.primitive.name in _LOOPS or _NAMED_FUNCTIONS.search(name)
+            inherited = outer_name if part.operation == outer_name else None
+            inner_name = inherited or ((name or equation.primitive.name) if is_named else None)
+            parameters = {key: self.numbered(it, part, inner_name) for key, it in equation.params.items()}
+            number = self._numbers.setdefault(part, len(self._numbers))
+            names = type(equation.source_info.name_stack)().extend(f"ppamltracer_part_{number}")
+            source = equation.source_info.replace(name_stack=names)
+            equations.append(equation.replace(params=parameters, source_info=source))
+        return value.replace(eqns=equations)
+
+    def _part(self, equation: Any, outer: Part | None, outer_name: str | None, earlier: list[Origin]) -> Part:
+        names = str(equation.source_info.name_stack)
+        outer_origin = outer.origin if outer and outer.origin.place else None
+        origin = self._scopes.innermost(names) or outer_origin
+        if (place := _own_place(equation)) is not None:
+            origin = Origin(place)
+        # A library's sums and scalings belong with what they are applied to.
+        origin = origin or (earlier[-1] if earlier else Origin())
+        is_reverse = "transpose(" in names or (outer is not None and outer.origin.is_reverse)
+        is_on_outer_line = outer is not None and origin.place == outer.origin.place
+        own_name = _PLAIN_NAMES.get(equation.primitive.name, equation.primitive.name)
+        operation = outer_name if outer_name and is_on_outer_line else own_name
+        return Part(origin._replace(is_reverse=is_reverse), operation, 1.0)
+
+
+def measure(function: Callable[[Any], Any], points: list[Any], scopes: Scopes) -> Measured:
+    import jax
+    from jax.extend.core import jaxpr_as_fun
+
+    numbering = _Numbering(scopes)
+    numbered = jaxpr_as_fun(numbering.numbered(jax.make_jaxpr(function)(points[0])))
+    arguments = [[jax.numpy.asarray(leaf) for leaf in jax.tree.leaves(point)] for point in points]
+    compiled = jax.jit(numbered).lower(*arguments[0]).compile()
+
+    def work() -> None:
+        for point in arguments:
+            jax.block_until_ready(compiled(*point))
+
+    whole_ns = quickest_ns(work) / len(points)
+    repeats = 1 + int(min(_PROFILING_NS / whole_ns, _MOST_CALLS) / len(points))
+    program, parts = Program(compiled.as_text()), numbering.parts()
+    times = _net_times(_profile(work, repeats, program), repeats * len(points), whole_ns)
+    kernels: list[Kernel] = [(_parts_in(program, program.instructions[name], parts), ns) for name, ns in times.items()]
+    return Measured("XLA", kernels, max(0.0, whole_ns - sum(times.values())))
+
+
+def _profile(work: Callable[[], None], repeats: int, program: Program) -> dict[str, list[float]]:
+    """The durations of each kernel's runs. A loop whose own kernels are timed is left out."""
+    import jax
+
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0
+    durations = collections.defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        with jax.profiler.trace(folder, profiler_options=options):
+            for _ in range(repeats):
+                work()
+        [file] = Path(folder).rglob("*.xplane.pb")
+        for plane in jax.profiler.ProfileData.from_file(str(file)).planes:
+            for event in (event for line in plane.lines for event in line.events):
+                if event.name in program.instructions:
+                    durations[event.name].append(event.duration_ns)
+    if not durations:
+        raise LookupError("JAX's profiler has timed no kernel")
+    outer = {name for name in durations if any(it.name in durations for it in program.within(program.instructions[name]))}
+    return {name: times for name, times in durations.items() if name not in outer}
+
+
+def _net_times(durations: dict[str, list[float]], calls: int, whole_ns: float) -> dict[str, float]:
+    """Each kernel's time in one call, so that together they take no longer than a call without the profiler."""
+    runs = {name: len(times) / calls for name, times in durations.items()}
+    # A median leaves out the runs in which the thread has waited for a core.
+    times = {name: sorted(all)[len(all) // 2] * runs[name] for name, all in durations.items()}
+    overhead_ns = min(max((sum(times.values()) - whole_ns) / sum(runs.values()), -_MOST_OVERHEAD_NS), _MOST_OVERHEAD_NS)
+    times = {name: max(0.0, ns - overhead_ns * runs[name]) for name, ns in times.items()}
+    # Kernels may run side by side.
+    scale = min(1.0, whole_ns / sum(times.values()))
+    return {name: ns * scale for name, ns in times.items()}
+
+
+def _parts_in(program: Program, kernel: Instruction, parts: list[Part]) -> list[Part]:
+    def part_of(instruction: Instruction) -> Part | None:
+        numbers = re.findall(r"ppamltracer_part_(\d+)", instruction.label)
+        return parts[int(numbers[-1])] if numbers else None
+
+    def nearest(instruction: Instruction) -> Part | None:
+        """XLA names none of its own copies and partial sums, which belong with what they are applied to."""
+        while (part := part_of(instruction)) is None and instruction.operands:
+            instruction = program.instructions[instruction.operands[0]]
+        return part
+
+    fallback = nearest(kernel) or Part(Origin(), kernel.opcode, 1.0)
+    return [
+        (nearest(worker) or fallback)._replace(weight=weight_of(worker.opcode) * program.steps(worker))
+        for worker in program.workers(kernel)
+    ]

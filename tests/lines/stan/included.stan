@@ -1,0 +1,3 @@
+vector curved(vector x, real power) {
+  return exp(power * sin(x)); // in curve
+}
