@@ -6,9 +6,10 @@ import signal
 import pytest
 from support import TESTS, Driver, compile_c, run
 
-# A shell's background job ignores these, and every program that the tests start would inherit that.
+# A shell's background job or `nohup` ignores these, and every program that the tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
