@@ -3,8 +3,6 @@
 
 #include <ppaml/tracer.h>
 #include <pthread.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum { LANES = 64 };
 
@@ -37,15 +35,7 @@ static void plain(void) {
     CALLS(check(ppaml_phase_start(&phases[phase])), check(ppaml_phase_stop(&phases[phase])))
 }
 
-static void creations(void) { REPEAT(create(&step, i)) }
-
-static void by_pointer(void) {
-    int (*volatile start)(ppaml_phase_t *) = ppaml_phase_start, (*volatile stop)(ppaml_phase_t *) = ppaml_phase_stop;
-    REPEAT(check(start(&step)); check(stop(&step)))
-}
-
 static void one_task(void) { REPEAT(check(ppaml_task_start(&step, 7)); check(ppaml_task_stop(&step, 7))) }
-static void new_tasks(void) { REPEAT(check(ppaml_task_start(&step, i)); check(ppaml_task_stop(&step, i))) }
 static void spans(void) {
     REPEAT(ppaml_span_t span; check(ppaml_span_begin(&step, &span)); check(ppaml_span_end(&span)))
 }
@@ -56,22 +46,6 @@ static inline void call_with(ppaml_value_t value) {
 }
 
 static void integers(void) { REPEAT(call_with(ppaml_int(&key, i & 1023))) }
-static void floats(void) { REPEAT(call_with(ppaml_float(&key, i * 0.37))) }
-static void texts(void) { REPEAT(call_with(ppaml_text(&key, i & 1 ? "accept" : "reject"))) }
-
-static void wrong_stops(void) {
-    ppaml_phase_t other;
-    check(ppaml_phase_init(&tracer, &other, "other"));
-    REPEAT(check(ppaml_phase_start(&step)); check(ppaml_phase_stop(&other)))
-}
-
-/* Each call is a process's only one. */
-static void children(void) {
-    REPEAT(if (fork() == 0) {
-        check(ppaml_phase_start(&step) || ppaml_phase_stop(&step) || ppaml_tracer_done(&tracer));
-        _exit(0);
-    } wait(NULL))
-}
 
 static void spin(long turns) {
     for (volatile long turn = 0; turn < turns; turn++) {
@@ -127,9 +101,7 @@ static void on_threads(int count, void *(*work)(void *)) {
         pthread_join(threads[i], NULL);
 }
 
-static void one_thread(void) { on_threads(1, worker); }
 static void two_threads(void) { on_threads(2, worker); }
-static void sixteen_threads(void) { on_threads(16, worker); }
 
 static void lanes(void) {
     for (int phase = 0; phase < PHASES; phase++)
@@ -151,20 +123,11 @@ static const struct {
     {"nested", nested, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"nested-ns", nested, PPAML_RESOLUTION_NS, PPAML_ENABLED},
     {"disabled", plain, PPAML_RESOLUTION_US, PPAML_DISABLED},
-    {"disabled-by-pointer", by_pointer, PPAML_RESOLUTION_US, PPAML_DISABLED},
-    {"one-thread", one_thread, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"two-threads", two_threads, PPAML_RESOLUTION_US, PPAML_ENABLED},
-    {"sixteen-threads", sixteen_threads, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"lanes", lanes, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"one-task", one_task, PPAML_RESOLUTION_US, PPAML_ENABLED},
-    {"new-tasks", new_tasks, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"spans", spans, PPAML_RESOLUTION_US, PPAML_ENABLED},
-    {"wrong-stops", wrong_stops, PPAML_RESOLUTION_US, PPAML_ENABLED},
-    {"creations", creations, PPAML_RESOLUTION_US, PPAML_ENABLED},
-    {"children", children, PPAML_RESOLUTION_US, PPAML_ENABLED},
     {"integer", integers, PPAML_RESOLUTION_US, PPAML_ENABLED},
-    {"float", floats, PPAML_RESOLUTION_US, PPAML_ENABLED},
-    {"text", texts, PPAML_RESOLUTION_US, PPAML_ENABLED},
 };
 
 int main(int argc, char **argv) {

@@ -29,7 +29,6 @@ const traced = (call) => (count) => {
   tracer.close();
 };
 
-const nothing = () => {};
 const readClockTwice = () => performance.now() - performance.now();
 
 /** @param {number} turn */
@@ -47,7 +46,6 @@ const cases = {
     phase.start();
     phase.stop();
   }),
-  run: traced(() => phase.run(nothing)),
   mark: (count) => repeat(count, markTwice),
 };
 

@@ -1,10 +1,9 @@
-"""calls.py CASE COUNT: the Python counterpart of calls.c. A case may end in "+asyncio" to import that first."""
+"""calls.py CASE COUNT: the Python counterpart of calls.c."""
 
 from __future__ import annotations
 
 import os
 import sys
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from itertools import repeat
@@ -31,12 +30,6 @@ def traced(loop: Callable[[Any], object]) -> Callable[[], object]:
     return run
 
 
-def start_and_stop(phase: Any, turns: Turns) -> None:
-    for _ in turns:
-        phase.start()
-        phase.stop()
-
-
 @case
 def clock(turns: Turns) -> Callable[[], object]:
     def run() -> None:
@@ -45,23 +38,6 @@ def clock(turns: Turns) -> Callable[[], object]:
             time.perf_counter_ns()
 
     return run
-
-
-@case
-def lock(turns: Turns) -> Callable[[], object]:
-    def run() -> None:
-        # Made once, which is the harder comparison.
-        existing = threading.Lock()
-        for _ in turns:
-            with existing:
-                pass
-
-    return run
-
-
-@case
-def start_stop(turns: Turns) -> Callable[[], object]:
-    return traced(lambda phase: start_and_stop(phase, turns))
 
 
 @case
@@ -105,44 +81,6 @@ def decorated(turns: Turns) -> Callable[[], object]:
 
 
 @case
-def sample(turns: Turns) -> Callable[[], object]:
-    def loop(counter: Any) -> None:
-        for _ in turns:
-            counter.sample(0.37)
-
-    return traced(lambda phase: loop(phase.tracer.create_counter("energy")))
-
-
-@case
-def span(turns: Turns) -> Callable[[], object]:
-    def loop(phase: Any) -> None:
-        for _ in turns:
-            phase.begin().end()
-
-    return traced(loop)
-
-
-@case
-def record(turns: Turns) -> Callable[[], object]:
-    def loop(phase: Any) -> None:
-        now = time.perf_counter() - 10
-        for _ in turns:
-            phase.record(now, now := now + 1e-6)
-
-    return traced(loop)
-
-
-@case
-def in_task(turns: Turns) -> Callable[[], object]:
-    import asyncio
-
-    async def task(phase: Any) -> None:
-        start_and_stop(phase, turns)
-
-    return traced(lambda phase: asyncio.run(task(phase)))
-
-
-@case
 def viztracer(turns: Turns) -> Callable[[], object]:
     from viztracer import VizTracer
 
@@ -180,9 +118,6 @@ def timed_turns(pauses: list[int]) -> Iterator[None]:
 
 
 def main(name: str, count: int) -> None:
-    name, _, module = name.partition("+")
-    if module:
-        __import__(module)
     pauses = [0] * count if "PAUSES" in os.environ else []
     run = CASES[name](timed_turns(pauses) if pauses else repeat(None, count))
     started = time.perf_counter_ns()

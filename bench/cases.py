@@ -10,8 +10,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,70 +18,38 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rows import Figures, clean_environment
-
-CALLS = 2_000_000
-DETAILED_ROUNDS = 3
-
-
-@dataclass
-class Run:
-    output: list[int]
-    cpu_ns: float
-    bytes: int
-
-
-def cpu_ns_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return (usage.ru_utime + usage.ru_stime) * 1e9
+from commands import clean_environment
 
 
 @dataclass
 class Case:
     command: Sequence[str]
-    calls: int = CALLS
-    #: Its pauses are timed too.
-    is_detailed: bool = False
+    calls: int
     variables: dict[str, str] = field(default_factory=dict)
-    runs: list[Run] = field(default_factory=list)
 
-    def run(self, calls: int, **variables: str) -> Run:
+    def __call__(self) -> float:
+        """The nanoseconds of one call."""
         with tempfile.TemporaryDirectory() as folder:
-            before = cpu_ns_of_children()
-            output = self.output(folder, [*self.command, str(calls)], clean_environment() | self.variables | variables)
-            cpu_ns = cpu_ns_of_children() - before
-            size = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
-        return Run(list(map(int, output.split())), cpu_ns, size)
+            return self.numbers(folder, clean_environment() | self.variables)[0] / self.calls
 
-    def output(self, folder: str, command: list[str], environment: dict[str, str]) -> str:
-        return subprocess.check_output(command, cwd=folder, env=environment, text=True)
+    def details(self) -> str:
+        """From a run that times each call, so with a read of the clock in each."""
+        with tempfile.TemporaryDirectory() as folder:
+            rare_ns, _ = self.numbers(folder, clean_environment() | {"PAUSES": "1"})
+            size = sum(path.stat().st_size for path in Path(folder).iterdir())
+        return f"{size / self.calls:.0f} bytes, and 1 call in 1,000 takes {rare_ns / 1e3:.2f} µs"
 
-    @property
-    def peak_kib(self) -> int:
-        return max(run.output[1] for run in self.runs)
-
-    def figures(self) -> Figures:
-        # Noise can make a difference too small, as well as too large.
-        typical = statistics.median if self.variables.get("SHAPE") == "spaced" else min
-        wall_ns = typical([run.output[0] for run in self.runs]) / max(self.calls, 1)
-        if not self.is_detailed:
-            return Figures(wall_ns)
-        # A run without calls shows what starting the process costs.
-        idle = [self.run(0) for _ in range(DETAILED_ROUNDS)]
-        cpu_ns = min(run.cpu_ns for run in self.runs) - min(run.cpu_ns for run in idle)
-        pauses = [self.run(self.calls, PAUSES="1").output for _ in range(DETAILED_ROUNDS)]
-        rare_ns, worst_ns = map(statistics.median, zip(*pauses))
-        return Figures(
-            wall_ns, cpu_ns / self.calls, (self.runs[0].bytes - idle[0].bytes) / self.calls, rare_ns, worst_ns
-        )
+    def numbers(self, folder: str, environment: dict[str, str]) -> list[int]:
+        printed = subprocess.check_output([*self.command, str(self.calls)], cwd=folder, env=environment, text=True)
+        return list(map(int, printed.split()))
 
 
 class LttngCase(Case):
-    """Each run has a session daemon of its own, so that the daemons' time counts and their files are complete."""
+    """Each run has a session daemon of its own, so that its files are complete."""
 
-    def output(self, folder: str, command: list[str], environment: dict[str, str]) -> str:
+    def numbers(self, folder: str, environment: dict[str, str]) -> list[int]:
         with lttng_session(folder, environment) as environment:
-            return super().output(folder, command, environment)
+            return super().numbers(folder, environment)
 
 
 @contextlib.contextmanager
@@ -110,30 +76,3 @@ def lttng_session(folder: str, environment: dict[str, str]) -> Iterator[dict[str
                 lttng("destroy")
             finally:
                 daemon.terminate()
-
-
-def measure(cases: dict[str, Case], rounds: int) -> dict[str, Figures]:
-    """The cases take turns, and each one's best round counts."""
-    for done in range(rounds):
-        if sys.stderr.isatty():
-            print(f"round {done + 1} of {rounds}", end="\r", file=sys.stderr)
-        for case in cases.values():
-            case.runs.append(case.run(case.calls))
-    return {name: case.figures() for name, case in cases.items()}
-
-
-def slowdown_percent(sampler: Sequence[str], rounds: int) -> tuple[float, float]:
-    """How much longer a sampler takes with tracing than with it disabled, and its noise.
-
-    These are the median of the rounds' ratios, and half their interquartile range.
-    """
-
-    def seconds(enabled: int) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            settings = {**clean_environment(), "PPAMLTRACER_TRACE_BASE": "trace", "PPAMLTRACER_ENABLED": str(enabled)}
-            started = time.perf_counter()
-            subprocess.run(sampler, cwd=folder, env=settings, stdout=subprocess.DEVNULL, check=True)
-            return time.perf_counter() - started
-
-    low, median, high = statistics.quantiles([seconds(1) / seconds(0) for _ in range(max(2, rounds // 3))])
-    return 100 * (median - 1), 100 * (high - low) / 2

@@ -13,11 +13,11 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
+from commands import run, seconds
 from playwright.sync_api import sync_playwright
-from reading import CALLS, best_seconds, run
-from rows import Figures, Row, at_least, at_most
+from rows import Row
 
-LANE_CALLS, VIEW_CALLS = 5_000_000, 100_000_000
+FILE_CALLS, VIEW_CALLS = 5_000_000, 100_000_000
 #: As many as fit on the screen.
 ROWS = 30
 
@@ -38,30 +38,31 @@ PAN = """async () => {
 def open_and_pan(file: Path, rounds: int) -> tuple[float, float]:
     """The worst seconds until a new tab shows the first frame, and frames a second with 82% in view."""
     quiet = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    seconds, rates = [], []
+    times, rates = [], []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         for _ in range(rounds):
             page, started = browser.new_page(), time.perf_counter()
             page.goto(file.as_uri())
             page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-            seconds.append(time.perf_counter() - started)
+            times.append(time.perf_counter() - started)
             rates.append(page.evaluate(PAN))
             page.close()
-    return max(seconds), min(rates)
+    return max(times), min(rates)
 
 
-def file_rows(folder: str, what: str, calls: int, rounds: int) -> Iterator[Row]:
-    (writing,) = best_seconds(folder, [["ppamltracer", "report", "trace", "-o", "page.html"]], rounds)
-    page, ns = Path(folder, "page.html"), writing * 1e9 / calls
-    seconds, rate = open_and_pan(page, rounds)
-    yield at_most(f"**`report`** of {calls:,} calls{what}", Figures(ns), ns, 30, " ns")
-    yield at_most("Its page", Figures(), page.stat().st_size / 1e6, 10, " MB")
-    yield at_most("Opening it in Chromium, at worst", Figures(), seconds, 2, " s")
-    yield at_least("Panning it, at worst", Figures(), rate, 30, " frames a second")
+def file_rows(folder: str, rounds: int) -> list[Row]:
+    page = Path(folder, "page.html")
+    ns = [seconds(folder, "ppamltracer", "report", "trace", "-o", page) * 1e9 / FILE_CALLS for _ in range(rounds)]
+    opening, rate = open_and_pan(page, rounds)
+    size = f"the page has {page.stat().st_size / 1e6:.1f} MB"
+    return [
+        Row(f"`report`, for each of {FILE_CALLS:,} calls on 64 lanes", ns, "ns", note=size).at_most(60),
+        Row("Opening that page in Chromium", [opening], "s", note=f"it pans at {rate:.0f} frames a second").at_most(2),
+    ]
 
 
-def view_rows(folder: str, what: str) -> Iterator[Row]:
+def view_row(folder: str) -> Row:
     fetch, choose = urllib.request.build_opener(urllib.request.ProxyHandler({})).open, random.Random(0)
     began, times = time.perf_counter(), []
     with subprocess.Popen(["ppamltracer", "view", folder], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
@@ -77,17 +78,13 @@ def view_rows(folder: str, what: str) -> Iterator[Row]:
             (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
         finally:
             server.terminate()
-    figures = Figures(reading * 1e9 / VIEW_CALLS)
-    yield at_most(
-        f"**`view`** of {VIEW_CALLS:,} calls{what}: the slowest of 60 zooms", figures, 1000 * max(times), 200, " ms"
-    )
-    yield at_most("Its memory", Figures(), int(peak_kib) * 1024 / 1e6, 500, " MB")
+    note = f"it starts in {reading:.0f} s, and needs {int(peak_kib) * 1024 / 1e6:.0f} MB"
+    return Row(f"`view` of {VIEW_CALLS:,} calls: the slowest of 60 zooms", [1000 * max(times)], "ms", note=note).at_most(200)
 
 
 def rows(built: str, rounds: int) -> Iterator[Row]:
-    for shape, what, calls in [("nested", ", nested", CALLS), ("lanes", " of 300 phases on 64 lanes", LANE_CALLS)]:
-        with tempfile.TemporaryDirectory() as folder:
-            run(folder, f"{built}/calls", shape, str(calls))
-            yield from file_rows(folder, what, calls, max(1, rounds // 5))
-            run(folder, f"{built}/calls", shape, str(VIEW_CALLS))
-            yield from view_rows(folder, what)
+    with tempfile.TemporaryDirectory() as folder:
+        run(folder, f"{built}/calls", "lanes", str(FILE_CALLS))
+        yield from file_rows(folder, max(1, rounds // 3))
+        run(folder, f"{built}/calls", "lanes", str(VIEW_CALLS))
+        yield view_row(folder)

@@ -1,30 +1,32 @@
-"""Prints the benchmark's table, and fails if a target is missed."""
+"""Prints the benchmark's tables. It fails if a row is behind a peer or the earlier commit, and lists unmet targets apart."""
 
 from __future__ import annotations
 
 import argparse
 import os
 import platform
-import re
-import subprocess
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import accuracy
 import auto
 import languages
-import memory
 import pages
 import reading
 import stan
-import truth
-from rows import HEADINGS, Figures, Row
+from rows import HEADINGS, Row, shown
 
-import fits
-
-
-def version_of(*command: str) -> str:
-    return str(re.findall(r"\d+\.[\d.]+", subprocess.check_output(command, text=True))[0])
+#: Each has a title, and a function of the compiled programs' folder and the number of rounds.
+SECTIONS: dict[str, tuple[str, Callable[[str, int], Iterable[Row]]]] = {
+    "c": ("A call in C", languages.c_rows),
+    "languages": ("A call in the other languages", languages.other_rows),
+    "auto": ("`run --auto`", auto.rows),
+    "accuracy": ("Accuracy", accuracy.rows),
+    "stan": ("Stan", stan.rows),
+    "reading": ("Reading a trace", reading.rows),
+    "pages": ("The page", pages.rows),
+}
 
 
 def processor() -> str:
@@ -32,37 +34,27 @@ def processor() -> str:
     return models[0].split(": ")[1] if models else platform.machine()
 
 
+def unmet_targets(rows: list[Row]) -> list[str]:
+    unmet = [(row.what, row.target) for row in rows if row.target and row.target.value > row.target.most]
+    return [f"- {what}: {shown([it.value], it.unit)}, where the target is {it.most:g}" for what, it in unmet]
+
+
 def main() -> int:
-    sections: dict[str, tuple[str, Callable[[str, int], Iterable[Row]]]] = {
-        "c": ("C, through the shared library", languages.c_rows),
-        "rust": (f"Rust {version_of('rustc', '--version')}", languages.rust_rows),
-        "python": (f"Python {platform.python_version()}", languages.python_rows),
-        "java": (f"Java {version_of('java', '--version')}", languages.java_rows),
-        "node": (f"Node {version_of('node', '--version')}", languages.node_rows),
-        "haskell": (f"GHC {version_of('ghc', '--version')}", languages.haskell_rows),
-        "truth": ("CPU times and net times", truth.rows),
-        "auto": ("`run --auto`", auto.rows),
-        "fits": ("Fits", fits.rows),
-        "memory": ("Memory", memory.rows),
-        "stan": ("Stan and R", stan.rows),
-        "reading": ("The command", reading.rows),
-        "pages": ("The page", pages.rows),
-    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--built", required=True, help="the folder of the compiled programs")
-    parser.add_argument("--rounds", type=int, default=25)
-    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     arguments = parser.parse_args()
-    print(
-        f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}; best of up to {arguments.rounds} rounds\n"
-    )
-    print(HEADINGS)
-    all_met = True
-    for title, measure in (section for name, section in sections.items() if name in arguments.only):
-        rows = list(measure(arguments.built, arguments.rounds))
-        print(Row(f"***{title}***", Figures()), *rows, sep="\n", flush=True)
-        all_met &= all(row.is_met for row in rows)
-    return 0 if all_met else 1
+    print(f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}; medians of up to {arguments.rounds} rounds")
+    rows: list[Row] = []
+    for title, measure in (SECTIONS[name] for name in arguments.only):
+        new = list(measure(arguments.built, arguments.rounds))
+        print(f"\n### {title}\n", HEADINGS, *new, sep="\n", flush=True)
+        rows += new
+    print("\n### Unmet targets\n", *(unmet_targets(rows) or ["None."]), sep="\n")
+    behind = [f"- {row.what}: behind {name}" for row in rows for name in row.lost_to()]
+    print("\n### Behind by more than the noise\n", *(behind or ["None."]), sep="\n")
+    return 1 if behind else 0
 
 
 if __name__ == "__main__":

@@ -1,65 +1,65 @@
-"""The rows of the benchmark's table."""
+"""The rows of the benchmark's table, and when one is behind."""
 
 from __future__ import annotations
 
-import os
-from dataclasses import dataclass
+import statistics
+from dataclasses import dataclass, field
 
-HEADINGS = (
-    "| Case | Wall, ns | CPU, ns | Bytes | 99.9%, µs | Worst, µs | Figure | Target |\n|---|--:|--:|--:|--:|--:|---|---|"
-)
+HEADINGS = "| What | Ours | Others, and notes |\n|---|--:|---|"
+#: Two builds of one program differ by about so much, through the layout of their code alone.
+LEAST_DIFFERENCE = 0.03
+
+#: A cost, as measured in each round. Less is better.
+Rounds = list[float]
 
 
-def clean_environment() -> dict[str, str]:
-    return {
-        name: value for name, value in os.environ.items() if not name.startswith(("PPAMLTRACER_", "PAUSES", "SHAPE"))
-    }
+def shown(rounds: Rounds, unit: str) -> str:
+    value = statistics.median(rounds)
+    number = f"{value:,.0f}" if abs(value) >= 9.95 else f"{value:.2g}"
+    return number + ("%" if unit == "%" else f" {unit}")
+
+
+def quartiles(rounds: Rounds) -> tuple[float, float]:
+    low, _, high = statistics.quantiles(rounds, method="inclusive") if len(rounds) > 1 else rounds * 3
+    return low, high
+
+
+def is_behind(ours: Rounds, theirs: Rounds) -> bool:
+    """By more than the noise: even our better rounds are worse than their worse ones."""
+    return quartiles(ours)[0] > quartiles(theirs)[1] * (1 + LEAST_DIFFERENCE)
 
 
 @dataclass
-class Figures:
-    """Of one call."""
+class Target:
+    """Missing one does not fail the run."""
 
-    wall_ns: float | None = None
-    cpu_ns: float | None = None
-    bytes: float | None = None
-    rare_ns: float | None = None
-    worst_ns: float | None = None
-
-    @property
-    def ns(self) -> float:
-        assert self.wall_ns is not None
-        return self.wall_ns
+    value: float
+    most: float
+    unit: str
 
 
 @dataclass
 class Row:
     what: str
-    figures: Figures
-    figure: str = ""
-    target: str = ""
-    is_met: bool = True
+    ours: Rounds
+    unit: str
+    #: The same cost with other tools, or with an earlier commit. Being behind any of them fails the run.
+    rivals: dict[str, Rounds] = field(default_factory=dict)
+    note: str = ""
+    target: Target | None = None
 
-    def toward(self, value: float, goal: float, is_most: bool = True) -> Row:
-        """Adds a goal, which is named if it is missed, but does not fail the run."""
-        is_reached = value <= goal if is_most else value >= goal
-        self.target = "; ".join(filter(None, [self.target, f"goal {goal:g}{'' if is_reached else ': *missed*'}"]))
+    def at_most(self, most: float, of: tuple[str, Rounds] | None = None) -> Row:
+        """Sets its target: in its own unit, or as a multiple of another cost that has this name."""
+        ours = statistics.median(self.ours)
+        if of is None:
+            self.target = Target(ours, most, self.unit)
+        else:
+            self.target = Target(ours / statistics.median(of[1]), most, f"times {of[0]}")
         return self
 
+    def lost_to(self) -> list[str]:
+        return [name for name, theirs in self.rivals.items() if is_behind(self.ours, theirs)]
+
     def __str__(self) -> str:
-        of = self.figures
-        numbers = [(of.wall_ns, 1, 1), (of.cpu_ns, 1, 0), (of.bytes, 1, 1), (of.rare_ns, 1e3, 2), (of.worst_ns, 1e3, 0)]
-        cells = ["" if value is None else f"{value / unit:.{decimals}f}" for value, unit, decimals in numbers]
-        return f"| {' | '.join([self.what, *cells, self.figure, self.target])} |"
-
-
-def bounded(what: str, figures: Figures, figure: str, bound: str, is_met: bool) -> Row:
-    return Row(what, figures, figure, bound + ("" if is_met else ": **missed**"), is_met)
-
-
-def at_most(what: str, figures: Figures, value: float, limit: float, unit: str) -> Row:
-    return bounded(what, figures, f"{value:.2f}{unit}", f"at most {limit:g}", value <= limit)
-
-
-def at_least(what: str, figures: Figures, value: float, limit: float, unit: str) -> Row:
-    return bounded(what, figures, f"{value:.2f}{unit}", f"at least {limit:g}", value >= limit)
+        others = [f"{name} {shown(theirs, self.unit)}" for name, theirs in self.rivals.items()]
+        return f"| {self.what} | {shown(self.ours, self.unit)} | {'; '.join(filter(None, [*others, self.note]))} |"

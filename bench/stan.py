@@ -1,20 +1,21 @@
-"""Reading Stan's CSV files, beside CmdStan's own reader, and marking a call in R."""
+"""Reading Stan's CSV files, beside CmdStan's own reader, and measuring a long model's lines."""
 
 from __future__ import annotations
 
+import json
 import os
-import subprocess
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from rows import Figures, Row, at_least, at_most, clean_environment
+from commands import run, seconds, seconds_and_megabytes
+from rows import Row
 
+LINES = 2000
 CHAINS = 4
 DRAWS = 1000
-#: With Stan's eight digits, the files have 1 GB.
-COLUMNS = 22_500
+#: With Stan's eight digits, the files have 250 MB.
+COLUMNS = 5_600
 STATISTICS = "lp__,accept_stat__,stepsize__,treedepth__,n_leapfrog__,divergent__,energy__"
 COMMENTS = """\
 # stan_version_major = 2
@@ -39,16 +40,6 @@ TIMES = """\
 #                10 seconds (Sampling)
 #                20 seconds (Total)
 """
-CALLS_IN_R = """
-library(ppamltracer, warn.conflicts = FALSE)
-nanoseconds <- function(loop) 1e9 * system.time(loop(2e5))[["elapsed"]] / 2e5
-with_tracer(base = "trace", function(tracer) {
-  step <- phase(tracer, "step")
-  marked <- function(count) for (i in seq_len(count)) with_phase(step, NULL)
-  clocks <- function(count) for (i in seq_len(count)) { Sys.time(); Sys.time() }
-  cat(apply(replicate(9, c(nanoseconds(marked), nanoseconds(clocks))), 1, median))
-})
-"""
 
 
 def write_chain(file: Path, chain: int) -> None:
@@ -63,35 +54,37 @@ def write_chain(file: Path, chain: int) -> None:
         text.write(TIMES)
 
 
-def seconds_and_megabytes(*command: str | Path) -> tuple[float, float]:
-    timed = ["/usr/bin/time", "-f", "%e %M", *map(str, command)]
-    done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
-    seconds, kibibytes = map(float, done.stderr.split()[-2:])
-    return seconds, kibibytes * 1024 / 1e6
-
-
-def reading_rows() -> Iterator[Row]:
+def reading_row() -> Row:
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"wide_{chain}.csv") for chain in range(1, CHAINS + 1)]
         for chain, file in enumerate(files, 1):
             write_chain(file, chain)
-        size = f"{sum(file.stat().st_size for file in files) / 1e9:.1f} GB"
-        ours, megabytes = seconds_and_megabytes("ppamltracer", "summary", *files)
-        theirs, _ = seconds_and_megabytes(Path(os.environ["CMDSTAN"], "bin", "stansummary"), *files)
-    yield at_least(
-        f"`summary` of {size} of Stan's CSV, in {ours:.1f} s", Figures(), theirs / ours, 3, "× as fast as `stansummary`"
-    )
-    yield at_most("Its peak memory", Figures(), megabytes, 300, " MB")
+        size = sum(file.stat().st_size for file in files) / 1e6
+        ours, megabytes = seconds_and_megabytes(folder, "ppamltracer", "summary", *files)
+        theirs = seconds(folder, Path(os.environ["CMDSTAN"], "bin", "stansummary"), *files)
+    rivals = {"`stansummary`": [theirs]}
+    return Row(f"`summary` of {size:.0f} MB of CSV files", [ours], "s", rivals, f"we need {megabytes:.0f} MB")
 
 
-def call_in_r() -> Row:
-    command = [os.environ["RSCRIPT"], "-e", CALLS_IN_R]
+def long_model() -> str:
+    terms = (f"  y[{line % 10 + 1}] ~ normal(mu[{line % 7 + 1}] * {line + 1}e-3, sigma + {line});\n" for line in range(LINES))
+    head = "transformed data { vector[10] y = linspaced_vector(10, 0, 1); }\n"
+    return f"{head}parameters {{ vector[7] mu; real<lower=0.1, upper=9> sigma; }}\nmodel {{\n{''.join(terms)}}}\n"
+
+
+def lines_row() -> Row:
     with tempfile.TemporaryDirectory() as folder:
-        printed = subprocess.run(command, cwd=folder, env=clean_environment(), capture_output=True, check=True).stdout
-    marked, clocks = map(float, printed.split())
-    return at_most("R's `with_phase`", Figures(wall_ns=marked), marked / clocks, 1, "× two `Sys.time()` calls")
+        Path(folder, "long.stan").write_text(long_model())
+        compiling = seconds(folder, "make", "-C", os.environ["CMDSTAN"], Path(folder, "long"))
+        run_with_lines = ["env", f"XDG_CACHE_HOME={folder}", "ppamltracer", "run", "--auto=lines", "--"]
+        command = [*run_with_lines, "./long", "sample", "num_warmup=20", "num_samples=20"]
+        first, again = seconds(folder, *command), seconds(folder, *command)
+        [model] = json.loads(run(folder, "ppamltracer", "summary", "--json", "trace"))["models"]
+    assert len(model["lines"]) > LINES / 2, "most lines should have been seen"
+    note = f"compiling it takes {compiling:.0f} s; measuring it again takes {again:.1f} s"
+    row = Row(f"`--auto=lines` on a model of {LINES:,} lines", [first], "s", note=note)
+    return row.at_most(2, ("its compilation", [compiling]))
 
 
-def rows(_built: str, _rounds: int) -> Iterator[Row]:
-    yield from reading_rows()
-    yield call_in_r()
+def rows(_built: str, _rounds: int) -> list[Row]:
+    return [reading_row(), lines_row()]

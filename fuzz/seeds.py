@@ -129,6 +129,33 @@ def profiles() -> Iterator[bytes]:
         yield from [sample, gzip.compress(sample), sample + b"~" + sample.replace(b"/x/", b"/y/")]
 
 
+STAN_COMMENTS = b"""# stan_version_major = 2
+# model = m_model
+# start_datetime = 2026-01-31 19:39:16 UTC
+# method = sample
+# num_samples = 12
+# num_warmup = 5
+# data
+# file = d.json
+lp__,stepsize__,treedepth__,n_leapfrog__,divergent__,energy__,tau,b.1,b.2,twice
+# Adaptation terminated
+# Diagonal elements of inverse mass matrix:
+# 1, 1, 1
+"""
+STAN_SOURCE = b"""parameters { real<lower=0> tau; vector[2] b; } // A comment.
+model { profile("all") { b ~ normal(0, tau); target += exponential_lpdf(tau | 1); } }
+generated quantities { real twice = 2 * tau; }
+"""
+
+
+def stan_fits() -> Iterator[bytes]:
+    rows = b"".join(b"-%d,0.5,2,3,0,%d,1.%d,%d,-%d,2\n" % (n, n % 5, n, n % 3, n % 7) for n in range(12))
+    times = b"#  Elapsed Time: 1 seconds (Warm-up)\n#  2 seconds (Sampling)\n"
+    chains = [b"# id = %d\n" % number + STAN_COMMENTS + rows + times for number in [1, 2]]
+    yield b"\0".join([*chains, STAN_SOURCE, b'{"x": [1, 2, 3, 4, 5], "X": [[1], [2], [3], [4], [5]]}'])
+
+
 if __name__ == "__main__":
-    for number, seed in enumerate({"trace": traces, "archive": archives, "profile": profiles}[sys.argv[1]]()):
+    seeds = {"trace": traces, "archive": archives, "profile": profiles, "stan": stan_fits}
+    for number, seed in enumerate(seeds[sys.argv[1]]()):
         Path(sys.argv[2], f"seed-{number}").write_bytes(seed)

@@ -18,18 +18,18 @@ jobs:
       MAVEN_GROUP_ID: ${{ vars.MAVEN_GROUP_ID }}
       PROJECT_URL: ${{ github.server_url }}/${{ github.repository }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: |
           rustup toolchain install 1.95.0 --profile minimal
           rustup default 1.95.0
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v6
         with:
           node-version: 20
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
       - name: Allow the user namespaces in which the build folders are hidden
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ci/package --check
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist
           path: dist
@@ -41,7 +41,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: dist
       - name: Tell the two source distributions apart, which have one name

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
 use infer::MatcherType;
+use ppamltracer_format::recognise::without_byte_order_mark;
 
 /// Text for the end of a sentence, such as " (it is a PNG file)". Empty for an unknown kind.
 pub fn aside(path: &Path) -> String {
@@ -22,7 +23,7 @@ pub fn start_of(path: &Path) -> Option<Vec<u8>> {
 /// It may be one whose comments have been removed, which its reader then says.
 pub fn is_stan_csv(path: &Path) -> bool {
     start_of(path).is_some_and(|start| {
-        let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).trim_ascii_start();
+        let text = without_byte_order_mark(&start).trim_ascii_start();
         let is_commented = text.starts_with(b"#") && memchr::memmem::find(text, b"stan_version_major").is_some();
         is_commented || text.strip_prefix(b"\"").unwrap_or(text).starts_with(b"lp__")
     })

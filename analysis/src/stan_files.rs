@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use ppamltracer_core::{Clock, Handle, Options, Resolution};
+use ppamltracer_core::{Binding, Clock, Handle, Options, Resolution};
 use ppamltracer_fits::{Description, Outcome, StanFile, StanFit, StanModel};
 
 use crate::error::{Error, Result};
@@ -86,7 +86,7 @@ fn read(files: &[PathBuf], with_draws: bool) -> Result<(Vec<Vec<PathBuf>>, Impor
     let clock = Clock::Manual(Arc::new(AtomicU64::new(opened[0].began_ns())));
     let options = Options::new().base(imported.base()).enabled(true).resolution(Resolution::Microseconds).clock(clock);
     let record = || {
-        let tracer = options.standing_in("").open()?;
+        let tracer = options.binding(Binding::standing_in("")).open()?;
         left_out.iter().for_each(|cause| tracer.remark(&format!("{cause}; it is left out")));
         let fits = record(*tracer, opened, with_draws)?;
         tracer.close().map(|()| fits)

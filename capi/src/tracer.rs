@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::time::Duration;
 
-use ppamltracer_core::{Given, Handle, Options, Resolution, Result, path_of};
+use ppamltracer_core::{Binding, Given, Handle, Options, Resolution, Result, path_of};
 
 use crate::boundary::{Action, fill, optional_string, read, refuse, string};
 
@@ -76,7 +76,7 @@ impl ppaml_options_t {
         let run_id = run_id.map(|id| String::from_utf8_lossy(id).into());
         let max_size = Some(self.max_size).filter(|&bytes| bytes > 0);
         let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size })
-            .binding_cost(Duration::from_nanos(self.binding_cost_ns));
+            .binding(Binding { call_cost: Duration::from_nanos(self.binding_cost_ns), ..Binding::default() });
         Ok(if self.main_task == 0 { options } else { options.main_task(self.main_task) })
     }
 }

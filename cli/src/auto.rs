@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use ppamltracer_analysis::{self as analysis, Scratch};
-use ppamltracer_core::{Options, variable};
+use ppamltracer_core::{Binding, Options, variable};
 
 use crate::arguments::More;
 use crate::destination::find_program;
@@ -85,7 +85,7 @@ impl Auto {
     pub fn follow(&mut self, options: Options, alerts: bool) {
         let (inbox, alerts) = (self.results().join(INBOX), alerts.then(|| self.results()));
         let jobs = self.more.map(|_| Jobs::in_folder(self.folder.path().to_owned()));
-        self.follower = Some(Follower::start(inbox, options.standing_in(""), alerts, jobs));
+        self.follower = Some(Follower::start(inbox, options.binding(Binding::standing_in("")), alerts, jobs));
     }
 
     /// Ends the fits and the phases that are still open.

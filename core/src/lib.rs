@@ -50,7 +50,7 @@ pub use ppamltracer_format::definitions::MAX_NAME_LEN;
 pub use ppamltracer_format::{journal::CallCost, loss::LossCause, path_of};
 #[doc(hidden)]
 pub use settings::Given;
-pub use settings::{Options, Size, variable};
+pub use settings::{Binding, Options, Size, variable};
 pub use sys::monotonic_ns;
 #[doc(hidden)]
 pub use sys::{is_uninterrupted, uninterrupted};

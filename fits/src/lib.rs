@@ -25,6 +25,7 @@ mod autocovariance;
 mod chain;
 mod diagnostics;
 mod draws;
+mod epoch;
 mod fit;
 mod load;
 mod lock;
@@ -44,6 +45,8 @@ mod worst;
 
 pub use chain::Chain;
 pub use draws::Draws;
+#[doc(hidden)]
+pub use epoch::epoch_ns;
 pub use fit::{Description, Fit, Outcome};
 #[doc(hidden)]
 pub use lock::patiently;

@@ -124,7 +124,7 @@ fn for_libotf(name: &[u8]) -> Vec<u8> {
 }
 
 /// The name as the program gave it. `exact` comes from a `name` note just before the definition.
-pub fn exact_name(shown: &[u8], exact: Option<Vec<u8>>) -> Vec<u8> {
+pub(crate) fn exact_name(shown: &[u8], exact: Option<Vec<u8>>) -> Vec<u8> {
     exact.filter(|exact| for_libotf(exact) == shown).unwrap_or_else(|| shown.to_vec())
 }
 

@@ -206,7 +206,7 @@ impl NearTimes {
 
 /// Sets the lane.
 #[inline(always)]
-pub fn switch_lane(lane: u32, out: &mut impl Out) {
+pub(crate) fn switch_lane(lane: u32, out: &mut impl Out) {
     put_line(b'*', lane, out);
 }
 
@@ -220,12 +220,6 @@ pub fn enter(phase: u32, out: &mut impl Out) {
 #[inline(always)]
 pub fn leave(phase: u32, out: &mut impl Out) {
     put_line(b'L', phase, out);
-}
-
-/// Ends the innermost call, which its program never stopped.
-pub fn leave_unfinished(phase: u32, out: &mut impl Out) {
-    Mark::Unfinished.put(1, out);
-    leave(phase, out);
 }
 
 /// Ends a stream at `tick`, whether its writer closes it, has died, or its file was cut. `open` has the lane and phase

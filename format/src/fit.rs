@@ -97,7 +97,7 @@ pub struct ChainState {
 
 impl ChainState {
     pub const COUNTS: usize = 17;
-    pub const RATIOS: usize = 4;
+    pub(crate) const RATIOS: usize = 4;
 
     /// Its whole numbers, with their names in a note. The order is that of a board's words.
     pub fn counts(&mut self) -> [(&'static str, &mut Option<u64>); Self::COUNTS] {
@@ -251,7 +251,7 @@ impl FitEntry {
     }
 
     /// All that is needed to make it again.
-    pub fn as_news(&self) -> Vec<FitNews> {
+    pub(crate) fn as_news(&self) -> Vec<FitNews> {
         let Self { name, library, place, began_ns, resident_bytes, chains, end, is_counted } = self.clone();
         let mut news = vec![FitNews::Begun { name, library, place, at_ns: began_ns, resident_bytes }];
         for (chain, ChainEntry { name, is_in_step, state }) in (0..).zip(chains) {

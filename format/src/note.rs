@@ -46,7 +46,7 @@ impl Note {
         }
     }
 
-    pub fn optional_number(self, field: &str, value: Option<impl Display>) -> Self {
+    pub(crate) fn optional_number(self, field: &str, value: Option<impl Display>) -> Self {
         match value {
             Some(value) => self.number(field, value),
             None => self,

@@ -15,9 +15,14 @@ pub enum Origin {
     Other,
 }
 
+/// Editors on Windows put that at the start of a text in UTF-8.
+pub fn without_byte_order_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
 /// `start` is the first few lines of a file with this extension.
 pub fn origin(extension: &[u8], start: &[u8]) -> Origin {
-    let text = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start);
+    let text = without_byte_order_mark(start);
     let is_traces = match extension {
         b"z" => text.first_chunk().is_some_and(|&header| header[0] == 0x78 && u16::from_be_bytes(header) % 31 == 0),
         b"otf" => is_master(text),

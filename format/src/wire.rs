@@ -20,7 +20,7 @@ use crate::name::Name;
 
 pub const MAGIC: [u8; 8] = *b"PPAMLFG3";
 pub const FORMAT_2_MAGIC: [u8; 8] = *b"PPAMLFIG";
-pub const MAGIC_START: &[u8] = b"PPAMLF";
+pub(crate) const MAGIC_START: &[u8] = b"PPAMLF";
 const FRAME_LEN: usize = 24;
 
 fn checksum(body: &[u8], trace_id: u64) -> u64 {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use napi::bindgen_prelude::{BigInt, Either3};
 use napi_derive::napi;
-use ppamltracer_core::{Counter, Event, Given, Handle, Interval, NamedValues, Options, Phase, Size, Span};
+use ppamltracer_core::{Binding, Counter, Event, Given, Handle, Interval, NamedValues, Options, Phase, Size, Span};
 
 use error::{Result, guard};
 
@@ -80,9 +80,11 @@ pub fn open(settings: Settings) -> Result<NativeTracer> {
         let max_size = Size::bytes_in(max_size)?;
         let resolution = resolution.map(|text| text.parse()).transpose()?;
         let [base, side_dir] = [base, side_dir].map(|path| path.map(Into::into));
-        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size })
-            .binding_cost(CALL_COST)
-            .raising();
+        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size }).binding(Binding {
+            call_cost: CALL_COST,
+            raises: true,
+            ..Binding::default()
+        });
         Ok(NativeTracer(options.open()?.into_handle()))
     })
 }

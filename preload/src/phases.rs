@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ppamltracer_core::{Handle, LossCause, Options, Phase, as_guest, monotonic_ns, variable};
+use ppamltracer_core::{Binding, Handle, LossCause, Options, Phase, as_guest, monotonic_ns, variable};
 use ppamltracer_functions::{Filter, Known, Table};
 
 use crate::names::Names;
@@ -74,7 +74,8 @@ pub fn learn(function: usize, once_open: impl FnOnce()) -> Option<Phase> {
 
 impl Learner {
     fn new() -> Self {
-        let opened = Options::new().binding_cost(HOOK_COST).shared().open();
+        let opened =
+            Options::new().binding(Binding { call_cost: HOOK_COST, is_shared: true, ..Binding::default() }).open();
         let complain = |error: &_| remarks::send(format_args!("a compiled program was not traced: {error}"));
         let tracer = opened.map(|it| it.into_handle()).inspect_err(complain).ok();
         let tracer = tracer.filter(|tracer| !tracer.is_disabled());

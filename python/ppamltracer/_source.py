@@ -27,7 +27,7 @@ _PACKAGE_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os
 def is_own(file: str, module: object = None) -> bool:
     """Code that is in no file is the user's only if it was typed, and so runs as the main module."""
     if file.startswith("<"):
-        return module == "__main__" and not file.startswith("<frozen")
+        return module == "__main__" and not file.startswith(("<frozen", "<ppamltracer"))
     return not file.startswith(_NOT_OWN) and not any(folder in file for folder in _PACKAGE_FOLDERS)
 
 

@@ -197,7 +197,7 @@ class TraceWarning:
 
 
 class Call(NamedTuple):
-    """One start and its stop. `start_ns` counts from 1970, and `depth` is how many calls were open around it."""
+    """One start and its stop. `start_ns` counts from 1970, and `level` is how many calls were open around it."""
 
     lane: str
     phase: str
@@ -207,11 +207,6 @@ class Call(NamedTuple):
     level: int
     unfinished: bool
     values: dict[str, int | float | str]
-
-    @property
-    def depth(self) -> int:
-        """The field has its earlier name, `level`."""
-        return self.level
 
 
 def _build(cls: type[T], fields: dict[str, Any]) -> T:
@@ -264,7 +259,7 @@ class Profile:
         #: For a program that fits models, the nanoseconds of each stage. They add up to the whole.
         self.stages: dict[str, int] = {stage["name"]: stage["ns"] for stage in self.json.get("stages", [])}
         #: Under `--auto=lines`, each model's gradient by line, as in the JSON.
-        self.models: list[dict[str, Any]] = self.json["models"]
+        self.models: list[dict[str, Any]] = self.json.get("models", [])
         self.processes = [_build(ProcessFigures, process) for process in self.json["processes"]]
         #: That of all processes together, with shared pages counted once.
         self.peak_memory_bytes: int | None = self.json["peak_memory_bytes"]
@@ -308,8 +303,7 @@ class Profile:
             return _with_exact_types(table).set_index("name")
         calls = pandas.DataFrame(self._call_rows(), columns=Call._fields)
         values = _with_exact_types(pandas.DataFrame(calls.pop("values").tolist(), dtype=object))
-        table = calls.join(values.rename(columns=lambda key: f"value.{key}" if key in calls.columns else key))
-        return table if "depth" in table.columns else table.assign(depth=table["level"])
+        return calls.join(values.rename(columns=lambda key: f"value.{key}" if key in calls.columns else key))
 
     def to_html(self) -> str:
         """The page of `ppamltracer report`. This reads the files again."""

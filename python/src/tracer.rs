@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ppamltracer_core::store::{DefinitionsFile, Paths};
-use ppamltracer_core::{Given, Handle, Options, Phase, Size};
+use ppamltracer_core::{Binding, Given, Handle, Options, Phase, Size};
 use ppamltracer_format::fact::{Fact, Place, Recompiled};
 use ppamltracer_format::memory::Shortage;
 use pyo3::exceptions::PyValueError;
@@ -53,12 +53,14 @@ impl Connection {
     ) -> PyResult<Self> {
         let resolution = resolution.map(|text| text.parse()).transpose().or_raise(py)?;
         let max_size = Size::bytes_in(max_size).or_raise(py)?;
-        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size })
-            .binding_cost(CALL_COST)
-            .binding_measures()
-            .raising()
-            .workers_follow();
-        let options = if shared { options.shared() } else { options };
+        let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size }).binding(Binding {
+            call_cost: CALL_COST,
+            measures_cost: true,
+            raises: true,
+            workers_follow: true,
+            is_shared: shared,
+            stand_in: None,
+        });
         let opened = py.detach(|| if inherit { options.inherit(trace_id) } else { options.open() });
         Ok(Self(opened.or_raise(py)?.into_handle()))
     }

@@ -166,13 +166,11 @@ def test_the_dear_variable_comes_first_with_its_line(program):
     print(shown)
     [model], lines = summary()["models"], (PROGRAMS / program).read_text().split("\n")
     first, second, *others = model["variables"]
-    assert first["name"] == "dear" and '"dear"' in lines[first["line"] - 1] and len(others) == 8
-    assert first["gradient_ns"] > 5 * second["gradient_ns"] and 0.5 < model["sum_ns"] / model["gradient_ns"] < 2
+    assert first["name"] == "dear" and '"dear"' in lines[first["line"] - 1] and len(others) == 9
+    assert first["gradient_ns"] > 5 * second["gradient_ns"] and model["sum_ns"] == model["gradient_ns"]
+    assert "(shared work)" in [variable["name"] for variable in model["variables"]]
     assert "measured apart from the run" in shown and not summary().warnings("auto")
-    # A line that has several figures has them on rows of their own below it.
-    rows = run("ppamltracer", "annotate", "t").stdout.split("\n")
-    [at] = [at for at, row in enumerate(rows) if '"dear"' in row]
-    beside = rows[at + 1] if rows[at + 1].endswith("└ dear") else rows[at]
+    [beside] = [row for row in run("ppamltracer", "annotate", "t").stdout.split("\n") if '"dear"' in row]
     assert " µs " in beside or " ms " in beside
     # The measuring takes many times as long as this margin.
     assert summary()["wall_ns"] / 1e9 < facts()["seconds"] + 1

@@ -1,4 +1,7 @@
-"""in_numpyro.py MODEL sample | time. Each model has a planted line, with what would take its work away."""
+"""in_numpyro.py MODEL sample | time. Each model has a planted line, with what would take its work away.
+
+An ODE has two lines, the solver's and the equation's, and neither can go without the other.
+"""
 
 import sys
 import timeit
@@ -38,7 +41,7 @@ def scan():
 
 
 def slope(state, time, rate):
-    return rate * jnp.sin(state[::-1] + time) - state
+    return rate * jnp.sin(state[::-1] + time) - state  # goes too
 
 
 def ode():

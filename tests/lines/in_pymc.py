@@ -1,4 +1,7 @@
-"""in_pymc.py MODEL sample [OPTIONS] | time. Each model has a planted line, with what would take its work away."""
+"""in_pymc.py MODEL sample [OPTIONS] | time. Each model has a planted line, with what would take its work away.
+
+An ODE has two lines, the solver's and the equation's, and neither can go without the other.
+"""
 
 import json
 import sys
@@ -43,7 +46,7 @@ def ode():
     def euler(state, rate):
         return state + 0.01 * (rate * pt.sin(state[::-1]) - state)  # planted: return state
 
-    path = pytensor.scan(euler, outputs_info=pt.ones(2), non_sequences=rate, n_steps=2000, return_updates=False)
+    path = pytensor.scan(euler, None, pt.ones(2), rate, n_steps=2000, return_updates=False)  # goes too
     pm.Normal("prey", path[::200, 0], 1, observed=random.normal(size=10))
     pm.Normal("predators", path[::200, 1], 1, observed=random.normal(size=10))
 
@@ -65,7 +68,7 @@ with pm.Model() as model:
     globals()[sys.argv[1]]()
     if sys.argv[2] == "sample":
         options = json.loads(sys.argv[3]) if sys.argv[3:] else {}
-        options["nuts"] = {"max_treedepth": 3}
+        options["nuts"] = {"max_tree_depth" if options.get("nuts_sampler") == "numpyro" else "max_treedepth": 3}
         pm.sample(20, tune=20, chains=1, random_seed=1, progressbar=False, compute_convergence_checks=False, **options)
     else:
         function = model.logp_dlogp_function(ravel_inputs=True)._pytensor_function

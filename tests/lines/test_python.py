@@ -13,11 +13,12 @@ MODELS = ["gaussian_process", "scan", "ode", "mixture", "regression"]
 
 
 def python():
-    return os.environ["NEWEST_PYTHON"]
+    """On one core, as a chain among others has. Work that runs beside other work would save no time."""
+    return ["taskset", "--cpu-list", max(os.sched_getaffinity(0)), os.environ["NEWEST_PYTHON"]]
 
 
-def measured(*program, interpreter=None, option="--auto=lines"):
-    done = run("ppamltracer", "run", option, "--", interpreter or python(), *program, timeout=900)
+def measured(*program, option="--auto=lines"):
+    done = run("ppamltracer", "run", option, "--", *python(), *program, timeout=900)
     print(done.stdout, done.stderr)
     [model] = summary()["models"]
     assert sum(line["share"] for line in model["lines"]) == pytest.approx(1)
@@ -44,9 +45,10 @@ def test_the_planted_line_comes_first_and_its_share_is_what_it_costs(library, na
     first = model["lines"][0]
     placed = sum(line["share"] for line in model["lines"] if line["line"])
     assert (first["file"], first["line"]) == (str(program), number) and placed >= 0.9
-    before, after = (float(run(python(), it, name, "time", timeout=600).stdout) for it in [program, "without.py"])
-    print(f"FIGURES {library} {name}: share {first['share']:.2f}, saved {1 - after / before:.2f}, placed {placed:.2f}")
-    assert first["share"] == pytest.approx(1 - after / before, abs=0.15)
+    before, after = (float(run(*python(), it, name, "time", timeout=600).stdout) for it in [program, "without.py"])
+    share = first["share"] + sum(line["share"] for line in model["lines"] if "# goes too" in line["source"])
+    print(f"FIGURES {library} {name}: share {share:.2f}, saved {1 - after / before:.2f}, placed {placed:.2f}")
+    assert share == pytest.approx(1 - after / before, abs=0.15)
 
 
 @pytest.mark.slow
@@ -59,3 +61,37 @@ def test_pymc_is_measured_on_the_back_end_that_sampled(options, backend):
     model, _ = measured(program, "gaussian_process", "sample", json.dumps(options))
     assert model["backend"] == backend and model["draws"] == 10
     assert model["lines"][0]["line"] == planted_in(program, "gaussian_process")[0]
+
+
+def test_a_model_keeps_its_draws_and_its_output_and_gets_its_remedy():
+    program = HERE / "repeated_rows.py"
+    model, shown = measured(program)
+    plain = run(*python(), program).stdout
+    assert shown.startswith(plain) and shown.count("the model runs") == plain.count("the model runs")
+    first = model["lines"][0]
+    assert "obs=" in first["source"] or "chances[group]" in first["source"]
+    [observed] = [line for line in model["lines"] if "obs=" in line["source"]]
+    assert "The 100,000 rows of y are only 40 different ones" in observed["remedy"]
+    assert (model["backend"], model["fit"], model["draws"]) == ("XLA", "fit 1", 10) and model["run_gradient_ns"] > 0
+    assert first["source"][:40] in shown and not summary().warnings("auto")
+
+
+@pytest.mark.slow
+def test_lines_within_a_density_a_python_operation_and_an_earlier_cell():
+    run(*python(), HERE / "own_functions.py", timeout=900)
+    [model] = summary()["models"]
+    print(model)
+    shares = {line["source"].partition("# ")[2]: line["share"] for line in model["lines"]}
+    assert shares["in Python"] > 0.2 and shares["in a density"] > 0.1
+    assert sum(line["share"] for line in model["lines"] if line["line"]) > 0.9
+
+
+@pytest.mark.slow
+def test_bench_compares_lines_without_timing_their_measurement():
+    program = HERE / "in_numpyro.py"
+    Path("without.py").write_text(planted_in(program, "regression")[1])
+    commands = [f"{python()[-1]} {it} regression sample" for it in [program, "without.py"]]
+    bench = ["ppamltracer", "bench", "--auto=lines", "--runs=1", "--warmup=0", "--keep=runs", "--json"]
+    lines = json.loads(run(*bench, *commands, timeout=900).stdout)["lines"]
+    assert lines[0]["source"].startswith("mean = design @ slopes") and lines[0]["after_ns"] is None
+    assert "models" not in summary("runs/before")

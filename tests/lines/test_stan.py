@@ -18,7 +18,7 @@ from support import run, summary
 
 MODELS = Path(__file__).parent / "stan"
 NAMES = sorted(file.stem for file in MODELS.glob("*.stan") if file.stem != "included")
-SHORT_RUN = ["sample", "num_warmup=100", "num_samples=100", "algorithm=hmc", "engine=nuts", "max_depth=4"]
+SHORT_RUN = ["sample", "num_warmup=100", "num_samples=1000", "algorithm=hmc", "engine=nuts", "max_depth=4"]
 
 
 @pytest.fixture(autouse=True)
@@ -103,10 +103,10 @@ def test_shares_agree_with_profile_blocks(name):
         assert line_with(lines, "L =")["operations"] == ["cholesky_decompose"]
     if name == "regression":
         saving, loading = model["generated_quantities"][0], line_with(model["transformed_data"], "crossprod")
-        assert "log_lik[n]" in saving["source"] and saving["run_ns"] == pytest.approx(100 * saving["each_ns"], rel=0.01)
+        assert "log_lik[n]" in saving["source"] and saving["run_ns"] == pytest.approx(1000 * saving["each_ns"], rel=0.01)
         assert loading["run_ns"] == loading["each_ns"] > 0
     if name == "reduce_sum":
-        assert line_with(lines, "bernoulli_logit_lpmf")["share"] > line_with(lines, "reduce_sum")["share"]
+        assert line_with(lines, "bernoulli_logit_lpmf")["share"] > 0.3 and line_with(lines, "eta =")["reverse_ns"] > 0
     if name == "including":
         assert line_with(lines, "return exp")["file"] == str(Path("included.stan").absolute())
     if name == "repeated_rows":

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ppamltracer_core::store::{DefinitionsFile, Paths};
-use ppamltracer_core::{Clock, Options};
+use ppamltracer_core::{Binding, Clock, Options};
 use ppamltracer_format::fact::{Command, Fact};
 use ppamltracer_format::fit::FitNews;
 
@@ -60,7 +60,8 @@ pub fn note_command(base: &Path, command: Command) -> Result<()> {
 fn record(samples: &[(u64, RunningTotals)], base: &Path, trace_id: u64) -> ppamltracer_core::Result<()> {
     let Some(&(first_ns, _)) = samples.first() else { return Ok(()) };
     let time = Arc::new(AtomicU64::new(first_ns));
-    let options = Options::new().base(base).enabled(true).clock(Clock::Manual(time.clone())).standing_in(LANE);
+    let options =
+        Options::new().base(base).enabled(true).clock(Clock::Manual(time.clone())).binding(Binding::standing_in(LANE));
     let tracer = options.inherit(Some(trace_id))?;
     for (ns, totals) in samples {
         time.store(*ns, Ordering::Relaxed);

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use flate2::bufread::MultiGzDecoder;
 use ppamltracer_core::store::OnFile;
+use ppamltracer_format::recognise::without_byte_order_mark;
 
 use super::assemble;
 use super::parse::Parser;
@@ -28,7 +29,7 @@ pub fn is_profile(path: &Path) -> bool {
     }
     let (start, mut sums) = (sniff::start_of(path).unwrap_or_default(), Sums::default());
     let mut parser = Parser::new(&mut sums, None);
-    let mut lines = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&start).split(|&byte| byte == b'\n');
+    let mut lines = without_byte_order_mark(&start).split(|&byte| byte == b'\n');
     while !parser.header.has_events_line && lines.next().is_some_and(|line| parser.take_line(line).is_ok()) {}
     start.starts_with(GZIP) || !parser.header.columns.is_empty()
 }

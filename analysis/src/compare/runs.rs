@@ -20,7 +20,7 @@ use crate::trace::Trace;
 
 /// The bases of the traces at these paths, each once however many of its files are named.
 /// A folder stands for all the traces in it.
-pub fn find_runs(given: &[PathBuf]) -> Result<Vec<PathBuf>> {
+fn find_runs(given: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let (mut bases, mut seen) = (Vec::new(), HashSet::new());
     for path in given {
         for paths in locate_all(path)? {

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::ZlibDecoder;
 
+use ppamltracer_format::recognise::without_byte_order_mark;
+
 use crate::progress::Progress;
 
 /// Several times the longest line that ppamltracer or libotf writes.
@@ -16,7 +18,6 @@ const CHUNK_LEN: usize = 128 << 10;
 /// A compressed file may grow to this size, and beyond it by this factor. Real traces grow about 5 to 60 times.
 const FREE_EXPANSION: u64 = 64 << 20;
 const MAX_EXPANSION: u64 = 250;
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub fn invalid(cause: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.into())
@@ -163,5 +164,5 @@ fn check_start(text: &[u8], end: usize) -> io::Result<usize> {
     if end == 0 && text.trim_ascii().contains(&b'\r') {
         return Err(invalid("its lines end in CR alone; convert them to LF"));
     }
-    Ok(if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 })
+    Ok(text.len() - without_byte_order_mark(text).len())
 }

@@ -105,40 +105,61 @@ impl Tally {
     }
 
     fn absorb(&mut self, trace: &Trace, part: Part<'_>, wanted: Wanted) {
-        let (figures, tables, stream) = (&*part.figures, &part.tables, part.tables.stream);
-        let rates = Rates::new(trace, stream, part.from_slices);
-        if let Some((tree, levels)) = figures.tree.as_ref().zip(wanted.tree_levels) {
-            self.tree.absorb(&tree.narrowed(levels, |phase| tables.is_chosen(phase)), &rates, tables);
+        let rates = Rates::new(trace, part.tables.stream, part.from_slices);
+        if let Some((tree, levels)) = part.figures.tree.as_ref().zip(wanted.tree_levels) {
+            self.tree.absorb(&tree.narrowed(levels, |phase| part.tables.is_chosen(phase)), &rates, &part.tables);
         }
         self.add_cells(trace, &part, &rates, wanted);
         self.add_phases(trace, &part);
+        self.add_counters(trace, &part);
+        self.add_unmatched_stops(&part);
+        self.add_to_its_process(&part);
+        self.add_to_the_whole(&part);
+        self.add_damage(trace, part);
+    }
+
+    fn add_counters(&mut self, trace: &Trace, Part { figures, tables, .. }: &Part<'_>) {
+        let stream = tables.stream;
         for (index, &counter) in figures.counters.iter().enumerate().filter(|(_, counter)| counter.samples > 0) {
             let name = tables.name(Kind::Counter, index);
             let is_per_thread = trace.archive.as_ref().is_some_and(|archive| archive.summed_metrics.contains(name));
             let owner = (process_of(trace, stream), is_per_thread.then_some(stream.id));
             self.counters.entry(name.clone()).or_default().insert(stream.id, (owner, counter));
         }
-        for (&phase, &count) in figures.unmatched.iter().filter(|it| it.0.is_none_or(|it| tables.is_chosen(it))) {
-            let name = phase.map(|phase| tables.name(Kind::Phase, phase).clone());
-            *self.unmatched.entry(name).or_default() += count;
+    }
+
+    fn add_unmatched_stops(&mut self, Part { figures, tables, .. }: &Part<'_>) {
+        for (&phase, &count) in &figures.unmatched {
+            if phase.is_none_or(|phase| tables.is_chosen(phase)) {
+                let name = phase.map(|phase| tables.name(Kind::Phase, phase).clone());
+                *self.unmatched.entry(name).or_default() += count;
+            }
         }
-        let usage = figures.load.usage.max(stream.folded.as_ref().and_then(|folded| folded.figures.load.usage));
-        if let Some((writer, usage)) = stream.writer.zip(usage) {
+    }
+
+    /// Its CPU time and its memory.
+    fn add_to_its_process(&mut self, Part { figures, tables, .. }: &Part<'_>) {
+        let stream = tables.stream;
+        let Some(writer) = stream.writer else { return };
+        let when_folded = stream.folded.as_ref().and_then(|folded| folded.figures.load.usage);
+        if let Some(usage) = figures.load.usage.max(when_folded) {
             self.usage.entry(writer).and_modify(|known| *known = usage.max(*known)).or_insert(usage);
         }
-        if let Some(writer) = stream.writer {
-            self.rises
-                .entry(writer)
-                .or_default()
-                .add(&figures.memory, stream.timing == Timing::Wall, |phase| tables.name(Kind::Phase, phase).clone());
-        }
-        self.scattered = self.scattered.saturating_add(figures.load.scattered);
+        let name_of = |phase| tables.name(Kind::Phase, phase).clone();
+        self.rises.entry(writer).or_default().add(&figures.memory, stream.timing == Timing::Wall, name_of);
+    }
+
+    fn add_to_the_whole(&mut self, part: &Part<'_>) {
+        self.scattered = self.scattered.saturating_add(part.figures.load.scattered);
         self.span = hull(self.span, part.span());
         self.is_from_slices |= part.from_slices;
         self.left_out = self.left_out.saturating_add(part.extras.left_out);
         self.skipped += part.extras.skipped;
         self.pauses = self.pauses.max(part.extras.pauses);
-        if part.extras.lacks_names || tables.undefined().next().is_some() {
+    }
+
+    fn add_damage(&mut self, trace: &Trace, part: Part<'_>) {
+        if part.extras.lacks_names || part.tables.undefined().next().is_some() {
             let file = trace.definitions_file();
             self.damage.insert(format!("{} lacks some of the names that the events use", file.display()));
         }

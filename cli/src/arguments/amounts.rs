@@ -12,10 +12,11 @@ pub fn percentage(text: &str) -> Result<f64, &'static str> {
 
 /// A number alone is seconds.
 pub fn nanoseconds(text: &str) -> Result<u64, &'static str> {
-    let units =
-        [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("min", 6e10), ("h", 3.6e12), ("", 1e9)];
-    let ns = units.into_iter().find_map(|(unit, size)| Some(amount(text.strip_suffix(unit)?)? * size));
-    ns.map(|ns| ns.round() as u64).ok_or("give a time such as 1.5s, in ns, us, ms, s, min or h")
+    let time = match amount(text) {
+        Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        None => humantime::parse_duration(text).ok(),
+    };
+    time.and_then(|time| time.as_nanos().try_into().ok()).ok_or("give a time such as 1.5s, in ns, us, ms, s, min or h")
 }
 
 pub fn interval(text: &str) -> Result<Duration, &'static str> {

@@ -3,10 +3,11 @@
 use std::time::SystemTime;
 
 use ppamltracer_core::{Handle, Options, Result, Tracer};
+use ppamltracer_fits::epoch_ns;
 
 /// Since 1970, as in the messages.
 pub fn now_ns() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)
+    epoch_ns(SystemTime::now())
 }
 
 /// A tracer that is opened when it is first needed, so that a run without Stan or R has no trace of ours.

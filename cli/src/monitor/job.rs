@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant, SystemTime};
 
 use ppamltracer_core::store::host_name;
-use ppamltracer_fits::{ProcessMemory, Share, children_of, latest_pid, memory_limit, page_faults};
+use ppamltracer_fits::{ProcessMemory, Share, children_of, epoch_ns, latest_pid, memory_limit, page_faults};
 use ppamltracer_format::memory::{Job, Limit, Watched};
 
 use super::kills::Kills;
@@ -255,7 +255,7 @@ impl JobWatch {
         }));
         let job = Job {
             peak_bytes: self.series.steps.iter().copied().chain(final_peak).max().unwrap_or(0),
-            began_ns: self.began.1.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos() as u64,
+            began_ns: epoch_ns(self.began.1),
             step_ns: self.series.step.as_nanos() as u64,
             steps: self.series.steps,
             limit: self.limit,

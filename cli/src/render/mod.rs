@@ -7,7 +7,7 @@ mod fits;
 pub(crate) mod live;
 pub(crate) mod memory;
 mod model;
-pub mod page;
+pub(crate) mod page;
 mod report;
 pub(crate) mod report_data;
 mod samplers;
@@ -22,5 +22,3 @@ pub(crate) use report::report_page;
 pub(crate) use summary::summary_in;
 pub use summary::{answer, summary};
 pub(crate) use table::Layout;
-
-pub use crate::format::{self, WIDTH};

@@ -24,7 +24,7 @@ pub fn as_guest<T>(act: impl FnOnce() -> Result<T>) -> Result<T> {
 
 #[doc(hidden)]
 impl Handle {
-    /// Whether it has been opened more than once, which [`Options::shared`](crate::Options::shared) allows.
+    /// Whether it has been opened more than once, which [`Binding::is_shared`](crate::Binding::is_shared) allows.
     pub fn has_other_users(self) -> bool {
         thread::guarded(|| registry::users(self)).is_ok_and(|users| users > 1)
     }

@@ -78,8 +78,8 @@ impl Options {
         if let Some(tracer) = thread::guarded(|| registry::share(&settings))? {
             return Ok(Tracer(tracer));
         }
-        let (task, binding_cost) = (settings.main_task, CallCost::even(settings.binding_cost.as_nanos() as f64));
-        let measures = !settings.binding_measures;
+        let (task, binding_cost) = (settings.main_task, CallCost::even(settings.binding.call_cost.as_nanos() as f64));
+        let measures = !settings.binding.measures_cost;
         let tracer = Tracer(thread::guarded(|| {
             hooks::install();
             registry::open(settings, joining)

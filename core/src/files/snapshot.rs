@@ -156,50 +156,21 @@ impl Journal {
 
     /// The same, for a writer that is known to have lived until `tick`.
     pub fn view_until(&self, paths: &Paths, writer: u32, tick: u64) -> FileResult<WriterView> {
-        let (entry, trace_id, mut folders) = (&self.writers[&writer], self.trace_id(), Vec::new());
+        let entry = &self.writers[&writer];
         // After `exec` its process lives on, but its calls do not.
         let last_tick = entry.departure.map_or(tick, |departure| departure.tick.unwrap_or(0));
         let mut view = WriterView { lost: entry.lost, last_tick, ..WriterView::default() };
+        let mut folders = Vec::new();
         for &id in &entry.streams {
-            if self.streams[&id].sealed.is_some() || self.streams[&id].lanes.is_empty() {
-                continue;
-            }
-            let (events, side) = (paths.events(id), self.side_path(paths, id));
-            let mut stream = StreamView { id, ..StreamView::default() };
-            // The side file comes first: the events file only grows, so it then has all before `base`.
-            let saved = Saved::read(&side, trace_id)?;
-            if let Some(saved) = saved.as_ref().filter(|saved| saved.lost.events > view.lost.events) {
-                view.lost = saved.lost;
-            }
-            let file = WholeRecords::open(&events).on("read", &events)?;
-            stream.side_end = saved.as_ref().map_or(0, |saved| saved.base + saved.data.len() as u64);
-            let log = saved.as_ref().map_or(&[][..], |saved| &saved.log);
-            match (self.streams[&id].folded.then(|| self.read_figures(paths, id, log)).transpose()?, saved) {
-                (Some(Some(Stored::Ended(folded))), _) => {
-                    stream.keep_whole_part(file.len, folded.whole.len);
-                    stream.folded = Some(*folded);
-                }
-                (Some(Some(Stored::Running(mut folder, position))), saved) => {
-                    stream.keep_whole_part(file.len, folder.whole_part().map_or(0, |whole| whole.len));
-                    let caught_up = catch_up(&mut folder, position, saved, side, paths.figures(id));
-                    stream.fault = caught_up.err().or(stream.fault);
-                    view.last_tick = view.last_tick.max(folder.last_event());
+            if self.streams[&id].sealed.is_none() && !self.streams[&id].lanes.is_empty() {
+                let mut stream = StreamView { id, ..StreamView::default() };
+                if let Some(folder) = self.read_stream(paths, &mut stream, &mut view)? {
                     folders.push((view.streams.len(), folder));
                 }
-                (Some(None), _) => {
-                    stream.file_len = file.len;
-                    stream.fault = Some(Fault::Figures(paths.figures(id)));
-                }
-                (None, Some(Saved { content: Content::Batch, base, data, .. })) => {
-                    stream.take_batch(file, data, base, side);
-                }
-                (None, saved) => {
-                    let last_tick = stream.join(file, saved, side).on("read", &events)?;
-                    view.last_tick = view.last_tick.max(last_tick);
-                }
+                view.streams.push(stream);
             }
-            view.streams.push(stream);
         }
+        // A folded stream's open calls end at its writer's last tick, which is known only now.
         for (index, folder) in folders {
             let stream = &mut view.streams[index];
             let entry = &self.streams[&stream.id];
@@ -207,6 +178,53 @@ impl Journal {
             stream.finish(folder.finish(view.last_tick, entry.timing == Timing::Cpu), entry.lanes[0]);
         }
         Ok(view)
+    }
+
+    /// Also adds the stream's losses and its last tick to its writer's. Returns its folder, if it was still folding.
+    fn read_stream(
+        &self,
+        paths: &Paths,
+        stream: &mut StreamView,
+        writer: &mut WriterView,
+    ) -> FileResult<Option<Box<CallFolder>>> {
+        let id = stream.id;
+        let (events, side) = (paths.events(id), self.side_path(paths, id));
+        // The side file comes first: the events file only grows, so it then has all before `base`.
+        let saved = Saved::read(&side, self.trace_id())?;
+        if let Some(saved) = saved.as_ref().filter(|saved| saved.lost.events > writer.lost.events) {
+            writer.lost = saved.lost;
+        }
+        let file = WholeRecords::open(&events).on("read", &events)?;
+        stream.side_end = saved.as_ref().map_or(0, |saved| saved.base + saved.data.len() as u64);
+
+        if !self.streams[&id].folded {
+            if let Some(Saved { content: Content::Batch, base, data, .. }) = saved {
+                stream.take_batch(file, data, base, side);
+            } else {
+                writer.last_tick = writer.last_tick.max(stream.join(file, saved, side).on("read", &events)?);
+            }
+            return Ok(None);
+        }
+        let log = saved.as_ref().map_or(&[][..], |saved| &saved.log);
+        match self.read_figures(paths, id, log)? {
+            Some(Stored::Ended(folded)) => {
+                stream.keep_whole_part(file.len, folded.whole.len);
+                stream.folded = Some(*folded);
+            }
+            Some(Stored::Running(mut folder, position)) => {
+                stream.keep_whole_part(file.len, folder.whole_part().map_or(0, |whole| whole.len));
+                if let Err(fault) = catch_up(&mut folder, position, saved, side, paths.figures(id)) {
+                    stream.fault = Some(fault);
+                }
+                writer.last_tick = writer.last_tick.max(folder.last_event());
+                return Ok(Some(folder));
+            }
+            None => {
+                stream.file_len = file.len;
+                stream.fault = Some(Fault::Figures(paths.figures(id)));
+            }
+        }
+        Ok(None)
     }
 }
 

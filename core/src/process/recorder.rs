@@ -71,7 +71,7 @@ impl Recorder {
         .map_err(|error| error.during(ErrorKind::Open))?;
         let writer = Arc::new(writer);
         let name = settings.main_task.map(|_| writer.main_lane_name().as_bytes());
-        let (stream, first_side) = assemble(&writer, files, name, true, !settings.raises);
+        let (stream, first_side) = assemble(&writer, files, name, true, !settings.binding.raises);
         let (task_streams, mut vacant) = (TaskStreams::new(), vec![stream.clone()]);
         if let Some(task) = settings.main_task {
             with_stream(&stream, |stream| stream.lanes.name_task(task, name, || Err(Error::CLOSED)))?;
@@ -87,7 +87,7 @@ impl Recorder {
             stray_stops: Mutex::default(),
             lanes_by_kind: [AtomicU32::new(1), AtomicU32::new(0)],
             is_rank: settings.job.rank.is_some(),
-            stops_failed_starts: !settings.raises,
+            stops_failed_starts: !settings.binding.raises,
             first_side,
             first_loss: OnceLock::new(),
         })

@@ -57,7 +57,7 @@ fn registry() -> Result<MutexGuard<'static, Registry>> {
 /// The open tracer that these settings would share, which then has one more user.
 pub fn share(settings: &Settings) -> Result<Option<Handle>> {
     let fits = |other: &Settings| {
-        (settings.is_shared || other.is_shared)
+        (settings.binding.is_shared || other.binding.is_shared)
             && settings.paths.base() == other.paths.base()
             && settings.main_task.or(other.main_task).is_none()
     };

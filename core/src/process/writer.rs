@@ -128,9 +128,9 @@ impl Writer {
             None if id == 1 => String::new(),
             None => format!("pid {pid}"),
         };
-        let (pid, label) = settings.stand_in.clone().map_or((pid, label), |label| (0, label));
+        let (pid, label) = settings.binding.stand_in.clone().map_or((pid, label), |label| (0, label));
         let measures_cpu = settings.measures_cpu && !timebase.is_manual();
-        let peak = (measures_cpu && settings.stand_in.is_none()).then(PeakMeter::new).flatten();
+        let peak = (measures_cpu && settings.binding.stand_in.is_none()).then(PeakMeter::new).flatten();
         let entry = WriterEntry {
             pid,
             first_peak_bytes: peak.map(|meter| meter.first_bytes),
@@ -140,8 +140,8 @@ impl Writer {
             run: settings.job.run_id.clone(),
             launch: settings.job.launch.clone(),
             rank: settings.job.rank,
-            follows: role.inherited && settings.workers_follow,
-            call_ns: timebase.call_cost_ns().saturating_add(settings.binding_cost.as_nanos() as u64),
+            follows: role.inherited && settings.binding.workers_follow,
+            call_ns: timebase.call_cost_ns().saturating_add(settings.binding.call_cost.as_nanos() as u64),
             side_dir: settings.side_dir.clone(),
             ..role
         };

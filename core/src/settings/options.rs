@@ -1,10 +1,10 @@
 //! How a tracer is opened: options in code first, then the environment, then defaults.
 
 use std::path::{self, Path, PathBuf};
-use std::time::Duration;
 
 use ppamltracer_format::label::{METHOD_VARIABLE, Method};
 
+use super::binding::Binding;
 use super::job::Job;
 use super::size::Size;
 use super::variable::{self, read};
@@ -47,12 +47,7 @@ pub struct Options {
     given: Given,
     clock: Option<Clock>,
     main_task: Option<u64>,
-    binding_cost: Duration,
-    binding_measures: bool,
-    raises: bool,
-    workers_follow: bool,
-    is_shared: bool,
-    stand_in: Option<String>,
+    binding: Binding,
 }
 
 /// Options with the environment applied and paths made absolute.
@@ -66,12 +61,7 @@ pub struct Settings {
     pub max_size: Option<u64>,
     pub job: Job,
     pub main_task: Option<u64>,
-    pub binding_cost: Duration,
-    pub binding_measures: bool,
-    pub raises: bool,
-    pub workers_follow: bool,
-    pub is_shared: bool,
-    pub stand_in: Option<String>,
+    pub binding: Binding,
     /// How `ppamltracer cache --run` wants phases told to Callgrind.
     pub callgrind: Option<Method>,
 }
@@ -80,18 +70,6 @@ impl Options {
     /// Options with nothing set.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// The same as from a [`Given`].
-    #[doc(hidden)]
-    pub fn given(
-        base: Option<PathBuf>,
-        resolution: Option<Resolution>,
-        enabled: Option<bool>,
-        side_dir: Option<PathBuf>,
-        run_id: Option<String>,
-    ) -> Self {
-        Given { base, resolution, enabled, side_dir, run_id, max_size: None }.into()
     }
 
     /// The trace is written to `BASE.otf`, `BASE.0.def` and `BASE.N.events`. A base such as `out/` or `.` means
@@ -145,47 +123,9 @@ impl Options {
         self
     }
 
-    /// What a language binding adds to each call. Net times leave it out, with the cost that is measured.
-    pub fn binding_cost(mut self, per_call: Duration) -> Self {
-        self.binding_cost = per_call;
-        self
-    }
-
-    /// For bindings that measure a call's cost themselves. Until they do, the trace has only an estimate.
-    #[doc(hidden)]
-    pub fn binding_measures(mut self) -> Self {
-        self.binding_measures = true;
-        self
-    }
-
-    /// For bindings whose failed starts throw, so that no stop follows them.
-    #[doc(hidden)]
-    pub fn raising(mut self) -> Self {
-        self.raises = true;
-        self
-    }
-
-    /// For bindings whose workers open the trace again when an event finds it closed. A pool that outlives its
-    /// parent's tracer then does not keep the parent's next run from replacing the trace.
-    #[doc(hidden)]
-    pub fn workers_follow(mut self) -> Self {
-        self.workers_follow = true;
-        self
-    }
-
-    /// For tracing that the program did not ask for. Its own tracers on this base are then the same tracer, so that all
-    /// calls nest. The last of them to be closed closes it.
-    #[doc(hidden)]
-    pub fn shared(mut self) -> Self {
-        self.is_shared = true;
-        self
-    }
-
-    /// For a process that records on behalf of a program that has ended, under this label. It is not listed among the
-    /// trace's processes.
-    #[doc(hidden)]
-    pub fn standing_in(mut self, label: &str) -> Self {
-        self.stand_in = Some(label.to_owned());
+    /// For a tracer that a language binding or a tool opens.
+    pub fn binding(mut self, binding: Binding) -> Self {
+        self.binding = binding;
         self
     }
 
@@ -216,12 +156,7 @@ impl Options {
             max_size: max_size(self.given.max_size)?,
             job: Job::from_environment(self.given.run_id),
             main_task: self.main_task,
-            binding_cost: self.binding_cost,
-            binding_measures: self.binding_measures,
-            raises: self.raises,
-            workers_follow: self.workers_follow,
-            is_shared: self.is_shared,
-            stand_in: self.stand_in,
+            binding: self.binding,
             callgrind: (read(METHOD_VARIABLE).filter(|_| valgrind::is_running()))
                 .and_then(|text| Method::decode(text.as_encoded_bytes())),
         }))

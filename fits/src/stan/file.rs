@@ -6,11 +6,12 @@ use std::fmt::Display;
 use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use ppamltracer_core::{Error, ErrorKind, Result};
+use ppamltracer_format::recognise::without_byte_order_mark;
 
 use super::settings::Settings;
+use crate::epoch::epoch_ns;
 
 /// A line this long has millions of columns.
 const MAX_LINE_LEN: u64 = 64 << 20;
@@ -26,7 +27,7 @@ pub(super) type Statistics = [Option<f64>; STATISTICS.len()];
 
 /// When a file was last written, in nanoseconds since 1970.
 pub fn modified_ns(metadata: &Metadata) -> u64 {
-    metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map_or(0, |it| it.as_nanos() as u64)
+    metadata.modified().map_or(0, epoch_ns)
 }
 
 /// It stays open, so its draws can still be read after its owner has removed it.
@@ -174,7 +175,7 @@ impl StanFile {
             }
             self.len += len;
             self.lines += 1;
-            let text = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line).trim_ascii();
+            let text = without_byte_order_mark(&self.line).trim_ascii();
             match text.strip_prefix(b"#") {
                 Some(comment) => self.take_comment(String::from_utf8_lossy(comment).into_owned())?,
                 None if text.is_empty() => {}

@@ -1,5 +1,7 @@
 //! What the comments of a chain's file say. CmdStan writes `name = value (Default)`, and rstan `name=value`.
 
+use crate::epoch::epoch_ns;
+
 /// Those that the chains of one fit have in common.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Common {
@@ -90,7 +92,7 @@ impl Settings {
             "num_chains" => common.chains = number.unwrap_or(1),
             "id" | "chain_id" => self.id = number,
             "seed" => self.seed = text,
-            "start_datetime" => self.began_ns = epoch_ns(value),
+            "start_datetime" => self.began_ns = moment_in(value),
             "profile_file" => self.profile_file = text,
             "stancflags" => value.clone_into(&mut self.stanc_flags),
             "binary_rows" => self.binary_rows = number,
@@ -142,7 +144,7 @@ impl Settings {
 }
 
 /// From such as `2026-01-31 19:39:16 UTC`.
-fn epoch_ns(text: &str) -> Option<u64> {
+fn moment_in(text: &str) -> Option<u64> {
     let time = humantime::parse_rfc3339_weak(text.strip_suffix(" UTC")?).ok()?;
-    time.duration_since(std::time::UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
+    Some(epoch_ns(time)).filter(|&ns| ns < u64::MAX / 2)
 }

@@ -5,11 +5,11 @@ pub const UNDEFINED: u32 = u32::MAX;
 
 /// The types of values.
 pub mod kind {
-    pub const UNSIGNED: u8 = 4;
+    pub(crate) const UNSIGNED: u8 = 4;
     pub const SIGNED: u8 = 8;
     pub const FLOAT: u8 = 10;
-    pub const STRING: u8 = 11;
-    pub const REGION: u8 = 14;
+    pub(crate) const STRING: u8 = 11;
+    pub(crate) const REGION: u8 = 14;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,7 +31,7 @@ pub struct Input<'a> {
 
 impl<'a> Input<'a> {
     /// Takes the two bytes that every chunk and anchor starts with.
-    pub fn after_mark(bytes: &'a [u8]) -> Option<Self> {
+    pub(crate) fn after_mark(bytes: &'a [u8]) -> Option<Self> {
         match bytes {
             [3, order @ (0x42 | 0x23), bytes @ ..] => Some(Self { bytes, is_big_endian: *order == 0x23 }),
             _ => None,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jni::EnvUnowned;
 use jni::objects::{JByteArray, JClass};
 use ppamltracer_core::{
-    Counter, Given, Handle, Interval, NamedValues, Options, Phase, Resolution, Result, Size, Span, path_of,
+    Binding, Counter, Given, Handle, Interval, NamedValues, Options, Phase, Resolution, Result, Size, Span, path_of,
 };
 
 use boundary::{Side, guard, with_bytes};
@@ -57,9 +57,11 @@ fn open(resolution: i32, enabled: i32, [base, side_dir, run_id, max_size]: [Opti
     let max_size = Size::bytes_in(max_size)?;
     let resolution = [Resolution::Microseconds, Resolution::Nanoseconds].get(resolution as usize).copied();
     let enabled = (enabled >= 0).then_some(enabled > 0);
-    let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size })
-        .binding_cost(CALL_COST)
-        .raising();
+    let options = Options::from(Given { base, resolution, enabled, side_dir, run_id, max_size }).binding(Binding {
+        call_cost: CALL_COST,
+        raises: true,
+        ..Binding::default()
+    });
     Ok(options.open()?.into_handle().to_bits() as i64)
 }
 

@@ -162,18 +162,9 @@ def _net_times(durations: dict[str, list[float]], calls: int, whole_ns: float) -
 
 
 def _parts_in(program: Program, kernel: Instruction, parts: list[Part]) -> list[Part]:
-    def part_of(instruction: Instruction) -> Part | None:
-        numbers = re.findall(r"ppamltracer_part_(\d+)", instruction.label)
-        return parts[int(numbers[-1])] if numbers else None
+    def part_of(worker: Instruction) -> Part:
+        numbers = re.findall(r"ppamltracer_part_(\d+)", program.label_of(worker))
+        part = parts[int(numbers[-1])] if numbers else Part(Origin(), worker.opcode, 1.0)
+        return part._replace(weight=weight_of(worker.opcode) * program.steps(worker))
 
-    def nearest(instruction: Instruction) -> Part | None:
-        """XLA names none of its own copies and partial sums, which belong with what they are applied to."""
-        while (part := part_of(instruction)) is None and instruction.operands:
-            instruction = program.instructions[instruction.operands[0]]
-        return part
-
-    fallback = nearest(kernel) or Part(Origin(), kernel.opcode, 1.0)
-    return [
-        (nearest(worker) or fallback)._replace(weight=weight_of(worker.opcode) * program.steps(worker))
-        for worker in program.workers(kernel)
-    ]
+    return [part_of(worker) for worker in program.workers(kernel)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 import re
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ class Instruction(NamedTuple):
     opcode: str
     #: How many numbers its result has.
     size: int
+    #: All that stands in its brackets, and the instructions among that.
+    arguments: str
     operands: list[str]
     #: The computations that it runs.
     callees: list[str]
@@ -37,6 +40,42 @@ class Program:
                 self.instructions[instruction.name] = instruction
             elif found := _COMPUTATION.match(line):
                 current = self._computations[found[1]] = []
+        self._users: dict[str, list[Instruction]] = collections.defaultdict(list)
+        for instruction in self.instructions.values():
+            self._note_uses(instruction)
+
+    def _note_uses(self, user: Instruction) -> None:
+        """A fusion passes its operands on to its parameters, and its last instruction's result on to its own users."""
+        fused = self._computations.get(user.callees[0], []) if user.opcode == "fusion" else []
+        parameters = {int(it.arguments): it for it in fused if it.opcode == "parameter"}
+        for rank, operand in enumerate(user.operands):
+            self._users[operand].append(parameters.get(rank, user))
+        if fused:
+            self._users[fused[-1].name].append(user)
+
+    def label_of(self, instruction: Instruction) -> str:
+        """Where XLA has rewritten an operation, only the reshaping of its result may still have its label.
+
+        Its own copies and partial sums have none, and belong with what they are applied to, or else with their user.
+        """
+        if _is_own(instruction.label):
+            return instruction.label
+        reshaped = self._after(instruction, _FREE)
+        return reshaped or instruction.label or self._before(instruction) or self._after(instruction)
+
+    def _after(self, instruction: Instruction, opcodes: set[str] | None = None) -> str:
+        while users := self._users.get(instruction.name):
+            instruction = users[0]
+            if opcodes and instruction.opcode not in {*opcodes, "fusion"}:
+                break
+            if _is_own(instruction.label):
+                return instruction.label
+        return ""
+
+    def _before(self, instruction: Instruction) -> str:
+        while not instruction.label and instruction.operands:
+            instruction = self.instructions[instruction.operands[0]]
+        return instruction.label
 
     def within(self, outer: Instruction) -> Iterator[Instruction]:
         """All that it runs, at any depth."""
@@ -58,12 +97,18 @@ class Program:
         return max([instruction.size, *operands]) if is_reducing else instruction.size
 
 
+def _is_own(label: str) -> bool:
+    """Within a loop or a branch, an instruction that has lost its label gets the label of that."""
+    return bool(label) and not label.endswith(("/while", "/cond"))
+
+
 def _instruction(name: str, shape: str, opcode: str, rest: str) -> Instruction:
     dimensions = re.search(r"\[([\d,]*)\]", shape)
     size = math.prod(int(length) for length in dimensions[1].split(",") if length) if dimensions else 1
-    operands = re.findall(r"%([\w.-]+)", rest.partition("), ")[0])
+    arguments = rest.partition("), ")[0].removesuffix(")")
+    operands = re.findall(r"%([\w.-]+)", arguments)
     # What a reduction applies to each pair of numbers is a part of it.
     is_plain = opcode in ("reduce", "reduce-window", "scatter", "sort", "select-and-scatter")
     callees = [] if is_plain else re.findall(r"[\w.-]+", " ".join(_CALLEES.findall(rest)))
-    label = re.search(r'op_name="([^"]*)"', rest)
-    return Instruction(name, opcode, max(size, 1), operands, callees, label[1] if label else "")
+    label = re.search(r'op_name="([^"]*/[^"]*)"', rest)
+    return Instruction(name, opcode, max(size, 1), arguments, operands, callees, label[1] if label else "")
