@@ -1,6 +1,6 @@
 //! Who wrote a trace and how they ended, kept as notes among the definitions.
 //!
-//! `docs/files.md` lists them. Readers skip kinds and fields that they do not know.
+//! This crate's README lists them. Readers skip kinds and fields that they do not know.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-"""Tracing of a program that nobody edited. `docs/auto.md` says what it records, and how to add a library."""
+"""Tracing of a program that nobody edited. `docs/auto.md` says what it records, and the README here how."""
 
 from __future__ import annotations
 
