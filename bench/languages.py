@@ -64,7 +64,10 @@ def c_rows(built: str, rounds: int) -> Iterator[Row]:
         cases["LTTng"] = LttngCase([f"{built}/lttng", "calls"], calls, shape)
         yield beside_the_clock(what, measure(cases), most)
 
-    usual = {name: case(it, SPACED_CALLS, FENCED | {"USUAL_BLOCK": "1"}) for name, it in [("ours", "plain"), ("floor", "floor")]}
+    usual = {
+        name: case(it, SPACED_CALLS, FENCED | {"USUAL_BLOCK": "1"})
+        for name, it in [("ours", "plain"), ("floor", "floor")]
+    }
     ours, floor = in_turns(dict(usual), rounds).values()
     more = [ns - statistics.median(floor) for ns in ours]
     yield Row("The same outside the drains, beyond two reads of the cycle counter", more, "ns").at_most(12)
@@ -102,11 +105,15 @@ def python_rows(rounds: int) -> Iterator[Row]:
         return Case([sys.executable, str(HERE / "calls.py"), name], calls)
 
     peers = {name: case(name.lower(), 12_000) for name in ["viztracer", "OpenTelemetry"]}
-    yield from language_rows("Python's `with`", {"ours": case("running"), "clock": case("clock"), **peers}, SPACED_CALLS, rounds)
+    yield from language_rows(
+        "Python's `with`", {"ours": case("running"), "clock": case("clock"), **peers}, SPACED_CALLS, rounds
+    )
     measured = in_turns({name: case(name) for name in ["clock", "with_value", "decorated", "undecorated"]}, rounds)
     clock, plain = measured["clock"], statistics.median(measured["undecorated"])
     yield beside_the_clock("Python's `with`, with a value", {"ours": measured["with_value"], "clock": clock}, 2)
-    yield beside_the_clock("Python's decorator", {"ours": [ns - plain for ns in measured["decorated"]], "clock": clock}, 1)
+    yield beside_the_clock(
+        "Python's decorator", {"ours": [ns - plain for ns in measured["decorated"]], "clock": clock}, 1
+    )
 
 
 def java_rows(rounds: int) -> Iterator[Row]:

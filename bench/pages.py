@@ -79,7 +79,9 @@ def view_row(folder: str) -> Row:
         finally:
             server.terminate()
     note = f"it starts in {reading:.0f} s, and needs {int(peak_kib) * 1024 / 1e6:.0f} MB"
-    return Row(f"`view` of {VIEW_CALLS:,} calls: the slowest of 60 zooms", [1000 * max(times)], "ms", note=note).at_most(200)
+    return Row(
+        f"`view` of {VIEW_CALLS:,} calls: the slowest of 60 zooms", [1000 * max(times)], "ms", note=note
+    ).at_most(200)
 
 
 def rows(built: str, rounds: int) -> Iterator[Row]:

@@ -39,6 +39,9 @@ def rows(built: str, all_rounds: int) -> Iterator[Row]:
 
         options = ["--tool=callgrind", "--cache-sim=yes", "--dump-instr=yes", "--callgrind-out-file=profile"]
         run(folder, "valgrind", *options, sys.executable, "-c", "import asyncio, decimal, json, sqlite3, ssl, unittest")
-        commands = {"ours": ["ppamltracer", "cache", "profile"], "`callgrind_annotate`": ["callgrind_annotate", "profile"]}
+        commands = {
+            "ours": ["ppamltracer", "cache", "profile"],
+            "`callgrind_annotate`": ["callgrind_annotate", "profile"],
+        }
         megabytes = Path(folder, "profile").stat().st_size / 1e6
         yield race(f"`cache` of CPython's profile of {megabytes:.1f} MB", folder, commands, rounds)

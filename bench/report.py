@@ -1,4 +1,4 @@
-"""Prints the benchmark's tables. It fails if a row is behind a peer or the earlier commit, and lists unmet targets apart."""
+"""Prints the benchmark's tables and its unmet targets. It fails if a row is behind a peer or the earlier commit."""
 
 from __future__ import annotations
 
@@ -45,7 +45,9 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     arguments = parser.parse_args()
-    print(f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}; medians of up to {arguments.rounds} rounds")
+    print(
+        f"{processor()}, {os.cpu_count()} cores, Linux {platform.release()}; medians of up to {arguments.rounds} rounds"
+    )
     rows: list[Row] = []
     for title, measure in (SECTIONS[name] for name in arguments.only):
         new = list(measure(arguments.built, arguments.rounds))

@@ -67,7 +67,9 @@ def reading_row() -> Row:
 
 
 def long_model() -> str:
-    terms = (f"  y[{line % 10 + 1}] ~ normal(mu[{line % 7 + 1}] * {line + 1}e-3, sigma + {line});\n" for line in range(LINES))
+    terms = (
+        f"  y[{line % 10 + 1}] ~ normal(mu[{line % 7 + 1}] * {line + 1}e-3, sigma + {line});\n" for line in range(LINES)
+    )
     head = "transformed data { vector[10] y = linspaced_vector(10, 0, 1); }\n"
     return f"{head}parameters {{ vector[7] mu; real<lower=0.1, upper=9> sigma; }}\nmodel {{\n{''.join(terms)}}}\n"
 

@@ -131,7 +131,7 @@ def test_kills_past_the_budget_lose_and_repeat_nothing(driver, kills):
         assert size() <= 100_000 and all(name.endswith((".otf", ".def", ".events", ".figures")) for name in files())
 
 
-@pytest.mark.parametrize("percent", [0, 60, 100])
+@pytest.mark.parametrize("percent", [60, *(pytest.param(it, marks=pytest.mark.slow) for it in [0, 100])])
 def test_death_inside_each_write_around_the_turn_to_figures(driver, shim, percent):
     fault = {"LD_PRELOAD": shim, "FAULT": "kill", "PERCENT": percent}
     for write in range(8, 100):

@@ -100,7 +100,7 @@ def test_side_files_of_short_children_do_not_pile_up(driver):
 
 
 @pytest.mark.native
-@pytest.mark.parametrize("manner", ["close", "exit", "stay"])
+@pytest.mark.parametrize("manner", [pytest.param("close", marks=pytest.mark.slow), "exit", "stay"])
 def test_what_a_process_reads_to_join_does_not_grow_with_the_others(driver, manner):
     means = []
     for count in [300, 1200]:

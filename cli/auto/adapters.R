@@ -81,8 +81,10 @@ adapt_cmdstanr <- function() {
   run <- function(call) {
     run <- get("self", call$frame)
     if (run$method() == "sample") {
-      for_lines <- list(program = run$args$exe_file, cmdstan = tryCatch(cmdstanr::cmdstan_path(), error = function(error) NULL))
-      begin_fit(call, "cmdstanr", run$output_files(include_failed = TRUE), run$args$stan_file, NULL, for_lines)
+      begin_fit(
+        call, "cmdstanr", run$output_files(include_failed = TRUE), run$args$stan_file,
+        for_lines = list(program = run$args$exe_file, cmdstan = cmdstanr::cmdstan_path())
+      )
     }
   }
   ran <- function(call, result) {

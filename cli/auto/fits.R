@@ -33,10 +33,7 @@ begin_fit <- function(call, sampler, outputs, source, data = NULL, for_lines = l
     slopes = if (library == "brms") "b" else "beta",
     coefficients = if (!is.null(design)) paste0(if (library == "brms") "b_", colnames(design))
   )
-  if (measures_lines()) {
-    terms <- if (library == "brms") tryCatch(brms_terms(dynGet("x")), error = function(error) NULL)
-    texts <- c(texts, for_lines, list(terms = terms))
-  }
+  texts <- c(texts, request_for_lines(for_lines, library))
   is_generated <- library != sampler || startsWith(c(source, "")[1], normalizePath(tempdir())) || isTRUE(call$is_copied)
   numbers <- list(at = in_nanoseconds(call$began), line = call$place$line, generated = if (is_generated) 1)
   tell("fit", texts, numbers, wait = TRUE)
@@ -125,6 +122,6 @@ report_stanfit <- function(call, stanfit, data = NULL, all_data = dynGet("sdata"
     source <- files[length(files)]
     writeLines(if (front_end("rstan") == "rstanarm") rstanarm_code(stanfit) else stanfit@stanmodel@model_code, source)
   }
-  begin_fit(call, "rstan", files[seq_along(ends)], source, data, list(gifts = rstan_files(stanfit, all_data)))
+  begin_fit(call, "rstan", files[seq_along(ends)], source, data, rstan_files(stanfit, all_data))
   end_fit(call)
 }

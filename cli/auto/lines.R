@@ -11,7 +11,8 @@ names_of_terms <- function(part, suffix) {
   numbered <- function(names, terms) {
     keys <- outer(paste0(names, suffix), seq_along(terms), paste, sep = "_")
     # Within brms's own functions the names have no number.
-    c(paste0(keys, "=", rep(terms, each = length(names)))[length(terms) > 0], if (length(terms) == 1) paste0(names, "=", terms))
+    bare <- if (length(terms) == 1) paste0(names, "=", terms)
+    if (length(terms) > 0) c(paste0(keys, "=", rep(terms, each = length(names))), bare)
   }
   slopes <- paste(labels_in(part$fe), collapse = " + ")
   c(
@@ -64,17 +65,40 @@ rstan_draws <- function(stanfit) {
 # Without a list of data, rstan takes the variables of those names that it finds.
 found_data <- function(stanfit) rstan:::parse_data(rstan::get_cppcode(stanfit@stanmodel))
 
-# Returns a folder with all that it takes to compile and run an rstan model without R.
+# Writes all that it takes to compile and run an rstan model without R, unless the model has had a fit nearly as long.
 rstan_files <- function(stanfit, data) {
+  code <- as.character(stanfit@stanmodel@model_code)
+  seconds <- sum(rstan::get_elapsed_time(stanfit))
+  known <- Find(function(model) identical(model$code, code), state$measured)
+  if (!is.null(known) && seconds <= 2 * known$seconds) {
+    return(NULL)
+  }
+  translated <- known$translated
+  if (is.null(known)) translated <- rstan::stanc(model_code = code, model_name = "marked", obfuscate_model_name = FALSE)
+  state$measured <- c(list(list(code = code, seconds = seconds, translated = translated)), state$measured)
+  if (is.null(state$compiler)) state$compiler <- rstan_compiler()
+
   folder <- file.path(auto_folder(), fresh_name())
   dir.create(folder)
-  code <- as.character(stanfit@stanmodel@model_code)
-  translated <- rstan::stanc(model_code = code, model_name = "marked", obfuscate_model_name = FALSE)
   writeLines(translated$cppcode, file.path(folder, "model.hpp"))
   writeLines(translated$model_code, file.path(folder, "model.stan"))
   data <- Filter(is.numeric, rstan:::data_preprocess(data))
   rstan::stan_rdump(names(data), file.path(folder, "data"), envir = list2env(data), quiet = TRUE)
   writeLines(rstan_draws(stanfit), file.path(folder, "draws"))
-  writeLines(rstan_compiler(), file.path(folder, "compiler"))
-  folder
+  writeLines(state$compiler, file.path(folder, "compiler"))
+  list(files = folder)
+}
+
+# The fields that ask for a fit to be measured. `fields` is evaluated only here, so that its errors cannot lose the fit.
+request_for_lines <- function(fields, library) {
+  failed <- function(error) {
+    tell("remark", list(text = paste("a Stan model's lines were not measured:", conditionMessage(error))))
+    NULL
+  }
+  fields <- if (measures_lines()) tryCatch(fields, error = failed)
+  if (is.null(fields)) {
+    return(NULL)
+  }
+  terms <- if (library == "brms") tryCatch(brms_terms(dynGet("x")), error = function(error) NULL)
+  c(fields, list(measure = "1", terms = terms))
 }

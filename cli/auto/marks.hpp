@@ -1,6 +1,7 @@
 // Goes before a model's C++ for --auto=lines. It makes the statement that is running known, forward and in reverse.
 //
-// stanc gives each function an int that it sets before each statement, for its error messages. A Statement takes its place.
+// stanc gives each function an int that it sets before each statement, for its error messages. A Statement takes its
+// place.
 
 #include <atomic>
 #include <type_traits>
@@ -17,58 +18,59 @@ static std::vector<double> markers;
 
 inline void enter(int statement) { running.store(statement, std::memory_order_relaxed); }
 
-inline auto& tape() { return stan::math::ChainableStack::instance_->var_stack_; }
+inline auto &tape() { return stan::math::ChainableStack::instance_->var_stack_; }
 
 // It lies on the autodiff tape above a statement's nodes, so the reverse pass meets it just before them.
 class Marker : public stan::math::vari_base {
- public:
-  explicit Marker(int statement) : statement_(statement) {
-    tape().push_back(this);
-    markers[statement]++;
-  }
-  void chain() final { enter(statement_); }
-  void set_zero_adjoint() final {}
+  public:
+    explicit Marker(int statement) : statement_(statement) {
+        tape().push_back(this);
+        markers[statement]++;
+    }
+    void chain() final { enter(statement_); }
+    void set_zero_adjoint() final {}
 
- private:
-  int statement_;
+  private:
+    int statement_;
 };
 
-template <typename Scalar>
-class Statement {
- public:
-  Statement() : caller_(running.load(std::memory_order_relaxed)) {
-    // A solver runs a reverse pass of its own over a function, and must then be back in its caller's statement.
-    if (has_tape()) mark(caller_);
-  }
+template <typename Scalar> class Statement {
+  public:
+    Statement() : caller_(running.load(std::memory_order_relaxed)) {
+        // A solver runs a reverse pass of its own over a function, and must then be back in its caller's statement.
+        if (has_tape())
+            mark(caller_);
+    }
 
-  ~Statement() {
-    *this = 0;
-    enter(caller_);
-  }
+    ~Statement() {
+        *this = 0;
+        enter(caller_);
+    }
 
-  void operator=(int next) {
-    if (next != current_ && has_tape() && tape().size() != height_) mark(current_);
-    current_ = next;
-    enter(next);
-  }
+    void operator=(int next) {
+        if (next != current_ && has_tape() && tape().size() != height_)
+            mark(current_);
+        current_ = next;
+        enter(next);
+    }
 
-  operator int() const { return current_; }
+    operator int() const { return current_; }
 
- private:
-  static bool has_tape() { return !std::is_arithmetic<Scalar>::value && places_markers; }
+  private:
+    static bool has_tape() { return !std::is_arithmetic<Scalar>::value && places_markers; }
 
-  void mark(int statement) {
-    new Marker(statement);
-    height_ = tape().size();
-  }
+    void mark(int statement) {
+        new Marker(statement);
+        height_ = tape().size();
+    }
 
-  int caller_;
-  int current_ = 0;
-  // The tape's length after this function's last marker.
-  std::size_t height_ = 0;
+    int caller_;
+    int current_ = 0;
+    // The tape's length after this function's last marker.
+    std::size_t height_ = 0;
 };
 
-}  // namespace ppamltracer
+} // namespace ppamltracer
 
 // A model's constructor names its own scalar type only after its Statement.
 using local_scalar_t__ = double;

@@ -94,9 +94,11 @@ impl Auto {
     }
 
     /// Under `--auto=lines`, for when the following has stopped. Python measures its own models.
-    pub fn measure_stan_models(&mut self) -> Result<()> {
+    pub fn measure_stan_models(&mut self, is_interrupted: impl FnMut() -> bool) -> Result<()> {
         let by_variable = self.more == Some(More::Variables);
-        self.stan_jobs.take().map_or(Ok(()), |jobs| stan_lines::measure_all(jobs, by_variable, &self.results()))
+        self.stan_jobs
+            .take()
+            .map_or(Ok(()), |jobs| stan_lines::measure_all(jobs, by_variable, &self.results(), is_interrupted))
     }
 
     /// Also traces compiled programs, if the library for them is installed. `program` is the first that will run.

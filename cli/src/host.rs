@@ -29,7 +29,7 @@ pub fn host(base: &Path, variables_file: &Path, more: Option<More>) -> Result<()
     // Ctrl-C is meant for the block, whose figures so far are still wanted.
     signals::deferring(|_| io::stdin().read_line(&mut String::new()))?;
     auto.stop_following();
-    auto.measure_stan_models()?;
+    auto.measure_stan_models(|| false)?;
     if analysis::has_run(&base, &run_id) {
         auto.add_results(&base)?;
     }

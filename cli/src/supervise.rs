@@ -159,7 +159,7 @@ impl Supervisor {
         let is_cut_short =
             self.parent.interruption.is_some() || signal.is_some_and(|signal| signals::ENDING.contains(&signal));
         if let Some(auto) = auto.as_mut().filter(|_| !is_cut_short) {
-            auto.measure_stan_models()?;
+            auto.measure_stan_models(|| self.parent.note_interruption().is_some())?;
         }
         Ok(Ending {
             code,

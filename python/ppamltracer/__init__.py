@@ -95,7 +95,13 @@ def load(trace: Path, *, by: Text | None = None) -> profile.Profile:
     return Profile(trace, by=by)
 
 
-def auto(base: Path | None = None, *, functions: bool | str | Sequence[str] = False, lines: bool = False, variables: bool = False) -> Auto:
+def auto(
+    base: Path | None = None,
+    *,
+    functions: bool | str | Sequence[str] = False,
+    lines: bool = False,
+    variables: bool = False,
+) -> Auto:
     """Traces a `with` block as `ppamltracer run --auto` does a program. In a notebook, it then shows the page.
 
     `functions` is True for your own functions, or patterns as for `--functions`. `lines` is `--auto=lines`, and

@@ -53,7 +53,7 @@ impl AutoRun {
     fn finish(&self, py: Python<'_>, base: Option<PathBuf>) -> PyResult<()> {
         let add = |((mut auto, _claim), base): ((Auto, Claim), PathBuf)| {
             auto.stop_following();
-            auto.measure_stan_models().and_then(|()| auto.add_results(&base)).map_err(|error| error.to_string())
+            auto.measure_stan_models(|| false).and_then(|()| auto.add_results(&base)).map_err(|error| error.to_string())
         };
         let auto = self.take();
         py.detach(|| auto.zip(base).map_or(Ok(()), add)).map_err(|error| named(py, "OTFWriterCloseError", error))

@@ -12,7 +12,7 @@ from test_stan import MODELS, own_cache, write_data  # noqa: F401
 pytestmark = pytest.mark.slow
 
 IN_R = {
-    "cmdstanr": 'cmdstanr::cmdstan_model("m.stan")$sample("data.json", chains = 1, iter_warmup = 50, iter_sampling = 50)',
+    "cmdstanr": 'cmdstanr::cmdstan_model("m.stan")$sample("data.json", chains = 1, max_treedepth = 3, refresh = 0)',
     "rstan": 'rstan::stan("m.stan", data = jsonlite::fromJSON("data.json"), chains = 1, iter = 100, pars = "tau")',
 }
 FORMULA = """
@@ -61,7 +61,9 @@ def test_cmdstanpy_with_data_that_it_removes_and_a_cached_program():
 
 @pytest.mark.parametrize("front_end", IN_R)
 def test_a_model_in_a_file_from_a_block_of_r(front_end):
-    printed = in_r(f'profile <- ppamltracer::auto({{ {IN_R[front_end]} }}, "t", lines = TRUE)\ncat("LINE", profile$lines$line[1])')
+    printed = in_r(
+        f'profile <- ppamltracer::auto({{ {IN_R[front_end]} }}, "t", lines = TRUE)\ncat("LINE", profile$lines$line[1])'
+    )
     assert_the_two_dear_lines_are_first()
     assert printed.endswith(("LINE 11", "LINE 12"))
 

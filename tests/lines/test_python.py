@@ -5,7 +5,9 @@ import os
 import re
 from pathlib import Path
 
+import numpy
 import pytest
+from ppamltracer._auto.rows import distinct_rows
 from support import run, summary
 
 HERE = Path(__file__).parent
@@ -95,3 +97,18 @@ def test_bench_compares_lines_without_timing_their_measurement():
     lines = json.loads(run(*bench, *commands, timeout=900).stdout)["lines"]
     assert lines[0]["source"].startswith("mean = design @ slopes") and lines[0]["after_ns"] is None
     assert "models" not in summary("runs/before")
+
+
+def test_rows_differ_if_any_of_their_columns_do():
+    groups, times = numpy.arange(2000) % 10, numpy.arange(2000.0)
+    assert distinct_rows(2000, [groups, numpy.full(2000, numpy.inf), 3.0, numpy.arange(7)]) == 10
+    assert distinct_rows(2000, [numpy.column_stack([groups, times % 3])]) == 30
+    assert distinct_rows(2000, [groups, times]) is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["pymc", "numpyro"])
+def test_rows_beside_a_change_point_are_not_called_equal(library):
+    run("ppamltracer", "run", "--auto=lines", "--", *python(), HERE / "change_point.py", library, timeout=900)
+    remedies = [[line["remedy"] for line in model["lines"] if line["remedy"]] for model in summary()["models"]]
+    assert remedies[0] == [] and "2,000 rows of y are only 4 different" in remedies[1][0]

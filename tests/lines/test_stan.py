@@ -1,6 +1,6 @@
 """`--auto=lines` in Stan, against Stan's own `profile` blocks.
 
-A comment `// block NAME` marks the lines that a copy of the model puts in a block, and `// in NAME` those that it calls.
+A comment `// block NAME` marks the lines that a copy puts in a block, and `// in NAME` those that it calls.
 """
 
 import collections
@@ -103,7 +103,9 @@ def test_shares_agree_with_profile_blocks(name):
         assert line_with(lines, "L =")["operations"] == ["cholesky_decompose"]
     if name == "regression":
         saving, loading = model["generated_quantities"][0], line_with(model["transformed_data"], "crossprod")
-        assert "log_lik[n]" in saving["source"] and saving["run_ns"] == pytest.approx(1000 * saving["each_ns"], rel=0.01)
+        assert "log_lik[n]" in saving["source"] and saving["run_ns"] == pytest.approx(
+            1000 * saving["each_ns"], rel=0.01
+        )
         assert loading["run_ns"] == loading["each_ns"] > 0
     if name == "reduce_sum":
         assert line_with(lines, "bernoulli_logit_lpmf")["share"] > 0.3 and line_with(lines, "eta =")["reverse_ns"] > 0

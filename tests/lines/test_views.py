@@ -22,7 +22,9 @@ def write(loop_ns=1_200_000, scale=1, base="t"):
 
     def line(number, *costs, **more):
         costs = [{**cost, "ns": cost["ns"] * scale} for cost in costs]
-        return note("line", place=number and [file, number], text=SOURCE[number - 1] if number else "", costs=costs, **more)
+        return note(
+            "line", place=number and [file, number], text=SOURCE[number - 1] if number else "", costs=costs, **more
+        )
 
     evidence = quote(json.dumps({"caller": "cmdstan", "parameters": 3, "chains": 1, "draws": 1000}))
     times = f"at={16 * SECOND} ns={16 * SECOND} gradient_ns={16 * SECOND} gradients=8000"
@@ -34,7 +36,9 @@ def write(loop_ns=1_200_000, scale=1, base="t"):
         "chain writer=1 fit=0 name=c",
         f"progress writer=1 fit=0 chain=0 version=1 iterations=2000 planned=2000 warm_up=1000 {times}",
         f"fit_end writer=1 fit=0 at={16 * SECOND} ess_bulk=2000 ess_tail=2000 r_hat=1.001 evidence={evidence}",
-        note("model", name="m.stan", backend="CmdStan", fit_began_ns=0, draws=20, saved_draws=1000, delay_ns=5 * SECOND),
+        note(
+            "model", name="m.stan", backend="CmdStan", fit_began_ns=0, draws=20, saved_draws=1000, delay_ns=5 * SECOND
+        ),
         line(None, {"ns": 100_000}),
         line(2),
         line(3, {"ns": loop_ns}, variables=["y"], vectorised={"loop_line": 2, "code": "y ~ normal(mu, 1);"}),
@@ -49,7 +53,10 @@ def test_the_json_has_shares_passes_variables_and_generated_quantities():
     assert [(line["line"], line["share"]) for line in model["lines"]] == [(3, 0.75), (4, 0.1875), (None, 0.0625)]
     root = model["lines"][1]
     assert (root["forward_ns"], root["reverse_ns"], root["operations"]) == (100_000, 200_000, ["cholesky", "dot"])
-    assert [(it["name"], it["gradient_ns"]) for it in model["variables"]] == [("y", 1_200_000), ("(shared work)", 400_000)]
+    assert [(it["name"], it["gradient_ns"]) for it in model["variables"]] == [
+        ("y", 1_200_000),
+        ("(shared work)", 400_000),
+    ]
     assert [(it["line"], it["run_ns"]) for it in model["generated_quantities"]] == [(5, 50_000_000)]
     assert sum(stage["ns"] for stage in summary()["stages"]) == 20 * SECOND
 
@@ -57,7 +64,9 @@ def test_the_json_has_shares_passes_variables_and_generated_quantities():
 def test_the_finding_names_the_line_and_its_remedy():
     write()
     [finding] = summary()["findings"]
-    assert (finding["kind"], finding["line"]) == ("dear_gradient", 3) and "75% of it is at m.stan:3" in finding["message"]
+    assert (finding["kind"], finding["line"]) == ("dear_gradient", 3) and "75% of it is at m.stan:3" in finding[
+        "message"
+    ]
     assert finding["remedy"] == "Replace the loop at line 2 with one vectorised statement:\ny ~ normal(mu, 1);"
     text = " ".join(run("ppamltracer", "summary", "t").stdout.split())
     assert "18.8% 300 µs m.stan:4 L = root(K); cholesky, dot; 67% reverse" in text

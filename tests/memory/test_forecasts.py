@@ -32,7 +32,7 @@ def command(sampler, size):
 @pytest.mark.parametrize(
     "sampler, size",
     [
-        ("numpyro", 20_000),
+        pytest.param("numpyro", 20_000, marks=pytest.mark.slow),
         *(pytest.param(it, size, marks=pytest.mark.slow) for it in OTHERS.split() for size in (15_000, 50_000)),
     ],
 )

@@ -39,15 +39,15 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
     let finding = case.finding(FindingKind::DearGradient, cost, String::new(), 1.0 - ordinary_ns / ns);
     match case.run.models.iter().find(|model| model.fit.as_ref() == Some(&case.fit.name)) {
         // The fit's time per gradient also has what it computes for each draw, which may be nearly all of it.
-        Some(model) if (model.gradient_ns as f64) < LEAST_MEASURED_PART * ns => None,
-        Some(model) => with_lines(finding, model, case),
+        Some(model) if (model.gradient_ns as f64) < LEAST_MEASURED_PART * ns / crowding => None,
+        Some(model) => with_lines(finding.clone(), model, case).or_else(|| Some(without_lines(finding, case))),
         None => Some(without_lines(finding, case)),
     }
 }
 
 fn without_lines(mut finding: Finding, case: &Case<'_>) -> Finding {
     finding.remedy = general_remedy(case);
-    if matches!(case.language(), Library::Pymc | Library::Numpyro | Library::Stan(_)) {
+    if case.run.models.is_empty() && matches!(case.language(), Library::Pymc | Library::Numpyro | Library::Stan(_)) {
         finding.remedy += " `ppamltracer run --auto=lines` shows which line is dear.";
     }
     let Some(largest) = case.evidence.variables.iter().find(|variable| variable.is_observed) else { return finding };

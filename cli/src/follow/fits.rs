@@ -29,7 +29,8 @@ struct Named {
     fit: StanFit,
     /// The process that will load its draws, and how many times their size that takes. `None` once that has been noted.
     loading: Option<(u32, f64)>,
-    request: Request,
+    /// If its lines are to be measured.
+    request: Option<Request>,
 }
 
 struct Gathered {
@@ -103,7 +104,7 @@ impl Fits {
         let Some(mut named) = message.string("key").and_then(|key| self.named.remove(&key)) else { return Ok(()) };
         let read = named.catch_up(self.alerts.as_deref());
         named.fit.end(if message.has("failed") { Outcome::Failed } else { Outcome::Returned }, None).and(read)?;
-        keep_for_lines(&mut named.fit, named.request, None, &mut self.jobs)
+        named.request.map_or(Ok(()), |request| keep_for_lines(&mut named.fit, request, None, &mut self.jobs))
     }
 
     /// For a program that has started. It `is_early` if it has not touched its files yet.

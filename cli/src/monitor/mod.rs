@@ -56,7 +56,7 @@ impl Monitor {
     }
 }
 
-/// A `.forecast` file has one that exceeds its limit. `PID.leaving` says that this process does only our work from now on.
+/// A `.forecast` file has a forecast of more memory than there is. `PID.leaving` says that this process does only our work from now on.
 fn read_alerts(folder: &Path, job: &mut JobWatch) {
     for file in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
         match file.extension().and_then(|ending| ending.to_str()) {

@@ -11,6 +11,8 @@ use super::source::{Margin, Mark, Sources};
 use super::summary::facts;
 use crate::format::{count, counted, duration, name};
 
+const LEAST_PART_BESIDE_A_MODEL: u64 = 50;
+
 /// Something that has figures, and a line.
 struct Placed<'a> {
     file: &'a Name,
@@ -24,13 +26,18 @@ struct Placed<'a> {
 struct Annotations<'a> {
     headings: Vec<String>,
     all: Vec<Placed<'a>>,
+    has_model: bool,
 }
 
 impl<'a> Annotations<'a> {
     fn of(summary: &'a Summary) -> Self {
         let of_models = ["gradient", "share"].into_iter().filter(|_| !summary.models.is_empty());
         let headings = ["calls", "total", "self"].into_iter().chain(of_models);
-        let mut annotations = Self { headings: headings.map(str::to_owned).collect(), all: Vec::new() };
+        let mut annotations = Self {
+            headings: headings.map(str::to_owned).collect(),
+            all: Vec::new(),
+            has_model: !summary.models.is_empty(),
+        };
         summary.models.iter().for_each(|model| annotations.add_model(model));
         annotations.add(summary.totals.iter().map(|it| {
             let label = format!("{} on {}", name(&it.name), name(&it.lane));
@@ -40,8 +47,13 @@ impl<'a> Annotations<'a> {
             let cells = vec![String::new(), duration(fit.wall_ns)];
             (fit.file.as_ref(), fit.line, fit_label(fit), cells, fit.wall_ns)
         }));
-        let by_line =
-            summary.phases_by_line.iter().map(|it| (&it.name, &it.file, it.line, it.calls, it.total_ns, it.self_ns));
+        // Beside a model's lines, the moments that building each of them takes would only be in the way.
+        let least_ns = if summary.models.is_empty() { 0 } else { summary.wall_ns / LEAST_PART_BESIDE_A_MODEL };
+        let by_line = summary
+            .phases_by_line
+            .iter()
+            .filter(|it| it.total_ns >= least_ns)
+            .map(|it| (&it.name, &it.file, it.line, it.calls, it.total_ns, it.self_ns));
         let divided = divided_phases(summary);
         let whole = summary.phases.iter().filter(|phase| !divided.contains(&phase.name));
         let whole = whole.map(|it| (&it.name, &it.file, it.line, it.calls, it.total_ns, it.self_ns));
@@ -56,11 +68,12 @@ impl<'a> Annotations<'a> {
             let share = model::percent(ns as f64 / model.sum_ns.max(1) as f64);
             ["", "", "", &duration(ns), &share].map(str::to_owned).into()
         };
-        let variables = model.variables.iter().filter(|_| model.by_variable);
+        let variables = model.variables.iter().filter(|it| model.by_variable && it.gradient_ns > 0);
+        let declaring = HashSet::<_>::from_iter(variables.clone().map(|it| (&it.file, it.line)));
         self.add(
             variables.map(|it| (it.file.as_ref(), it.line, name(&it.name), cells(it.gradient_ns), it.gradient_ns)),
         );
-        let lines = model.lines.iter().filter(|_| !model.by_variable);
+        let lines = model.lines.iter().filter(|it| !declaring.contains(&(&it.file, it.line)));
         self.add(
             lines.map(|it| (it.file.as_ref(), it.line, model::details(it), cells(it.gradient_ns), it.gradient_ns)),
         );
@@ -100,7 +113,11 @@ pub fn sheet(summary: &Summary, base: &Path, sources: &Sources<'_>) -> Sheet {
     let (annotations, mut seen) = (Annotations::of(summary), HashSet::new());
     let files = Vec::from_iter(annotations.all.iter().map(|it| it.file).filter(|&file| seen.insert(file)));
     sources.add_to(&mut sheet, &annotations, &files, files.len());
-    summary.models.iter().for_each(|it| sheet.say(model::method(it)));
+    for measured in &summary.models {
+        let unplaced = measured.lines.iter().find(|line| line.line.is_none());
+        let unplaced = unplaced.map(|line| format!(", of which {} has no line", model::percent(line.share)));
+        sheet.say(format!("{}{}. {}", model::title(measured), unplaced.unwrap_or_default(), model::method(measured)));
+    }
     let divided = divided_phases(summary);
     let unplaced = Vec::from_iter(summary.phases.iter().filter(|it| it.file.is_none() && !divided.contains(&it.name)));
     if let Some(first) = unplaced.first() {
@@ -131,7 +148,7 @@ impl Margin for Annotations<'_> {
             // Totals of phases that may nest cannot be added, so only a lone one or a gradient's part is beside the line.
             let (beside, others) = match &all[..] {
                 [first, others @ ..] if first.cells[1].is_empty() => (Some(first), others),
-                [only] if !only.cells[0].is_empty() => (Some(only), &[][..]),
+                [only] if !only.cells[0].is_empty() && !self.has_model => (Some(only), &[][..]),
                 all => (None, all),
             };
             let cells = beside.map(|it| it.cells.clone()).unwrap_or_default();

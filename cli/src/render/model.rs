@@ -26,13 +26,13 @@ pub fn write(model: &ModelRow, layout: Layout, out: &mut String) {
         variables(model, layout, out);
     } else {
         lines(model, layout, out);
-        other_lines("Generated quantities", "a draw", &model.generated_quantities, layout, out);
-        other_lines("Transformed data", "once", &model.transformed_data, layout, out);
+        other_lines("generated quantities", "a draw", &model.generated_quantities, layout, out);
+        other_lines("transformed data", "once", &model.transformed_data, layout, out);
     }
     *out += &paragraph(&method(model));
 }
 
-fn title(model: &ModelRow) -> String {
+pub fn title(model: &ModelRow) -> String {
     format!("A gradient of {} takes {}", name(&model.name), duration(model.gradient_ns))
 }
 
@@ -54,7 +54,12 @@ fn lines(model: &ModelRow, layout: Layout, out: &mut String) {
     }
     if !others.is_empty() {
         let (share, more) = (others.iter().map(|line| line.share).sum(), counted(others.len() as u64, "cheaper line"));
-        let _ = writeln!(out, "{FAINT}{:>6}{:11}{more}; `ppamltracer annotate` shows all{FAINT:#}", percent(share), "");
+        let _ = writeln!(
+            out,
+            "{FAINT}{:>6}{:11}{more}; `ppamltracer annotate` shows the model{FAINT:#}",
+            percent(share),
+            ""
+        );
     }
 }
 
@@ -78,7 +83,7 @@ fn other_lines(title: &str, each: &str, lines: &[OtherLine], layout: Layout, out
         cells: vec![place(line.file.as_ref(), line.line), duration(line.each_ns), duration(line.run_ns)],
         ..Row::default()
     });
-    layout.section(&[&title.to_lowercase(), "line", each, "in the run"], &Vec::from_iter(rows), out);
+    layout.section(&[title, "line", each, "in the run"], &Vec::from_iter(rows), out);
 }
 
 fn variables(model: &ModelRow, layout: Layout, out: &mut String) {
@@ -103,7 +108,7 @@ pub fn method(model: &ModelRow) -> String {
         );
     };
     let points = if model.draws == 0 { "a starting point".to_owned() } else { counted(model.draws, "draw") };
-    let mut text = format!("It was measured apart from the run, with {}, at {points}.", name(backend));
+    let mut text = format!("The gradient was measured apart from the run, with {}, at {points}.", name(backend));
     if let Some(run_ns) = model.run_gradient_ns.filter(|&ns| ns > 0) {
         let part = 100.0 * model.gradient_ns as f64 / run_ns as f64;
         let _ = write!(text, " That is {part:.0}% of the run's {} a gradient", duration(run_ns));

@@ -21,24 +21,24 @@ pub struct Request {
     pub cmdstan: Option<PathBuf>,
     /// A folder in which the front end has left files for us: `data`, and for rstan also `model.stan`, `model.hpp`, `draws`
     /// and `compiler`.
-    pub gifts: Option<PathBuf>,
+    pub files: Option<PathBuf>,
     /// Names in generated code, each with the term of the formula that it stands for.
     pub terms: Vec<(String, String)>,
 }
 
 impl Request {
-    /// From the message `fit`.
-    pub fn of(message: &Note) -> Self {
+    /// From the message `fit`. `None` unless that asks for the fit to be measured.
+    pub fn of(message: &Note) -> Option<Self> {
         let path = |field| message.bytes(field).map(|bytes| path_of(&bytes).to_owned());
         let terms = message.string("terms").unwrap_or_default();
         let terms = terms.lines().filter_map(|line| line.split_once('='));
-        Self {
+        message.has("measure").then(|| Self {
             library: message.string("library").unwrap_or_default(),
             program: path("program"),
             cmdstan: path("cmdstan"),
-            gifts: path("gifts"),
+            files: path("files"),
             terms: terms.map(|(name, term)| (name.to_owned(), term.to_owned())).collect(),
-        }
+        })
     }
 }
 
@@ -60,7 +60,7 @@ pub struct Job {
 impl Job {
     fn new(request: Request, replay: Replay, fit_ns: u64, parent: &Path) -> io::Result<Self> {
         let folder =
-            request.gifts.as_ref().map_or_else(|| tempfile::tempdir_in(parent), |gifts| adopted(gifts, parent))?;
+            request.files.as_ref().map_or_else(|| tempfile::tempdir_in(parent), |files| adopted(files, parent))?;
         let missing = || io::Error::other("its source was not found beside its program");
         let source_file = path::absolute(replay.source.ok_or_else(missing)?)?;
         let read = |file: &Path| fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -129,12 +129,12 @@ fn has_same_lines<'a>(one: &'a str, other: &'a str) -> bool {
 }
 
 /// A temporary folder that has taken the place of this one.
-fn adopted(gifts: &Path, parent: &Path) -> io::Result<TempDir> {
+fn adopted(files: &Path, parent: &Path) -> io::Result<TempDir> {
     let folder = tempfile::tempdir_in(parent)?;
-    for file in fs::read_dir(gifts)?.flatten() {
+    for file in fs::read_dir(files)?.flatten() {
         fs::rename(file.path(), folder.path().join(file.file_name()))?;
     }
-    fs::remove_dir(gifts)?;
+    fs::remove_dir(files)?;
     Ok(folder)
 }
 

@@ -30,8 +30,13 @@ use statement::Source;
 use toolchain::{Toolchain, output_of};
 
 /// Leaves each model's measurement in the folder, or a remark that says why there is none.
-pub fn measure_all(jobs: Jobs, by_variable: bool, results: &Path) -> Result<()> {
-    for (rank, job) in jobs.into_longest().into_iter().enumerate() {
+pub fn measure_all(
+    jobs: Jobs,
+    by_variable: bool,
+    results: &Path,
+    mut is_interrupted: impl FnMut() -> bool,
+) -> Result<()> {
+    for (rank, job) in jobs.into_longest().into_iter().enumerate().take_while(|_| !is_interrupted()) {
         let outcome = progress::waiting("measuring the model's lines", || measure(&job, by_variable));
         let (ending, text) = match outcome {
             Ok(measurement) => ("json", serde_json::to_string(&measurement)?),

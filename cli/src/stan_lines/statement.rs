@@ -133,7 +133,14 @@ impl<'a> Source<'a> {
             match words {
                 ["{"] => open_loop = own_loop,
                 [] | ["}"] => {}
-                [.., "data" | "parameters" | "model" | "quantities", "{"] => block = words.to_vec(),
+                // A function's arguments may have the names of other variables, so nothing is known of any such name.
+                [_, .., ")", "{"]
+                    if block == ["functions", "{"] && !KEYWORDS.contains(&words[0]) && words[0] != "else" =>
+                {
+                    let arguments = words.windows(2).filter(|pair| matches!(pair[1], "," | ")"));
+                    source.declarations.extend(arguments.map(|pair| (pair[0], None)));
+                }
+                [.., "functions" | "data" | "parameters" | "model" | "quantities", "{"] => block = words.to_vec(),
                 _ => {
                     source.declare(words, &block);
                     let line = piece[piece.len() - words.len()].line;
@@ -156,6 +163,8 @@ impl<'a> Source<'a> {
         let after_bounds = rest.iter().position(|&word| word == ">").filter(|_| rest[0] == "<").map_or(0, |at| at + 1);
         let (size, rest) = bracketed(&rest[after_bounds..]).unwrap_or((&[], &rest[after_bounds..]));
         let kind = match (*element, array_size) {
+            // Before Stan 2.33, an array's size could follow its name.
+            _ if rest.get(1) == Some(&"[") => Kind::Other,
             (_, Some(size)) if size.contains(&",") => Kind::Other,
             ("int" | "real", None) => Kind::Scalar,
             ("vector", None) => Kind::Vector,

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import dataclasses
-import io
 import linecache
 import time
-import warnings
 import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any, Callable, NamedTuple
 
 from .._native import monotonic_ns
 from .._source import Place
-from .hooks import guarded
+from .fits import Run
+from .hooks import guarded, misfit
 from .session import Session
 from .timed import OWN_WORK, Timed
+from .unnoticed import unnoticed
 
 MAX_MODELS = 5
 #: The gradient is measured at so many of a fit's draws.
@@ -26,7 +25,7 @@ _BATCHES, _BATCH_SECONDS = 5, 0.05
 
 #: What an operation costs for each element, in additions. That divides the time of a fused loop.
 _WEIGHTS = {
-    **dict.fromkeys(["true_div", "truediv", "div", "divide", "reciprocal", "sqrt", "rsqrt"], 3.0),
+    **dict.fromkeys(["div", "divide", "reciprocal", "sqrt", "rsqrt"], 3.0),
     **dict.fromkeys(["exp", "exponential", "log", "log2", "log10", "sin", "sine", "cos", "cosine"], 12.0),
     **dict.fromkeys(["log1p", "log-plus-one", "expm1", "exponential-minus-one", "sigmoid", "logistic"], 16.0),
     **dict.fromkeys(["pow", "power", "tan", "tanh", "sinh", "cosh", "arctan", "atan2", "erf", "erfc", "erfcx"], 25.0),
@@ -73,46 +72,60 @@ class Measured:
     rows: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
 
 
-@dataclasses.dataclass
+class UnmeasurableError(Exception):
+    """Its message says why a model is left alone."""
+
+
 class Job:
-    name: str
-    fit_began_ns: int | None
-    measure: Callable[[], Measured]
-    #: How long its fit has taken.
-    fit_ns: int
+    """A model to be measured, whose fit has just ended. Variational inference and optimisation have no `run`."""
+
+    def __init__(
+        self, library: str, name: str, measure: Callable[[], Measured], run: Run | None, began_ns: int
+    ) -> None:
+        self.library, self.name, self.measure = library, name, measure
+        self.fit_began_ns = None if run is None else run.fit._native.began_ns()
+        #: A fit that has draws comes first, and then the longer one.
+        self.rank = run is not None, monotonic_ns() - began_ns
 
 
 _jobs: weakref.WeakKeyDictionary[Session, dict[Hashable, Job]] = weakref.WeakKeyDictionary()
 
 
-def measure_later(session: Session, library: str, model: Hashable, job: Job) -> None:
+def measure_later(session: Session, model: Hashable, job: Job) -> None:
     """Of the fits of one `model` the longest is measured, and of the models those that took longest."""
     is_first, jobs = session not in _jobs, _jobs.setdefault(session, {})
     if session.may_be_killed():
         if model not in jobs and len(jobs) < MAX_MODELS:
             jobs[model] = job
             with Timed(OWN_WORK):
-                guarded(session, f"{library}'s gradient", _measure)(session, job, is_late=False)
+                _attempt(session, job, is_late=False)
         return
-    if model not in jobs or jobs[model].fit_ns < job.fit_ns:
+    if model not in jobs or jobs[model].rank < job.rank:
         jobs[model] = job
     if len(jobs) > MAX_MODELS:
-        del jobs[min(jobs, key=lambda key: jobs[key].fit_ns)]
+        del jobs[min(jobs, key=lambda key: jobs[key].rank)]
 
     def measure_all() -> None:
         guarded(session, "ppamltracer", session.leave_the_watch)()
         for job in _jobs.pop(session).values():
-            guarded(session, f"{library}'s gradient", _measure)(session, job, is_late=True)
+            _attempt(session, job, is_late=True)
 
     if is_first:
         session.afterwards(measure_all)
 
 
+def _attempt(session: Session, job: Job, is_late: bool) -> None:
+    try:
+        _measure(session, job, is_late)
+    except UnmeasurableError as error:
+        session.remark(f"the lines of {job.name} were not measured: {error}")
+    except Exception as error:
+        misfit(session, f"{job.library}.gradient", error)
+
+
 def _measure(session: Session, job: Job, is_late: bool) -> None:
-    began_ns, sink = monotonic_ns(), io.StringIO()
-    # The model's own code runs again, and must not print again.
-    with contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    began_ns = monotonic_ns()
+    with unnoticed():
         measured = job.measure()
     lines = _lines(measured)
     model = {
@@ -173,13 +186,3 @@ def some_draws(draws: Any) -> Any:
     chains, length = len(draws), min(len(chain) for chain in draws)
     ranks = numpy.unique(numpy.linspace(0, chains * length - 1, DRAWS).astype(int))
     return [numpy.array(draws[int(rank // length)][int(rank % length)]) for rank in ranks if length]
-
-
-def count_rows(observed: Any, parameters: Sequence[Any]) -> tuple[int, int]:
-    """How many values a variable has, and how many differ in themselves or in a parameter of their distribution."""
-    import numpy
-
-    columns = numpy.broadcast_arrays(*(numpy.asarray(it, dtype=float) for it in [observed, *parameters]))
-    # Rows that differ have different sums, with factors that are no simple multiples of each other.
-    sums = sum(numpy.exp(rank / 7) * column for rank, column in enumerate(columns))
-    return columns[0].size, len(numpy.unique(sums))

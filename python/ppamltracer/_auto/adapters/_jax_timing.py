@@ -1,6 +1,6 @@
 """Times the kernels of a JAX function with JAX's own profiler, and gives each the lines that it comes from.
 
-Before the function is compiled, each of its equations gets a numbered scope, which XLA keeps in its instructions' names.
+Before it is compiled, each of its equations gets a numbered scope, which XLA keeps in its instructions' names.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._source import Place, is_own
-from ..gradient import Kernel, Measured, Origin, Part, quickest_ns, weight_of
+from ..gradient import Kernel, Measured, Origin, Part, UnmeasurableError, quickest_ns, weight_of
 from ._xla_text import Instruction, Program
 
 _PROFILING_NS = 0.3e9
@@ -23,7 +23,15 @@ _MOST_OVERHEAD_NS = 300
 _LOOPS = ("scan", "while")
 #: An operation within one of these functions of JAX's is called by the function's name.
 _NAMED_FUNCTIONS = re.compile("cholesky|solve|odeint|logsumexp|softmax|cumsum|sort|eig|svd|det|inv$|expm|convolve|fft")
-_PLAIN_NAMES = {"dot_general": "dot", "add_any": "add", "reduce_sum": "sum", "gather": "indexing", "integer_pow": "pow"}
+_PLAIN_NAMES = {
+    **dict.fromkeys(["broadcast_in_dim", "convert_element_type", "reshape", "squeeze", "transpose"], "copying"),
+    "dot_general": "dot",
+    "add_any": "add",
+    "reduce_sum": "sum",
+    "gather": "indexing",
+    "select_n": "where",
+    "integer_pow": "pow",
+}
 
 
 class Scopes:
@@ -75,7 +83,7 @@ class _Numbering:
             return value.replace(jaxpr=self.numbered(value.jaxpr, outer, outer_name))
         if type(value).__name__ != "Jaxpr":
             return value
-        equations, origins = [], {}
+        equations, origins = [], dict[int, Origin]()
         for equation in value.eqns:
             earlier = [origins[id(it)] for it in equation.invars if id(it) in origins]
             part = self._part(equation, outer, outer_name, earlier)
@@ -106,12 +114,14 @@ class _Numbering:
         return Part(origin._replace(is_reverse=is_reverse), operation, 1.0)
 
 
-def measure(function: Callable[[Any], Any], points: list[Any], scopes: Scopes) -> Measured:
+def measure(jaxpr: Any, points: list[Any], scopes: Scopes) -> Measured:
     import jax
     from jax.extend.core import jaxpr_as_fun
 
+    if any(word in str(effect) for effect in jaxpr.effects for word in ["Debug", "IO"]):
+        raise UnmeasurableError("it has a callback that prints or writes, which would do so again in each gradient")
     numbering = _Numbering(scopes)
-    numbered = jaxpr_as_fun(numbering.numbered(jax.make_jaxpr(function)(points[0])))
+    numbered = jaxpr_as_fun(numbering.numbered(jaxpr))
     arguments = [[jax.numpy.asarray(leaf) for leaf in jax.tree.leaves(point)] for point in points]
     compiled = jax.jit(numbered).lower(*arguments[0]).compile()
 
@@ -145,7 +155,9 @@ def _profile(work: Callable[[], None], repeats: int, program: Program) -> dict[s
                     durations[event.name].append(event.duration_ns)
     if not durations:
         raise LookupError("JAX's profiler has timed no kernel")
-    outer = {name for name in durations if any(it.name in durations for it in program.within(program.instructions[name]))}
+    outer = {
+        name for name in durations if any(it.name in durations for it in program.within(program.instructions[name]))
+    }
     return {name: times for name, times in durations.items() if name not in outer}
 
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
-from ..._native import monotonic_ns
 from ..._source import Place, own_line
 from .. import gradient
 from ..fits import Run
 from ..gradient import Job, Measured, Origin
 from ..hooks import Call
+from ..rows import LEAST_ROWS, distinct_rows
 from ._jax_timing import Scopes, measure
-
-#: Rows are compared only for an observed variable that has so many.
-_LEAST_ROWS = 1000
 
 
 @dataclasses.dataclass
@@ -30,17 +28,15 @@ class _Fitted:
     is_forward_mode: bool
 
 
-def measure_later(
-    call: Call, algorithm: Any, posterior: dict[str, Any], run: Run | None, began_ns: int
-) -> None:
+def measure_later(call: Call, algorithm: Any, posterior: dict[str, Any], run: Run | None, began_ns: int) -> None:
     """For a call of `run`, whose kernel or SVI has the model."""
     model = algorithm.model
     draws = {name: gradient.some_draws(values) for name, values in posterior.items()}
     places = {name: it.place for name, it in run.model.variables.items()} if run and run.model else {}
     is_forward_mode = getattr(algorithm, "_forward_mode_differentiation", False)
     fitted = _Fitted(model, call.argument("args"), call.argument("kwargs"), draws, places, is_forward_mode)
-    job = Job(getattr(model, "__name__", "the model"), run.fit._native.began_ns() if run else None, lambda: _measure(fitted), monotonic_ns() - began_ns)
-    gradient.measure_later(call.session, "numpyro", getattr(model, "__code__", id(model)), job)
+    job = Job("numpyro", getattr(model, "__name__", "the model"), lambda: _measure(fitted), run, began_ns)
+    gradient.measure_later(call.session, getattr(model, "__code__", id(model)), job)
 
 
 def _scoping(scopes: Scopes, places: dict[str, Place | None]) -> Any:
@@ -85,9 +81,10 @@ def _measure(fitted: _Fitted) -> Measured:
     def forward_mode(point: Any) -> Any:
         return scoped(point), jax.jacfwd(scoped)(point)
 
-    measured = measure(forward_mode if fitted.is_forward_mode else jax.value_and_grad(scoped), points, scopes)
+    jaxpr = jax.make_jaxpr(forward_mode if fitted.is_forward_mode else jax.value_and_grad(scoped))(points[0])
+    measured = measure(jaxpr, points, scopes)
     places = {name: place for name, place in places.items() if name in sites}
-    rows = _rows(sites) if has_draws else {}
+    rows = _rows(sites, jaxpr) if has_draws else {}
     return dataclasses.replace(measured, draws=len(points) if has_draws else 0, places=places, rows=rows)
 
 
@@ -100,16 +97,36 @@ def _unconstrained(fitted: _Fitted, model: Any, names: list[str]) -> list[dict[s
     return [unconstrain(dict(zip(names, draw))) for draw in zip(*(fitted.draws[name] for name in names))]
 
 
-def _rows(sites: dict[str, Any]) -> dict[str, tuple[int, int]]:
+def _data_in(jaxpr: Any) -> Iterator[Any]:
+    """The arrays in it that depend on no parameter, and any ranges that it makes."""
+    import numpy
+
+    yield from getattr(jaxpr, "consts", ())
+    for equation in jaxpr.eqns:
+        yield from (operand.val for operand in equation.invars if hasattr(operand, "val"))
+        if equation.primitive.name == "iota":
+            yield numpy.arange(equation.params["shape"][equation.params["dimension"]])
+        for inner in equation.params.values():
+            yield from _data_in(inner) if hasattr(inner, "eqns") else ()
+
+
+def _rows(sites: dict[str, Any], jaxpr: Any) -> dict[str, tuple[int, int]]:
     """For the observed sites whose values are independent of each other, given the parameters."""
     import jax
     import numpy
 
-    rows = {}
-    for name, site in sites.items():
-        if site["type"] == "sample" and site["is_observed"] and numpy.size(site["value"]) >= _LEAST_ROWS:
-            shape, parameters = numpy.shape(site["value"]), jax.tree.leaves(site["fn"])
-            is_by_row = all(numpy.shape(it) in ((), (1,), shape) for it in parameters)
-            if is_by_row and site["fn"].event_shape == ():
-                rows[name] = gradient.count_rows(site["value"], parameters)
-    return rows
+    samples = {name: site for name, site in sites.items() if site["type"] == "sample"}
+    latent_shapes = [numpy.shape(site["value"]) for site in samples.values() if not site["is_observed"]]
+    found = {}
+    for name, site in samples.items():
+        shape, distribution = numpy.shape(site["value"]), site["fn"]
+        if not site["is_observed"] or distribution.event_shape or len(shape) != 1 or (rows := shape[0]) < LEAST_ROWS:
+            continue
+        # Rows that each have a parameter of their own differ, whatever its draws are.
+        if any(rows in latent for latent in latent_shapes) or site["scale"] is not None:
+            continue
+        # All the model's data count, since rows on one side of a change point are equal only at its present value.
+        arrays = [site["value"], *jax.tree.leaves(distribution), *_data_in(jaxpr)]
+        if type(distribution).__module__.startswith("numpyro.") and (distinct := distinct_rows(rows, arrays)):
+            found[name] = rows, distinct
+    return found

@@ -7,16 +7,13 @@ import sys
 from typing import Any
 
 from ... import _posterior
-from ..._native import monotonic_ns
 from ..._source import Place
 from .. import gradient
 from ..fits import Run
 from ..gradient import Job, Measured, Origin, Part
 from ..hooks import Call, patched
+from ..rows import LEAST_ROWS, distinct_rows
 from . import _pymc_model, _pytensor_origins, _pytensor_timing
-
-#: Rows are compared only for an observed variable that has so many, of which at most this part differ in their values.
-_LEAST_ROWS, _MOST_DISTINCT = 1000, 0.25
 
 
 @dataclasses.dataclass
@@ -49,7 +46,9 @@ def measure_later(call: Call, model: Any, mode: Any, run: Run | None, began_ns: 
     posterior = _posterior.variables_in(call.result) if run else {}
     shared = [it for it in [*model.named_vars.values(), *model.dim_lengths.values()] if hasattr(it, "get_value")]
     places = dict(_pymc_model.places.get(model.root, {}))
-    draws = {it.name: gradient.some_draws(posterior[it.name]) if it.name in posterior else [] for it in model.free_RVs}
+    draws: dict[str, Any] = {
+        it.name: gradient.some_draws(posterior[it.name]) if it.name in posterior else [] for it in model.free_RVs
+    }
     snapshot = _Snapshot(
         model,
         list(model.free_RVs),
@@ -61,8 +60,8 @@ def measure_later(call: Call, model: Any, mode: Any, run: Run | None, began_ns: 
         draws if all(draws.values()) else {},
         mode,
     )
-    job = Job(model.name or "the model", run.fit._native.began_ns() if run else None, lambda: _with_its_data(snapshot), monotonic_ns() - began_ns)
-    gradient.measure_later(call.session, "pymc", tuple(places.items()) or tuple(model.named_vars), job)
+    job = Job("pymc", model.name or "the model", lambda: _with_its_data(snapshot), run, began_ns)
+    gradient.measure_later(call.session, tuple(places.items()) or tuple(model.named_vars), job)
 
 
 def _with_its_data(snapshot: _Snapshot) -> Measured:
@@ -172,22 +171,33 @@ def _with_jax(density: Any, inputs: list[Any], points: list[list[Any]]) -> Measu
 
     with patched(basic, "fgraph_to_python", to_scoped_python):
         function = get_jaxified_graph(inputs=inputs, outputs=[density])
-        return measure(jax.value_and_grad(lambda values: function(*values)[0], allow_int=True), points, scopes)
+        with_slopes = jax.value_and_grad(lambda values: function(*values)[0], allow_int=True)
+        return measure(jax.make_jaxpr(with_slopes)(points[0]), points, scopes)
 
 
 def _rows(snapshot: _Snapshot) -> dict[str, tuple[int, int]]:
     """For the observed variables whose values are independent of each other, given the parameters."""
-    import numpy
+    from pytensor.graph import ancestors
+    from pytensor.tensor import TensorType
     from pytensor.tensor.random.op import RandomVariable
 
-    rows = {}
+    found = {}
     for variable in snapshot.observed if snapshot.draws else ():
-        operation, size = variable.owner.op, numpy.prod(_pymc_model.observed_shape(snapshot.model, variable))
-        if not isinstance(operation, RandomVariable) or operation.ndim_supp or any(operation.ndims_params):
+        operation, shape = variable.owner.op, _pymc_model.observed_shape(snapshot.model, variable)
+        is_plain = isinstance(operation, RandomVariable) and not operation.ndim_supp and not any(operation.ndims_params)
+        if not is_plain or len(shape) != 1 or (rows := shape[0]) < LEAST_ROWS:
             continue
-        if size >= _LEAST_ROWS:
-            [[values]] = _interpreted(snapshot, [snapshot.model.rvs_to_values[variable]], 1)
-            if len(numpy.unique(values)) <= _MOST_DISTINCT * size:
-                [parameters] = _interpreted(snapshot, list(operation.dist_params(variable.owner)), 1)
-                rows[variable.name] = gradient.count_rows(values, parameters)
-    return rows
+        # Rows that each have a parameter of their own differ, whatever its draws are.
+        if any(rows in draws[0].shape for draws in snapshot.draws.values()):
+            continue
+        observed = snapshot.model.rvs_to_values[variable]
+        if distinct_rows(rows, _interpreted(snapshot, [observed], 1)[0]) is None:
+            continue
+        # Each step on the way counts, since rows on one side of a change point are equal only at its present value.
+        steps = list(ancestors([observed, *operation.dist_params(variable.owner)], blockers=snapshot.free))
+        if any(other in steps for other in snapshot.observed):
+            continue
+        [arrays] = _interpreted(snapshot, [step for step in steps if isinstance(step.type, TensorType)], 1)
+        if distinct := distinct_rows(rows, arrays):
+            found[variable.name] = rows, distinct
+    return found

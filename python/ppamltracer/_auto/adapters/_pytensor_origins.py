@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from types import FrameType
@@ -20,7 +21,14 @@ from ..hooks import patched
 _SEARCH_DEPTH = 3
 #: The operations that may go into a fused loop have one of these in the name of their class.
 _FUSIBLE = ("Elemwise", "DimShuffle", "Subtensor", "Sum", "CAReduce", "Scalar", "Max", "All", "Prod")
-_PLAIN_NAMES = {"dot22": "dot", "gemm": "dot", "gemv": "dot", "cgemv": "dot", "ger": "outer", "cger": "outer"}
+_USUAL_LENGTH = 200
+_PLAIN_NAMES = {
+    **dict.fromkeys(["dot22", "gemm", "gemv", "cgemv", "batched_dot"], "dot"),
+    **dict.fromkeys(["ger", "cger"], "outer"),
+    **dict.fromkeys(["dim_shuffle", "tensor_from_scalar", "scalar_from_tensor", "alloc", "deep_copy_op"], "copying"),
+    "true_div": "div",
+    "gamma_ln": "gammaln",
+}
 
 
 def origin_of(node: Any) -> Origin | None:
@@ -79,7 +87,7 @@ def place_model(declared: list[tuple[Any, Place | None]]) -> None:
 
 @functools.cache
 def keep_origins_in_frozen_graphs(module: Any) -> None:
-    """From PyTensor 3 a loop's body is frozen. Its nodes are shared by all equal graphs, so the graph must keep their origins."""
+    """From PyTensor 3 a loop's body is frozen. Equal graphs share their nodes, so each graph must keep the origins."""
     frozen = getattr(module, "FrozenFunctionGraph", None)
     if frozen is None or not hasattr(frozen, "_freeze"):
         return
@@ -121,7 +129,7 @@ def _name(operation: Any) -> str:
     if type(operation).__name__ == "Elemwise":
         operation = operation.scalar_op
     function = getattr(operation, "_FromFunctionOp__fn", None)
-    name: str = getattr(function, "__name__", type(operation).__name__.lower())
+    name: str = getattr(function, "__name__", re.sub("(?<=[a-z])(?=[A-Z])", "_", type(operation).__name__).lower())
     if "subtensor" in name:
         return "indexed update" if "inc" in name else "indexing"
     return _PLAIN_NAMES.get(name, name)
@@ -184,6 +192,13 @@ def _alike(node: Any, old: Any, kept: set[Any]) -> Any:
     return None
 
 
+def _steps(node: Any) -> int:
+    """Lengths are often unknown, but a scalar in a loop over a vector must count for next to nothing."""
+    shapes = [getattr(variable.type, "shape", ()) for variable in [*node.inputs, *node.outputs]]
+    dimensions = max(sum(length != 1 for length in shape) for shape in shapes)
+    return 1 if type(node.op).__name__ == "DimShuffle" else int(_USUAL_LENGTH**dimensions)
+
+
 def _fusible_parts(old: Any, kept: set[Any]) -> dict[Any, Part]:
     """Those that lead from the kept variables to the old one."""
     parts: dict[Any, Part] = {}
@@ -197,7 +212,7 @@ def _fusible_parts(old: Any, kept: set[Any]) -> dict[Any, Part]:
             parts.update(_fused(node))
         elif variable is old or any(word in type(node.op).__name__ for word in _FUSIBLE):
             name = _name(node.op)
-            parts[node] = Part(origin_of(node) or Origin(), name, weight_of(name))
+            parts[node] = Part(origin_of(node) or Origin(), name, weight_of(name) * _steps(node))
         else:
             continue
         to_visit += node.inputs

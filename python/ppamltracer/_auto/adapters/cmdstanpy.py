@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._source import own_line
-from ..hooks import Call, around, timed
+from ..hooks import Call, around, guarded, timed
 from ..timed import Timed
 
 timed("compilation", "cmdstanpy", "CmdStanModel.__init__", "compile_stan_file")
@@ -55,6 +55,7 @@ def _name_files(call: Call) -> Iterator[None]:
     call.session.lines.keep_source(place)
     parsing = _PARSING_ONE_CHAIN if len(files) == 1 else _PARSING_LATER_CHAINS
     copies = max(_WITH_A_VARIABLES_COPY, 1 + parsing / len(files))
+    for_lines = call.session.measures and guarded(call.session, "cmdstanpy.lines", _for_lines)(call, sampling[1])
     call.session.tell_command(
         "fit",
         key=sampling[0],
@@ -66,7 +67,7 @@ def _name_files(call: Call) -> Iterator[None]:
         folder=os.getcwd(),
         outputs="\n".join(files),
         copies=copies,
-        **(_for_lines(call, sampling[1]) if call.session.measures else {}),
+        **(for_lines or {}),
     )
 
 
@@ -77,7 +78,7 @@ def _for_lines(call: Call, model: Any) -> dict[str, str]:
 
     import cmdstanpy
 
-    gifts, data = tempfile.mkdtemp(dir=call.session.folder), call.argument("args").data
+    folder, data = tempfile.mkdtemp(dir=call.session.folder), call.argument("args").data
     if data:
-        shutil.copyfile(data, os.path.join(gifts, "data"))
-    return {"gifts": gifts, "program": model.exe_file, "cmdstan": cmdstanpy.cmdstan_path()}
+        shutil.copyfile(data, os.path.join(folder, "data"))
+    return {"measure": "1", "files": folder, "program": model.exe_file, "cmdstan": cmdstanpy.cmdstan_path()}
