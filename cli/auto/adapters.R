@@ -53,7 +53,9 @@ adapt_rstan <- function() {
     if ("chain_id" %in% given && Sys.getenv("PPAMLTRACER_AUTO_PARENT") != Sys.getpid()) {
       if (isS4(stanfit)) file.create(end_mark(stanfit@stan_args[[1]]$chain_id))
     } else if (isS4(stanfit) && front_end("rstan") != "brms") {
-      data <- if ("data" %in% given) eval(call("...elt", match("data", given)), call$frame)
+      # `stan` passes the data on without their name.
+      rank <- c(which(given == "data"), which(given == ""))[1]
+      data <- if (!is.na(rank)) eval(call("...elt", rank), call$frame)
       # rstanarm's data are its own, and it centres the predictors itself.
       own_data <- if (is.list(data) && front_end("rstan") == "rstan") data
       report_stanfit(call, stanfit, own_data, if (is.list(data) && length(data) > 0) data else found_data(stanfit))

@@ -63,7 +63,25 @@ rstan_draws <- function(stanfit) {
 }
 
 # Without a list of data, rstan takes the variables of those names that it finds.
-found_data <- function(stanfit) rstan:::parse_data(rstan::get_cppcode(stanfit@stanmodel))
+found_data <- function(stanfit) {
+  code <- rstan::get_cppcode(stanfit@stanmodel)
+  names <- unique(sub('.*"', "", regmatches(code, gregexpr('context__.vals_[ri][(]"\\w+', code))[[1]]))
+  own_frames <- Filter(function(frame) identical(topenv(frame), globalenv()), sys.frames())
+  mget(names, c(rev(own_frames), globalenv())[[1]], inherits = TRUE, ifnotfound = list(NULL))
+}
+
+# rstanarm's programs have functions in C++, which go before the model's class.
+translate_for_rstan <- function(code) {
+  has_cpp <- front_end("rstan") == "rstanarm"
+  result <- rstan::stanc(
+    model_code = code, model_name = "marked", obfuscate_model_name = FALSE, allow_undefined = has_cpp
+  )
+  if (has_cpp) {
+    header <- system.file("include", "stan_meta_header.hpp", package = "rstanarm")
+    result$cppcode <- sub("\nclass ", sprintf('\n#include "%s"\nclass ', header), result$cppcode)
+  }
+  result
+}
 
 # Writes all that it takes to compile and run an rstan model without R, unless the model has had a fit nearly as long.
 rstan_files <- function(stanfit, data) {
@@ -73,8 +91,7 @@ rstan_files <- function(stanfit, data) {
   if (!is.null(known) && seconds <= 2 * known$seconds) {
     return(NULL)
   }
-  translated <- known$translated
-  if (is.null(known)) translated <- rstan::stanc(model_code = code, model_name = "marked", obfuscate_model_name = FALSE)
+  translated <- if (is.null(known)) translate_for_rstan(code) else known$translated
   state$measured <- c(list(list(code = code, seconds = seconds, translated = translated)), state$measured)
   if (is.null(state$compiler)) state$compiler <- rstan_compiler()
 

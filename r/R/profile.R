@@ -41,7 +41,7 @@ load <- function(file, envir = parent.frame(), verbose = FALSE) {
     phases = as_table(json$phases, "name"),
     fits = as_table(json$fits, "name"),
     findings = as_table(json$findings, c("kind", "fit", "message", "remedy", "file", "line")),
-    lines = as_table(do.call(rbind, json$models$lines), c("file", "line", "share", "source")),
+    lines = as_table(do.call(rbind, as.list(json$models$lines)), c("file", "line", "share", "source")),
     stages = as_table(json$stages, "name"),
     counters = as_table(json$counters, "name"),
     warnings = as_table(json$warnings, c("kind", "message")),

@@ -1,7 +1,6 @@
 """`--auto=lines` for Stan, from each of its front ends."""
 
 import os
-import shutil
 import time
 from pathlib import Path
 
@@ -23,13 +22,13 @@ fit <- {}(y ~ x + (1 + x | g), d, chains = 1, iter = 100, refresh = 0{})
 
 @pytest.fixture(autouse=True)
 def model_and_data():
-    shutil.copy(MODELS / "correlated_groups.stan", "m.stan")
+    Path("m.stan").write_text("\n\n" + (MODELS / "correlated_groups.stan").read_text())
     write_data()
 
 
 def in_r(code, *command):
     rscript = Path(os.environ["RSCRIPT_WITH_STAN"])
-    Path("Makevars").write_text("CPPFLAGS += -DTBB_INTERFACE_NEW\n")
+    Path("Makevars").write_text("CPPFLAGS += -DTBB_INTERFACE_NEW\nCXX17FLAGS = -O1 -w\n")
     Path("fit.R").write_text(code)
     settings = {"PATH": f"{rscript.parent}:{os.environ['PATH']}", "R_MAKEVARS_USER": Path("Makevars").absolute()}
     done = run(*command, rscript, "fit.R", timeout=1800, **settings)
@@ -40,7 +39,7 @@ def in_r(code, *command):
 def assert_the_two_dear_lines_are_first():
     [model] = summary()["models"]
     places = {(line["file"], line["line"]) for line in model["lines"][:2]}
-    assert places == {(str(Path("m.stan").absolute()), number) for number in [11, 12]} and model["draws"] >= 10
+    assert places == {(str(Path("m.stan").absolute()), number) for number in [13, 14]} and model["draws"] >= 10
 
 
 def test_cmdstanpy_with_data_that_it_removes_and_a_cached_program():
@@ -65,7 +64,7 @@ def test_a_model_in_a_file_from_a_block_of_r(front_end):
         f'profile <- ppamltracer::auto({{ {IN_R[front_end]} }}, "t", lines = TRUE)\ncat("LINE", profile$lines$line[1])'
     )
     assert_the_two_dear_lines_are_first()
-    assert printed.endswith(("LINE 11", "LINE 12"))
+    assert printed.endswith(("LINE 13", "LINE 14"))
 
 
 @pytest.mark.parametrize("backend", ["cmdstanr", "rstan"])

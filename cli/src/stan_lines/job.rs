@@ -1,6 +1,7 @@
 //! What is kept of a fit at its end, since its program may remove its files before the model is measured.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::path::{self, Path, PathBuf};
 use std::{fs, io};
 
@@ -49,6 +50,8 @@ pub struct Job {
     /// The user's file, or a name for generated code.
     pub source_name: String,
     pub is_generated: bool,
+    /// rstan drops blank lines before it compiles. This has the user's number for each line that is left.
+    own_lines: HashMap<u32, u32>,
     pub stanc_flags: String,
     pub seed: u32,
     pub fit_began_ns: u64,
@@ -65,8 +68,9 @@ impl Job {
         let source_file = path::absolute(replay.source.ok_or_else(missing)?)?;
         let read = |file: &Path| fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let (written, compiled) = (read(&source_file)?, read(&folder.path().join(SOURCE)).ok());
+        let own_lines = compiled.as_ref().and_then(|compiled| lines_in(&written, compiled));
         // rstan expands a model's `#include`s itself, and the lines are then no longer the user's.
-        let source = compiled.filter(|compiled| !has_same_lines(compiled, &written));
+        let source = compiled.filter(|_| own_lines.is_none());
         let is_generated = replay.is_generated || source.is_some();
         let job = Self {
             source: source.unwrap_or(written),
@@ -75,6 +79,7 @@ impl Job {
                 false => source_file.display().to_string(),
             },
             is_generated,
+            own_lines: own_lines.unwrap_or_default(),
             stanc_flags: replay.stanc_flags,
             seed: replay.seed,
             fit_began_ns: replay.began_ns,
@@ -113,19 +118,21 @@ impl Job {
         Path::new(&self.source_name).file_name().unwrap_or_default().display().to_string()
     }
 
-    /// The name of a file that stanc has named. rstan gives it the source as a string.
-    pub fn name_of(&self, file: &str) -> String {
-        let path = self.folder().join(file);
-        if file == SOURCE || !path.is_file() {
-            return self.source_name.clone();
+    /// The user's place for one that stanc has named.
+    pub fn own_place(&self, (file, line): (String, u32)) -> (String, u32) {
+        // rstan gives stanc the source as a string, with the model's name for a file's.
+        if file == SOURCE || file == "marked" {
+            return (self.source_name.clone(), self.own_lines.get(&line).copied().unwrap_or(line));
         }
-        PathBuf::from_iter(path.components()).display().to_string()
+        (PathBuf::from_iter(self.folder().join(file).components()).display().to_string(), line)
     }
 }
 
-fn has_same_lines<'a>(one: &'a str, other: &'a str) -> bool {
-    let tokens = |text| stan_tokens(text).into_iter().map(|token| (token.text, token.line));
-    tokens(one).eq(tokens(other))
+/// For each line of the compiled text, its number in the written one. `None` unless they are the same program.
+fn lines_in(written: &str, compiled: &str) -> Option<HashMap<u32, u32>> {
+    let (written, compiled) = (stan_tokens(written), stan_tokens(compiled));
+    let is_same = written.iter().map(|token| token.text).eq(compiled.iter().map(|token| token.text));
+    is_same.then(|| compiled.iter().zip(&written).map(|(from, to)| (from.line, to.line)).collect())
 }
 
 /// A temporary folder that has taken the place of this one.

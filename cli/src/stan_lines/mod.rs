@@ -91,7 +91,7 @@ fn read_costs(printed: &str, marked: &Marked, job: &Job) -> Result<(u64, BTreeMa
             [work, statement, ns] => {
                 let work: Work = serde_json::from_value(work.into())?;
                 let place = marked.places.get(statement.parse::<usize>()?).cloned().flatten();
-                let place = place.map(|(file, line)| (job.name_of(&file), line));
+                let place = place.map(|place| job.own_place(place));
                 costs.entry(place).or_default().push(Cost { work, ns: ns.parse()?, ..Cost::default() });
             }
             _ => {}
