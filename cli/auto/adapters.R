@@ -43,10 +43,14 @@ adapt_rstan <- function() {
   compiled <- function(call, model) {
     if (isS4(model) && front_end("rstan") == "rstan") {
       file <- tryCatch(call$frame$file, error = function(error) NULL)
-      if (is.character(file)) state$stan_files[[model@model_name]] <- normalizePath(file)
       note_compilation(call, model@model_code, "rstan")
       if (is.character(file) && !isTRUE(call$frame$auto_write)) note_uncached(call, "rstan")
     }
+  }
+  # Models are told apart by their code, since most have the same name.
+  translated <- function(call, result) {
+    file <- if (!eval(quote(missing(file)), call$frame)) call$frame$file
+    if (is.character(file) && is.list(result)) state$stan_files[[result$model_code]] <- normalizePath(file)
   }
   sampled <- function(call, stanfit) {
     given <- eval(quote(...names()), call$frame)
@@ -62,7 +66,7 @@ adapt_rstan <- function() {
     }
   }
   hook("rstan", "stan_model", "compilation", after = compiled)
-  hook("rstan", "stanc", "compilation")
+  hook("rstan", "stanc", "compilation", after = translated)
   hook("rstan", "sampling", waiting, after = sampled)
   hook("rstan", c("optimizing", "vb"), "fit")
   hook("rstan", "throw_sampler_warnings", "diagnostics")

@@ -116,7 +116,7 @@ report_stanfit <- function(call, stanfit, data = NULL, all_data = dynGet("sdata"
     write_chain(stanfit, chain, files[chain])
     Sys.setFileTime(files[chain], max(ends[chain], call$began))
   }
-  source <- state$stan_files[[stanfit@model_name]]
+  source <- state$stan_files[[stanfit@stanmodel@model_code]]
   call$is_copied <- is.null(source)
   if (call$is_copied) {
     source <- files[length(files)]

@@ -4,6 +4,7 @@
 
 state$open <- list()
 state$hooks <- list()
+state$stan_files <- list()
 
 # Whatever goes wrong in a hook, the program goes on, and sees nothing of it.
 guarded <- function(target, action) {

@@ -99,7 +99,7 @@ rstan_files <- function(stanfit, data) {
   dir.create(folder)
   writeLines(translated$cppcode, file.path(folder, "model.hpp"))
   writeLines(translated$model_code, file.path(folder, "model.stan"))
-  data <- Filter(is.numeric, rstan:::data_preprocess(data))
+  data <- Filter(is.numeric, rstan:::data_preprocess(data[!duplicated(names(data))]))
   rstan::stan_rdump(names(data), file.path(folder, "data"), envir = list2env(data), quiet = TRUE)
   writeLines(rstan_draws(stanfit), file.path(folder, "draws"))
   writeLines(state$compiler, file.path(folder, "compiler"))

@@ -12,7 +12,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.experimental.ode import odeint
 from numpyro import sample
-from numpyro.infer import MCMC, NUTS, util
+from numpyro.infer import MCMC, NUTS, init_to_median, util
 
 random = np.random.default_rng(0)
 noise, design = random.normal(size=20_000), random.normal(size=(20_000, 200))
@@ -71,6 +71,6 @@ def model():
 if sys.argv[2] == "sample":
     MCMC(NUTS(model, max_tree_depth=4), num_warmup=30, num_samples=20, progress_bar=False).run(jax.random.key(0))
 else:
-    start, potential, *_ = util.initialize_model(jax.random.key(0), model)
-    function, point = jax.jit(jax.value_and_grad(potential)), jax.tree.map(lambda it: 0.1 * it, start.z)
+    start, potential, *_ = util.initialize_model(jax.random.key(0), model, init_strategy=init_to_median)
+    function, point = jax.jit(jax.value_and_grad(potential)), start.z
     print(min(timeit.repeat(lambda: jax.block_until_ready(function(point)), number=20, repeat=40)) / 20)

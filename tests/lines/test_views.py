@@ -84,7 +84,7 @@ def test_annotate_and_the_page_have_the_margin():
     assert row.split()[:4] == ["300", "µs", "18.8%", "4"]
     Path("m.stan").unlink()
     run("ppamltracer", "report", "t", "-o", "t.html")
-    with opened(Path("t.html").absolute().as_uri()) as page:
+    with opened(Path("t.html")) as page:
         row = page.locator("#models tr", has_text="<b>mu</b>")
         assert row.inner_text().split()[:4] == ["3", "75.0%", "1.20", "ms"]
         assert "for (n in 1:N)" in page.inner_text("#models") and not serious_faults(page)

@@ -130,7 +130,7 @@ pub fn page_data(model: &ModelRow) -> Value {
         let line = lines.get(&key);
         let mut cells = line.map_or(vec![String::new(); 2], |it| vec![percent(it.share), duration(it.gradient_ns)]);
         cells.extend(run_ns.get(&key).map(|&ns| duration(ns)));
-        SourceRow { number: key.1, cells, text, heat: line.map_or(0.0, |line| line.share), is_note: key.1.is_none() }
+        SourceRow { number: key.1, cells, text, heat: line.map_or(0.0, |line| line.share), is_note: false }
     };
     let note = |text: String| SourceRow { number: None, cells: Vec::new(), text, heat: 0.0, is_note: true };
 

@@ -37,7 +37,9 @@ _PLAIN_NAMES = {
 class Scopes:
     """Gives an origin to code of a library's that has no frame of the user's."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, runs_own_code: bool) -> None:
+        #: Otherwise all frames that seem to be the user's are of generated code.
+        self.runs_own_code = runs_own_code
         self._origins: list[Origin] = []
 
     def around(self, function: Callable[..., Any], origin: Origin) -> Callable[..., Any]:
@@ -103,7 +105,7 @@ class _Numbering:
         names = str(equation.source_info.name_stack)
         outer_origin = outer.origin if outer and outer.origin.place else None
         origin = self._scopes.innermost(names) or outer_origin
-        if (place := _own_place(equation)) is not None:
+        if self._scopes.runs_own_code and (place := _own_place(equation)) is not None:
             origin = Origin(place)
         # A library's sums and scalings belong with what they are applied to.
         origin = origin or (earlier[-1] if earlier else Origin())
@@ -164,8 +166,8 @@ def _profile(work: Callable[[], None], repeats: int, program: Program) -> dict[s
 def _net_times(durations: dict[str, list[float]], calls: int, whole_ns: float) -> dict[str, float]:
     """Each kernel's time in one call, so that together they take no longer than a call without the profiler."""
     runs = {name: len(times) / calls for name, times in durations.items()}
-    # A median leaves out the runs in which the thread has waited for a core.
-    times = {name: sorted(all)[len(all) // 2] * runs[name] for name, all in durations.items()}
+    # The lower quartile leaves out the runs in which a thread has waited for a core.
+    times = {name: sorted(all)[len(all) // 4] * runs[name] for name, all in durations.items()}
     overhead_ns = min(max((sum(times.values()) - whole_ns) / sum(runs.values()), -_MOST_OVERHEAD_NS), _MOST_OVERHEAD_NS)
     times = {name: max(0.0, ns - overhead_ns * runs[name]) for name, ns in times.items()}
     # Kernels may run side by side.

@@ -72,7 +72,7 @@ def _measure(fitted: _Fitted) -> Measured:
     )
     has_draws = bool(first) and all(name in first for name in start.z)
     points = _unconstrained(fitted, handlers.seed(model, 0), list(start.z)) if has_draws else [start.z]
-    scopes, places = Scopes(), dict(fitted.places)
+    scopes, places = Scopes(runs_own_code=True), dict(fitted.places)
 
     def scoped(point: Any) -> Any:
         with _scoping(scopes, places):

@@ -159,7 +159,7 @@ def _with_jax(density: Any, inputs: list[Any], points: list[list[Any]]) -> Measu
 
     from ._jax_timing import Scopes, measure
 
-    scopes, to_python = Scopes(), basic.fgraph_to_python
+    scopes, to_python = Scopes(runs_own_code=False), basic.fgraph_to_python
 
     def to_scoped_python(graph: Any, op_conversion_fn: Any, **options: Any) -> Any:
         def convert(operation: Any, node: Any, **more: Any) -> Any:
