@@ -20,11 +20,11 @@ weights = random.normal(size=(200, 200)) / 30
 
 
 def gaussian_process():
-    x = np.linspace(0, 1, 200)
+    x = np.linspace(0, 1, 500)
     length = sample("length", dist.Gamma(2, 10))
-    kernel = jnp.exp(-((x[:, None] - x) ** 2) / length**2) + 1e-2 * np.eye(200)
+    kernel = jnp.exp(-((x[:, None] - x) ** 2) / length**2) + 1e-2 * np.eye(500)
     root = jnp.linalg.cholesky(kernel)  # planted: root = kernel
-    curve = root @ sample("z", dist.Normal().expand([200]))
+    curve = root @ sample("z", dist.Normal().expand([500]))
     sample("y", dist.Normal(curve, 0.3), obs=np.sin(6 * x))
 
 
