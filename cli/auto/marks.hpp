@@ -16,7 +16,12 @@ static bool places_markers = false;
 // How many have been placed for each statement.
 static std::vector<double> markers;
 
-inline void enter(int statement) { running.store(statement, std::memory_order_relaxed); }
+inline void enter(int statement) {
+    // Without these, the compiler may move one statement's work into the next.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    running.store(statement, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+}
 
 inline auto &tape() { return stan::math::ChainableStack::instance_->var_stack_; }
 

@@ -22,15 +22,4 @@ mod sys;
 mod thread;
 
 // The C interface again. It takes the place of libppamltracer's, so that marks made by hand nest with the functions.
-#[path = "../../capi/src/boundary.rs"]
-mod boundary;
-#[path = "../../capi/src/fit.rs"]
-mod fit;
-#[path = "../../capi/src/phase.rs"]
-mod phase;
-#[path = "../../capi/src/task.rs"]
-mod task;
-#[path = "../../capi/src/tracer.rs"]
-mod tracer;
-#[path = "../../capi/src/value.rs"]
-mod value;
+use ppamltracer_c_interface as _;

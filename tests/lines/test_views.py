@@ -76,6 +76,7 @@ def test_the_finding_names_the_line_and_its_remedy():
 def test_a_gradient_that_is_cheap_by_itself_is_not_blamed():
     write(scale=0.1)
     assert summary()["findings"] == []
+    assert "\n    y ~ normal(mu, 1);\n" in run("ppamltracer", "summary", "t").stdout
 
 
 def test_annotate_and_the_page_have_the_margin():
@@ -104,3 +105,12 @@ def test_the_variables_of_an_earlier_format_still_show():
     [model] = summary()["models"]
     assert model["variables"] == [{"name": "y", "gradient_ns": 800, "file": "m.py", "line": 3}]
     assert model["sum_ns"] == 800 and "m.py:3" in run("ppamltracer", "summary", "t").stdout
+
+
+def test_a_wait_for_chains_and_those_chains_are_not_both_in_the_whole():
+    events = f"0\n*1\nE4\n0\n*2\nE5\n{8 * 10**6:x}\n*2\nL\n{10**7:x}\n*1\nL\n"
+    names = 'DF4G0NM"waiting for the chains"\nDF5G0NM"sampling"\n'
+    progress = f"progress writer=1 fit=0 chain=0 version=1 iterations=9 at={8 * SECOND} ns={8 * SECOND}"
+    write_measured("t", events, "fit writer=1 fit=0 at=0", "chain writer=1 fit=0 name=c", progress, more=names)
+    [row] = [row for row in run("ppamltracer", "summary", "t").stdout.split("\n") if row.startswith("sampling")]
+    assert "80.0%" in row

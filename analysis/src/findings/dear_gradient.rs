@@ -19,8 +19,6 @@ const LEAST_SHARE: f64 = 0.15;
 const MAX_R_HAT: f64 = 1.1;
 /// Where the gradient has been measured apart, it must be this part of the fit's figure.
 const LEAST_MEASURED_PART: f64 = 0.2;
-/// A line's own remedy is given from this share of the gradient.
-const LEAST_MENDED_SHARE: f64 = 0.15;
 
 pub fn check(case: &Case<'_>) -> Option<Finding> {
     let ns = case.fit.sample_cost?.ns_per_gradient?;
@@ -63,8 +61,7 @@ fn with_lines(mut finding: Finding, model: &ModelRow, case: &Case<'_>) -> Option
     let at = dearest.term.as_ref().map_or(at.clone(), |term| format!("the term {} ({at})", harmless(term)));
     let operations = list(dearest.operations.iter().map(|name| harmless(name))).map(|names| format!(", in {names}"));
     finding.message += &format!(" {:.0}% of it is at {at}{}.", 100.0 * dearest.share, operations.unwrap_or_default());
-    let notable = model.lines.iter().take_while(|line| line.share >= LEAST_MENDED_SHARE);
-    finding.remedy = notable.filter_map(|line| line.remedy.clone()).next().unwrap_or_else(|| general_remedy(case));
+    finding.remedy = model.remedy().map_or_else(|| general_remedy(case), str::to_owned);
     (finding.file, finding.line) = (dearest.file.clone(), dearest.line);
     Some(finding)
 }
@@ -72,6 +69,11 @@ fn with_lines(mut finding: Finding, model: &ModelRow, case: &Case<'_>) -> Option
 fn general_remedy(case: &Case<'_>) -> String {
     let remedy = "Give the gradient less to do: count repeated rows once, as a binomial or by sufficient statistics; compute \
                   what needs no parameter before the model; approximate a large Gaussian process.";
-    let threads = " With spare cores, `threads = threading(2)` shares each gradient between two.";
-    format!("{remedy}{}", if case.language() == Library::Stan(Front::Brms) { threads } else { "" })
+    let more = match case.language() {
+        Library::Stan(Front::Brms) => " With spare cores, `threads = threading(2)` shares each gradient between two.",
+        Library::Stan(Front::Rstanarm) => "",
+        Library::Stan(_) => " Write loops over the data as vectorised statements.",
+        _ => "",
+    };
+    format!("{remedy}{more}")
 }

@@ -43,6 +43,14 @@ pub struct ModelRow {
     pub(crate) delay_ns: u64,
 }
 
+impl ModelRow {
+    /// That of its dearest line that has one, if that line is a notable part of the whole.
+    pub fn remedy(&self) -> Option<&str> {
+        const LEAST_SHARE: f64 = 0.15;
+        self.lines.iter().take_while(|line| line.share >= LEAST_SHARE).find_map(|line| line.remedy.as_deref())
+    }
+}
+
 /// One line's part of a gradient. All that has no line is one row.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

@@ -39,7 +39,7 @@ use crate::memory::{RunMemory, add_stores};
 use crate::models::{self, ModelRow};
 use crate::name::Name;
 use crate::selection::Selection;
-use crate::stages::StageRow;
+use crate::stages::{RunStage, StageRow};
 use crate::trace::{Stream, Trace};
 use answer::Answer;
 use memory::Memory;
@@ -254,9 +254,12 @@ impl Summary {
     /// What shares are measured against: the wall time, or the lanes' busy time where lanes run
     /// side by side and that is more.
     pub fn run_ns(&self) -> u64 {
-        self.phases
-            .iter()
-            .fold(self.left_out_ns, |sum, phase| sum.saturating_add(phase.self_ns))
+        let self_ns = |sum: u64, phase: &PhaseRow| sum.saturating_add(phase.self_ns);
+        let waits = self.phases.iter().filter(|it| RunStage::of_phase(&it.name) == Some(RunStage::AroundChains));
+        // The time in which a front end waits for its chains is on their own lanes too.
+        let chains_ns = self.fits.iter().filter_map(|fit| fit.sampler_ns).fold(0, u64::saturating_add);
+        let twice_ns = waits.fold(0, self_ns).min(chains_ns);
+        (self.phases.iter().fold(self.left_out_ns, self_ns) - twice_ns)
             .max(self.wall_ns.saturating_sub(self.removed_ns))
     }
 

@@ -82,7 +82,7 @@ pub enum Command {
         override_usage = "ppamltracer cache [OPTIONS] <PROFILE>...\n       ppamltracer cache [OPTIONS] --run -- <CMD>..."
     )]
     Cache(Box<Cache>),
-    /// Show each phase's calls and time beside the line that created it
+    /// Show each phase's calls and time beside the line that created it, and a model's cost by line
     Annotate {
         /// The trace's base, any of its files, or its folder
         trace: PathBuf,

@@ -12,6 +12,7 @@ use super::summary::facts;
 use crate::format::{count, counted, duration, name};
 
 const LEAST_PART_BESIDE_A_MODEL: u64 = 50;
+const LEAST_NS_OUTSIDE_GRADIENTS: u64 = 1_000_000;
 
 /// Something that has figures, and a line.
 struct Placed<'a> {
@@ -78,10 +79,11 @@ impl<'a> Annotations<'a> {
             lines.map(|it| (it.file.as_ref(), it.line, model::details(it), cells(it.gradient_ns), it.gradient_ns)),
         );
         for (label, lines) in
-            [("for each draw", &model.generated_quantities), ("for the data", &model.transformed_data)]
+            [("for all draws", &model.generated_quantities), ("for the data", &model.transformed_data)]
         {
             let cells = |line: &OtherLine| vec![String::new(), duration(line.run_ns)];
-            self.add(lines.iter().map(|it| (it.file.as_ref(), it.line, label.to_owned(), cells(it), 0)));
+            let notable = lines.iter().filter(|it| it.run_ns >= LEAST_NS_OUTSIDE_GRADIENTS);
+            self.add(notable.map(|it| (it.file.as_ref(), it.line, label.to_owned(), cells(it), 0)));
         }
     }
 
@@ -120,7 +122,7 @@ pub fn sheet(summary: &Summary, base: &Path, sources: &Sources<'_>) -> Sheet {
     }
     let divided = divided_phases(summary);
     let unplaced = Vec::from_iter(summary.phases.iter().filter(|it| it.file.is_none() && !divided.contains(&it.name)));
-    if let Some(first) = unplaced.first() {
+    if let Some(first) = unplaced.first().filter(|_| summary.stages.is_empty()) {
         let (phases, first) = (counted(unplaced.len() as u64, "phase"), first.name.quoted());
         sheet.say(format!(
             "The trace gives no line for {phases}, such as {first}. In C, create phases with PPAML_PHASE_INIT, or build \

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use ppamltracer_analysis::{ModelLine, ModelRow, OtherLine};
+use ppamltracer_analysis::{Finding, ModelLine, ModelRow, OtherLine};
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
@@ -21,15 +21,21 @@ const LEAST_OTHER_NS: u64 = 10_000_000;
 const MAX_PLACE_WIDTH: usize = 28;
 const MAX_LISTED_LINES: usize = 5000;
 
-pub fn write(model: &ModelRow, layout: Layout, out: &mut String) {
+pub fn write(model: &ModelRow, findings: &[Finding], layout: Layout, out: &mut String) {
     if model.by_variable {
         variables(model, layout, out);
     } else {
         lines(model, layout, out);
         other_lines("generated quantities", "a draw", &model.generated_quantities, layout, out);
-        other_lines("transformed data", "once", &model.transformed_data, layout, out);
+        other_lines("data and transformed data", "once", &model.transformed_data, layout, out);
     }
     *out += &paragraph(&method(model));
+    if let Some(remedy) = model.remedy().filter(|remedy| findings.iter().all(|finding| finding.remedy != *remedy)) {
+        // Code is never wrapped, so that it can be pasted.
+        let (sentence, code) = remedy.split_once('\n').unwrap_or((remedy, ""));
+        let _ = writeln!(out, "{}", textwrap::fill(&harmless(sentence), WIDTH));
+        out.extend(code.lines().map(|line| format!("    {}\n", harmless(line))));
+    }
 }
 
 pub fn title(model: &ModelRow) -> String {
@@ -79,7 +85,7 @@ pub fn details(line: &ModelLine) -> String {
 fn other_lines(title: &str, each: &str, lines: &[OtherLine], layout: Layout, out: &mut String) {
     let (most, least_ns) = if layout.is_brief { (BRIEF_OTHER_LINES, LEAST_OTHER_NS) } else { (layout.max_rows, 0) };
     let rows = lines.iter().filter(|line| line.line.is_some() && line.run_ns >= least_ns).take(most).map(|line| Row {
-        name: harmless(&line.source),
+        name: cut(&harmless(&line.source), WIDTH / 2),
         cells: vec![place(line.file.as_ref(), line.line), duration(line.each_ns), duration(line.run_ns)],
         ..Row::default()
     });

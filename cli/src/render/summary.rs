@@ -76,7 +76,7 @@ fn answer_in(summary: &Summary, layout: Layout) -> String {
         answer.write(if layout.is_brief { BRIEF_FINDINGS } else { layout.max_rows }, &mut out);
         fits::write(&summary.fits, layout, &mut out);
     }
-    summary.models.iter().for_each(|it| model::write(it, layout, &mut out));
+    summary.models.iter().for_each(|it| model::write(it, &summary.findings, layout, &mut out));
     out.trim_start_matches('\n').to_owned()
 }
 

@@ -22,7 +22,7 @@ use ppamltracer_format::fact::Place;
 use ppamltracer_format::gradient::{Cost, Line, Model, Work};
 
 use crate::error::Result;
-use crate::progress;
+use crate::{output, progress};
 use job::Job;
 pub use job::{Jobs, Request};
 use marks::Marked;
@@ -50,7 +50,11 @@ pub fn measure_all(
 fn measure(job: &Job, by_variable: bool) -> Result<Measurement> {
     let toolchain = Toolchain::of(job)?;
     let marked = Marked::of(&toolchain.translate(job)?)?;
-    let program = cache::program(&(&marked.code, toolchain.identity()), || toolchain.compile(&marked, job.folder()))?;
+    let compile = || {
+        output::note(&format!("compiling {} once more, to measure its lines", job.shown_name()));
+        toolchain.compile(&marked, job.folder())
+    };
+    let program = cache::program(&(&marked.code, toolchain.identity()), compile)?;
     let mut command = Command::new(program);
     command.args([job.data(), job.draws()]).args([job.seed.to_string(), marked.places.len().to_string()]);
     let (draws, costs) = read_costs(&output_of(&mut command)?, &marked, job)?;

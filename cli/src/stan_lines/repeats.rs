@@ -57,7 +57,7 @@ fn columns_in<'a>(mut words: &[&'a str], index: Option<&str>, source: &Source<'_
         }
         let declaration = source.declaration(word).filter(|it| it.is_data || it.is_parameter)?;
         match (declaration.kind, index, rest) {
-            (Kind::Other, ..) => return None,
+            (Kind::Matrix | Kind::Other, ..) => return None,
             (Kind::Scalar, ..) => {}
             // What picks a parameter's element comes next, and is judged by itself.
             (_, _, ["[", ..]) if declaration.is_parameter => {}

@@ -21,13 +21,14 @@ pub enum Kind {
     Vector,
     Integers,
     Reals,
+    Matrix,
     Other,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Declaration {
     pub kind: Kind,
-    /// As it is written, for one that has one dimension.
+    /// Its first dimension, as it is written.
     pub size: String,
     pub is_data: bool,
     pub is_parameter: bool,
@@ -168,13 +169,14 @@ impl<'a> Source<'a> {
             (_, Some(size)) if size.contains(&",") => Kind::Other,
             ("int" | "real", None) => Kind::Scalar,
             ("vector", None) => Kind::Vector,
+            ("matrix", None) => Kind::Matrix,
             ("int", Some(_)) => Kind::Integers,
             ("real", Some(_)) => Kind::Reals,
             _ => Kind::Other,
         };
         let declaration = Declaration {
             kind,
-            size: array_size.unwrap_or(size).concat(),
+            size: array_size.unwrap_or(size).split(|&word| word == ",").next().unwrap_or_default().concat(),
             is_data: block == ["data", "{"],
             is_parameter: block == ["parameters", "{"],
         };

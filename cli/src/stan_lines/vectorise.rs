@@ -82,11 +82,12 @@ impl Rewriter<'_> {
     }
 
     fn expression(&self, words: &[&str]) -> Option<Rewritten> {
-        let (mut whole, mut rest) = self.operand(words)?;
+        let (mut whole, mut rest) = self.row_times_vector(words).or_else(|| self.operand(words))?;
         // Whether the product that is being read is a vector so far.
         let mut is_vector = whole.kind == Kind::Vector;
         while let [sign @ ("+" | "-" | "*" | "/"), after @ ..] = rest {
-            let (next, after) = self.operand(after)?;
+            let product = self.row_times_vector(after).filter(|_| matches!(*sign, "+" | "-"));
+            let (next, after) = product.or_else(|| self.operand(after))?;
             // Arrays have no arithmetic.
             if [whole.kind, next.kind].iter().any(|kind| !matches!(kind, Kind::Scalar | Kind::Vector)) {
                 return None;
@@ -100,6 +101,16 @@ impl Rewriter<'_> {
             rest = after;
         }
         rest.is_empty().then_some(whole)
+    }
+
+    /// For `X[n] * beta` at the start of a term, and the words after it.
+    fn row_times_vector<'w>(&self, words: &'w [&'w str]) -> Option<(Rewritten, &'w [&'w str])> {
+        let [matrix, "[", index, "]", "*", vector, rest @ ..] = words else { return None };
+        let has_all_rows =
+            self.source.declaration(matrix).is_some_and(|it| it.kind == Kind::Matrix && it.size == self.size);
+        let is_whole_vector = self.source.declaration(vector)?.kind == Kind::Vector && rest.first() != Some(&"[");
+        let product = Rewritten { code: format!("{matrix} * {vector}"), kind: Kind::Vector };
+        (*index == self.index && has_all_rows && is_whole_vector).then_some((product, rest))
     }
 
     /// The first operand, and the words after it.
@@ -133,7 +144,8 @@ impl Rewriter<'_> {
 
     /// For `name[inside]`.
     fn element(&self, name: &str, inside: &[&str]) -> Option<Rewritten> {
-        let declaration = self.source.declaration(name).filter(|it| !matches!(it.kind, Kind::Scalar | Kind::Other))?;
+        let declaration =
+            self.source.declaration(name).filter(|it| !matches!(it.kind, Kind::Scalar | Kind::Matrix | Kind::Other))?;
         if inside == [self.index] {
             let code = if declaration.size == self.size { name.to_owned() } else { format!("{name}[1:{}]", self.size) };
             return Some(Rewritten { code, kind: declaration.kind });
@@ -166,6 +178,7 @@ mod tests {
         for (body, code) in [
             ("m[n] = a[g[n]] + b * x[n] * w[n] / x[n];", "m = a[g] + b * x .* w[1:N] ./ x;"),
             ("{ m[n] += exp(-x[n]) * a[1]; }", "m += exp(-x) * a[1];"),
+            ("r[n] ~ normal(a[g[n]] + X[n] * a + b, 1);", "r ~ normal(a[g] + X * a + b, 1);"),
             ("r[n] ~ normal(m[n] + 1, b);", "r ~ normal(m + 1, b);"),
             ("target += poisson_log_lupmf(g[n] | x[n]);", "target += poisson_log_lupmf(g | x);"),
         ] {
@@ -180,7 +193,8 @@ mod tests {
             "m[n] = x[n + 1];",
             "m[n] = n * b;",
             "m[n] = b * r[n];",
-            "m[n] = X[n] * a;",
+            "m[n] = b / X[n] * a;",
+            "m[n] = X[n] * a[1];",
             "m[n] = x[n] ^ 2;",
             "m[g[n]] += x[n];",
             "b ~ normal(x[n], 1);",
