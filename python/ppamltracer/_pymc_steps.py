@@ -12,6 +12,7 @@ from typing import Any, Callable, NamedTuple
 
 from . import _auto_state
 from ._native import monotonic_ns
+from ._replace import replaced
 from ._system import monotonic_lead_ns
 
 
@@ -92,16 +93,6 @@ def timing(wholes: list[Any]) -> Iterator[None]:
     finally:
         for method, _ in methods:
             vars(method).pop("step", None)
-
-
-@contextlib.contextmanager
-def replaced(module: Any, name: str, value: Any) -> Iterator[None]:
-    original = getattr(module, name)
-    setattr(module, name, value)
-    try:
-        yield
-    finally:
-        setattr(module, name, original)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy
 import pytest
 from ppamltracer._auto.rows import distinct_rows
-from support import run, summary
+from support import ROOT, run, summary
 
 HERE = Path(__file__).parent
 MODELS = ["gaussian_process", "scan", "ode", "mixture", "regression"]
@@ -112,3 +112,20 @@ def test_rows_beside_a_change_point_are_not_called_equal(library):
     run("ppamltracer", "run", "--auto=lines", "--", *python(), HERE / "change_point.py", library, timeout=900)
     remedies = [[line["remedy"] for line in model["lines"] if line["remedy"]] for model in summary()["models"]]
     assert remedies[0] == [] and "2,000 rows of y are only 4 different" in remedies[1][0]
+
+
+@pytest.mark.slow
+def test_the_readmes_model_has_the_margin_that_is_shown():
+    readme = (ROOT / "README.md").read_text()
+    model, _ = measured(ROOT / re.search(r"run --auto=lines -- python (\S+)", readme)[1])
+    first, second, *_ = model["lines"]
+    assert "cholesky" in first["source"] and "kernel =" in second["source"]
+    assert all(re.search(rf"% +{it['line']} +{re.escape(it['source'])}", readme) for it in [first, second])
+
+
+@pytest.mark.slow
+def test_a_cell_has_its_lines():
+    cell = (HERE / "repeated_rows.py").read_text()
+    shell = "import IPython; shell = IPython.InteractiveShell.instance(); shell.run_cell('import ppamltracer')"
+    run(*python(), "-c", f"{shell}; shell.run_cell({'%%ppamltracer --auto=lines' + chr(10) + cell!r})", timeout=600)
+    assert re.search(r"% +\d+ +logits = chances", run("ppamltracer", "annotate", "t").stdout)

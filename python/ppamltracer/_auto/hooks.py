@@ -5,7 +5,6 @@ Whatever goes wrong in an adapter, the library's function is called once, and th
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import inspect
@@ -155,17 +154,6 @@ def around(module: str, *paths: str, aliases: bool = True) -> Callable[[Hook], H
         return hook
 
     return register
-
-
-@contextlib.contextmanager
-def patched(owner: Any, name: str, stand_in: Function) -> Iterator[None]:
-    """For a stretch of our own work."""
-    original = getattr(owner, name)
-    setattr(owner, name, stand_in)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
 
 
 def timed(phase: str, module: str, *paths: str) -> None:

@@ -7,11 +7,12 @@ import sys
 from typing import Any
 
 from ... import _posterior
+from ..._replace import replaced
 from ..._source import Place
 from .. import gradient
 from ..fits import Run
 from ..gradient import Job, Measured, Origin, Part
-from ..hooks import Call, patched
+from ..hooks import Call
 from ..rows import LEAST_ROWS, distinct_rows
 from . import _pymc_model, _pytensor_origins, _pytensor_timing
 
@@ -169,7 +170,7 @@ def _with_jax(density: Any, inputs: list[Any], points: list[list[Any]]) -> Measu
 
         return to_python(graph, convert, **options)
 
-    with patched(basic, "fgraph_to_python", to_scoped_python):
+    with replaced(basic, "fgraph_to_python", to_scoped_python):
         function = get_jaxified_graph(inputs=inputs, outputs=[density])
         with_slopes = jax.value_and_grad(lambda values: function(*values)[0], allow_int=True)
         return measure(jax.make_jaxpr(with_slopes)(points[0]), points, scopes)

@@ -13,9 +13,9 @@ from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any
 
+from ..._replace import replaced
 from ..._source import Place, is_own, unseen
 from ..gradient import Origin, Part, weight_of
-from ..hooks import patched
 
 #: A rewrite's new node takes the line of an old one with the same operation, up to so far above the replaced variable.
 _SEARCH_DEPTH = 3
@@ -236,5 +236,5 @@ def tracking(outermost: FrameType) -> Iterator[None]:
         _inherit(graph, old, new)
         return replace(graph, old, new, *args, **kwargs)
 
-    with patched(Apply, "__init__", make_placed), patched(fg.FunctionGraph, "replace", replace_placed):
+    with replaced(Apply, "__init__", make_placed), replaced(fg.FunctionGraph, "replace", replace_placed):
         yield

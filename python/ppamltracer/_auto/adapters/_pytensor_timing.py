@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..._native import count_marks, mark_address
+from ..._replace import replaced
 from ..gradient import Kernel, Measured, Origin, Part, quickest_ns
-from ..hooks import patched
 from ._pytensor_origins import is_fusion, parts_of
 
 _LOOKING_NS = 1.5e9
@@ -99,7 +99,7 @@ def _marking() -> Iterator[list[list[Part]]]:
 
         return to_python(graph, convert, **{**options, "order": [*order, store(outer_mark)]})
 
-    with patched(basic, "fgraph_to_python", to_marked_python):
+    with replaced(basic, "fgraph_to_python", to_marked_python):
         yield marks
 
 
