@@ -77,6 +77,46 @@ impl Drop for Stopwatch {
     }
 }
 
+struct Discard;
+
+impl Reporter for Discard {
+    fn report(&mut self, _: Vec<SpanRecord>) {}
+}
+
+fn run(case: &str, calls: &mut Loop) {
+    match case {
+        "clock" => calls.repeat(|_, _| Stopwatch(Instant::now())),
+        "scope" => {
+            let tracer = Tracer::open("trace").unwrap();
+            let phases = Vec::from_iter((0..calls.phases()).map(|number| tracer.phase(number.to_string()).unwrap()));
+            calls.repeat(|_, phase| phases[phase].scope().unwrap());
+            tracer.close().unwrap();
+        }
+        "measureme" => {
+            let profiler = Profiler::new("trace").unwrap();
+            let step = profiler.alloc_string("step");
+            calls.repeat(|_, _| profiler.start_recording_interval_event(step, EventId::from_label(step), 1));
+        }
+        "fastrace" => {
+            fastrace::set_reporter(Discard, Config::default());
+            let mut root = None;
+            calls.repeat(|turn, _| {
+                // A root drops its spans beyond about 10,000.
+                if turn % 5000 == 0 {
+                    root = None;
+                    let span = fastrace::Span::root("root", SpanContext::random());
+                    root = Some((span.set_local_parent(), span));
+                }
+                LocalSpan::enter_with_local_parent("step")
+            });
+            drop(root);
+            fastrace::flush();
+        }
+        "tracy" => calls.repeat(|_, _| tracy_client::span!("step")),
+        _ => panic!("there is no case {case}"),
+    }
+}
+
 fn main() {
     let [_, case, count] = &Vec::from_iter(std::env::args())[..] else { panic!("usage: calls CASE COUNT") };
     let count = count.parse().unwrap();

@@ -15,7 +15,7 @@ from . import _jax_compiling, _posterior
 from ._fit import Fit
 from ._jax_values import can_call_back, has_persistent_cache, named_leaves
 from ._numpyro_loop import Observer, Report, last_iteration, observing
-from ._pymc_steps import replaced
+from ._replace import replaced
 
 #: What a chain goes through, as `on_stage` is told.
 WARM_UP, SAMPLING, DONE = range(3)

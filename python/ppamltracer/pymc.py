@@ -19,7 +19,8 @@ from typing import Any, Callable
 from . import _auto_state, _jax_compiling, _nutpie, _posterior, _pymc_fit
 from ._fit import Fit
 from ._native import monotonic_ns
-from ._pymc_steps import replaced, timing, timing_population
+from ._pymc_steps import timing, timing_population
+from ._replace import replaced
 from ._source import own_line, unseen
 from ._tracer import Tracer
 

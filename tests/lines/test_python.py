@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 import numpy
@@ -127,5 +128,7 @@ def test_the_readmes_model_has_the_margin_that_is_shown():
 def test_a_cell_has_its_lines():
     cell = (HERE / "repeated_rows.py").read_text()
     shell = "import IPython; shell = IPython.InteractiveShell.instance(); shell.run_cell('import ppamltracer')"
-    run(*python(), "-c", f"{shell}; shell.run_cell({'%%ppamltracer --auto=lines' + chr(10) + cell!r})", timeout=600)
+    run(
+        sys.executable, "-c", f"{shell}; shell.run_cell({'%%ppamltracer --auto=lines' + chr(10) + cell!r})", timeout=600
+    )
     assert re.search(r"% +\d+ +logits = chances", run("ppamltracer", "annotate", "t").stdout)

@@ -9,7 +9,7 @@ from typing import Any
 from ... import _auto_state, _jax_compiling
 from ..._jax_values import can_call_back, has_persistent_cache
 from ..._native import Chain, monotonic_ns
-from ..._pymc_steps import replaced
+from ..._replace import replaced
 from .. import fits
 from ..fits import BOTH, SAMPLING, WARM_UP, fitting
 from ..hooks import Call, around, guarded
