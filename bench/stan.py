@@ -11,7 +11,7 @@ import numpy as np
 from commands import run, seconds, seconds_and_megabytes
 from rows import Row
 
-LINES = 2000
+LINES, FUNCTIONS = 2000, 50
 CHAINS = 4
 DRAWS = 1000
 #: With Stan's eight digits, the files have 250 MB.
@@ -67,11 +67,13 @@ def reading_row() -> Row:
 
 
 def long_model() -> str:
-    terms = (
-        f"  y[{line % 10 + 1}] ~ normal(mu[{line % 7 + 1}] * {line + 1}e-3, sigma + {line});\n" for line in range(LINES)
-    )
-    head = "transformed data { vector[10] y = linspaced_vector(10, 0, 1); }\n"
-    return f"{head}parameters {{ vector[7] mu; real<lower=0.1, upper=9> sigma; }}\nmodel {{\n{''.join(terms)}}}\n"
+    """Its lines are in functions, since the C++ compiler needs many minutes for one block of that length."""
+    steps = [f"    x = x * 0.{line + 1} + a;" for line in range(LINES // FUNCTIONS - 4)]
+    lines = ["functions {"]
+    for number in range(FUNCTIONS):
+        lines += [f"  real f{number}(real a) {{", f"    real x = a + {number};", *steps, "    return x;", "  }"]
+    terms = (f"  f{number}(a) ~ normal(0, 10);" for number in range(FUNCTIONS))
+    return "\n".join([*lines, "}", "parameters { real a; }", "model {", *terms, "}"])
 
 
 def lines_row() -> Row:

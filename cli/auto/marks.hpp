@@ -53,8 +53,8 @@ template <typename Scalar> class Statement {
     }
 
     void operator=(int next) {
-        if (next != current_ && has_tape() && tape().size() != height_)
-            mark(current_);
+        if (has_tape() && next != current_)
+            leave_current();
         current_ = next;
         enter(next);
     }
@@ -63,6 +63,12 @@ template <typename Scalar> class Statement {
 
   private:
     static bool has_tape() { return !std::is_arithmetic<Scalar>::value && places_markers; }
+
+    // Inlined at each statement, this would make a long model much slower to compile.
+    __attribute__((noinline)) void leave_current() noexcept {
+        if (tape().size() != height_)
+            mark(current_);
+    }
 
     void mark(int statement) {
         new Marker(statement);
