@@ -128,7 +128,5 @@ def test_the_readmes_model_has_the_margin_that_is_shown():
 def test_a_cell_has_its_lines():
     cell = "%%ppamltracer --auto=lines\n" + (HERE / "repeated_rows.py").read_text()
     shell = "import IPython; shell = IPython.InteractiveShell.instance(); shell.run_cell('import ppamltracer')"
-    run(
-        sys.executable, "-c", f"{shell}; shell.run_cell({'%%ppamltracer --auto=lines' + chr(10) + cell!r})", timeout=600
-    )
+    run(sys.executable, "-c", f"{shell}; shell.run_cell({cell!r})", timeout=600)
     assert re.search(r"% +\d+ +logits = chances", run("ppamltracer", "annotate", "t").stdout)
