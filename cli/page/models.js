@@ -22,12 +22,18 @@ function variablesTable({ variables, sum_ns: sumNs }) {
 
 /** @param {Model[]} models */
 function addModels(models) {
-  part('models', 'section').hidden = !models.length;
+  if (!models.length) {
+    document.getElementById('models')?.remove();
+    return;
+  }
   const parts = models.flatMap((model) => [
     element('p', '', `${model.title}.`),
     ...(model.variables.length ? [variablesTable(model)] : []),
     ...(model.rows.length ? [sourceTable(model.headings, model.rows)] : []),
     element('p', 'faint', model.method),
   ]);
-  if (models.length) section('models', 'The model by line', '').append(...parts);
+  const made = section('models', 'The model by line', '');
+  made.append(...parts);
+  // On a live page the models come last of all, but they belong under the answer.
+  if (made.previousElementSibling?.id !== 'answer') part('answer', 'section').after(made);
 }
