@@ -168,6 +168,8 @@ def test_the_dear_variable_comes_first_with_its_line(program):
     first, second, *others = model["variables"]
     assert first["name"] == "dear" and '"dear"' in lines[first["line"] - 1] and len(others) == 9
     assert first["gradient_ns"] > 5 * second["gradient_ns"] and model["sum_ns"] == model["gradient_ns"]
+    # Each variable's time is rounded by itself.
+    assert abs(sum(variable["gradient_ns"] for variable in model["variables"]) - model["sum_ns"]) <= 11
     assert "(shared work)" in [variable["name"] for variable in model["variables"]]
     assert "measured apart from the run" in shown and not summary().warnings("auto")
     [beside] = [row for row in run("ppamltracer", "annotate", "t").stdout.split("\n") if '"dear"' in row]
