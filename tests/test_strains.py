@@ -1,6 +1,7 @@
 """Unusual programs, which must stay within the stated bounds of memory and disk and keep their figures."""
 
 import os
+import re
 import time
 
 import ppamltracer
@@ -89,3 +90,33 @@ def test_a_recorded_call_has_the_calls_within_it_however_late_it_comes(max_size)
     run("ppamltracer", "merge", "t", "-o", "merged")
     assert_nested("t")
     assert_nested("merged")
+
+
+@pytest.mark.parametrize("comes", ["first", "last"])
+@pytest.mark.parametrize("max_size", ["1MB", "10MB"])
+def test_a_recorded_call_whose_inner_calls_were_folded_without_it_has_only_a_bound_for_its_self_time(max_size, comes):
+    count, start = 200_000, time.time_ns() // 1000 * 1000 - 10**11
+    calls = [("inner", at + 1000, at + 99_000) for at in range(start, start + count * 100_000, 100_000)]
+    calls.insert(0 if comes == "first" else count, ("outer", start, start + count * 100_000))
+    with ppamltracer.Tracer(max_size=max_size) as tracer:
+        phases = {name: tracer.create_phase(name) for name in ("outer", "inner")}
+        for name, *times in calls:
+            phases[name].record_ns(*times, lane="gpu", clock="epoch")
+    result = summary("t", "--tree")
+    outer, inner = result.phase("outer"), result.phase("inner")
+    assert result["kept_calls"] < count and "'outer'" in result.warnings("split_nesting")
+    assert outer["is_self_a_bound"] and outer["self_ns"] >= count * 2000 >= outer["net_self_range_ns"][0]
+    assert "is_self_a_bound" not in inner and inner["self_ns"] == count * 98_000
+    assert re.search(r"^outer +1 +20.0 s +<\d", run("ppamltracer", "summary", "t").stdout, re.MULTILINE)
+
+
+def test_recorded_calls_that_follow_each_other_keep_exact_self_times_when_folded():
+    start = time.time_ns() // 1000 * 1000 - 10**11
+    with ppamltracer.Tracer(max_size="1MB") as tracer:
+        phases = [tracer.create_phase("copy"), tracer.create_phase("kernel")]
+        for call in range(200_000):
+            at = start + call // 2 * 100_000
+            phases[call // 2 % 2].record_ns(at, at + 90_000, lane=f"gpu {call % 2}", clock="epoch")
+    result = summary()
+    assert not result.warnings("split_nesting")
+    assert [(phase["self_ns"], "is_self_a_bound" in phase) for phase in result["phases"]] == [(9 * 10**9, False)] * 2

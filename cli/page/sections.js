@@ -24,9 +24,9 @@ function addPhaseTable({ run_ns: runNs, is_net: isNet, has_overhead: hasOverhead
   /** @type {Figure[]} */
   const figures = ['total_ns', 'self_ns', 'first_ns', 'mean_ns', 'p50_ns', 'p95_ns', 'p99_ns', 'max_ns'];
   if (hasOverhead) figures.splice(2, 0, 'net_self_ns');
-  /** A net time that may be nothing is shown as a bound, and is sorted by what is sure. @param {Row} row @param {Figure} figure */
+  /** A time that may be nothing is shown as a bound, and is sorted by what is sure. @param {Row} row @param {Figure} figure */
   const rangeOf = (row, figure) => {
-    if (figure === 'net_self_ns' || (isNet && figure === 'self_ns')) return row.net_self_range_ns;
+    if (figure === 'net_self_ns' || ((isNet || row.is_self_a_bound) && figure === 'self_ns')) return row.net_self_range_ns;
     return isNet && figure === 'total_ns' ? row.net_total_range_ns : [row[figure], row[figure]];
   };
   /** @type {Column<Row>[]} */

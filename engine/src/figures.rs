@@ -16,6 +16,11 @@ pub fn hull(a: Option<(u64, u64)>, b: Option<(u64, u64)>) -> Option<(u64, u64)> 
     a.into_iter().chain(b).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
+/// How many ticks two spans share.
+pub fn overlap(a: Option<(u64, u64)>, b: Option<(u64, u64)>) -> u64 {
+    a.zip(b).map_or(0, |(a, b)| a.1.min(b.1).saturating_sub(a.0.max(b.0)))
+}
+
 /// Some calls that have ended.
 #[derive(Clone, Debug, Default)]
 pub struct Group {

@@ -26,7 +26,7 @@ mod walker;
 
 pub use counter::{CounterTally, Sum};
 pub use delays::{CallDelays, Delays, StreamLoad};
-pub use figures::{Cell, Figures, First, Group, PhaseFigures, hull};
+pub use figures::{Cell, Figures, First, Group, PhaseFigures, hull, overlap};
 pub use histogram::Histogram;
 pub use memory::{PlacedRise, StreamMemory};
 pub use numbering::{Indexer, Numbering, OwnKey, slot};

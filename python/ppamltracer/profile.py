@@ -54,6 +54,8 @@ class PhaseFigures:
     #: The least and the most that those can be.
     net_total_range_ns: list[int] = dataclasses.field(default_factory=list, hash=False)
     net_self_range_ns: list[int] = dataclasses.field(default_factory=list, hash=False)
+    #: Whether the self time is only the most that it can be.
+    is_self_a_bound: bool = False
     #: The CPU time of the child processes that were waited for in its calls.
     children_cpu_ns: int = 0
     self_children_cpu_ns: int = 0

@@ -12,6 +12,7 @@ mod parts;
 mod processes;
 mod rows;
 mod samplers;
+mod split_nesting;
 mod stretch;
 mod tally;
 mod time_warnings;

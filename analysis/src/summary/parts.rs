@@ -6,13 +6,16 @@ use serde::Serialize;
 
 use crate::trace::{Stream, Trace};
 
-/// A figure is given while no more than this part of its time is in doubt.
-const DOUBT_DIVISOR: u64 = 50;
 /// The errors of the corrections, as fractions of them: for a cost that was measured with calls of the same kind, for any
 /// other, and for the hooks of calls that are left out, which also keep a compiler from optimising their callers.
 const MEASURED_ERROR: f64 = 0.25;
 const ESTIMATED_ERROR: f64 = 1.0;
 const HOOKS_ERROR: f64 = 0.5;
+
+/// A figure is given while no more than a fiftieth of its time is in doubt.
+pub fn is_doubtful(doubt: u64, whole: u64) -> bool {
+    doubt > whole / 50
+}
 
 /// What the measured times of a phase or a path consist of. What is neither CPU time nor queued is blocked.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -36,6 +39,9 @@ pub struct TimeParts {
     pub children_cpu_ns: u64,
     /// The same outside nested calls.
     pub self_children_cpu_ns: u64,
+    /// The self time, or a lane's busy time, is only the most that it can be.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_self_a_bound: bool,
 }
 
 /// The sum of some net times, and of the least that each can be.
@@ -133,6 +139,7 @@ fn bound([least, most]: [u64; 2]) -> Option<u64> {
 pub struct Account {
     pub times: Times,
     pub delays: CallDelays,
+    pub is_self_a_bound: bool,
     /// What their events cost, within their total and within their self time.
     total_cost: Cost,
     own_cost: Cost,
@@ -169,12 +176,15 @@ impl Account {
     pub fn parts(&self, trace: &Trace) -> TimeParts {
         let (Times { total, own, .. }, delays) = (self.times, self.delays);
         let known = |ticks: u64, doubt: u64, whole: u64| {
-            (doubt <= whole / DOUBT_DIVISOR && delays.total.unknown < u64::MAX).then(|| trace.to_ns(ticks))
+            (!is_doubtful(doubt, whole) && delays.total.unknown < u64::MAX).then(|| trace.to_ns(ticks))
         };
         let waited = delays.total.waited.saturating_add(delays.total.scattered).min(total);
         let queue_doubt = delays.total.unknown.saturating_add(delays.total.maybe_queued);
         let cpu_ns = known(total - waited, delays.total.unknown, total);
-        let net_self = Net::of(own, delays.own, self.own_cost, trace);
+        let mut net_self = Net::of(own, delays.own, self.own_cost, trace);
+        if self.is_self_a_bound {
+            net_self.range_ns[0] = 0;
+        }
         let net_total = Net::of(total, delays.total, self.total_cost, trace);
         let between = |ns: u64, self_ns: u64| ns.max(self_ns).min(trace.to_ns(total));
         let self_cpu_ns = known(own.saturating_sub(delays.own.waited), delays.own.unknown, own);
@@ -188,6 +198,7 @@ impl Account {
             net_self_range_ns: net_self.range_ns,
             children_cpu_ns: trace.to_ns(delays.total.children),
             self_children_cpu_ns: trace.to_ns(delays.own.children),
+            is_self_a_bound: self.is_self_a_bound,
         }
     }
 
@@ -250,6 +261,6 @@ impl Rates {
         }
         let cost = |ns| if self.is_cost_unknown { Cost::UNKNOWN } else { Cost { ns, error_ns: ns * self.error } };
         let [total_cost, own_cost] = [total_cost_ns, own_cost_ns].map(cost);
-        Account { times, delays, total_cost, own_cost }
+        Account { times, delays, is_self_a_bound: false, total_cost, own_cost }
     }
 }

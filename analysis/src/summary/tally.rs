@@ -11,8 +11,9 @@ use ppamltracer_format::journal::Timing;
 
 use super::distribution::Distribution;
 use super::part::Part;
-use super::parts::{Account, Rates};
+use super::parts::{Account, Rates, is_doubtful};
 use super::rows::{CounterRow, PhaseMetric, PhaseRow};
+use super::split_nesting::{self, RecordedStream};
 use super::tree::{NamedTree, net_totals};
 use crate::error::Result;
 use crate::memory::SeenRises;
@@ -85,6 +86,8 @@ pub struct Tally {
     pub stages: BTreeMap<u32, StageTimes>,
     /// The longest of any stream.
     pub pauses: Pauses,
+    /// By writer.
+    recorded: BTreeMap<u32, Vec<RecordedStream>>,
 }
 
 impl Tally {
@@ -92,6 +95,7 @@ impl Tally {
         let mut tally = Self::default();
         let read = |stream| Part::read(trace, stream, wanted.tree_levels);
         trace.for_each_stream(read, |_, part| tally.absorb(trace, part, wanted))?;
+        tally.mark_bounds();
         Ok(tally)
     }
 
@@ -101,7 +105,22 @@ impl Tally {
         for (stream, folded) in streams {
             tally.absorb(trace, Part::of_folded(trace, stream, folded), Wanted::default());
         }
+        tally.mark_bounds();
         tally
+    }
+
+    /// Marks the self times that may have much of the time of the calls within them.
+    fn mark_bounds(&mut self) {
+        let mut doubt = HashMap::new();
+        self.recorded.values().for_each(|streams| split_nesting::add_doubt(streams, &mut doubt));
+        doubt.retain(|name, ticks| self.phases.get(name).is_some_and(|it| is_doubtful(*ticks, it.account.times.own)));
+        let mark = |name: &Name, account: &mut Account| account.is_self_a_bound = doubt.contains_key(name);
+        self.phases.iter_mut().for_each(|(name, phase)| mark(name, &mut phase.account));
+        self.tree.0.nodes.iter_mut().for_each(|node| mark(&node.phase, &mut node.sum));
+        for (lane, phases) in self.lanes.values_mut() {
+            phases.iter_mut().for_each(|(name, account)| mark(name, account));
+            lane.is_self_a_bound = phases.values().any(|account| account.is_self_a_bound);
+        }
     }
 
     fn absorb(&mut self, trace: &Trace, part: Part<'_>, wanted: Wanted) {
@@ -115,6 +134,9 @@ impl Tally {
         self.add_unmatched_stops(&part);
         self.add_to_its_process(&part);
         self.add_to_the_whole(&part);
+        if let Some(writer) = part.tables.stream.writer.filter(|_| part.tables.stream.timing == Timing::Given) {
+            self.recorded.entry(writer).or_default().push(RecordedStream::of(&part));
+        }
         self.add_damage(trace, part);
     }
 

@@ -72,6 +72,8 @@ pub enum WarningKind {
     TracerPaused,
     /// An export has no place for some records.
     SkippedRecords,
+    /// A size budget has folded recorded calls apart from those that may enclose them.
+    SplitNesting,
 }
 
 impl WarningKind {
@@ -143,6 +145,7 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], memory: &Notes, tr
         (ShortCalls, short_calls(trace, tally, phases)),
         (EmptySelection, empty_selection(trace, tally, phases)),
         (KeptCalls, widened_stretch(trace, tally)),
+        (SplitNesting, split_nesting(phases)),
         (OverBudget, over_budget(trace)),
         (Large, large(trace)),
         (ShortOfCores, short_of_cores(trace, tally)),
@@ -153,6 +156,14 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], memory: &Notes, tr
         })),
     ]);
     messages.into_iter().filter_map(|(kind, message)| Some(Warning { kind, message: message? })).collect()
+}
+
+fn split_nesting(phases: &[PhaseRow]) -> Option<String> {
+    let names = list(phases.iter().filter(|phase| phase.parts.is_self_a_bound).map(|phase| phase.name.quoted()))?;
+    Some(format!(
+        "the self time of {names} is only an upper bound: the size budget folded recorded calls apart from those that \
+         may enclose them, so the tree has them side by side. Calls and totals are exact; a larger budget nests them"
+    ))
 }
 
 /// Where the samplers' counters cover less than all fits' work.

@@ -43,8 +43,15 @@ impl Extra {
     /// A lane has no self time.
     fn cells(self, calls: u64, total_ns: u64, self_ns: Option<u64>, parts: &TimeParts) -> Vec<String> {
         let shown = |ns, bound_ns: Option<u64>| figure_or_bound(ns, bound_ns.filter(|_| self.is_all_net));
-        let mut cells = vec![count(calls), shown(total_ns, parts.net_total_bound_ns())];
-        cells.push(self_ns.map(|ns| shown(ns, parts.net_self_bound_ns())).unwrap_or_default());
+        let sum_of_self = |ns, net_bound_ns| match parts.is_self_a_bound {
+            true => figure_or_bound(ns, Some(ns)),
+            false => shown(ns, net_bound_ns),
+        };
+        let mut cells = match self_ns {
+            Some(ns) => vec![shown(total_ns, parts.net_total_bound_ns()), sum_of_self(ns, parts.net_self_bound_ns())],
+            None => vec![sum_of_self(total_ns, parts.net_total_bound_ns()), String::new()],
+        };
+        cells.insert(0, count(calls));
         let net_self = self_ns.map(|_| figure_or_bound(parts.net_self_ns, parts.net_self_bound_ns()));
         cells.extend(self.net.then(|| net_self.unwrap_or_default()));
         cells.extend(self.cpu.then(|| or_dash(parts.cpu_ns.map(duration))));

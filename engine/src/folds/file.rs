@@ -5,7 +5,7 @@
 //! stream's enters and leaves.
 //!
 //! ```text
-//! body      = ids, whole, figures, slices, [[grouping]] by phase, running?
+//! body      = ids, whole, figures, slices, [[grouping]] by phase, running?, the batches' overlap if it is not 0
 //! ids       = five of [id], in the order of `Kind::ALL`
 //! whole     = its length in the events file, its records, its last tick
 //! figures   = (first tick, last tick)?, (CPU ns, peak bytes?)?, scattered waits, memory, [phase], [cell], tree, [counter], [unmatched]
@@ -171,7 +171,14 @@ impl Folded {
         wire::framed(trace_id, |out| {
             self.put(&self.ids, out);
             false.put(out);
+            self.put_overlap(out);
         })
+    }
+
+    fn put_overlap(&self, out: &mut Vec<u8>) {
+        if self.overlap > 0 {
+            self.overlap.put(out);
+        }
     }
 }
 
@@ -189,6 +196,7 @@ impl CallFolder {
             folding.keeper.put(out);
             walker.lanes().count().put(out);
             walker.lanes().for_each(|lane| lane.put(out));
+            folding.folded.put_overlap(out);
         })
     }
 }
@@ -204,13 +212,17 @@ impl Stored {
     /// `None` if it is damaged, another trace's, or of another format.
     pub fn decode(mut file: &[u8], trace_id: u64) -> Option<Self> {
         let input = &mut wire::take_body(&mut file, wire::MAGIC, trace_id)?;
-        let folded = Folded::take(input)?;
-        let Some(position) = Wire::take(input)? else { return Some(Self::Ended(Box::new(folded))) };
+        let mut folded = Folded::take(input)?;
+        let Some(position) = Wire::take(input)? else {
+            folded.overlap = Wire::take(input).unwrap_or(0);
+            return Some(Self::Ended(Box::new(folded)));
+        };
         let is_batch = Wire::take(input)?;
         let (tick, lane) = Wire::take(input)?;
         let (allowance, records) = Wire::take(input)?;
-        let folding = Folding::new(folded, Wire::take(input)?, allowance, records);
-        let mut folder = CallFolder::resume(folding, Wire::take(input)?, tick, is_batch)?;
+        let (keeper, lanes) = Wire::take(input)?;
+        folded.overlap = Wire::take(input).unwrap_or(0);
+        let mut folder = CallFolder::resume(Folding::new(folded, keeper, allowance, records), lanes, tick, is_batch)?;
         if !is_batch {
             folder.turn_to(lane);
         }

@@ -32,6 +32,9 @@ pub struct Folded {
     pub slices: Slices,
     /// By phase.
     pub groupings: Vec<Vec<Grouping>>,
+    /// If its calls came in batches: the ticks that each shared with those before it, added up. Calls of different batches
+    /// are not nested, so this much of a lane's time may be in two self times.
+    pub overlap: u64,
 }
 
 impl Folded {
@@ -42,6 +45,7 @@ impl Folded {
             figures: Figures { tree: Some(CallTree::new(MAX_LEVELS)), ..Figures::default() },
             slices: Slices::new(slice_bits),
             groupings: Vec::new(),
+            overlap: 0,
         }
     }
 
@@ -54,7 +58,8 @@ impl Folded {
             durations.absorb_scaled(&group.durations, factor);
             *group = Group { durations, own: scaled(group.own) };
         };
-        let Self { figures, slices, groupings, whole, .. } = self;
+        let Self { figures, slices, groupings, whole, overlap, .. } = self;
+        *overlap = scaled(*overlap);
         whole.until = if whole.until > 0 { moved(whole.until) } else { 0 };
         figures.span = figures.span.map(|(first, last)| (moved(first), moved(last)));
         figures.load.scattered = scaled(figures.load.scattered);

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::io::{self, Read};
 
+use ppamltracer_format::batch::Entry;
 use ppamltracer_format::tokens::Tokens;
 use ppamltracer_format::words::Reader;
 use ppamltracer_format::{encode, for_each_chunk};
@@ -12,6 +13,7 @@ use super::folded::{Folded, WholePart};
 use super::folding::Folding;
 use super::keeper::Keeper;
 use crate::batch;
+use crate::figures::{hull, overlap};
 use crate::numbering::{Map, Numbering};
 use crate::records::{Events, TextParser};
 use crate::tree::{CallTree, MAX_NODES};
@@ -119,6 +121,10 @@ impl CallFolder {
     pub fn read_batch(&mut self, log: &[u8]) {
         self.end_whole_part(0);
         self.is_batch = true;
+        self.settle();
+        let span = Entry::all(log).fold(None, |span, call| hull(span, Some((call.start, call.end))));
+        let folded = &mut self.walker.observer.folded;
+        folded.overlap = folded.overlap.saturating_add(overlap(span, folded.figures.span));
         let mut twins = Map::<u32, usize>::default();
         let Ok(text) = batch::arrange(log, |lane| {
             let rank = twins.entry(lane).and_modify(|rank| *rank += 1).or_default();
