@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use ppamltracer_core::store::{HeldFile, Job, LockMode, Paths, WriterEntry, host_name};
+use ppamltracer_core::store::{HeldFile, Job, LockMode, Paths, host_name};
+use ppamltracer_format::journal::WriterEntry;
 
 use crate::error::{Error, Result};
 use crate::recover::journal;

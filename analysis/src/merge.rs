@@ -5,9 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ppamltracer_core::store::{
-    DefinitionsFile, Journal, OnFile, Paths, check_replaceable, job_from_environment, random_id,
-};
+use ppamltracer_core::store::{DefinitionsFile, OnFile, Paths, check_replaceable, job_from_environment, random_id};
 use ppamltracer_engine::folds::{Folded, WholePart};
 use ppamltracer_engine::slot;
 use ppamltracer_format::datum::Datum;
@@ -15,6 +13,7 @@ use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::{Comment, Delay};
 use ppamltracer_format::encode::{self, Mark, OWN_TIME_KEY_ID, Position};
 use ppamltracer_format::ids::{Exhausted, Ids};
+use ppamltracer_format::journal;
 use ppamltracer_format::journal::{CallCost, Ending, FORMAT, StreamEntry, Timing, TraceEntry, WriterEntry};
 use ppamltracer_format::master;
 
@@ -203,7 +202,7 @@ impl<'a> Output<'a> {
             self.warnings.push(format!("{base} has no wall-clock anchor, so it is not aligned with the others"));
         }
         if trace.definitions.journal.interrupted {
-            Journal::interrupted_note().write(&mut self.definitions);
+            journal::interrupted_note().write(&mut self.definitions);
         }
         trace.definitions.journal.facts.iter().for_each(|fact| fact.note().write(&mut self.definitions));
         let (mut damage, mut skipped) = (trace.damage.clone(), 0);
@@ -219,7 +218,7 @@ impl<'a> Output<'a> {
             self.warnings
                 .push(format!("{base} has {skipped} records that are not calls or samples, which were left out"));
         }
-        damage.iter().for_each(|what| Journal::damage_note(what).write(&mut self.definitions));
+        damage.iter().for_each(|what| journal::damage_note(what).write(&mut self.definitions));
         self.warnings.extend(damage);
         Ok(())
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use ppamltracer_core::store::{Death, DefinitionsFile, Journal, Locked, OnFile, Paths};
 use ppamltracer_format::definitions::{self, Kind};
 use ppamltracer_format::encode::{self, Mark};
+use ppamltracer_format::journal;
 use ppamltracer_format::journal::StreamEntry;
 use ppamltracer_format::master;
 
@@ -52,7 +53,7 @@ pub fn complete_run(base: &Path, death: Death) -> Result<()> {
 
 /// Notes in the trace that its program did not run to its end, even if it closed the trace.
 pub fn mark_interrupted(base: &Path) -> Result<()> {
-    Ok(DefinitionsFile::new(Paths::new(base)).lock()?.note([Journal::interrupted_note()])?)
+    Ok(DefinitionsFile::new(Paths::new(base)).lock()?.note([journal::interrupted_note()])?)
 }
 
 /// Completes the events of dead processes, and mends files that are cut short. With `force`, it
@@ -199,7 +200,7 @@ fn mend(locked: &mut Locked<'_>, trace: &Trace) -> Result<Recovery> {
         notes.extend(cut.stream.sealed.map(|_| StreamEntry::sealed_note(cut.stream.id, len)));
         mended.push(cut.fault);
     }
-    mended.iter().map(|fault| Journal::damage_note(fault)).chain(notes).for_each(|note| note.write(&mut definitions));
+    mended.iter().map(|fault| journal::damage_note(fault)).chain(notes).for_each(|note| note.write(&mut definitions));
     locked.append(&definitions)?;
     for (path, fault, len) in padded {
         OpenOptions::new().write(true).open(&path).and_then(|file| file.set_len(len)).on("write", &path)?;

@@ -6,6 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use ppamltracer_core::store::{OnFile, Paths, check_standing};
+use ppamltracer_engine::UnendedCall;
 use ppamltracer_engine::folds::{Allowance, CallFolder, Folded, Stored};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::journal::Timing;
@@ -70,7 +71,7 @@ struct Followed {
     /// While more text may come: the folder, and how much it has read.
     folder: Option<(Box<CallFolder>, u64)>,
     folded: Option<Folded>,
-    open_calls: Vec<(u32, u32, u64)>,
+    open_calls: Vec<UnendedCall>,
     is_finished: bool,
 }
 
@@ -161,7 +162,7 @@ impl Watch {
         let mut lanes = BTreeMap::<u32, (Name, Vec<OpenCall>)>::new();
         for stream in trace.streams.iter().filter(is_running) {
             let name = |kind, id| trace.definition(stream, kind, id).map(|it| it.name.clone()).unwrap_or_default();
-            for &(lane, phase, start) in &self.streams[&stream.id].open_calls {
+            for &UnendedCall { lane, phase, start } in &self.streams[&stream.id].open_calls {
                 let duration_ns = trace.to_ns(stream.end.saturating_sub(start));
                 let calls = &mut lanes.entry(lane).or_insert_with(|| (name(Kind::Lane, lane), Vec::new())).1;
                 calls.push(OpenCall { phase: name(Kind::Phase, phase), duration_ns });

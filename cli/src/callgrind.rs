@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use ppamltracer_analysis::cache::Reader;
 use ppamltracer_analysis::{Name, Scratch};
-use ppamltracer_core::store::label::{METHOD_VARIABLE, Method};
+use ppamltracer_format::label::{METHOD_VARIABLE, Method};
 
 use crate::arguments::{Measuring, Recording};
 use crate::error::Result;

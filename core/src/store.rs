@@ -1,10 +1,5 @@
 //! A trace's files, for `ppamltracer-analysis` and the command. It is not part of the stable API.
 
-pub use ppamltracer_format::journal::{Ending, FORMAT, StreamEntry, TraceEntry, WriterEntry};
-pub use ppamltracer_format::master::{parse as parse_master, text as master_text};
-pub use ppamltracer_format::note::Note;
-pub use ppamltracer_format::{definitions, encode, label};
-
 pub use crate::base::{FileError, FileResult, OnFile};
 pub use crate::files::{
     Board, Death, DefinitionsFile, Fault, Journal, Locked, Paths, Recovered, Slot, StreamView, WriterView,

@@ -23,12 +23,12 @@ pub fn overlap(a: Option<(u64, u64)>, b: Option<(u64, u64)>) -> u64 {
 
 /// Some calls that have ended.
 #[derive(Clone, Debug, Default)]
-pub struct Group {
+pub struct CallStats {
     pub durations: Histogram,
     pub own: u64,
 }
 
-impl Group {
+impl CallStats {
     #[inline(always)]
     pub fn add(&mut self, duration: u64, own: u64) {
         self.durations.add(duration);
@@ -65,7 +65,7 @@ impl First {
 
 #[derive(Clone, Debug, Default)]
 pub struct PhaseFigures {
-    pub calls: Group,
+    pub calls: CallStats,
     pub first: First,
 }
 

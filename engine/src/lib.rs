@@ -26,7 +26,7 @@ mod walker;
 
 pub use counter::{CounterTally, Sum};
 pub use delays::{CallDelays, Delays, StreamLoad};
-pub use figures::{Cell, Figures, First, Group, PhaseFigures, hull, overlap};
+pub use figures::{CallStats, Cell, Figures, First, PhaseFigures, hull, overlap};
 pub use histogram::Histogram;
 pub use memory::{PlacedRise, StreamMemory};
 pub use numbering::{Indexer, Numbering, OwnKey, slot};
@@ -35,4 +35,4 @@ pub use open_calls::OpenCalls;
 pub use records::{Events, TextParser, feed};
 pub use sums::{Sums, Times};
 pub use tree::{CallTree, MAX_NODES, Place, Tree};
-pub use walker::{MAX_DEPTH, Walker};
+pub use walker::{MAX_DEPTH, UnendedCall, Walker};

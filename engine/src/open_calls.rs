@@ -2,9 +2,6 @@
 
 use std::io::{self, Read};
 
-use ppamltracer_format::for_each_chunk;
-use ppamltracer_format::tokens::Tokens;
-
 use crate::numbering::Numbering;
 use crate::records::TextParser;
 use crate::walker::Walker;
@@ -23,7 +20,6 @@ impl Default for OpenCalls {
 impl OpenCalls {
     /// Goes on with more whole lines.
     pub fn read(&mut self, text: impl Read) -> io::Result<()> {
-        let mut tokens = Tokens::default();
-        for_each_chunk(text, |lines| _ = self.parser.parse(lines, tokens.read(lines), &mut self.walker))
+        self.parser.read(text, &mut self.walker)
     }
 }

@@ -5,8 +5,9 @@ use std::io;
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::decode::{self, HexText, Line};
 use ppamltracer_format::delay::Comment;
+use ppamltracer_format::for_each_chunk;
 use ppamltracer_format::name::Name;
-use ppamltracer_format::tokens::{Token, What, first_line};
+use ppamltracer_format::tokens::{Token, Tokens, What, first_line};
 
 /// Far more than any writer puts on one record. It bounds what a damaged file can make us hold.
 const MAX_VALUE_BYTES: usize = 1 << 20;
@@ -73,6 +74,12 @@ impl TextParser {
         feed(tokens, events, |at, events| self.parse_line(text, at as usize, events))?;
         self.len += text.len() as u64;
         Ok(())
+    }
+
+    /// The same for all the whole lines of a source.
+    pub fn read(&mut self, text: impl io::Read, events: &mut impl Events) -> io::Result<()> {
+        let mut tokens = Tokens::default();
+        for_each_chunk(text, |lines| _ = self.parse(lines, tokens.read(lines), events))
     }
 
     fn parse_line(&mut self, text: &[u8], at: usize, events: &mut impl Events) -> io::Result<()> {

@@ -57,14 +57,14 @@ impl Kind {
 }
 
 /// The first two lines, which tell one trace from another at the same path.
-pub fn opening(trace_id: u64) -> String {
+pub fn signature(trace_id: u64) -> String {
     format!("DV1.c.5\"ppamltracer\"\nDUI{trace_id:x}\n")
 }
 
 /// What every trace of ours starts with.
 pub fn header(trace_id: u64, ticks_per_second: u64, out: &mut Vec<u8>) {
     let version = env!("CARGO_PKG_VERSION");
-    out.extend_from_slice(opening(trace_id).as_bytes());
+    out.extend_from_slice(signature(trace_id).as_bytes());
     resolution(ticks_per_second, out);
     let _ = writeln!(out, "DCR\"ppamltracer {version}\"");
     for mark in Mark::ALL {

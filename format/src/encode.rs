@@ -172,13 +172,13 @@ impl Position {
 
 /// Writes the times, each with the lane, that differ only in their last three digits. Working out the others for each event would be
 /// much of a drain's work.
-pub(crate) struct NearTimes {
+pub(crate) struct TimeLineWriter {
     high: u64,
     high_digits: ([u8; 16], usize),
     lane_line: (u64, usize),
 }
 
-impl NearTimes {
+impl TimeLineWriter {
     /// `None` if the tick has no more than three digits.
     #[inline(always)]
     pub fn around(tick: u64, lane: u32) -> Option<Self> {

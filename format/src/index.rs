@@ -85,7 +85,7 @@ impl Index {
             .number("openers", &self.openers)
             .number("ranks", &self.ranks)
             .number("shared", &self.shared)
-            .optional("spent", (self.spent > 0).then(|| self.spent.to_string()))
+            .optional_number("spent", (self.spent > 0).then_some(self.spent))
             .optional("run", self.run.as_ref())
             .optional("launch", self.launch.as_ref());
         if note.to_string().len() <= MAX_LEN { note } else { Note::new("index") }

@@ -46,7 +46,7 @@ impl TraceEntry {
             .number("epoch", self.zero_epoch_ns)
             .number("monotonic", self.zero_monotonic_ns)
             .optional("boot", self.boot.as_ref())
-            .optional("max_size", self.max_size.map(|bytes| bytes.to_string()))
+            .optional_number("max_size", self.max_size)
     }
 
     /// The first lines of the definitions.
@@ -86,7 +86,7 @@ pub struct Departure {
 
 impl Departure {
     pub fn note(self, writer: u32) -> Note {
-        Note::new("left").number("writer", writer).optional("tick", self.tick.map(|tick| tick.to_string()))
+        Note::new("left").number("writer", writer).optional_number("tick", self.tick)
     }
 
     /// The note that takes a departure back, after an `exec` that failed.
@@ -200,15 +200,15 @@ impl WriterEntry {
         Note::new("writer")
             .number("id", id)
             .number("pid", self.pid)
-            .optional("parent", self.parent_pid.map(|pid| pid.to_string()))
+            .optional_number("parent", self.parent_pid)
             .text("host", &self.host)
             .text("label", &self.label)
             .number("call_ns", self.call_ns)
             .optional_number("peak_bytes", self.first_peak_bytes)
             .optional("run", self.run.as_ref())
             .optional("launch", self.launch.as_ref())
-            .optional("rank", self.rank.map(|rank| rank.to_string()))
-            .optional("ranks", self.ranks.map(|ranks| ranks.to_string()))
+            .optional_number("rank", self.rank)
+            .optional_number("ranks", self.ranks)
             .flag("rerun", self.rerun)
             .flag("inherited", self.inherited)
             .flag("follows", self.follows)
@@ -216,8 +216,8 @@ impl WriterEntry {
     }
 
     pub fn usage_note(id: u32, usage: Usage) -> Note {
-        let peak = usage.peak_bytes.map(|bytes| bytes.to_string());
-        Note::new("usage").number("writer", id).number("cpu_ns", usage.cpu_ns).optional("peak_bytes", peak)
+        let note = Note::new("usage").number("writer", id).number("cpu_ns", usage.cpu_ns);
+        note.optional_number("peak_bytes", usage.peak_bytes)
     }
 
     /// The note that gives a writer's total of lost events, if there are any.
@@ -286,13 +286,8 @@ pub struct StreamEntry {
 
 impl StreamEntry {
     /// The note that introduces a stream.
-    pub fn note(id: u32, writer: u32, volatile: bool) -> Note {
-        Note::new("stream").number("id", id).number("writer", writer).flag("volatile", volatile)
-    }
-
-    /// The same from this entry.
     pub fn introduction(&self, id: u32) -> Note {
-        let note = Self::note(id, self.writer, self.volatile);
+        let note = Note::new("stream").number("id", id).number("writer", self.writer).flag("volatile", self.volatile);
         note.flag("cpu", self.timing == Timing::Cpu).flag("given", self.timing == Timing::Given)
     }
 

@@ -78,7 +78,7 @@ pub struct Forecast {
     pub library: String,
     pub place: Place,
     /// The largest first.
-    pub variables: Vec<Stored>,
+    pub variables: Vec<StoredVariable>,
     /// How far the process will grow, with the copies that the library makes.
     pub growth_bytes: u64,
     #[serde(default)]
@@ -107,7 +107,7 @@ pub enum Step {
 
 /// One variable, over all chains and draws.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Stored {
+pub struct StoredVariable {
     pub name: String,
     pub kind: StoredKind,
     pub bytes: u64,

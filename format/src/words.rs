@@ -23,7 +23,7 @@
 
 use crate::datum::Datum;
 use crate::delay::{Cause, Comment, Delay, PeakRise, Usage};
-use crate::encode::{self, MAX_ID, NearTimes, Out, Position};
+use crate::encode::{self, MAX_ID, Out, Position, TimeLineWriter};
 
 const ENTER: u64 = 1;
 const LEAVE: u64 = 2;
@@ -255,7 +255,7 @@ impl<'a> Reader<'a> {
     /// length of their text.
     #[inline(never)]
     fn write_usual_records(&mut self, bytes: &mut [u8]) -> usize {
-        let Some(mut times) = NearTimes::around(self.tick, self.lane) else { return 0 };
+        let Some(mut times) = TimeLineWriter::around(self.tick, self.lane) else { return 0 };
         let (mut rest, mut tick, mut len) = (self.rest, self.tick, 0);
         // Checking the room once for each word lets the compiler drop the checks for each store.
         while let Some(room) = bytes.get_mut(len..len + 64)

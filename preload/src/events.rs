@@ -53,7 +53,7 @@ fn record_slowly(phase: Phase, is_start: bool, task: Option<u64>) {
         return BACKLOG.with(|backlog| backlog.add(Event { phase, is_start, task }));
     }
     // A failure is counted in the trace.
-    let _ = if is_start { phase.starting(task).unchecked().record() } else { phase.stopping(task).record() };
+    let _ = if is_start { phase.starting(task).result_ignored().record() } else { phase.stopping(task).record() };
 }
 
 impl Backlog {

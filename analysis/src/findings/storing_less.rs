@@ -1,6 +1,6 @@
 //! The remedies for a step that stores too much, in its library's words.
 
-use ppamltracer_format::memory::{Forecast, Step, Stored, StoredKind};
+use ppamltracer_format::memory::{Forecast, Step, StoredKind, StoredVariable};
 
 use super::case::{Library, with_code};
 use crate::words::{harmless, list};
@@ -12,19 +12,19 @@ const ROOM_DIVISOR: u64 = 2;
 /// More names than this would not fit in a line of code.
 const MAX_NAMES: usize = 8;
 
-fn bytes_of<'a>(variables: impl Iterator<Item = &'a Stored>) -> u64 {
+fn bytes_of<'a>(variables: impl Iterator<Item = &'a StoredVariable>) -> u64 {
     variables.map(|it| it.bytes).fold(0, u64::saturating_add)
 }
 
 /// The variables that take most of the memory.
-pub fn largest(forecast: &Forecast) -> impl Iterator<Item = &Stored> {
+pub fn largest(forecast: &Forecast) -> impl Iterator<Item = &StoredVariable> {
     let least =
         (bytes_of(forecast.variables.iter()) / LEAST_PART).min(forecast.variables.first().map_or(0, |it| it.bytes));
     forecast.variables.iter().filter(move |it| it.bytes >= least).take(MAX_NAMES)
 }
 
 /// Each once.
-pub fn names<'a>(variables: impl Iterator<Item = &'a Stored>) -> Vec<String> {
+pub fn names<'a>(variables: impl Iterator<Item = &'a StoredVariable>) -> Vec<String> {
     let mut names = Vec::new();
     for variable in variables {
         if !names.contains(&variable.name) {
@@ -46,9 +46,9 @@ pub fn remedy(forecast: &Forecast, free_bytes: u64) -> String {
         return on_fewer_draws(forecast.step, library, thinning);
     }
 
-    let is_derived = |it: &&Stored| it.kind != StoredKind::Parameter && it.kind != StoredKind::WarmUp;
+    let is_derived = |it: &&StoredVariable| it.kind != StoredKind::Parameter && it.kind != StoredKind::WarmUp;
     let derived = names(largest(forecast).filter(is_derived));
-    let is_dropped = |it: &&Stored| derived.contains(&it.name);
+    let is_dropped = |it: &&StoredVariable| derived.contains(&it.name);
     let dropped_share =
         bytes_of(forecast.variables.iter().filter(is_dropped)) as f64 / bytes_of(forecast.variables.iter()) as f64;
     let left_bytes = (1.0 - dropped_share) * forecast.growth_bytes as f64;
@@ -64,7 +64,8 @@ pub fn remedy(forecast: &Forecast, free_bytes: u64) -> String {
         );
     }
     // PyMC refuses the names of transformed variables, which end in two underscores.
-    let is_kept = |it: &&Stored| !is_dropped(it) && it.kind != StoredKind::LogLikelihood && !it.name.ends_with("__");
+    let is_kept =
+        |it: &&StoredVariable| !is_dropped(it) && it.kind != StoredKind::LogLikelihood && !it.name.ends_with("__");
     let kept = names(forecast.variables.iter().filter(is_kept));
     leaving_out(library, &derived, &kept)
 }

@@ -3,8 +3,9 @@
 use std::thread;
 use std::time::Duration;
 
-use ppamltracer_core::store::{WriterEntry, host_name, usage_of};
+use ppamltracer_core::store::{host_name, usage_of};
 use ppamltracer_format::fit::{ChainState, FitEntry};
+use ppamltracer_format::journal::WriterEntry;
 
 use super::rows::{ChainRow, Concern, FitRow, Stage};
 use crate::trace::Trace;

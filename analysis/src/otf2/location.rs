@@ -6,7 +6,7 @@ use ppamltracer_core::store::OnFile;
 use ppamltracer_engine::{Events, feed};
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::otf2::events::Record;
-use ppamltracer_format::otf2::local::{Local, Mapped};
+use ppamltracer_format::otf2::local::{Local, MappingKind};
 use ppamltracer_format::otf2::wire::{Input, UNDEFINED, Value};
 use ppamltracer_format::tokens::Token;
 
@@ -98,8 +98,8 @@ impl<E: Events> Reader<'_, E> {
                 Some(Record::EndOfFile) => break if input.bytes.len() <= 1 { End::DamagedFile } else { End::Broken },
                 None => break End::Broken,
                 Some(_) if self.tick.is_none() => break End::Broken,
-                Some(Record::Enter(region)) => self.enter(self.local.global(Mapped::Region, region))?,
-                Some(Record::Leave(region)) => self.leave(self.local.global(Mapped::Region, region))?,
+                Some(Record::Enter(region)) => self.enter(self.local.global(MappingKind::Region, region))?,
+                Some(Record::Leave(region)) => self.leave(self.local.global(MappingKind::Region, region))?,
                 Some(Record::EnterContext(context)) => self.enter(self.region_of(context))?,
                 Some(Record::LeaveContext(context)) => self.leave(self.region_of(context))?,
                 Some(record) => {
@@ -183,7 +183,7 @@ impl<E: Events> Reader<'_, E> {
     }
 
     fn region_of(&self, context: u32) -> u32 {
-        self.archive.contexts.get(&self.local.global(Mapped::Context, context)).copied().unwrap_or(UNDEFINED)
+        self.archive.contexts.get(&self.local.global(MappingKind::Context, context)).copied().unwrap_or(UNDEFINED)
     }
 
     fn datum(&self, value: Value) -> Datum {
@@ -194,10 +194,10 @@ impl<E: Events> Reader<'_, E> {
             Value::Signed(int) => Datum::Int(int),
             Value::Unsigned(int) => int.try_into().map_or(Datum::Float(int as f64), Datum::Int),
             Value::Float(float) => Datum::Float(float),
-            Value::String(id) => text(self.local.global(Mapped::String, id)),
-            Value::Region(id) => {
-                text(self.archive.regions.get(&self.local.global(Mapped::Region, id)).copied().unwrap_or(UNDEFINED))
-            }
+            Value::String(id) => text(self.local.global(MappingKind::String, id)),
+            Value::Region(id) => text(
+                self.archive.regions.get(&self.local.global(MappingKind::Region, id)).copied().unwrap_or(UNDEFINED),
+            ),
         }
     }
 
@@ -207,13 +207,13 @@ impl<E: Events> Reader<'_, E> {
         match record {
             Record::Attributes(count, mut pairs) => {
                 for _ in 0..count {
-                    let key = KeyKind::Attribute.key(self.local.global(Mapped::Attribute, pairs.c32()?));
+                    let key = KeyKind::Attribute.key(self.local.global(MappingKind::Attribute, pairs.c32()?));
                     let datum = self.datum(pairs.value()?);
                     self.events.value(key, datum);
                 }
             }
             Record::Metric(class, count, mut values) => {
-                let Some(metrics) = self.archive.metrics.get(&self.local.global(Mapped::Metric, class)) else {
+                let Some(metrics) = self.archive.metrics.get(&self.local.global(MappingKind::Metric, class)) else {
                     self.events.other();
                     return None;
                 };
@@ -223,7 +223,7 @@ impl<E: Events> Reader<'_, E> {
                     metric.is_summed.then(|| self.sums.read(*metric, reading));
                 }
             }
-            Record::Parameter(id, value) => self.parameter(self.local.global(Mapped::Parameter, id), value),
+            Record::Parameter(id, value) => self.parameter(self.local.global(MappingKind::Parameter, id), value),
             Record::Flush(end) => {
                 let ticks = self.local.corrected(end).saturating_sub(self.tick?);
                 self.pauses.flushing = self.pauses.flushing.saturating_add(ticks);

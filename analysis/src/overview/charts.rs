@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ppamltracer_engine::folds::Numbers;
+use ppamltracer_engine::folds::NumberStats;
 use serde::{Serialize, Serializer};
 
 use ppamltracer_engine::slot;
@@ -13,15 +13,15 @@ const BINS: f64 = 40.0;
 
 /// Values by the step of the run in which they fell.
 #[derive(Clone, Debug, Default)]
-pub struct Series(Vec<Numbers>);
+pub struct Series(Vec<NumberStats>);
 
 impl Series {
     #[inline]
     pub fn add(&mut self, step: usize, value: f64) {
-        slot(&mut self.0, step).absorb(Numbers::of(value));
+        slot(&mut self.0, step).absorb(NumberStats::of(value));
     }
 
-    pub fn add_slice(&mut self, step: usize, slice: Numbers) {
+    pub fn add_slice(&mut self, step: usize, slice: NumberStats) {
         slot(&mut self.0, step).absorb(slice);
     }
 
@@ -133,7 +133,7 @@ impl ChartFiller {
         for (ticks, count) in self.waiting.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
             let (count, value) = (std::mem::take(count), ticks as f64);
             self.charts.histogram.add(ticks as u64, count);
-            let calls = Numbers { count, sum: value * count as f64, ..Numbers::of(value) };
+            let calls = NumberStats { count, sum: value * count as f64, ..NumberStats::of(value) };
             slot(&mut self.charts.series.0, self.step).absorb(calls);
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use ppamltracer_engine::folds::{Folded, Numbers};
+use ppamltracer_engine::folds::{Folded, NumberStats};
 use ppamltracer_format::definitions::Kind;
 
 use super::block::{Block, Joined, Row};
@@ -101,7 +101,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The slices that meet the part shown, each at its middle.
-    pub fn series(&self, numbers: impl Iterator<Item = (u64, Numbers)>, folded: &Folded, step_bits: u32) -> Series {
+    pub fn series(&self, numbers: impl Iterator<Item = (u64, NumberStats)>, folded: &Folded, step_bits: u32) -> Series {
         let (mut series, (start, end)) = (Series::default(), folded.figures.span.unwrap_or_default());
         let (from, to) = (self.origin.saturating_add(self.span.0), self.origin.saturating_add(self.span.1));
         for (index, numbers) in numbers {

@@ -90,7 +90,7 @@ impl<F: FnMut(&Piece<'_>, Option<&Datum>, &Tables<'_>)> Observer<Tables<'_>> for
 /// Calls that have one value.
 enum Calls<'a> {
     One(&'a Piece<'a>),
-    Folded(&'a engine::Group),
+    Folded(&'a engine::CallStats),
 }
 
 /// One pass, with a `T` for each phase that `take` fills, and `absorb` sums over streams.
@@ -132,7 +132,7 @@ fn by_phase<T: Default + Send>(
     Ok(sums)
 }
 
-type Classes = BTreeMap<Class, engine::Group>;
+type Classes = BTreeMap<Class, engine::CallStats>;
 
 impl Groups {
     pub(super) fn of(trace: &Trace, key: &Name, phases: &[PhaseRow]) -> Result<Self> {
@@ -167,7 +167,7 @@ impl Groups {
     }
 }
 
-fn group(trace: &Trace, bins: &Bins, class: &Class, engine::Group { durations, own }: &engine::Group) -> Group {
+fn group(trace: &Trace, bins: &Bins, class: &Class, engine::CallStats { durations, own }: &engine::CallStats) -> Group {
     let (from, below) = match *class {
         Class::Exactly(number) => (Some(number), None),
         Class::Range(from, below) => (Some(from), Some(below)),

@@ -134,7 +134,7 @@ pub unsafe extern "C" fn ppaml_phase_start_with(
     // SAFETY: the crate's rule for pointers.
     Action::Record.run(
         #[inline(always)]
-        || unsafe { record_with(load(phase)?.starting(None).unchecked(), values, count) }.map(drop),
+        || unsafe { record_with(load(phase)?.starting(None).result_ignored(), values, count) }.map(drop),
     )
 }
 

@@ -102,7 +102,7 @@ pub unsafe extern "C" fn ppaml_task_start_with(
 ) -> c_int {
     // SAFETY: the crate's rule for pointers.
     Action::Record
-        .run(|| unsafe { record_with(load(phase)?.starting(Some(task)).unchecked(), values, count) }.map(drop))
+        .run(|| unsafe { record_with(load(phase)?.starting(Some(task)).result_ignored(), values, count) }.map(drop))
 }
 
 /// As ppaml_task_stop, with values on the call.

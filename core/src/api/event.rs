@@ -14,20 +14,20 @@ pub struct Event<'a> {
     tracer: Handle,
     what: calls::Event<'a>,
     /// Its caller goes on as if it had succeeded.
-    is_unchecked: bool,
+    is_result_ignored: bool,
 }
 
 /// Recording gives a span's bits, which mean nothing unless the event begins one.
 impl<'a> Event<'a> {
     #[inline(always)]
     pub(crate) fn new(tracer: Handle, what: calls::Event<'a>) -> Self {
-        Self { tracer, what, is_unchecked: false }
+        Self { tracer, what, is_result_ignored: false }
     }
 
     /// For a start whose caller seldom checks it, as in C. Its stop would otherwise end some other call.
     #[inline(always)]
-    pub fn unchecked(self) -> Self {
-        Self { is_unchecked: true, ..self }
+    pub fn result_ignored(self) -> Self {
+        Self { is_result_ignored: true, ..self }
     }
 
     /// The tracer that it is for.
@@ -71,12 +71,12 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// For an event whose values are refused. A call still ends, and an unchecked one still starts; nothing else is
+    /// For an event whose values are refused. A call still ends, and one whose result is ignored still starts; nothing else is
     /// recorded. The caller then reports the refusal, unless this fails.
     #[inline(always)]
     pub fn lose_values(self) -> Result<()> {
         let ends_a_call = matches!(self.what, calls::Event::Stop { .. } | calls::Event::End(_));
-        if ends_a_call || self.is_unchecked {
+        if ends_a_call || self.is_result_ignored {
             Self::new(self.tracer, self.what.rebuilt()).record_rarely()
         } else {
             Ok(())

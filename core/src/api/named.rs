@@ -1,9 +1,7 @@
 //! For bindings whose callers name their values in each call, as in `depth=3`.
 
 use super::event::Event;
-use super::phase::{Phase, Span};
 use crate::base::{Handle, Key, Result};
-use crate::time::Interval;
 
 #[derive(Debug)]
 enum Content {
@@ -12,8 +10,7 @@ enum Content {
     Text(Vec<u8>),
 }
 
-/// Values by the name of their key, and the events that take them. An event with a `task` is on
-/// that task, and otherwise on this thread.
+/// Values by the name of their key.
 #[derive(Debug)]
 pub struct NamedValues {
     tracer: Handle,
@@ -63,30 +60,5 @@ impl NamedValues {
             0 | 1 => event.record_with({ values }.next().as_slice()),
             _ => event.record_with(&values.collect::<Vec<_>>()),
         }
-    }
-
-    /// As [`Phase::start_with`].
-    pub fn start(self, phase: Phase, task: Option<u64>) -> Result<()> {
-        self.put_on(phase.starting(task)).map(drop)
-    }
-
-    /// As [`Phase::stop_with`].
-    pub fn stop(self, phase: Phase, task: Option<u64>) -> Result<()> {
-        self.put_on(phase.stopping(task)).map(drop)
-    }
-
-    /// As [`Phase::begin_with`] or [`Phase::begin_on`].
-    pub fn begin(self, phase: Phase, lane: Option<&[u8]>) -> Result<Span> {
-        self.put_on(phase.beginning(lane)).map(Span::from_bits)
-    }
-
-    /// As [`Span::end_with`].
-    pub fn end(self, span: Span) -> Result<()> {
-        self.put_on(Span::ending(span.into_bits())).map(drop)
-    }
-
-    /// As [`Phase::record`].
-    pub fn record(self, phase: Phase, lane: &[u8], interval: Interval) -> Result<()> {
-        self.put_on(phase.finished(lane, interval)).map(drop)
     }
 }

@@ -22,7 +22,7 @@ pub enum Caller {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holder {
+pub enum LaneHolder {
     Nobody,
     Thread,
     /// Held while the task has a call open, or for as long as it has a name.
@@ -37,7 +37,7 @@ pub enum Holder {
 pub struct Lane {
     pub calls: CallStack,
     pub id: Id,
-    pub holder: Holder,
+    pub holder: LaneHolder,
     /// The phases of starts beyond the greatest depth whose stops are still to come, and how many each has.
     pub too_deep: BTreeMap<Id, u64>,
     /// Tells a span from earlier ones on this lane.
@@ -102,7 +102,7 @@ impl Lanes {
         self.all.push(Lane {
             calls: CallStack::new(),
             id,
-            holder: Holder::Nobody,
+            holder: LaneHolder::Nobody,
             too_deep: BTreeMap::new(),
             // A random start keeps a forked child from mistaking its parent's spans for its own.
             generation: crate::sys::random() as u32,
@@ -127,7 +127,7 @@ impl Lanes {
     fn list_tasks(&mut self) {
         self.tasks = TaskTable::with_room_for(self.all.len());
         for (index, lane) in self.all.iter().enumerate() {
-            if let Holder::Task(task) = lane.holder
+            if let LaneHolder::Task(task) = lane.holder
                 && self.lane_kept_for(task).is_none()
             {
                 self.tasks.insert(task, index);
@@ -149,7 +149,7 @@ impl Lanes {
             missing.iter().for_each(|&phase| lane.calls.push(Call::new(phase, tick)));
             lane.is_changed = true;
             self.changed.push(index);
-            let is_kept = matches!((lane.holder, lane.pool), (Holder::Thread, _) | (Holder::Task(_), Some(_)));
+            let is_kept = matches!((lane.holder, lane.pool), (LaneHolder::Thread, _) | (LaneHolder::Task(_), Some(_)));
             if lane.calls.is_empty() && !is_kept {
                 self.release(index);
             }
@@ -169,7 +169,7 @@ impl Lanes {
 
     /// Takes an idle lane of this name, or of none.
     #[inline(always)]
-    pub fn try_take(&mut self, name: Option<&[u8]>, holder: Holder) -> Option<usize> {
+    pub fn try_take(&mut self, name: Option<&[u8]>, holder: LaneHolder) -> Option<usize> {
         let pool = match name {
             Some(name) => Some(self.pools_by_name.get(name)?),
             None => None,
@@ -180,7 +180,7 @@ impl Lanes {
     }
 
     /// The same, after `define` has supplied one if there is none.
-    pub fn take(&mut self, name: Option<&[u8]>, holder: Holder, define: impl Fn() -> Result<Id>) -> Result<usize> {
+    pub fn take(&mut self, name: Option<&[u8]>, holder: LaneHolder, define: impl Fn() -> Result<Id>) -> Result<usize> {
         loop {
             match self.try_take(name, holder) {
                 Some(lane) => return Ok(lane),
@@ -192,7 +192,7 @@ impl Lanes {
     #[inline(always)]
     pub fn release(&mut self, index: usize) {
         let Some(lane) = self.all.get_mut(index) else { return };
-        (lane.holder, lane.generation) = (Holder::Nobody, lane.generation.wrapping_add(1));
+        (lane.holder, lane.generation) = (LaneHolder::Nobody, lane.generation.wrapping_add(1));
         let pool = lane.pool;
         if let Some(pool) = self.pool(pool) {
             push_if_room(&mut pool.idle, index);
@@ -201,7 +201,7 @@ impl Lanes {
 
     /// The caller gives up its lane. Open calls stay there until someone stops them.
     pub fn leave(&mut self, lane: usize, caller: Caller) {
-        self.all[lane].holder = Holder::LeftBy(caller);
+        self.all[lane].holder = LaneHolder::LeftBy(caller);
         self.left.insert((caller, lane));
         self.release_if_done(lane);
     }
@@ -213,13 +213,13 @@ impl Lanes {
             return;
         }
         match lane.holder {
-            Holder::Span => self.release(index),
-            Holder::LeftBy(caller) => {
+            LaneHolder::Span => self.release(index),
+            LaneHolder::LeftBy(caller) => {
                 self.left.remove(&(caller, index));
                 self.release(index);
             }
-            Holder::Task(task) => self.task_stopped(task, index),
-            Holder::Thread | Holder::Nobody => {}
+            LaneHolder::Task(task) => self.task_stopped(task, index),
+            LaneHolder::Thread | LaneHolder::Nobody => {}
         }
     }
 
@@ -274,7 +274,7 @@ impl Lanes {
             Some((_, lane)) if self.all.get(lane)?.calls.is_empty() => lane,
             _ => self.list_newest_task()?,
         };
-        self.all.get_mut(lane)?.holder = Holder::Task(task);
+        self.all.get_mut(lane)?.holder = LaneHolder::Task(task);
         self.newest_task = Some((task, lane));
         Some(lane)
     }
@@ -312,7 +312,7 @@ impl Lanes {
             self.leave(lane, Caller::Task(task));
         }
         if name.is_some() {
-            let lane = self.take(name, Holder::Task(task), define)?;
+            let lane = self.take(name, LaneHolder::Task(task), define)?;
             if let Some((earlier, its_lane)) = self.newest_named.replace((task, lane)) {
                 self.tasks.insert(earlier, its_lane);
             }
@@ -347,11 +347,11 @@ impl Lanes {
     fn update_index(&mut self) {
         self.changed.retain(|&index| {
             let lane = &mut self.all[index];
-            if lane.holder != Holder::Span {
+            if lane.holder != LaneHolder::Span {
                 self.index.add(index, &mut lane.calls);
             }
             // A thread adds to its own lane without telling.
-            lane.is_changed = lane.holder == Holder::Thread;
+            lane.is_changed = lane.holder == LaneHolder::Thread;
             lane.is_changed
         });
     }

@@ -6,7 +6,7 @@ use ppamltracer_format::loss::LossCause;
 
 use super::call::Call;
 use super::event::SpanId;
-use super::lanes::{Caller, Holder, Lanes};
+use super::lanes::{Caller, LaneHolder, Lanes};
 use super::stack::CallStack;
 use crate::base::{Error, ErrorKind, Id, MAX_DEPTH, Result, Values};
 use crate::sink::{MAX_THREAD_LANES, Record, Sink};
@@ -34,9 +34,9 @@ pub struct Stream<S> {
 
 /// A call that only this ends, on the stream of the caller that reserved it.
 #[derive(Clone, Copy, Debug)]
-pub struct Reservation(pub u64);
+pub struct ReservedCall(pub u64);
 
-impl Reservation {
+impl ReservedCall {
     const LANE_BITS: u32 = 20;
 
     fn lane(self) -> usize {
@@ -85,7 +85,7 @@ impl<S: Sink> Stream<S> {
     #[inline(always)]
     pub fn try_begin(&mut self, number: u8, phase: Id, name: Option<&[u8]>, values: impl Values) -> Option<SpanId> {
         let tick = self.sink.try_now()?;
-        let index = self.lanes.try_take(name, Holder::Span)?;
+        let index = self.lanes.try_take(name, LaneHolder::Span)?;
         let lane = self.lanes.get_mut(index)?;
         if lane.calls.try_start(&mut self.sink, Some(lane.id), tick, phase, values).is_some() {
             return Some(SpanId::new(lane.generation, index, number));
@@ -106,7 +106,7 @@ impl<S: Sink> Stream<S> {
     #[inline(always)]
     fn phase_of(&mut self, span: SpanId) -> Option<Id> {
         let lane = self.lanes.get_mut(span.lane())?;
-        let is_its_own = matches!(lane.holder, Holder::Span) && lane.generation == span.generation();
+        let is_its_own = matches!(lane.holder, LaneHolder::Span) && lane.generation == span.generation();
         lane.calls.last().filter(|_| is_its_own).map(|call| call.phase())
     }
 }
@@ -165,7 +165,7 @@ impl<S: Sink> Stream<S> {
         values: impl Values,
         define: impl Fn() -> Result<Id>,
     ) -> Result<SpanId> {
-        let lane = self.lanes.take(name, Holder::Span, define)?;
+        let lane = self.lanes.take(name, LaneHolder::Span, define)?;
         self.start_on(lane, phase, values).map(|()| SpanId::new(self.lanes[lane].generation, lane, number))
     }
 
@@ -214,15 +214,15 @@ impl<S: Sink> Stream<S> {
     }
 
     /// Reserves the caller's latest open call of a phase.
-    pub fn reserve(&mut self, task: Option<u64>, phase: Id) -> Option<Reservation> {
+    pub fn reserve(&mut self, task: Option<u64>, phase: Id) -> Option<ReservedCall> {
         let own = self.lane_of(task).filter(|&lane| self.lanes.depth_of(lane, phase).is_some());
         let lane = own.or_else(|| self.lanes.latest_left_by(self.caller(task), phase))?;
         self.last_reservation += 1;
-        let reservation = self.last_reservation << Reservation::LANE_BITS | lane as u64;
-        self.lanes.reserve(lane, phase, reservation).then_some(Reservation(reservation))
+        let reservation = self.last_reservation << ReservedCall::LANE_BITS | lane as u64;
+        self.lanes.reserve(lane, phase, reservation).then_some(ReservedCall(reservation))
     }
 
-    pub fn stop_reserved(&mut self, reservation: Reservation) -> Result<()> {
+    pub fn stop_reserved(&mut self, reservation: ReservedCall) -> Result<()> {
         let tick = self.sink.now();
         let calls = self.lanes.get_mut(reservation.lane()).map(|lane| &lane.calls);
         match calls.and_then(|calls| calls.iter().rposition(|call| call.has_reservation(reservation.0))) {
@@ -304,7 +304,7 @@ impl<S: Sink> Stream<S> {
         if let Some(home) = self.home.filter(|&home| name.is_none() || self.lanes.is_named(home, name)) {
             return Ok(home);
         }
-        let lane = self.lanes.take(name, Holder::Thread, define)?;
+        let lane = self.lanes.take(name, LaneHolder::Thread, define)?;
         self.lanes.note_change(lane);
         if let Some(old) = self.home.replace(lane) {
             self.lanes.leave(old, self.caller(None));

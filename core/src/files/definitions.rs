@@ -14,7 +14,7 @@ use ppamltracer_format::journal::{Entry, FORMAT, StreamEntry, TraceEntry, Writer
 use ppamltracer_format::note::Note;
 use ppamltracer_format::{master, whole_lines};
 
-use super::io::{append_lines, check_opening, existing, read_tail, replaced, write_at};
+use super::io::{append_lines, check_signature, existing, read_tail, replaced, write_at};
 use super::journal::Journal;
 use super::lock::lock_file;
 use super::paths::Paths;
@@ -129,7 +129,7 @@ impl Locked<'_> {
     fn catch_up(&mut self) -> io::Result<()> {
         self.len = self.file.metadata()?.len();
         if let Some(trace) = &self.state.journal.trace {
-            check_opening(&self.file, definitions::opening(trace.id).as_bytes())?;
+            check_signature(&self.file, definitions::signature(trace.id).as_bytes())?;
             if self.len < self.state.known {
                 return Err(replaced());
             }

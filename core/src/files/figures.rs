@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use ppamltracer_engine::folds::{Allowance, Stored, read_format_2};
 use ppamltracer_format::definitions;
 
-use super::io::check_opening;
+use super::io::check_signature;
 use super::journal::Journal;
 use super::paths::Paths;
 use super::recognise::{check_replaceable, replace};
@@ -26,8 +26,8 @@ pub fn write_figures(paths: &Paths, stream: u32, file: &[u8]) -> FileResult<()> 
 
 /// Fails if the trace has been replaced or removed.
 pub fn check_standing(paths: &Paths, trace_id: u64) -> FileResult<()> {
-    let (path, opening) = (paths.definitions(), definitions::opening(trace_id));
-    File::open(&path).and_then(|file| check_opening(&file, opening.as_bytes())).on("read", &path)
+    let (path, signature) = (paths.definitions(), definitions::signature(trace_id));
+    File::open(&path).and_then(|file| check_signature(&file, signature.as_bytes())).on("read", &path)
 }
 
 impl Journal {

@@ -71,9 +71,9 @@ pub fn len_before_nuls(file: &File, mut len: u64) -> io::Result<u64> {
 }
 
 /// Fails unless the file still starts with the lines that tell it from a later one at the same path.
-pub fn check_opening(file: &File, opening: &[u8]) -> io::Result<()> {
-    match read_tail(file, opening.len() as u64, opening.len() as u64) {
-        Ok((_, found)) if found == opening => Ok(()),
+pub fn check_signature(file: &File, signature: &[u8]) -> io::Result<()> {
+    match read_tail(file, signature.len() as u64, signature.len() as u64) {
+        Ok((_, found)) if found == signature => Ok(()),
         Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
         _ => Err(replaced()),
     }

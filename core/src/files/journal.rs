@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ppamltracer_format::fact::Fact;
-use ppamltracer_format::journal::{self, Entry, StreamEntry, TraceEntry, WriterEntry};
+use ppamltracer_format::journal::{Entry, StreamEntry, TraceEntry, WriterEntry};
 use ppamltracer_format::note::Note;
 
 /// What the notes so far add up to.
@@ -25,16 +25,6 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// The note that keeps a loss on record.
-    pub fn damage_note(what: &str) -> Note {
-        journal::damage_note(what)
-    }
-
-    /// The note that says that the program did not run to its end.
-    pub fn interrupted_note() -> Note {
-        journal::interrupted_note()
-    }
-
     /// Takes in a note. `None` if it is malformed or refers to something unknown.
     pub fn apply(&mut self, note: &Note) -> Option<()> {
         self.take_in(Entry::of(note)?)

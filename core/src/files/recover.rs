@@ -8,6 +8,7 @@ use std::io::{self, Read};
 
 use ppamltracer_engine::folds::CallFolder;
 use ppamltracer_engine::{OpenCalls, batch};
+use ppamltracer_format::journal;
 use ppamltracer_format::journal::{Departure, Ending, StreamEntry, Timing, WriterEntry};
 use ppamltracer_format::note::Note;
 use ppamltracer_format::{delay, encode};
@@ -166,12 +167,12 @@ impl Locked<'_> {
                     complete_events(&file, stream, entry, view.last_tick).on("complete", &path)?
                 }
             };
-            self.remove_figures(stream.id, !self.is_folded(stream.id));
+            self.remove_drafts(stream.id, self.is_folded(stream.id));
             if let Some(folded) = stream.folded.take() {
                 self.end_figures(stream.id, folded, len)?;
             }
             let loss = stream.fault.as_ref().filter(|fault| **fault != Fault::Nuls);
-            notes.extend(loss.map(|fault| Journal::damage_note(&fault.describe(&path))));
+            notes.extend(loss.map(|fault| journal::damage_note(&fault.describe(&path))));
             notes.push(StreamEntry::sealed_note(stream.id, len));
         }
         notes.extend(self.journal().board_news(self.paths(), writer).iter().map(|(id, news)| news.note(*id)));
@@ -232,10 +233,10 @@ fn complete_events(file: &File, stream: &StreamView, entry: &StreamEntry, end: u
         let mut read = OpenCalls::default();
         read.read(file.take(stream.file_len).chain(&stream.tail[..]))?;
         let (last_tick, open) = (read.walker.tick, read.walker.open_calls());
-        let lanes = || open.chunk_by(|a, b| a.0 == b.0);
-        let watched = lanes().map(|calls| calls[0].0).filter(|_| entry.timing == Timing::Cpu);
+        let lanes = || open.chunk_by(|a, b| a.lane == b.lane);
+        let watched = lanes().map(|calls| calls[0].lane).filter(|_| entry.timing == Timing::Cpu);
         text.extend(delay::unwatched(last_tick, end, watched));
-        let innermost_first = lanes().flat_map(|calls| calls.iter().rev()).map(|&(lane, phase, _)| (lane, phase));
+        let innermost_first = lanes().flat_map(|calls| calls.iter().rev()).map(|call| (call.lane, call.phase));
         text.extend(encode::ending(end.max(last_tick), entry.lanes[0], innermost_first, true));
     }
     file.set_len(stream.file_len)?;

@@ -31,7 +31,7 @@ impl Locked<'_> {
         remove(&paths.master())?;
         for &stream in &streams {
             remove(&paths.events(stream))?;
-            self.remove_figures(stream, true);
+            self.remove_drafts(stream, false);
             paths.remove_companions(stream, is_compressed)?;
         }
         journal.unended().into_iter().flat_map(|writer| self.leftovers(writer)).for_each(|path| _ = remove(&path));
@@ -43,13 +43,15 @@ impl Locked<'_> {
         remove(&paths.definitions())
     }
 
-    /// Removes the drafts of a stream under a budget, and with `all`, its figures.
-    pub(super) fn remove_figures(&self, stream: u32, all: bool) {
+    /// Removes the drafts of a stream under a budget, and its figures unless they are to stay.
+    pub(super) fn remove_drafts(&self, stream: u32, keeps_figures: bool) {
         if self.journal().max_size().is_some() || self.is_folded(stream) {
             for file in [self.paths().figures(stream), self.paths().events(stream)] {
                 let _ = remove(&draft_of(&file));
             }
-            all.then(|| remove_unless_users(&self.paths().figures(stream)));
+            if !keeps_figures {
+                remove_unless_users(&self.paths().figures(stream));
+            }
         }
     }
 

@@ -130,7 +130,7 @@ fn loss_in(lost_word: u64, current_word: u64) -> Loss {
 
 /// A reader's copy.
 #[derive(Debug)]
-pub struct Saved {
+pub struct SideCopy {
     pub content: Content,
     pub base: u64,
     pub data: Vec<u8>,
@@ -139,7 +139,7 @@ pub struct Saved {
     pub lost: Loss,
 }
 
-impl Saved {
+impl SideCopy {
     /// Copies a side file without disturbing a live writer. `None` if it is missing or damaged.
     pub fn read(path: &Path, trace_id: u64) -> FileResult<Option<Self>> {
         match File::open(path).and_then(|file| Self::read_file(&file, trace_id)) {

@@ -4,6 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use ppamltracer_engine::UnendedCall;
 use ppamltracer_engine::batch;
 use ppamltracer_engine::folds::{CallFolder, Finished, Folded, Stored};
 use ppamltracer_format::decode::{self, whole_records};
@@ -16,7 +17,7 @@ use ppamltracer_format::words::Reader;
 use super::io::{len_before_nuls, read_tail};
 use super::journal::Journal;
 use super::paths::Paths;
-use super::side::Saved;
+use super::side::SideCopy;
 use crate::base::{FileResult, OnFile};
 use crate::sys::{self, HeldFile, LockMode};
 use crate::time::{Clock, Timebase};
@@ -39,8 +40,8 @@ pub struct StreamView {
     pub fault: Option<Fault>,
     /// If it is folded, the figures of all its calls. Its text then has only those that are kept.
     pub folded: Option<Folded>,
-    /// The lane, the phase and the start of each open call, if it is folded.
-    pub open_calls: Vec<(u32, u32, u64)>,
+    /// The open calls, if it is folded.
+    pub open_calls: Vec<UnendedCall>,
     /// If its calls came in a batch, that. The tail is then in no lasting order.
     pub batch: Option<Vec<u8>>,
     /// The position at which its side file's data ends.
@@ -190,7 +191,7 @@ impl Journal {
         let id = stream.id;
         let (events, side) = (paths.events(id), self.side_path(paths, id));
         // The side file comes first: the events file only grows, so it then has all before `base`.
-        let saved = Saved::read(&side, self.trace_id())?;
+        let saved = SideCopy::read(&side, self.trace_id())?;
         if let Some(saved) = saved.as_ref().filter(|saved| saved.lost.events > writer.lost.events) {
             writer.lost = saved.lost;
         }
@@ -198,7 +199,7 @@ impl Journal {
         stream.side_end = saved.as_ref().map_or(0, |saved| saved.base + saved.data.len() as u64);
 
         if !self.streams[&id].folded {
-            if let Some(Saved { content: Content::Batch, base, data, .. }) = saved {
+            if let Some(SideCopy { content: Content::Batch, base, data, .. }) = saved {
                 stream.take_batch(file, data, base, side);
             } else {
                 writer.last_tick = writer.last_tick.max(stream.join(file, saved, side).on("read", &events)?);
@@ -262,11 +263,11 @@ impl WholeRecords {
 fn catch_up(
     folder: &mut CallFolder,
     position: u64,
-    saved: Option<Saved>,
+    saved: Option<SideCopy>,
     side: PathBuf,
     figures: PathBuf,
 ) -> Result<(), Fault> {
-    let Some(Saved { content, base, data, .. }) = saved else { return Err(Fault::MissingSide(side)) };
+    let Some(SideCopy { content, base, data, .. }) = saved else { return Err(Fault::MissingSide(side)) };
     let read_len = position.checked_sub(base).ok_or(Fault::Figures(figures))?;
     let Some(unread) = data.get(read_len as usize..) else { return Err(Fault::StaleSide(side)) };
     match content {
@@ -295,7 +296,7 @@ struct SideText {
 
 impl SideText {
     /// `None` if it is too damaged to say where it belongs.
-    fn of(Saved { content, base, data, .. }: Saved, file_len: u64) -> Option<Self> {
+    fn of(SideCopy { content, base, data, .. }: SideCopy, file_len: u64) -> Option<Self> {
         let (offset, mut text, is_cut) = match content {
             Content::Text => (base, data, false),
             // It has no opening for a moment after each drain, when the events file has everything.
@@ -341,7 +342,7 @@ impl StreamView {
     }
 
     /// Lines up the events file with what its side file holds. Returns the last time.
-    fn join(&mut self, file: WholeRecords, saved: Option<Saved>, side: PathBuf) -> io::Result<u64> {
+    fn join(&mut self, file: WholeRecords, saved: Option<SideCopy>, side: PathBuf) -> io::Result<u64> {
         self.file_len = file.len;
         self.fault = match saved.and_then(|saved| SideText::of(saved, file.len)) {
             None => Some(Fault::MissingSide(side)),

@@ -55,7 +55,7 @@ pub fn assemble(
 /// A stream for calls that are made only to time them. It has no files, and takes a few thousand calls.
 pub fn scratch_stream(clock: StreamClock) -> Option<WordStream> {
     let (side, lane) = (Side::in_memory(SIDE_LEN).ok()?, Id(1));
-    let file = EventsFile { path: PathBuf::new(), opening: Vec::new(), kept_open: None };
+    let file = EventsFile { path: PathBuf::new(), signature: Vec::new(), kept_open: None };
     // SAFETY: the side is that long, and nothing else has it.
     let buffer = unsafe { Buffer::new(Arc::new(side), SIDE_LEN) };
     let mut stream = Stream::new(EventWriter::new(0, buffer, Drain::new(file, None), clock, 0, lane), false);

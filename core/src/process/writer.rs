@@ -7,6 +7,7 @@ use ppamltracer_engine::folds::Allowance;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode;
 use ppamltracer_format::ids::{Ids, Location};
+use ppamltracer_format::journal;
 use ppamltracer_format::journal::{
     CallCost, Children, Departure, Ending, StreamEntry, Timing, TraceEntry, WriterEntry,
 };
@@ -16,7 +17,7 @@ use ppamltracer_format::side::Content;
 
 use super::joining::{self, Choice, JoinPolicy};
 use crate::base::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
-use crate::files::{self, Board, Death, DefinitionsFile, Journal, Locked, Paths, Side};
+use crate::files::{self, Board, Death, DefinitionsFile, Locked, Paths, Side};
 use crate::settings::Settings;
 use crate::sink::{BudgetOwner, EventsFile, Room, SIDE_LEN};
 use crate::sys::{self, HeldFile, LockMode};
@@ -169,7 +170,7 @@ impl Writer {
             _ => locked.add_writer(self.id, &self.entry)?,
         }
         if settings.callgrind.is_some() {
-            locked.note([Journal::damage_note(
+            locked.note([journal::damage_note(
                 "`ppamltracer cache --run` measured the calls, so they were not recorded",
             )])?;
         }
@@ -258,8 +259,8 @@ impl Writer {
         let content = if timing == Timing::Given { Content::Batch } else { Content::Words };
         let (id, lane, tick) = (locked.next_stream(), locked.next_id(Kind::Lane)?, self.timebase.now());
         let side_path = self.paths.side(self.entry.side_dir.as_deref(), self.trace_id, id);
-        let mut opening = Vec::new();
-        encode::time(tick, lane, &mut opening);
+        let mut signature = Vec::new();
+        encode::time(tick, lane, &mut signature);
         let rank = locked.journal().writers.get(&self.id).map_or(0, |writer| writer.streams.len());
         let room = locked.journal().max_size().map(|_| Room::new(locked.journal().allowance(id), rank as u32));
         let capacity = match (content, room) {
@@ -269,12 +270,12 @@ impl Writer {
         };
         let create = || {
             let (path, access) = (self.paths.events(id), self.paths.access());
-            files::create(&path, access, &opening)?;
+            files::create(&path, access, &signature)?;
             let kept_open = Some(HeldFile::open(&files::io::existing(), &path).on("open", &path)?);
             let side = Side::create(&side_path, access, content, self.trace_id, 0, capacity)?;
             let entry = StreamEntry { writer: self.id, volatile: side.volatile, timing, ..StreamEntry::default() };
             locked.add_lane(id, lane_name, Some(entry.introduction(id)))?;
-            let (events, allowance) = (EventsFile { path, opening, kept_open }, room.map(|room| room.allowance));
+            let (events, allowance) = (EventsFile { path, signature, kept_open }, room.map(|room| room.allowance));
             Ok(StreamFiles { id, lane, side, capacity, allowance, events, tick })
         };
         create().inspect_err(|_| locked.remove_unannounced())

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use ppamltracer_engine::UnendedCall;
 use ppamltracer_engine::folds::{Allowance, CallFolder};
 use ppamltracer_format::words::Reader;
 
@@ -170,7 +171,7 @@ impl StreamBudget {
         self.unsaved_events
     }
 
-    pub fn open_calls(&self) -> Vec<(u32, u32, u64)> {
+    pub fn open_calls(&self) -> Vec<UnendedCall> {
         self.folder.open_calls()
     }
 

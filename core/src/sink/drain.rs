@@ -5,13 +5,14 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use ppamltracer_engine::OpenCalls;
+use ppamltracer_engine::UnendedCall;
 use ppamltracer_format::encode;
 use ppamltracer_format::words::{self, OPENING_LEN, Reader};
 
 use super::budget::StreamBudget;
 use super::buffer::{Buffer, DRAIN_LEN};
 use crate::base::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
-use crate::files::io::{check_opening, existing, write_at};
+use crate::files::io::{check_signature, existing, write_at};
 use crate::sys::{HeldFile, SyscallGuard};
 
 /// So much text is written at a time, so that it stays in the processor's cache. Any one record fits.
@@ -29,7 +30,7 @@ enum Occasion {
 pub struct EventsFile {
     pub path: PathBuf,
     /// Its first lines, which tell it from a later file at the same path.
-    pub opening: Vec<u8>,
+    pub signature: Vec<u8>,
     /// Without this, it is opened for each drain.
     pub kept_open: Option<HeldFile>,
 }
@@ -40,7 +41,7 @@ impl EventsFile {
         match &self.kept_open {
             Some(file) => act(file),
             None => HeldFile::open(&existing(), &self.path)
-                .and_then(|file| check_opening(&file, &self.opening).and_then(|()| act(&file))),
+                .and_then(|file| check_signature(&file, &self.signature).and_then(|()| act(&file))),
         }
         .on(action, &self.path)
     }
@@ -55,7 +56,7 @@ impl EventsFile {
     }
 }
 
-/// After a failure, each of its methods can be tried again.
+/// After a failure, each of its methods but `finish` can be tried again.
 pub struct Drain {
     file: EventsFile,
     file_len: u64,
@@ -68,7 +69,7 @@ pub struct Drain {
 
 impl Drain {
     pub fn new(file: EventsFile, budget: Option<StreamBudget>) -> Self {
-        let file_len = file.opening.len() as u64;
+        let file_len = file.signature.len() as u64;
         Self { file, file_len, text: Vec::with_capacity(TEXT_LEN), budget: budget.map(Box::new), repaired: None }
     }
 
@@ -133,8 +134,7 @@ impl Drain {
         if buffer.words().len() <= OPENING_LEN {
             return Ok(());
         }
-        let damaged = || FileError::refused("write", &self.file.path, "its side file has been overwritten");
-        let (mut words, _) = Reader::open(buffer.words()).ok_or_else(damaged)?;
+        let (mut words, _) = Reader::open(buffer.words()).ok_or_else(|| self.overwritten())?;
         let written = self.write_text(&mut words, occasion);
         let (tick, lane) = (words.tick, words.lane);
         if let Ok(Some(new_len)) = written {
@@ -173,7 +173,11 @@ impl Drain {
             self.file.with("write", |file| write_at(file, len, &text[..more]))?;
             len += more as u64;
         }
-        Ok(Some(len))
+        if words.rest.is_empty() { Ok(Some(len)) } else { Err(self.overwritten()) }
+    }
+
+    fn overwritten(&self) -> FileError {
+        FileError::refused("write", &self.file.path, "its side file has been overwritten")
     }
 
     fn add_to_figures(&mut self, buffer: &Buffer) {
@@ -205,8 +209,8 @@ impl Drain {
         }
     }
 
-    /// The lane, the phase and the start of each call that the stream leaves open, outermost first on each lane.
-    pub fn open_calls(&mut self, buffer: &mut Buffer) -> FileResult<Vec<(u32, u32, u64)>> {
+    /// The calls that the stream leaves open, outermost first on each lane.
+    pub fn open_calls(&mut self, buffer: &mut Buffer) -> FileResult<Vec<UnendedCall>> {
         let _syscalls = SyscallGuard::enter();
         self.drain_now(buffer, Occasion::Flush)?;
         if let Some(budget) = &self.budget {

@@ -257,8 +257,8 @@ impl EventWriter {
         }
         let mut open = BTreeMap::<Id, Vec<Id>>::new();
         let calls = self.drain.open_calls(&mut self.buffer).map_err(|error| error.during(ErrorKind::Record))?;
-        for (lane, phase, _) in calls {
-            open.entry(Id(lane)).or_default().push(Id(phase));
+        for call in calls {
+            open.entry(Id(call.lane)).or_default().push(Id(call.phase));
         }
         Ok((open, self.position.tick))
     }

@@ -54,7 +54,7 @@ pub struct WaitClock {
 
 /// What the CPU clock has lacked since the reading before.
 #[derive(Clone, Copy)]
-pub struct Missing {
+pub struct CpuShortfall {
     since_ns: u64,
     /// `None` if the clock could not be read, or if helper threads may have done the thread's work meanwhile.
     ns: Option<u64>,
@@ -94,7 +94,7 @@ impl WaitClock {
     }
 
     /// Its last call of `now_ns` comes after all its system calls.
-    pub fn read(&mut self, mut now_ns: impl FnMut() -> u64) -> Missing {
+    pub fn read(&mut self, mut now_ns: impl FnMut() -> u64) -> CpuShortfall {
         const TRIES: usize = 3;
         let (since_ns, cpu_before, queued_before) = (self.read_at_ns, self.cpu_ns, self.queued_ns);
         let process_ns = HAS_HELPER_THREADS.load(Ordering::Relaxed).then(sys::process_cpu_ns).flatten();
@@ -117,12 +117,12 @@ impl WaitClock {
         let others_before = std::mem::replace(&mut self.others_ns, process_ns.map(|it| it.saturating_sub(self.cpu_ns)));
         let others_ns = self.others_ns.zip(others_before).map_or(0, |(now, before)| now.saturating_sub(before));
         let was_helped = blocked_ns >= LEAST_HELPED_NS && others_ns > blocked_ns / 4;
-        Missing { since_ns, ns: ns.filter(|_| !was_helped), queued_ns }
+        CpuShortfall { since_ns, ns: ns.filter(|_| !was_helped), queued_ns }
     }
 
     /// An event whose time is settled comes before its reading, which began at `began_ns`. This leaves for the next
     /// reading a wait within this one, and whatever does not fit before `event_ns`.
-    pub fn until(&mut self, event_ns: u64, began_ns: u64, missing: Missing) -> Missing {
+    pub fn until(&mut self, event_ns: u64, began_ns: u64, missing: CpuShortfall) -> CpuShortfall {
         let Some(ns) = missing.ns else { return missing };
         // That another thread's reading was held up says nothing of the watched one.
         let in_reading_ns = Some(self.read_at_ns.saturating_sub(began_ns))
@@ -132,11 +132,11 @@ impl WaitClock {
         let later_queued_ns = missing.queued_ns.unwrap_or(0).min(later_ns);
         self.read_at_ns -= later_ns;
         self.queued_ns = self.queued_ns.map(|it| it - later_queued_ns);
-        Missing { ns: Some(ns - later_ns), queued_ns: missing.queued_ns.map(|it| it - later_queued_ns), ..missing }
+        CpuShortfall { ns: Some(ns - later_ns), queued_ns: missing.queued_ns.map(|it| it - later_queued_ns), ..missing }
     }
 
     /// Divides what is missing between the gap from the tick `last` to `tick`, and the events before it.
-    pub fn place(&mut self, missing: Missing, last: u64, tick: u64, ns_per_tick: u64) -> [Option<Delay>; 2] {
+    pub fn place(&mut self, missing: CpuShortfall, last: u64, tick: u64, ns_per_tick: u64) -> [Option<Delay>; 2] {
         let ticks = |ns: u64| ns.saturating_add(ns_per_tick / 2).checked_div(ns_per_tick).unwrap_or(0);
         let (gap, span) = (tick.saturating_sub(last), tick.saturating_sub(ticks(missing.since_ns)));
         let (gap_ns, span_ns) = (gap.saturating_mul(ns_per_tick), span.saturating_mul(ns_per_tick));

@@ -8,7 +8,7 @@ use std::collections::{BinaryHeap, HashMap};
 use ppamltracer_format::batch::Entry;
 use ppamltracer_format::encode::{self, MAX_ID, Position};
 
-use self::room::Rooms;
+use self::room::LaneFinder;
 
 struct Lane {
     id: u32,
@@ -22,7 +22,7 @@ struct Lane {
 #[derive(Default)]
 struct Family {
     lanes: Vec<usize>,
-    rooms: Rooms,
+    rooms: LaneFinder,
 }
 
 /// Makes a well-nested stream of calls that come in the order of their starts, and of equal starts the longest first.

@@ -4,13 +4,13 @@ use std::cmp::max_by_key;
 
 /// How late a call may end, if it is to fit in one of some lanes.
 #[derive(Clone)]
-struct Room {
+struct LatestEnd {
     until: u64,
     /// The phases that have less room, or none, in order. They are all open on the lane that has the most.
     exceptions: Vec<(u32, Option<u64>)>,
 }
 
-impl Room {
+impl LatestEnd {
     const EMPTY_LANE: Self = Self { until: u64::MAX, exceptions: Vec::new() };
 
     fn of_phase(&self, phase: u32) -> Option<u64> {
@@ -26,18 +26,18 @@ impl Room {
 }
 
 /// A segment tree over the lanes: node 1 is the root, and the second half are the leaves.
-pub struct Rooms(Vec<Room>);
+pub struct LaneFinder(Vec<LatestEnd>);
 
-impl Default for Rooms {
+impl Default for LaneFinder {
     fn default() -> Self {
-        Self(vec![Room::EMPTY_LANE; 2])
+        Self(vec![LatestEnd::EMPTY_LANE; 2])
     }
 }
 
-impl Rooms {
+impl LaneFinder {
     /// The first lane whose open calls all last until `end`, and are of other phases. Unused lanes are empty.
     pub fn first_for(&mut self, phase: u32, end: u64) -> usize {
-        let fits = |room: &Room| room.of_phase(phase) >= Some(end);
+        let fits = |room: &LatestEnd| room.of_phase(phase) >= Some(end);
         if !fits(&self.0[1]) {
             self.double();
         }
@@ -66,22 +66,22 @@ impl Rooms {
 
     fn double(&mut self) {
         let (lanes, leaves) = (self.0.len(), self.0.split_off(self.0.len() / 2));
-        self.0.resize(lanes, Room::EMPTY_LANE);
+        self.0.resize(lanes, LatestEnd::EMPTY_LANE);
         self.0.extend(leaves);
-        self.0.resize(2 * lanes, Room::EMPTY_LANE);
+        self.0.resize(2 * lanes, LatestEnd::EMPTY_LANE);
         (1..lanes).rev().for_each(|node| self.join(node));
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Rooms;
+    use super::LaneFinder;
 
     #[test]
     fn the_lane_is_the_one_that_trying_each_finds() {
         let mut widest = 0;
         for seed in 0..200 {
-            let (mut random, mut rooms) = (fastrand::Rng::with_seed(seed), Rooms::default());
+            let (mut random, mut rooms) = (fastrand::Rng::with_seed(seed), LaneFinder::default());
             let (phases, ends, mut lanes) = (random.u32(1..8), random.u64(1..100), vec![Vec::new(); 400]);
             for _ in 0..400 {
                 let (phase, end) =

@@ -13,7 +13,7 @@ use crate::tree::Place;
 
 /// Where a call was split because one around it stopped.
 #[derive(Clone, Copy, Debug)]
-pub struct Crossing {
+pub struct Suspension {
     pub tick: u64,
     pub suspended_at: u64,
     pub resumed_at: u64,
@@ -24,10 +24,10 @@ pub struct Crossing {
 pub struct Details {
     pub start_values: Vec<(usize, Datum)>,
     pub stop_values: Vec<(usize, Datum)>,
-    pub crossings: Vec<Crossing>,
+    pub suspensions: Vec<Suspension>,
 }
 
-static NO_DETAILS: Details = Details { start_values: Vec::new(), stop_values: Vec::new(), crossings: Vec::new() };
+static NO_DETAILS: Details = Details { start_values: Vec::new(), stop_values: Vec::new(), suspensions: Vec::new() };
 
 /// What must be remembered of an open call, in case it is kept.
 #[derive(Debug, Default)]
@@ -66,12 +66,12 @@ pub struct KeptCall {
 impl KeptCall {
     /// No less than it takes on disk, as text and in a figures file together.
     pub fn cost(&self) -> u64 {
-        let Details { start_values, stop_values, crossings } = self.beginning.details();
+        let Details { start_values, stop_values, suspensions } = self.beginning.details();
         let of_value = |(_, datum): &(usize, Datum)| match datum {
             Datum::Text(text) => 24 + 4 * text.as_bytes().len(),
             _ => 36,
         };
-        (104 + 80 * crossings.len() + start_values.iter().chain(stop_values).map(of_value).sum::<usize>()) as u64
+        (104 + 80 * suspensions.len() + start_values.iter().chain(stop_values).map(of_value).sum::<usize>()) as u64
     }
 
     fn put_own_time(&self, out: &mut Vec<u8>) {
@@ -96,9 +96,9 @@ pub fn text(calls: &[KeptCall], ids: &Numbering, from: u64) -> Vec<u8> {
     let mut steps = Vec::new();
     for call in calls {
         steps.push((call.beginning.entered_at, call.start, Step::Enter, call));
-        for crossing in &call.beginning.details().crossings {
-            steps.push((crossing.suspended_at, crossing.tick, Step::Suspend, call));
-            steps.push((crossing.resumed_at, crossing.tick, Step::Resume, call));
+        for suspension in &call.beginning.details().suspensions {
+            steps.push((suspension.suspended_at, suspension.tick, Step::Suspend, call));
+            steps.push((suspension.resumed_at, suspension.tick, Step::Resume, call));
         }
         steps.push((call.left_at, call.start.saturating_add(call.duration), Step::Leave, call));
     }

@@ -25,7 +25,7 @@
 //! running   = the side file's position that it covers, is a batch, tick, lane's id, allowance, records, keeper, [lane]
 //! keeper    = [kept], long enough, first few, cost, cost after thinning
 //! kept      = lane, phase, start, duration, self, is unfinished, rank, the leave's place, beginning
-//! beginning = the enter's place, ([key, value] at the start, the same at the stop, [tick, two places] for each crossing)?,
+//! beginning = the enter's place, ([key, value] at the start, the same at the stop, [tick, two places] for each suspension)?,
 //!             whether the tree has yet to count it
 //! lane      = [frame] that are open, [frame] that are suspended, ended, [depth, delays, delays in self time]
 //! frame     = phase, its piece's start, its own start, earlier pieces' self time, ended, beginning
@@ -36,28 +36,28 @@ use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::stored_as;
 use ppamltracer_format::wire::{self, Wire, put_ascending, take_ascending};
 
-use super::call::{Beginning, Crossing, Details, KeptCall};
+use super::call::{Beginning, Details, KeptCall, Suspension};
 use super::folded::{Folded, WholePart};
 use super::folder::CallFolder;
 use super::folding::Folding;
 use super::groups::Grouping;
 use super::keeper::Keeper;
-use super::slices::{CounterSlice, Numbers, PhaseSlice, Series, Slices};
+use super::slices::{CounterSlice, NumberStats, PhaseSlice, Series, Slices};
 use crate::counter::{CounterTally, Sum};
 use crate::delays::{CallDelays, Delays, OpenDelays, StreamLoad};
-use crate::figures::{Cell, First, Group, PhaseFigures};
+use crate::figures::{CallStats, Cell, First, PhaseFigures};
 use crate::histogram::{Histogram, bucket_of};
 use crate::memory::{PlacedRise, StreamMemory};
 use crate::sums::{Sums, Times};
 use crate::tree::Place;
-use crate::walker::{Ended, Frame, Lane, Site};
+use crate::walker::{Ended, Frame, Lane, PhaseOnLane};
 
 stored_as!(WholePart: len, records, until);
 stored_as!(StreamLoad: usage, scattered);
 stored_as!(StreamMemory: rises, last_unfinished);
 stored_as!(PlacedRise: tick, phase, rise);
 stored_as!(PhaseFigures: calls, first);
-stored_as!(Group: durations, own);
+stored_as!(CallStats: durations, own);
 stored_as!(First: start, duration);
 stored_as!(Cell: lane, phase, sums);
 stored_as!(Sums: times, delays);
@@ -69,17 +69,17 @@ stored_as!(Sum: rounded, dropped);
 stored_as!(Slices: bits, factor, offset, has_times, phases, counters);
 stored_as!(PhaseSlice: started, carried_in, total, own);
 stored_as!(CounterSlice: all, finite);
-stored_as!(Numbers: count, sum, min, max);
+stored_as!(NumberStats: count, sum, min, max);
 stored_as!(Grouping: key, groups);
 stored_as!(Keeper: calls, long_enough, first_few, cost, thinned_cost);
 stored_as!(KeptCall: lane, phase, start, duration, own, is_unfinished, rank, left_at, beginning);
 stored_as!(Beginning: entered_at, details, in_tree);
 stored_as!(Place: is_to_count; parent, node);
-stored_as!(Details: start_values, stop_values, crossings);
-stored_as!(Crossing: tick, suspended_at, resumed_at);
+stored_as!(Details: start_values, stop_values, suspensions);
+stored_as!(Suspension: tick, suspended_at, resumed_at);
 stored_as!(Lane<Beginning>: frames, suspended, ended, delays; sites);
 stored_as!(Frame<Beginning>: site, start, call_start, call_own, ended_before, state; stated_own);
-stored_as!(Site: phase; id, cell);
+stored_as!(PhaseOnLane: phase; id, cell);
 stored_as!(Ended: own, pieces, children);
 stored_as!(OpenDelays: calls);
 

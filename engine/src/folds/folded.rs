@@ -4,7 +4,7 @@ use ppamltracer_format::definitions::Kind;
 
 use super::groups::Grouping;
 use super::slices::Slices;
-use crate::figures::{Figures, First, Group};
+use crate::figures::{CallStats, Figures, First};
 use crate::histogram::Histogram;
 use crate::tree::CallTree;
 
@@ -53,10 +53,10 @@ impl Folded {
     pub fn convert_ticks(&mut self, factor: u64, offset: u64) {
         let scaled = |ticks: u64| ticks.saturating_mul(factor);
         let moved = |tick: u64| scaled(tick).saturating_add(offset);
-        let scale_group = |group: &mut Group| {
+        let scale_group = |group: &mut CallStats| {
             let mut durations = Histogram::default();
             durations.absorb_scaled(&group.durations, factor);
-            *group = Group { durations, own: scaled(group.own) };
+            *group = CallStats { durations, own: scaled(group.own) };
         };
         let Self { figures, slices, groupings, whole, overlap, .. } = self;
         *overlap = scaled(*overlap);

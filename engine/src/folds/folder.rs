@@ -4,9 +4,8 @@ use std::convert::Infallible;
 use std::io::{self, Read};
 
 use ppamltracer_format::batch::Entry;
-use ppamltracer_format::tokens::Tokens;
+use ppamltracer_format::encode;
 use ppamltracer_format::words::Reader;
-use ppamltracer_format::{encode, for_each_chunk};
 
 use super::call::{self, Beginning, KeptCall};
 use super::folded::{Folded, WholePart};
@@ -17,7 +16,7 @@ use crate::figures::{hull, overlap};
 use crate::numbering::{Map, Numbering};
 use crate::records::{Events, TextParser};
 use crate::tree::{CallTree, MAX_NODES};
-use crate::walker::{Lane, Walker};
+use crate::walker::{Lane, UnendedCall, Walker};
 
 /// The room that a stream has for more than its figures.
 #[derive(Clone, Copy, Debug, Default)]
@@ -113,8 +112,7 @@ impl CallFolder {
 
     /// Goes on with whole lines.
     pub fn read_text(&mut self, text: impl Read) -> io::Result<()> {
-        let (mut parser, mut tokens) = (TextParser::default(), Tokens::default());
-        for_each_chunk(text, |lines| _ = parser.parse(lines, tokens.read(lines), &mut self.walker))
+        TextParser::default().read(text, &mut self.walker)
     }
 
     /// Goes on with a batch of finished calls.
@@ -144,8 +142,8 @@ impl CallFolder {
         if self.is_batch { 0 } else { self.walker.tick }
     }
 
-    /// The lane, the phase and the start of each open call, outermost first on each lane.
-    pub fn open_calls(&self) -> Vec<(u32, u32, u64)> {
+    /// The open calls, outermost first on each lane.
+    pub fn open_calls(&self) -> Vec<UnendedCall> {
         self.walker.open_calls()
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::call::{Beginning, Crossing, KeptCall};
+use super::call::{Beginning, KeptCall, Suspension};
 use super::folded::{Folded, WholePart};
 use super::groups;
 use super::keeper::Keeper;
@@ -115,20 +115,21 @@ impl Folding {
         self.reach(piece.end);
         self.folded.slices.add_piece(&piece);
         if piece.exit == Exit::Continued {
-            let crossing = Crossing { tick: piece.end, suspended_at: self.records, resumed_at: self.records };
-            beginning.details.get_or_insert_default().crossings.push(crossing);
+            let suspension = Suspension { tick: piece.end, suspended_at: self.records, resumed_at: self.records };
+            beginning.details.get_or_insert_default().suspensions.push(suspension);
             self.folded.figures.leave(&piece, &mut beginning.in_tree, ids);
             return beginning;
         }
         self.add_to_groups(&piece, &beginning);
-        let place = beginning.in_tree;
+        let mut place = beginning.in_tree;
+        let place_before = place;
         self.offer(&piece, beginning);
-        self.folded.figures.leave(&piece, &mut { place }, ids);
+        self.folded.figures.leave(&piece, &mut place, ids);
         let phase = &self.folded.figures.phases[piece.phase];
         let earliest = self.slice.start.max(phase.first.start + 1);
         let too_long = self.least_to_keep(piece.phase);
         if too_long > 0 && self.slice.contains(&earliest) && self.folded.groupings[piece.phase].is_empty() {
-            self.ordinary.expect(&piece, place, (earliest, too_long), &mut self.folded);
+            self.ordinary.expect(&piece, place_before, (earliest, too_long), &mut self.folded);
         }
         Beginning::default()
     }
@@ -195,10 +196,10 @@ impl Observer<Numbering> for Folding {
             if !entry.values.is_empty() {
                 beginning.details.get_or_insert_default().start_values = entry.values.to_vec();
             }
-        } else if let Some(crossing) = beginning.details.as_mut().and_then(|details| details.crossings.last_mut())
-            && crossing.resumed_at == crossing.suspended_at
+        } else if let Some(suspension) = beginning.details.as_mut().and_then(|details| details.suspensions.last_mut())
+            && suspension.resumed_at == suspension.suspended_at
         {
-            crossing.resumed_at = self.records;
+            suspension.resumed_at = self.records;
         }
         self.records += 1;
     }
@@ -210,6 +211,7 @@ impl Observer<Numbering> for Folding {
             && piece.end < self.slice.end
             && piece.duration() < self.longest_in_slice;
         if !(may_be_ordinary && self.ordinary.try_add(piece, beginning.in_tree, &mut self.folded)) {
+            // Passing a copy lets the piece itself stay in registers on the ordinary path.
             *beginning = self.add_piece(Piece { ..*piece }, std::mem::take(beginning), ids);
         }
         self.records += 1;

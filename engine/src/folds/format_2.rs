@@ -8,20 +8,20 @@ use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::wire::{self, Wire, take_ascending};
 
-use super::call::{Beginning, Crossing, Details, KeptCall};
+use super::call::{Beginning, Details, KeptCall, Suspension};
 use super::file::{Stored, take_buckets};
 use super::folded::{Folded, WholePart};
 use super::folder::CallFolder;
 use super::folding::Folding;
 use super::groups::Grouping;
 use super::keeper::Keeper;
-use super::slices::{Numbers, PhaseSlice, Slice};
+use super::slices::{NumberStats, PhaseSlice, Slice};
 use crate::counter::CounterTally;
 use crate::delays::{CallDelays, Delays, StreamLoad};
-use crate::figures::{Cell, First, Group, hull};
+use crate::figures::{CallStats, Cell, First, hull};
 use crate::numbering::{Indexer, Numbering, slot};
 use crate::sums::{Sums, Times};
-use crate::walker::{Ended, Frame, Lane, Site};
+use crate::walker::{Ended, Frame, Lane, PhaseOnLane};
 
 type Input<'a, 'b> = &'a mut &'b [u8];
 
@@ -65,11 +65,11 @@ fn numbers<const N: usize>(input: Input) -> Option<[u64; N]> {
     (0..N).map(|_| u64::take(input)).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
-fn group(input: Input) -> Option<Group> {
+fn group(input: Input) -> Option<CallStats> {
     let mut durations = take_buckets(input)?;
     durations.sum = u64::take(input)?.into();
     (durations.min, durations.max) = <Option<_> as Wire>::take(input)?.unwrap_or((u64::MAX, 0));
-    Some(Group { durations, own: Wire::take(input)? })
+    Some(CallStats { durations, own: Wire::take(input)? })
 }
 
 /// The inner `None` is for a call that has no value under the key.
@@ -86,7 +86,7 @@ fn delays(input: Input) -> Option<CallDelays> {
 }
 
 /// Some numbers, their self time, and their time within others of their phase.
-type OldSlice = (Numbers, (u64, u64));
+type OldSlice = (NumberStats, (u64, u64));
 
 impl State {
     fn index(&mut self, kind: Kind, input: Input) -> Option<usize> {
@@ -132,7 +132,7 @@ impl State {
         tree.is_pruned |= bool::take(input)?;
         each(input, |input| {
             let counter = self.index(Kind::Counter, input)?;
-            let (samples, (Numbers { count, sum, min, max }, _)) = <(u64, OldSlice)>::take(input)?;
+            let (samples, (NumberStats { count, sum, min, max }, _)) = <(u64, OldSlice)>::take(input)?;
             let (last_tick, last) = Wire::take(input)?;
             *slot(&mut figures.counters, counter) =
                 CounterTally { samples, numbers: count, sum: sum.into(), min, max, last_tick, last };
@@ -206,14 +206,14 @@ impl State {
         let [start, duration, own, is_unfinished, entered_at, extent, _, rank] = numbers(input)?;
         let mut values = || list(input, |input| Some((self.index(Kind::Key, input)?, Datum::take(input)?)));
         let (start_values, stop_values) = (values()?, values()?);
-        let details = Details { start_values, stop_values, crossings: Vec::<Crossing>::take(input)? };
+        let details = Details { start_values, stop_values, suspensions: Vec::<Suspension>::take(input)? };
         let beginning = Beginning { entered_at, details: Some(Box::new(details)), ..Beginning::default() };
         let (left_at, is_unfinished) = (entered_at.checked_add(extent)?, is_unfinished != 0);
         Some(KeptCall { lane, phase, start, duration, own, is_unfinished, rank, left_at, beginning })
     }
 
     fn frame(&mut self, input: Input) -> Option<Frame<Beginning>> {
-        let site = Site { phase: self.index(Kind::Phase, input)? as u32, ..Site::default() };
+        let site = PhaseOnLane { phase: self.index(Kind::Phase, input)? as u32, ..PhaseOnLane::default() };
         let [start, entered_at, own, pieces] = numbers(input)?;
         let ended_before = Ended { own, pieces, children: 0 };
         if bool::take(input)? {
@@ -265,7 +265,7 @@ impl State {
 
 fn frame_of(call: KeptCall) -> Frame<Beginning> {
     Frame {
-        site: Site { phase: call.phase as u32, ..Site::default() },
+        site: PhaseOnLane { phase: call.phase as u32, ..PhaseOnLane::default() },
         start: call.start,
         call_start: call.start,
         call_own: call.own,

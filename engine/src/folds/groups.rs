@@ -2,7 +2,7 @@
 
 use ppamltracer_format::datum::Datum;
 
-use crate::figures::Group;
+use crate::figures::CallStats;
 use crate::observer::Values;
 
 /// A phase's calls are grouped under a key while it has no more values than this.
@@ -15,7 +15,7 @@ const MAX_KEYS: usize = 32;
 pub struct Grouping {
     pub key: usize,
     /// `None` once there are too many values.
-    pub groups: Option<Vec<(Option<Datum>, Group)>>,
+    pub groups: Option<Vec<(Option<Datum>, CallStats)>>,
 }
 
 /// Unlike `==`, it finds a NaN the same as itself.
@@ -28,17 +28,17 @@ fn is_same(a: Option<&Datum>, b: Option<&Datum>) -> bool {
 
 impl Grouping {
     /// For a key that none of these calls has.
-    pub fn absent_from(key: usize, calls: &Group) -> Self {
+    pub fn absent_from(key: usize, calls: &CallStats) -> Self {
         let absent = (calls.durations.count > 0).then(|| (None, calls.clone()));
         Self { key, groups: Some(Vec::from_iter(absent)) }
     }
 
     /// It is added if it is new. `None` if there are too many.
-    pub(super) fn group(&mut self, value: Option<&Datum>) -> Option<&mut Group> {
+    pub(super) fn group(&mut self, value: Option<&Datum>) -> Option<&mut CallStats> {
         let groups = self.groups.as_mut()?;
         let place = groups.iter().position(|group| is_same(group.0.as_ref(), value)).unwrap_or(groups.len());
         if place == groups.len() {
-            groups.push((value.cloned(), Group::default()));
+            groups.push((value.cloned(), CallStats::default()));
             self.groups.take_if(|groups| groups.iter().filter(|it| it.0.is_some()).count() > MAX_VALUES_OF_A_KEY);
         }
         Some(&mut self.groups.as_mut()?[place].1)
@@ -48,7 +48,7 @@ impl Grouping {
 /// Adds a call that has ended to its phase's groupings. `earlier` are that phase's other calls.
 pub(super) fn add_call(
     groupings: &mut Vec<Grouping>,
-    earlier: &Group,
+    earlier: &CallStats,
     (duration, own): (u64, u64),
     start_values: &Values,
     stop_values: &Values,

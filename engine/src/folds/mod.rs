@@ -21,4 +21,4 @@ pub use folded::{Folded, WholePart};
 pub use folder::{Allowance, CallFolder, Finished};
 pub use format_2::read as read_format_2;
 pub use groups::{Grouping, MAX_VALUES_OF_A_KEY};
-pub use slices::{Numbers, PhaseSlice, Slices};
+pub use slices::{NumberStats, PhaseSlice, Slices};

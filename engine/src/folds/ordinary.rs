@@ -2,7 +2,7 @@
 //! phase and a slice would be most of a drain's work, so they are first summed in one place.
 
 use super::folded::Folded;
-use super::slices::Numbers;
+use super::slices::NumberStats;
 use crate::histogram::bucket_of;
 use crate::numbering::slot;
 use crate::observer::{Exit, Piece};
@@ -131,7 +131,7 @@ impl Alike {
 
         let index = self.earliest >> slices.bits;
         slices.add_time(index, total, phase, self.caller.map(|caller| caller as usize), likeness.is_outermost);
-        let started = Numbers { count: calls, sum: total as f64, min: min as f64, max: max as f64 };
+        let started = NumberStats { count: calls, sum: total as f64, min: min as f64, max: max as f64 };
         slices.of_phase(phase, index).started.absorb(started);
     }
 }

@@ -9,20 +9,20 @@ use crate::observer::{Exit, Piece};
 
 /// Some finite numbers.
 #[derive(Clone, Copy, Debug)]
-pub struct Numbers {
+pub struct NumberStats {
     pub count: u64,
     pub sum: f64,
     pub min: f64,
     pub max: f64,
 }
 
-impl Default for Numbers {
+impl Default for NumberStats {
     fn default() -> Self {
         Self { count: 0, sum: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY }
     }
 }
 
-impl Numbers {
+impl NumberStats {
     #[inline(always)]
     pub fn of(value: f64) -> Self {
         Self { count: 1, sum: value, min: value, max: value }
@@ -47,7 +47,7 @@ pub trait Slice: Copy + Default {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PhaseSlice {
     /// The durations of the calls that started in it.
-    pub started: Numbers,
+    pub started: NumberStats,
     /// How many calls started earlier, and last into it.
     pub carried_in: u64,
     /// The time that falls within it. The self time is right only once the calls that were open then have ended.
@@ -67,7 +67,7 @@ impl Slice for PhaseSlice {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CounterSlice {
     pub all: CounterTally,
-    pub finite: Numbers,
+    pub finite: NumberStats,
 }
 
 impl Slice for CounterSlice {
@@ -178,7 +178,7 @@ impl Slices {
         }
         if piece.exit != Exit::Continued {
             let first = piece.call_start >> self.bits;
-            self.of_phase(piece.phase, first).started.absorb(Numbers::of(piece.duration() as f64));
+            self.of_phase(piece.phase, first).started.absorb(NumberStats::of(piece.duration() as f64));
             for index in first + 1..=piece.end.saturating_sub(1) >> self.bits {
                 self.of_phase(piece.phase, index).carried_in += 1;
             }
@@ -186,7 +186,7 @@ impl Slices {
     }
 
     pub(super) fn add_sample(&mut self, lane: usize, counter: usize, tick: u64, value: f64) {
-        let finite = if value.is_finite() { Numbers::of(value) } else { Numbers::default() };
+        let finite = if value.is_finite() { NumberStats::of(value) } else { NumberStats::default() };
         let slice = CounterSlice { all: CounterTally::of(tick, value), finite };
         self.counters.entry((counter, lane)).or_default().at(tick >> self.bits).absorb(&slice);
     }

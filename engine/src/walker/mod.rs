@@ -28,13 +28,13 @@ const FEW_LANES: usize = 4;
 
 /// A phase on a lane, by its id in the file and by its indexes.
 #[derive(Clone, Copy)]
-pub(crate) struct Site {
+pub(crate) struct PhaseOnLane {
     pub id: u32,
     pub phase: u32,
     pub cell: u32,
 }
 
-impl Default for Site {
+impl Default for PhaseOnLane {
     fn default() -> Self {
         Self { id: u32::MAX, phase: 0, cell: 0 }
     }
@@ -51,7 +51,7 @@ pub(crate) struct Ended {
 
 /// An open call.
 pub(crate) struct Frame<S> {
-    pub site: Site,
+    pub site: PhaseOnLane,
     /// When its current piece started, and when its first did.
     pub start: u64,
     pub call_start: u64,
@@ -70,7 +70,15 @@ pub(crate) struct Lane<S> {
     pub ended: Ended,
     pub delays: OpenDelays,
     /// By id. A gap holds the default, whose id is no index here.
-    pub sites: Vec<Site>,
+    pub sites: Vec<PhaseOnLane>,
+}
+
+/// An open call, by the ids in its file.
+#[derive(Clone, Copy, Debug)]
+pub struct UnendedCall {
+    pub lane: u32,
+    pub phase: u32,
+    pub start: u64,
 }
 
 /// Takes one stream's records, and tells an observer of its calls.
@@ -156,16 +164,16 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
     }
 
     #[inline(always)]
-    fn known_site(&self, id: u32) -> Option<Site> {
+    fn known_site(&self, id: u32) -> Option<PhaseOnLane> {
         self.current.sites.get(id as usize).copied().filter(|site| site.id == id)
     }
 
-    fn site(&mut self, id: u32) -> Site {
+    fn site(&mut self, id: u32) -> PhaseOnLane {
         if let Some(site) = self.known_site(id) {
             return site;
         }
         let (lane, phase) = (self.current_lane(), self.tables.index(Kind::Phase, id));
-        let site = Site { id, phase: phase as u32, cell: self.cell(lane, phase) as u32 };
+        let site = PhaseOnLane { id, phase: phase as u32, cell: self.cell(lane, phase) as u32 };
         if id < DENSE_IDS[usize::from(lane >= FEW_LANES)] {
             *slot(&mut self.current.sites, id as usize) = site;
         }
@@ -180,7 +188,7 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
     }
 
     #[inline(always)]
-    fn new_frame(&self, site: Site) -> Frame<O::State> {
+    fn new_frame(&self, site: PhaseOnLane) -> Frame<O::State> {
         let (start, ended_before) = (self.tick, self.current.ended);
         Frame {
             site,
@@ -283,13 +291,13 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
     }
 
     #[inline(always)]
-    fn plain_site(&self, id: u32) -> Option<Site> {
+    fn plain_site(&self, id: u32) -> Option<PhaseOnLane> {
         self.known_site(id).filter(|_| self.current.frames.len() < MAX_DEPTH)
     }
 
     /// A call with none inside it needs no stack.
     #[inline(always)]
-    fn take_leaf(&mut self, site: Site, end: u64) {
+    fn take_leaf(&mut self, site: PhaseOnLane, end: u64) {
         let mut frame = self.new_frame(site);
         self.tell_start(&mut frame, false, &[]);
         self.advance(end);
@@ -375,12 +383,16 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
 }
 
 impl<O: Observer<Numbering>> Walker<Numbering, O> {
-    /// The lane, the phase and the start of each open call, outermost first on each lane.
-    pub fn open_calls(&self) -> Vec<(u32, u32, u64)> {
+    /// The open calls, outermost first on each lane.
+    pub fn open_calls(&self) -> Vec<UnendedCall> {
         let mut calls = Vec::new();
         for (index, lane) in self.lanes().enumerate().filter(|(_, lane)| !lane.frames.is_empty()) {
             let id = self.tables.id(Kind::Lane, index);
-            calls.extend(lane.frames.iter().map(|frame| (id, frame.site.id, frame.call_start)));
+            calls.extend(lane.frames.iter().map(|it| UnendedCall {
+                lane: id,
+                phase: it.site.id,
+                start: it.call_start,
+            }));
         }
         calls
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ppamltracer_format::evidence::Element;
-use ppamltracer_format::memory::{Stored, StoredKind};
+use ppamltracer_format::memory::{StoredKind, StoredVariable};
 
 use super::data;
 use super::file::StanFile;
@@ -97,7 +97,7 @@ impl StanModel {
     }
 
     /// What the draws of so many chains like this one take as doubles.
-    pub(super) fn stored(&self, file: &StanFile, chains: u64) -> Vec<Stored> {
+    pub(super) fn stored(&self, file: &StanFile, chains: u64) -> Vec<StoredVariable> {
         let mut stored = Vec::new();
         for columns in file.variables.chunk_by(|a, b| variable_of(a) == variable_of(b)) {
             let name = variable_of(&columns[0]);
@@ -112,7 +112,7 @@ impl StanModel {
                     (8 * columns.len() as u64).saturating_mul(rows).saturating_mul(chains),
                     self.source.place_of(name),
                 );
-                stored.extend((rows > 0).then(|| Stored { name: name.to_owned(), kind, bytes, place }));
+                stored.extend((rows > 0).then(|| StoredVariable { name: name.to_owned(), kind, bytes, place }));
             }
         }
         stored

@@ -6,7 +6,7 @@ use super::wire::Input;
 
 /// What a table maps.
 #[derive(Clone, Copy)]
-pub enum Mapped {
+pub enum MappingKind {
     String = 0,
     Attribute = 1,
     Region = 3,
@@ -23,7 +23,7 @@ struct Table {
 
 #[derive(Default)]
 pub struct Local {
-    tables: [Table; Mapped::Context as usize + 1],
+    tables: [Table; MappingKind::Context as usize + 1],
     /// Local times, rising, and what to add to each.
     offsets: Vec<(u64, i64)>,
 }
@@ -50,7 +50,7 @@ impl Local {
     }
 
     #[inline(always)]
-    pub fn global(&self, mapped: Mapped, id: u32) -> u32 {
+    pub fn global(&self, mapped: MappingKind, id: u32) -> u32 {
         let Table { dense, sparse } = &self.tables[mapped as usize];
         *dense.get(id as usize).or_else(|| if sparse.is_empty() { None } else { sparse.get(&id) }).unwrap_or(&id)
     }

@@ -125,25 +125,25 @@ native! {
 
     Java_com_galois_ppaml_tracer_Native_startWith(env, tracer: i64, id: i64, task: i64, values: JByteArray<'_>) {
         with_bytes(&mut env, Side::Entry, [&values], |[values]| {
-            decode(tracer, values).start(phase(tracer, id), (task != NO_TASK).then_some(task as u64))
+            decode(tracer, values).put_on(phase(tracer, id).starting((task != NO_TASK).then_some(task as u64))).map(drop)
         })
     }
 
     Java_com_galois_ppaml_tracer_Native_stopWith(env, tracer: i64, id: i64, task: i64, values: JByteArray<'_>) {
         with_bytes(&mut env, Side::Exit, [&values], |[values]| {
-            decode(tracer, values).stop(phase(tracer, id), (task != NO_TASK).then_some(task as u64))
+            decode(tracer, values).put_on(phase(tracer, id).stopping((task != NO_TASK).then_some(task as u64))).map(drop)
         })
     }
 
     Java_com_galois_ppaml_tracer_Native_begin(env, tracer: i64, id: i64, lane: JByteArray<'_>, values: JByteArray<'_>) -> i64 {
         with_bytes(&mut env, Side::Entry, [&lane, &values], |[lane, values]| {
-            Ok(decode(tracer, values).begin(phase(tracer, id), lane.as_deref())?.into_bits()[1] as i64)
+            Ok(decode(tracer, values).put_on(phase(tracer, id).beginning(lane.as_deref()))?[1] as i64)
         })
     }
 
     Java_com_galois_ppaml_tracer_Native_end(env, tracer: i64, span: i64, values: JByteArray<'_>) {
         with_bytes(&mut env, Side::Exit, [&values], |[values]| {
-            decode(tracer, values).end(Span::from_bits([tracer as u64, span as u64]))
+            decode(tracer, values).put_on(Span::ending([tracer as u64, span as u64])).map(drop)
         })
     }
 
@@ -152,7 +152,7 @@ native! {
     ) {
         with_bytes(&mut env, Side::Entry, [&lane, &values], |[lane, values]| {
             let interval = if since_epoch { Interval::epoch } else { Interval::monotonic }(start as u64, end as u64);
-            decode(tracer, values).record(phase(tracer, id), &lane.unwrap_or_default(), interval)
+            decode(tracer, values).put_on(phase(tracer, id).finished(&lane.unwrap_or_default(), interval)).map(drop)
         })
     }
 }

@@ -6,7 +6,8 @@ mod locations;
 use std::fs::{self, File};
 use std::path::Path;
 
-use ppamltracer_core::store::{Access, Journal, OnFile, random_id};
+use ppamltracer_core::store::{Access, OnFile, random_id};
+use ppamltracer_format::journal;
 use ppamltracer_format::journal::Timing;
 use ppamltracer_format::otf2::anchor::Anchor;
 use ppamltracer_format::otf2::definitions::{Definition, Owner};
@@ -91,9 +92,9 @@ fn write_files(trace: &Trace, summary: &Summary, anchor: &Path) -> Result<()> {
     }));
     let is_interrupted = summary.warnings.iter().any(|warning| warning.kind == WarningKind::Interrupted);
     let facts = trace.definitions.journal.facts.iter().filter(|_| trace.narrowing.is_none());
-    let notes = damage.iter().map(|what| Journal::damage_note(what)).chain(facts.map(|fact| fact.note()));
+    let notes = damage.iter().map(|what| journal::damage_note(what)).chain(facts.map(|fact| fact.note()));
     notes
-        .chain(is_interrupted.then(Journal::interrupted_note))
+        .chain(is_interrupted.then(journal::interrupted_note))
         .for_each(|note| catalogue.add_notes(Owner::Node(ROOT), [note]));
 
     let creator = format!("{CREATOR} {}", env!("CARGO_PKG_VERSION"));
