@@ -5,8 +5,8 @@ use ppamltracer_format::definitions::Kind;
 
 use crate::calls::{Entry, Exit, Observer, Piece, walk};
 use crate::error::Result;
+use crate::indexes::Tables;
 use crate::name::Name;
-use crate::table::Tables;
 use crate::trace::Trace;
 
 /// One start and its stop.

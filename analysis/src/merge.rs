@@ -20,10 +20,10 @@ use ppamltracer_format::master;
 use crate::calls::{Entry, Exit, Observer, Piece, Values, walk};
 use crate::claim::Claim;
 use crate::error::{Error, Result};
+use crate::indexes::Tables;
 use crate::locate::{identity, locate};
 use crate::name::Name;
 use crate::scratch::Scratch;
-use crate::table::Tables;
 use crate::trace::{Fate, Stream, Trace};
 
 const NS_PER_SECOND: u64 = 1_000_000_000;

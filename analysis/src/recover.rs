@@ -14,9 +14,9 @@ use ppamltracer_format::master;
 
 use crate::calls::{EndFault, Exit, Observer, Piece, walk_alone};
 use crate::error::{Error, Result};
+use crate::indexes::Tables;
 use crate::locate::locate;
 use crate::otf::definitions::Definitions;
-use crate::table::Tables;
 use crate::trace::{Stream, Trace};
 
 /// What [`recover`] did.

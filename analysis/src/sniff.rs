@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 use infer::MatcherType;
 use ppamltracer_format::recognise::without_byte_order_mark;
 
-/// Text for the end of a sentence, such as " (it is a PNG file)". Empty for an unknown kind.
+/// Text for the end of a sentence, such as " (it is a .png file)". Empty for an unknown kind.
 pub fn aside(path: &Path) -> String {
     start_of(path).and_then(|start| kind_of(&start)).map_or(String::new(), |kind| format!(" (it is {kind})"))
 }
@@ -37,22 +37,34 @@ fn has_events(start: &[u8]) -> bool {
     start.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"events:"))
 }
 
+/// Text is told first, since some signatures of binary files are only two letters, such as `BM` and `MZ`.
 fn kind_of(start: &[u8]) -> Option<String> {
-    let has = |text: &str| memchr::memmem::find(start, text.as_bytes()).is_some();
-    Some(match infer::get(start).map(|kind| (kind.matcher_type(), kind.extension())) {
-        Some((MatcherType::App, _)) => "a program".to_owned(),
-        Some((MatcherType::Font, "otf")) => "an OpenType font".to_owned(),
-        Some((_, ending @ ("gz" | "zip" | "tar" | "bz2" | "xz" | "zst" | "7z"))) => {
+    let is_text = !start.contains(&0) && str::from_utf8(start).err().is_none_or(|error| error.error_len().is_none());
+    if is_text {
+        return Some(kind_of_text(start).to_owned());
+    }
+    if Encoding::for_bom(start).is_some_and(|(encoding, _)| encoding != UTF_8) {
+        return Some("UTF-16 text; convert it to UTF-8".to_owned());
+    }
+    let Some(kind) = infer::get(start) else { return (!start.contains(&0)).then(|| kind_of_text(start).to_owned()) };
+    Some(match (kind.matcher_type(), kind.extension()) {
+        (MatcherType::App, _) => "a program".to_owned(),
+        (MatcherType::Font, "otf") => "an OpenType font".to_owned(),
+        (_, ending @ ("gz" | "zip" | "tar" | "bz2" | "xz" | "zst" | "7z")) => {
             format!("a .{ending} archive, to be unpacked first")
         }
-        Some((_, ending)) => format!("a .{ending} file"),
-        None if start.is_empty() => "empty".to_owned(),
-        None if has_events(start) => "a Cachegrind or Callgrind profile, for `ppamltracer cache`".to_owned(),
-        None if has("\"traceEvents\"") => "a Chrome trace".to_owned(),
-        None if Encoding::for_bom(start).is_some_and(|(encoding, _)| encoding != UTF_8) => {
-            "UTF-16 text; convert it to UTF-8".to_owned()
-        }
-        None if start.contains(&0) => return None,
-        None => "some other text".to_owned(),
+        (_, ending) => format!("a .{ending} file"),
     })
+}
+
+fn kind_of_text(start: &[u8]) -> &'static str {
+    if start.is_empty() {
+        "empty"
+    } else if has_events(start) {
+        "a Cachegrind or Callgrind profile, for `ppamltracer cache`"
+    } else if memchr::memmem::find(start, b"\"traceEvents\"").is_some() {
+        "a Chrome trace"
+    } else {
+        "some other text"
+    }
 }

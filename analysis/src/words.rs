@@ -28,9 +28,13 @@ pub fn fine_duration(ns: f64) -> String {
 
 /// Such as `35.2 MB`.
 pub fn size(bytes: u64) -> String {
-    let units = [("kB", 1e3, 99_950), ("MB", 1e6, 999_950_000), ("GB", 1e9, 999_950_000_000)];
+    let units = [("kB", 1e3, 999_950), ("MB", 1e6, 999_950_000), ("GB", 1e9, 999_950_000_000)];
     let (unit, size, _) = units.into_iter().find(|&(.., limit)| bytes < limit).unwrap_or(("TB", 1e12, 0));
-    if bytes == 0 { "0".to_owned() } else { format!("{:.1} {unit}", bytes as f64 / size) }
+    match bytes {
+        0 => "0".to_owned(),
+        1..1000 => format!("{bytes} B"),
+        _ => format!("{:.1} {unit}", bytes as f64 / size),
+    }
 }
 
 /// With commas between thousands.

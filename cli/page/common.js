@@ -199,7 +199,8 @@ addEventListener('wheel', hideTip, { passive: true });
 /** Such as `35.2 MB`. @param {number} bytes */
 function size(bytes) {
   /** @type {[string, number, number][]} */
-  const units = [['kB', 1e3, 99950], ['MB', 1e6, 999.95e6], ['GB', 1e9, 999.95e9]];
+  const units = [['kB', 1e3, 999950], ['MB', 1e6, 999.95e6], ['GB', 1e9, 999.95e9]];
   const [unit, factor] = units.find(([, , limit]) => bytes < limit) ?? ['TB', 1e12];
-  return bytes ? `${(bytes / factor).toFixed(1)} ${unit}` : '0';
+  if (bytes < 1000) return bytes ? `${Math.round(bytes)} B` : '0';
+  return `${(bytes / factor).toFixed(1)} ${unit}`;
 }

@@ -3,20 +3,19 @@
 'use strict';
 
 /**
- * @typedef {{name: string, cells: string[], keys: (number | null)[], tone: string, is_sum: boolean, data: any}} StudyRow
  * @typedef {'ranking' | 'changes' | 'counts' | 'counters' | 'lines' | 'growth'} TableKind
- * @typedef {{kind: TableKind, title: string[], headings: string[], rows: StudyRow[], findings: string[][], data: any}} StudyTable
+ * @typedef {{kind: TableKind, title: string[], headings: string[], rows: MadeRow[], findings: string[][], data: any}} StudyTable
  * @typedef {{title: string, answer: string[][], facts: string[], subjects: string[][], tables: StudyTable[], notes: string[]}} Study
  */
 
 const TABLE_TITLES = { ranking: 'Ranking', changes: '', counts: '', counters: 'Counters', lines: '', growth: 'Growth' };
 
-/** @param {StudyTable} table @returns {Column<StudyRow>[]} */
+/** @param {StudyTable} table @returns {Column<MadeRow>[]} */
 function plotColumns({ kind, rows, data }) {
   if (['counters', 'lines', 'growth'].includes(kind)) return [];
   const logs = rows.flatMap((row) => [row.data?.ratio, row.data?.low, row.data?.high]).map((value) => Math.abs(Math.log(value ?? 1)));
   const reach = Math.min(Math.max(0.1, 2 * data.tolerance, ...logs), Math.log(8));
-  /** @type {Column<StudyRow>[]} */
+  /** @type {Column<MadeRow>[]} */
   const columns = [
     {
       title: 'interval',
@@ -31,7 +30,7 @@ function plotColumns({ kind, rows, data }) {
 /** @param {StudyTable} table @param {string} id */
 function addTable(table, id) {
   const { kind, title, headings: [first, ...headings], rows, findings, data } = table;
-  /** @type {Column<StudyRow>[]} */
+  /** @type {Column<MadeRow>[]} */
   const columns = headings.map((heading, index) => {
     const isVerdict = index === headings.length - 1;
     return {
@@ -44,7 +43,7 @@ function addTable(table, id) {
   // The verdict stands beside the name, where a narrow screen has room for it.
   columns.unshift(textColumn(first, (row) => row.name), ...columns.splice(-1));
   const made = section(id, title.join('') || data?.heading || TABLE_TITLES[kind], (title.length && data?.heading) || '');
-  made.append(sortableTable([...columns, ...plotColumns(table)], rows, (row) => row.is_sum), ...findings.map((pieces) => element('p', '', ...pieces)));
+  made.append(sortableTable([...columns, ...plotColumns(table)], rows, (row) => row.stays_last), ...findings.map((pieces) => element('p', '', ...pieces)));
   if (kind === 'growth') made.append(growthPlot(data, rows.slice(0, -1).map((row) => ({ name: row.name, ...row.data }))));
 }
 

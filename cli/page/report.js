@@ -24,7 +24,7 @@
  * @typedef {{name: string} & Record<'samples' | 'min' | 'mean' | 'max' | 'last', number>} CounterRow
  * @typedef {{name: string, file: string | null, line: number | null}} Placed
  * @typedef {Placed & {lane: string, calls: number, total_ns: number}} TotalRow
- * @typedef {{title: string, headings: string[], rows: string[][], concerns: string[]}} FitTable
+ * @typedef {{table: MadeTable, concerns: string[]}} Chains
  *
  * @typedef {object} ReportData
  * @property {number | null} version of a page that has a server
@@ -39,8 +39,8 @@
  * @property {PhaseRow[]} phases
  * @property {ProcessRow[]} processes
  * @property {CounterRow[]} counters
- * @property {FitTable} fits
- * @property {FitTable[]} chains
+ * @property {MadeTable} fits
+ * @property {Chains[]} chains
  * @property {TotalRow[]} totals
  * @property {Model[]} models
  * @property {string[]} efficiency

@@ -105,16 +105,16 @@ function addWork({ processes }, phases) {
 /** @param {ReportData} report */
 function addFits({ fits, chains }) {
   /** The collator sorts digits by their value, once the commas are gone. Times have units, so they are not sorted.
-   * @param {FitTable} table */
+   * @param {MadeTable} table */
   const drawn = ({ headings, rows }) => sortableTable(headings.map((title, at) => /** @type {Column<string[]>} */ ({
     title,
     isText: ['fit', 'line', 'library', 'worst', 'chain', 'stage'].includes(title),
     value: title.startsWith('time') ? undefined : (row) => row[at].replaceAll(',', ''),
     show: (row) => [element('bdi', '', row[at])],
-  })), rows);
-  const ofChains = chains.flatMap((table) => [
+  })), rows.map((row) => [row.name, ...row.cells]));
+  const ofChains = chains.flatMap(({ table, concerns }) => [
     element('h3', '', element('bdi', '', table.title)),
-    ...table.concerns.map((concern) => element('p', 'warning', concern)),
+    ...concerns.map((concern) => element('p', 'warning', concern)),
     ...(table.rows.length ? [drawn(table)] : []),
   ]);
   if (fits.rows.length) section('fits', 'Fits', 'ESS and R-hat are the worst over the parameters').append(drawn(fits), ...ofChains);

@@ -3,31 +3,29 @@
 'use strict';
 
 /**
- * @typedef {{text: string, value: number}} Cell
- * @typedef {{name: string, cells: Cell[], is_nested: boolean, is_rest: boolean}} SheetRow
  * @typedef {{kind: 'paragraph', text: string}
- *   | {kind: 'table', title: string, headings: string[], rows: SheetRow[]}
+ *   | {kind: 'table'} & MadeTable
  *   | {kind: 'listing', title: string, headings: string[], rows: SourceRow[]}} SheetBlock
  */
 
-/** The sum of the shares in the cell before, in whatever order the rows are. @param {SheetRow[]} rows @param {number} cell */
+/** The sum of the shares in the cell before, in whatever order the rows are. @param {MadeRow[]} rows @param {number} cell */
 function runningShare(rows, cell) {
-  const sum = rows.reduce((sum, { cells }) => sum + cells[cell - 1].value, 0);
-  return rows[0].cells[cell].text === '-' ? '-' : `${sum.toFixed(sum && sum < 0.995 ? 2 : 1)}%`;
+  const sum = rows.reduce((sum, { keys }) => sum + (keys[cell - 1] ?? 0), 0);
+  return rows[0].cells[cell] === '-' ? '-' : `${sum.toFixed(sum && sum < 0.995 ? 2 : 1)}%`;
 }
 
-/** @param {string[]} headings @param {SheetRow[]} rows */
+/** @param {string[]} headings @param {MadeRow[]} rows */
 function figuresTable(headings, rows) {
-  /** @type {Column<SheetRow>[]} */
+  /** @type {Column<MadeRow>[]} */
   const columns = headings.slice(1).map((title, index) => (title === 'running'
     ? { title, show: (row, above) => runningShare([...above, row], index) }
-    : { title, value: ({ cells }) => cells[index]?.value ?? 0, show: ({ cells }) => cells[index]?.text ?? '' }
+    : { title, value: ({ keys }) => keys[index] ?? 0, show: ({ cells }) => cells[index] ?? '' }
   ));
-  const name = (/** @type {SheetRow} */ row) => [element('bdi', row.is_nested ? 'nested' : '', visible(row.name))];
+  const name = (/** @type {MadeRow} */ row) => [element('bdi', row.lead ? 'nested' : '', visible(row.name))];
   columns.unshift({ title: headings[0], isText: true, value: (row) => row.name, show: name });
   // Sorting would part nested rows from theirs.
-  if (rows.some((row) => row.is_nested)) columns.forEach((column) => delete column.value);
-  return sortableTable(columns, rows, (row) => row.is_rest);
+  if (rows.some((row) => row.lead)) columns.forEach((column) => delete column.value);
+  return sortableTable(columns, rows, (row) => row.stays_last);
 }
 
 /** @param {{title: string, facts: string, warnings: string[], verdict: {text: string, has_failed: boolean} | null, blocks: SheetBlock[]}} sheet */

@@ -12,6 +12,12 @@
  * @property {boolean} [isText]
  */
 
+/**
+ * A table that the command has made, in `render/table.rs`.
+ * @typedef {{lead: string, name: string, cells: string[], keys: (number | null)[], tone: string, stays_last: boolean, data: any}} MadeRow
+ * @typedef {{title: string, headings: string[], rows: MadeRow[]}} MadeTable
+ */
+
 const FIRST_ROWS = 500;
 /** The order of each table that the reader has sorted, by its titles, for when it is made anew. @type {Map<string, string>} */
 const orders = new Map();

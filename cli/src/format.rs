@@ -23,6 +23,24 @@ pub fn name(name: &impl ToString) -> String {
     if shown.is_empty() || shown.trim() != shown { format!("\"{shown}\"") } else { shown }
 }
 
+/// The lines after the first are indented, and the first is taken to begin as far in.
+pub fn wrapped(text: &str, indent: usize) -> String {
+    let options =
+        textwrap::Options::new(WIDTH - indent).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    // A unit must stay with its number, so a space that cannot be broken stands between them meanwhile.
+    let is_unit = |word: &str| {
+        ["ns", "µs", "ms", "s", "min", "h", "B", "kB", "MB", "GB", "TB"]
+            .contains(&word.trim_end_matches([',', '.', ':']))
+    };
+    let glued =
+        String::from_iter(text.split(' ').flat_map(|word| [if is_unit(word) { "\u{a0}" } else { " " }, word]).skip(1));
+    textwrap::wrap(&glued, options).join(&format!("\n{:indent$}", "")).replace('\u{a0}', " ")
+}
+
+pub fn or_dash(cell: Option<String>) -> String {
+    cell.unwrap_or_else(|| "-".to_owned())
+}
+
 /// At most `width` columns. The middle goes, since long names tend to differ at their ends.
 pub fn shorten(text: &str, width: usize) -> String {
     if text.width() <= width && text.len() <= 8 * width {

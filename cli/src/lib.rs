@@ -11,7 +11,7 @@ mod compare;
 mod destination;
 mod error;
 mod follow;
-pub mod format;
+mod format;
 mod gate;
 mod host;
 mod monitor;

@@ -6,20 +6,43 @@ use anstream::{AutoStream, ColorChoice};
 
 use crate::sys::terminal::{self, Output, Size};
 
+// No crate for terminals that we could use has scroll regions, so these codes are written out.
 const SAVE_CURSOR: &str = "\x1b7";
 const RESTORE_CURSOR: &str = "\x1b8";
-/// Lets the whole screen scroll again, and clears it from the cursor on.
-/// It steps right first, since tmux copies a screen that is cleared from its corner to the history.
-const CLEAR: &str = "\x1b7\x1b[r\x1b8\x1b[K\x1b[C\x1b[J\x1b8";
+const HOME: &str = "\x1b[H";
+const STEP_RIGHT: &str = "\x1b[C";
+/// It scrolls if need be, and stays in its column.
+const STEP_DOWN: &str = "\x1bD";
+const ERASE_REST_OF_LINE: &str = "\x1b[K";
+const ERASE_REST_OF_SCREEN: &str = "\x1b[J";
+const SCROLL_ALL_ROWS: &str = "\x1b[r";
 /// The screen without a history, where a resize leaves no remains.
 const ENTER_ALTERNATE_SCREEN: &str = "\x1b[?1049h";
 const LEAVE_ALTERNATE_SCREEN: &str = "\x1b[?1049l";
-const HOME: &str = "\x1b[H";
-/// Down a line, scrolling if need be, in the same column.
-const INDEX: &str = "\x1bD";
-/// Between these, long lines are cut, and the terminal shows nothing half drawn.
-const BEGIN: &str = "\x1b[?2026h\x1b[?7l";
-const END: &str = "\x1b[?7h\x1b[?2026l";
+/// Between these, the terminal shows nothing half drawn.
+const BEGIN_UPDATE: &str = "\x1b[?2026h";
+const END_UPDATE: &str = "\x1b[?2026l";
+const CUT_LONG_LINES: &str = "\x1b[?7l";
+const WRAP_LONG_LINES: &str = "\x1b[?7h";
+
+fn step_up(rows: usize) -> String {
+    format!("\x1b[{rows}A")
+}
+
+fn go_to_row(row: usize) -> String {
+    format!("\x1b[{row};1H")
+}
+
+fn scroll_first_rows(rows: usize) -> String {
+    format!("\x1b[1;{rows}r")
+}
+
+/// Lets the whole screen scroll again, and clears it from the cursor on.
+fn clear() -> String {
+    // It steps right first, since tmux copies a screen that is cleared from its corner to the history.
+    let erase = [ERASE_REST_OF_LINE, STEP_RIGHT, ERASE_REST_OF_SCREEN].concat();
+    [SAVE_CURSOR, SCROLL_ALL_ROWS, RESTORE_CURSOR, &erase, RESTORE_CURSOR].concat()
+}
 
 pub struct Panel {
     output: Output,
@@ -55,14 +78,15 @@ impl Panel {
         let (text, height) = (lines.join("\r\n"), lines.len());
         let codes = if !self.is_shared {
             let enter = if self.size.is_none() { ENTER_ALTERNATE_SCREEN } else { "" };
-            format!("{enter}{HOME}{CLEAR}{text}")
+            [enter, HOME, &clear(), &text].concat()
         } else if height > 0 {
-            let (make_room, above) = (format!("{}\x1b[{height}A", INDEX.repeat(height)), size.rows - height);
-            format!("{CLEAR}{make_room}{SAVE_CURSOR}\x1b[1;{above}r\x1b[{};1H{text}{RESTORE_CURSOR}", above + 1)
+            let (make_room, above) = (STEP_DOWN.repeat(height) + &step_up(height), size.rows - height);
+            let pinned = scroll_first_rows(above) + &go_to_row(above + 1) + &text;
+            [&clear(), &make_room, SAVE_CURSOR, &pinned, RESTORE_CURSOR].concat()
         } else {
-            CLEAR.to_owned()
+            clear()
         };
-        self.write(&format!("{BEGIN}{codes}{END}"));
+        self.write(&[BEGIN_UPDATE, CUT_LONG_LINES, &codes, WRAP_LONG_LINES, END_UPDATE].concat());
         self.size = Some(size);
     }
 
@@ -77,6 +101,8 @@ impl Panel {
 
 impl Drop for Panel {
     fn drop(&mut self) {
-        self.size.inspect(|_| self.write(if self.is_shared { CLEAR } else { LEAVE_ALTERNATE_SCREEN }));
+        if self.size.is_some() {
+            self.write(&if self.is_shared { clear() } else { LEAVE_ALTERNATE_SCREEN.to_owned() });
+        }
     }
 }

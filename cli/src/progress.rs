@@ -29,7 +29,7 @@ pub fn open_ended(what: &'static str) -> ProgressBar {
 /// Does `work`, which reads the trace once or more.
 pub fn reading<T>(trace: &Trace, work: impl FnOnce() -> T) -> T {
     let progress = trace.progress();
-    let bar = bar(progress.total(), "reading {bar:30.cyan} {bytes}/{total_bytes}");
+    let bar = bar(progress.total(), "reading {bar:30.cyan} {decimal_bytes}/{decimal_total_bytes}");
     watch(&bar, || bar.set_position(progress.done()), work)
 }
 

@@ -50,7 +50,7 @@ impl Snapshot {
         let base = self.0.base();
         let mut table = ppamltracer_cli::render::summary(&summary, base.file_name().map_or(base, AsRef::as_ref));
         for warning in &summary.warnings {
-            table += &format!("\nwarning: {}", ppamltracer_cli::format::harmless(&warning.message));
+            table += &format!("\nwarning: {}", ppamltracer_analysis::words::harmless(&warning.message));
         }
         let kept_only = summary.kept_only().map(|warning| warning.message);
         let plain = |text: &str| anstream::adapter::strip_str(text.trim_end()).to_string();
@@ -102,5 +102,5 @@ pub fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 
 #[pyfunction]
 pub fn format_duration(ns: u64) -> String {
-    ppamltracer_cli::format::duration(ns)
+    ppamltracer_analysis::words::duration(ns)
 }

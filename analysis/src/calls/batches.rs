@@ -12,8 +12,8 @@ use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode::{self, MAX_ID};
 
 use crate::error::Result;
+use crate::indexes::Tables;
 use crate::name::Name;
-use crate::table::Tables;
 
 /// So much text is passed on at a time.
 const CHUNK_LEN: usize = 128 << 10;

@@ -8,9 +8,9 @@ use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 
 use crate::error::Result;
+use crate::indexes::Tables;
 use crate::name::Name;
 use crate::selection::Narrowing;
-use crate::table::Tables;
 
 /// An open call.
 #[derive(Default)]

@@ -11,11 +11,11 @@ use ppamltracer_format::journal::Timing;
 use super::batches::{self, Batch};
 use super::narrow::Narrowed;
 use crate::error::Result;
+use crate::indexes::Tables;
 use crate::otf::chunk::Chunk;
 use crate::otf::lines::{self, Lines};
 use crate::otf::relay;
 use crate::otf2::{Pauses, read_location};
-use crate::table::Tables;
 use crate::trace::{Stream, Trace, cores};
 
 /// More threads than this on one stream only wait for their turns.

@@ -177,11 +177,6 @@ impl Comparison {
             .map(|(it, ratio)| Some((&it.name, it.high? / ratio - 1.0)));
         widths.collect::<Option<Vec<_>>>()?.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
     }
-
-    /// The phases that are surely slower, and seem so by more than this fraction.
-    pub fn regressions(&self, fraction: f64) -> impl Iterator<Item = &Change> {
-        self.phases.iter().filter(move |change| change.is_regression(fraction))
-    }
 }
 
 impl Change {

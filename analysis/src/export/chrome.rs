@@ -11,8 +11,8 @@ use super::output::{Output, quoted, title};
 use super::tiers::{Tier, Tiers};
 use crate::calls::{Entry, Observer, Piece, Values, walk};
 use crate::error::Result;
+use crate::indexes::Tables;
 use crate::summary::Summary;
-use crate::table::Tables;
 use crate::trace::Trace;
 
 pub fn write(trace: &Trace, summary: &Summary, output: &mut Output<'_>) -> Result<()> {

@@ -12,8 +12,8 @@ use super::output::{Output, file_name};
 use super::tiers::{Tier, Tiers};
 use crate::calls::{Entry, Observer, Piece, Values, walk};
 use crate::error::Result;
+use crate::indexes::Tables;
 use crate::summary::Summary;
-use crate::table::Tables;
 use crate::trace::Trace;
 
 #[derive(Message)]

@@ -8,9 +8,9 @@ use ppamltracer_format::definitions::Kind;
 
 use crate::calls::{Entry, Observer, Piece, Values, walk_in_parallel};
 use crate::error::{Error, Result};
+use crate::indexes::Tables;
 use crate::listing::Call;
 use crate::name::Name;
-use crate::table::Tables;
 use crate::trace::Trace;
 
 /// Every row has a cell for every key.

@@ -12,9 +12,9 @@ use ppamltracer_format::definitions::Kind;
 use super::output::{Output, quoted, title};
 use crate::calls::{Entry, Observer, Piece, walk};
 use crate::error::Result;
+use crate::indexes::Tables;
 use crate::name::Name;
 use crate::summary::Summary;
-use crate::table::Tables;
 use crate::trace::Trace;
 
 /// A stream's lanes interleave, and each must be written whole. Beyond this, they wait in a file.

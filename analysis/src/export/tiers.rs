@@ -4,7 +4,7 @@
 use ppamltracer_engine::slot;
 use ppamltracer_format::definitions::Kind;
 
-use crate::table::Tables;
+use crate::indexes::Tables;
 
 /// Older importers stop at 255.
 const DEPTH: usize = 250;

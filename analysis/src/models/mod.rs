@@ -3,7 +3,7 @@
 mod rows;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use ppamltracer_format::fact::{Fact, Place};
 use ppamltracer_format::gradient::{Cost, GradientNote, Line, Model, Repeats, Vectorised, Work};
@@ -11,7 +11,7 @@ use ppamltracer_format::gradient::{Cost, GradientNote, Line, Model, Repeats, Vec
 use crate::fits::FitRow;
 use crate::name::{Name, file_and_line};
 use crate::words::{count, harmless};
-pub use rows::{ModelLine, ModelRow, OtherLine, VariableRow};
+pub use rows::{ListedLine, ModelLine, ModelRow, OtherLine, VariableRow};
 
 /// The row for the lines that declare no variable.
 const SHARED: &str = "(shared work)";
@@ -62,7 +62,10 @@ fn row(model: &Model, lines: &[Line], fits: &[FitRow]) -> ModelRow {
     let whole_ns = sum(lines.iter().flat_map(in_gradient));
     let mut by_line = Vec::from_iter(lines.iter().filter_map(|line| line_row(line, whole_ns)));
     by_line.sort_by(|a, b| b.share.total_cmp(&a.share));
-    let listed = |line: &Line| line.place.as_ref().map(|(file, at)| (Name::new(file), *at, line.text.clone()));
+    let listed = |line: &Line| {
+        let (file, number) = line.place.as_ref()?;
+        Some(ListedLine { file: Name::new(file), number: *number, text: line.text.clone() })
+    };
     ModelRow {
         name: Name::new(&model.name),
         backend: Some(Name::new(&model.backend)),
@@ -145,21 +148,19 @@ fn variable_row(name: &str, place: &Place, gradient_ns: u64) -> VariableRow {
 }
 
 fn by_variable(lines: &[Line]) -> Vec<VariableRow> {
-    let mut places = BTreeMap::from([(SHARED, &None)]);
-    let mut times = HashMap::<&str, f64>::new();
+    let mut variables = BTreeMap::from([(SHARED, (&None, 0.0))]);
     for line in lines {
         for variable in &line.variables {
-            places.entry(variable).or_insert(&line.place);
+            variables.entry(variable).or_insert((&line.place, 0.0));
         }
         let only_variable = line.variables.first().filter(|_| line.variables.len() == 1);
         for cost in in_gradient(line) {
             let name = cost.variable.as_ref().or(only_variable).map_or(SHARED, String::as_str);
-            places.entry(name).or_insert(&line.place);
-            *times.entry(name).or_default() += cost.ns;
+            let (_, ns) = variables.entry(name).or_insert((&line.place, 0.0));
+            *ns += cost.ns;
         }
     }
-    let time_of = |name| times.get(name).map_or(0, |ns| ns.round() as u64);
-    places.into_iter().map(|(name, place)| variable_row(name, place, time_of(name))).collect()
+    variables.into_iter().map(|(name, (place, ns))| variable_row(name, place, f64::round(ns) as u64)).collect()
 }
 
 fn other_lines(lines: &[Line], work: Work, times: u64) -> Vec<OtherLine> {

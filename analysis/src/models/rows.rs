@@ -32,9 +32,9 @@ pub struct ModelRow {
     pub generated_quantities: Vec<OtherLine>,
     /// What Stan computes as it loads the data, the dearest first.
     pub transformed_data: Vec<OtherLine>,
-    /// The lines of its source in their order, each with its file and its number.
+    /// The lines of its source in their order.
     #[serde(skip)]
-    pub listing: Vec<(Name, u32, String)>,
+    pub listing: Vec<ListedLine>,
     /// The user has asked for the variables, and not for the lines.
     #[serde(skip)]
     pub by_variable: bool,
@@ -49,6 +49,17 @@ impl ModelRow {
         const LEAST_SHARE: f64 = 0.15;
         self.lines.iter().take_while(|line| line.share >= LEAST_SHARE).find_map(|line| line.remedy.as_deref())
     }
+}
+
+/// A line of a model's source.
+#[derive(Clone, Debug)]
+pub struct ListedLine {
+    /// The source file.
+    pub file: Name,
+    /// Its number there.
+    pub number: u32,
+    /// Its text.
+    pub text: String,
 }
 
 /// One line's part of a gradient. All that has no line is one row.

@@ -14,9 +14,9 @@ use super::slowest::SlowCalls;
 use super::timeline::{Joiner, Rows};
 use crate::calls::walk_in_parallel;
 use crate::error::Result;
+use crate::indexes::Tables;
 use crate::name::Name;
 use crate::summary::Summary;
-use crate::table::Tables;
 use crate::trace::{Stream, Trace};
 
 const LIMITS: Limits = Limits { lanes: 200, depth: 40 };

@@ -14,7 +14,7 @@ use super::slowest::{SlowCall, SlowCalls};
 use super::timeline::Rows;
 use crate::calls::{Entry, Exit, Observer, Piece, Values};
 use crate::error::Result;
-use crate::table::Tables;
+use crate::indexes::Tables;
 use crate::trace::Trace;
 
 pub const MAX_COUNTER_LANES: usize = 8;

@@ -8,9 +8,9 @@ use ppamltracer_format::definitions::Kind;
 
 use super::block::{Block, Joined, Row};
 use super::charts::{Bars, PhaseCharts, STEPS, Series};
+use crate::indexes::Tables;
 use crate::name::Name;
 use crate::summary::Summary;
-use crate::table::Tables;
 use crate::trace::Trace;
 
 /// A page has so many phases by name. All smaller ones share the next index.

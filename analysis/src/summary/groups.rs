@@ -13,8 +13,8 @@ use super::distribution::Distribution;
 use super::rows::PhaseRow;
 use crate::calls::{Entry, Exit, Observer, Piece, Values, walk};
 use crate::error::{Error, Result};
+use crate::indexes::Tables;
 use crate::name::{Name, choices};
-use crate::table::Tables;
 use crate::trace::Trace;
 
 /// The phases that have values under a key.

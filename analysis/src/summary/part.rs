@@ -11,10 +11,10 @@ use ppamltracer_format::definitions::Kind;
 use super::stretch;
 use crate::calls::{Entry, Observer, Piece, Values, Walked, walk_in_parallel};
 use crate::error::Result;
+use crate::indexes::Tables;
 use crate::name::Name;
 use crate::otf::definitions::{METRIC_SELF, METRIC_TOTAL};
 use crate::otf2::Pauses;
-use crate::table::Tables;
 use crate::trace::{Stream, Trace};
 
 pub struct Part<'a> {

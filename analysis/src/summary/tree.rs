@@ -8,8 +8,8 @@ use ppamltracer_format::definitions::Kind;
 use serde::Serialize;
 
 use super::parts::{Account, NetSum, Rates, TimeParts};
+use crate::indexes::Tables;
 use crate::name::Name;
-use crate::table::Tables;
 use crate::trace::Trace;
 
 /// Calls beyond this count as their caller's own time. JSON parsers refuse much deeper nesting.

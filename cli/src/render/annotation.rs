@@ -9,7 +9,7 @@ use super::model;
 use super::sheet::Sheet;
 use super::source::{Margin, Mark, Sources};
 use super::summary::facts;
-use crate::format::{count, counted, duration, name};
+use crate::format::{count, counted, duration, name, r_hat};
 
 const LEAST_PART_BESIDE_A_MODEL: u64 = 50;
 const LEAST_NS_OUTSIDE_GRADIENTS: u64 = 1_000_000;
@@ -101,10 +101,10 @@ fn divided_phases(summary: &Summary) -> HashSet<&Name> {
     summary.phases_by_line.iter().map(|part| &part.name).collect()
 }
 
-/// Such as "fit 2: ESS 11, R-hat 1.310".
+/// Such as "fit 2: ESS 11, R-hat 1.31".
 fn fit_label(fit: &FitRow) -> String {
     let ess = fit.ess_bulk.map(|ess| format!("ESS {}", count(ess.round() as u64)));
-    let r_hat = fit.r_hat.filter(|r_hat| r_hat.is_finite()).map(|r_hat| format!("R-hat {r_hat:.3}"));
+    let r_hat = fit.r_hat.map(|value| format!("R-hat {}", r_hat(value)));
     let figures = Vec::from_iter(ess.into_iter().chain(r_hat)).join(", ");
     if figures.is_empty() { name(&fit.name) } else { format!("{}: {figures}", name(&fit.name)) }
 }

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use super::fits::{FEW_FITS, state_in_words};
 use super::memory;
 use super::samplers::place;
-use super::table::{FAINT, STRONG};
-use crate::format::{WIDTH, count, counted, duration, fine_duration, harmless, name, r_hat, rough, shorten};
+use super::table::{STRONG, left_out};
+use crate::format::{count, counted, duration, fine_duration, harmless, name, r_hat, rough, shorten, wrapped};
 
 /// A smaller stage counts as a part of the rest.
 const LEAST_SHARE: f64 = 0.02;
@@ -87,23 +87,10 @@ impl Answer {
         shown.iter().for_each(|finding| finding.write(indent, out));
         if self.findings.len() > shown.len() {
             let more = counted((self.findings.len() - shown.len()) as u64, "smaller finding");
-            let _ = writeln!(out, "\n{FAINT}and {more}; --top 0 shows all{FAINT:#}");
+            let _ = write!(out, "\n{}", left_out(&more, "--top 0 shows all"));
         }
         out.extend(self.verdict.map(|verdict| format!("\n{STRONG}{verdict}{STRONG:#}\n")));
     }
-}
-
-/// The lines after the first are indented, and the first is taken to begin as far in.
-fn wrapped(text: &str, indent: usize) -> String {
-    let options =
-        textwrap::Options::new(WIDTH - indent).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    // A unit must stay with its number, so a space that cannot be broken stands between them meanwhile.
-    let is_unit = |word: &str| {
-        ["ns", "µs", "ms", "s", "min", "h", "kB", "MB", "GB", "TB"].contains(&word.trim_end_matches([',', '.', ':']))
-    };
-    let glued =
-        String::from_iter(text.split(' ').flat_map(|word| [if is_unit(word) { "\u{a0}" } else { " " }, word]).skip(1));
-    textwrap::wrap(&glued, options).join(&format!("\n{:indent$}", "")).replace('\u{a0}', " ")
 }
 
 impl Shown {
@@ -257,9 +244,13 @@ fn verdict(summary: &Summary, whole_ns: u64) -> Option<&'static str> {
 
 fn findings(summary: &Summary) -> Vec<Shown> {
     let (mut groups, mut ranks) = (Vec::<(&Finding, u64)>::new(), HashMap::new());
+    let mut turns = HashMap::new();
     // The fit's own sentence says that it has not converged, and the cause says what to do.
     for finding in summary.findings.iter().filter(|finding| !finding.is_consequence) {
-        let rank = *ranks.entry((finding.kind, &finding.file, finding.line)).or_insert(groups.len());
+        // One fit may have several of a kind at one line. Its first joins the other fits' first, and so on.
+        let place = (finding.kind, &finding.file, finding.line);
+        let turn = *turns.entry((place, &finding.fit)).and_modify(|turn| *turn += 1).or_insert(0);
+        let rank = *ranks.entry((place, turn)).or_insert(groups.len());
         match groups.get_mut(rank).filter(|(first, _)| first.fit.is_some() && first.fit != finding.fit) {
             Some((_, fits)) => *fits += 1,
             None => groups.push((finding, 1)),

@@ -7,55 +7,57 @@ use ppamltracer_analysis::{ChainRow, Concern, FitRow, FitState, Stage};
 use serde::Serialize;
 
 use super::samplers::place;
-use super::table::{FAINT, Layout, Row, STRONG, paragraph};
-use crate::format::{count, counted, duration, name, r_hat, shorten};
+use super::table::{Layout, Row, STRONG, Table, left_out, paragraph};
+use crate::format::{count, counted, duration, name, or_dash, r_hat, shorten};
 
 /// So many fits each get their sentences. More get a digest and a table.
 pub const FEW_FITS: usize = 2;
 const MAX_NAME_WIDTH: usize = 24;
 
-/// Its cells are ready to be shown. The first column has names.
+/// A fit's chains.
 #[derive(Serialize)]
-pub struct Table {
-    title: String,
-    headings: Vec<&'static str>,
-    rows: Vec<Vec<String>>,
+pub struct Chains {
+    table: Table,
     /// Whole sentences on what is wrong.
     concerns: Vec<String>,
 }
 
-impl Table {
-    /// It leaves out the columns in which nothing is known.
-    fn new<const N: usize>(title: String, headings: [&'static str; N], rows: Vec<[Option<String>; N]>) -> Self {
-        let known = Vec::from_iter((0..N).filter(|&column| rows.iter().any(|row| row[column].is_some())));
-        let cells =
-            |row: &[Option<String>; N]| known.iter().map(|&at| row[at].clone().unwrap_or_else(|| "-".into())).collect();
-        let (headings, rows) = (known.iter().map(|&at| headings[at]).collect(), rows.iter().map(cells).collect());
-        Self { title, headings, rows, concerns: Vec::new() }
-    }
-
-    fn without(mut self, headings: &[&str]) -> Self {
-        while let Some(column) = self.headings.iter().position(|heading| headings.contains(heading)) {
-            self.headings.remove(column);
-            self.rows.iter_mut().for_each(|row| _ = row.remove(column));
-        }
-        self
-    }
-
-    fn write(&self, noun: &str, layout: Layout, out: &mut String) {
-        let row = |cells: &Vec<String>| Row { name: cells[0].clone(), cells: cells[1..].to_vec(), ..Row::default() };
-        let mut table = String::new();
-        layout.section(&self.headings, &Vec::from_iter(self.rows.iter().take(layout.max_rows).map(row)), &mut table);
-        if !self.title.is_empty() {
-            let _ = write!(out, "\n{STRONG}{}{STRONG:#}", self.title);
-        }
-        *out += if table.is_empty() && !self.title.is_empty() { "\n" } else { &table };
-        if let Some(more @ 1..) = self.rows.len().checked_sub(layout.max_rows) {
-            let _ = writeln!(out, "{FAINT}and {}; --json lists them all{FAINT:#}", counted(more as u64, noun));
-        }
+impl Chains {
+    fn write(&self, layout: Layout, out: &mut String) {
+        write_table(&self.table, "more chain", layout, out);
         for concern in self.concerns.iter().take(layout.max_rows) {
             let _ = writeln!(out, "{STRONG}{concern}{STRONG:#}");
         }
+    }
+}
+
+/// It leaves out the columns in which nothing is known. Each row starts with its name.
+fn table_of<const N: usize>(title: String, headings: [&str; N], rows: Vec<[Option<String>; N]>) -> Table {
+    let known = Vec::from_iter((1..N).filter(|&column| rows.iter().any(|row| row[column].is_some())));
+    let row = |mut row: [Option<String>; N]| Row {
+        name: or_dash(row[0].take()),
+        cells: known.iter().map(|&column| or_dash(row[column].take())).collect(),
+        ..Row::default()
+    };
+    let headings = [0].iter().chain(&known).map(|&column| headings[column].to_owned()).collect();
+    Table { title, headings, rows: rows.into_iter().map(row).collect() }
+}
+
+fn remove_column(table: &mut Table, heading: &str) {
+    if let Some(cell) = table.headings[1..].iter().position(|it| it == heading) {
+        table.headings.remove(cell + 1);
+        table.rows.iter_mut().for_each(|row| _ = row.cells.remove(cell));
+    }
+}
+
+fn write_table(Table { title, headings, rows }: &Table, noun: &str, layout: Layout, out: &mut String) {
+    let (shown, hidden) = rows.split_at(rows.len().min(layout.max_rows));
+    if !title.is_empty() {
+        let _ = write!(out, "\n{STRONG}{title}{STRONG:#}{}", if shown.is_empty() { "\n" } else { "" });
+    }
+    layout.section(headings, shown, out);
+    if !hidden.is_empty() {
+        *out += &left_out(&counted(hidden.len() as u64, noun), "--json lists them all");
     }
 }
 
@@ -95,11 +97,11 @@ pub fn overview<'a>(fits: impl Iterator<Item = &'a FitRow>) -> Table {
         ]
     };
     let headings = ["fit", "line", "library", "time", "gradients", "divergent", "ESS", "tail", "R-hat", "worst"];
-    Table::new(String::new(), headings, fits.map(row).collect())
+    table_of(String::new(), headings, fits.map(row).collect())
 }
 
 /// A row for each of its chains. Those that are in trouble are also named below the table.
-pub fn chains(fit: &FitRow) -> Table {
+pub fn chains(fit: &FitRow) -> Chains {
     let row = |chain: &ChainRow| {
         let stage = match chain.stage {
             Stage::Waiting => "waiting",
@@ -123,7 +125,7 @@ pub fn chains(fit: &FitRow) -> Table {
     let at = line_of(fit).map(|line| format!(" at {line}")).unwrap_or_default();
     let title = format!("{}{at} {}", short_name(&fit.name), state_in_words(fit.state));
     let concerns = fit.chains.iter().filter_map(concern).collect();
-    Table { concerns, ..Table::new(title, headings, fit.chains.iter().map(row).collect()) }
+    Chains { concerns, table: table_of(title, headings, fit.chains.iter().map(row).collect()) }
 }
 
 /// Such as `40 s to 2 min`. More digits would claim more than is known.
@@ -157,7 +159,7 @@ fn concern(chain: &ChainRow) -> Option<String> {
 }
 
 pub fn write_ended(fits: &[FitRow], layout: Layout, out: &mut String) {
-    overview(fits.iter().filter(|fit| fit.state != FitState::Running)).write("more fit", layout, out);
+    write_table(&overview(fits.iter().filter(|fit| fit.state != FitState::Running)), "more fit", layout, out);
 }
 
 /// The fits that most need a look come first.
@@ -177,14 +179,14 @@ pub fn write(fits: &[FitRow], layout: Layout, out: &mut String) {
     if fits.len() > 2 * WORST && layout.is_brief {
         let title = format!("The worst {WORST}");
         let worst = Table { title, ..overview(worst_first(fits).into_iter()) };
-        worst.write("more fit", layout.with_rows(WORST), out);
+        write_table(&worst, "more fit", layout.with_rows(WORST), out);
     } else if fits.len() > FEW_FITS {
         write_ended(fits, layout, out);
     }
     let mut unfinished = Vec::from_iter(fits.iter().filter(|fit| fit.state != FitState::Finished));
     unfinished.sort_by_key(|fit| fit.state == FitState::Running);
     let hidden = unfinished.len().saturating_sub(MAX_UNFINISHED);
-    unfinished[hidden..].iter().for_each(|fit| chains(fit).write("more chain", layout, out));
+    unfinished[hidden..].iter().for_each(|fit| chains(fit).write(layout, out));
     if hidden > 0 {
         *out += &paragraph(&format!(
             "{} did not finish either; --json lists them all",
@@ -199,11 +201,13 @@ pub fn write_running(fits: &[FitRow], height: usize, width: usize, out: &mut Str
     const OTHER_LINES: usize = 4;
     let mut left = height;
     for fit in fits.iter().filter(|fit| fit.state == FitState::Running) {
-        let mut table = chains(fit);
-        table.concerns.truncate(2);
-        let Some(max_rows @ 1..) = left.checked_sub(OTHER_LINES + table.concerns.len()) else { return };
+        let mut chains = chains(fit);
+        chains.concerns.truncate(2);
+        let Some(max_rows @ 1..) = left.checked_sub(OTHER_LINES + chains.concerns.len()) else { return };
         let mut text = String::new();
-        table.without(&["step size", "E-BFMI"]).write("more chain", Layout::within(width, max_rows), &mut text);
+        remove_column(&mut chains.table, "step size");
+        remove_column(&mut chains.table, "E-BFMI");
+        chains.write(Layout::within(width, max_rows), &mut text);
         left = left.saturating_sub(text.lines().count());
         *out += &text;
     }

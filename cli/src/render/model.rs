@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use ppamltracer_analysis::{Finding, ModelLine, ModelRow, OtherLine};
+use ppamltracer_analysis::{Finding, ListedLine, ModelLine, ModelRow, OtherLine};
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 use super::samplers::place;
 use super::sheet::SourceRow;
 use super::source::untabbed;
-use super::table::{FAINT, Layout, Row, STRONG, Share, paragraph};
-use crate::format::{WIDTH, counted, cut, duration, harmless, name, shorten};
+use super::table::{FAINT, Layout, Row, STRONG, Share, left_out, paragraph};
+use crate::format::{WIDTH, counted, cut, duration, harmless, name, shorten, wrapped};
 
 /// Unless more are asked for, so many lines are shown, of those that have this share.
 const BRIEF_LINES: usize = 6;
@@ -33,7 +33,7 @@ pub fn write(model: &ModelRow, findings: &[Finding], layout: Layout, out: &mut S
     if let Some(remedy) = model.remedy().filter(|remedy| findings.iter().all(|finding| finding.remedy != *remedy)) {
         // Code is never wrapped, so that it can be pasted.
         let (sentence, code) = remedy.split_once('\n').unwrap_or((remedy, ""));
-        let _ = writeln!(out, "{}", textwrap::fill(&harmless(sentence), WIDTH));
+        let _ = writeln!(out, "{}", wrapped(&harmless(sentence), 0));
         out.extend(code.lines().map(|line| format!("    {}\n", harmless(line))));
     }
 }
@@ -101,7 +101,7 @@ fn variables(model: &ModelRow, layout: Layout, out: &mut String) {
     });
     layout.section(&["variable", "line", "gradient"], &Vec::from_iter(rows), out);
     if let Some(more @ 1..) = model.variables.len().checked_sub(layout.max_rows) {
-        let _ = writeln!(out, "{FAINT}and {}; --top 0 shows all{FAINT:#}", counted(more as u64, "cheaper variable"));
+        *out += &left_out(&counted(more as u64, "cheaper variable"), "--top 0 shows all");
     }
 }
 
@@ -141,7 +141,7 @@ pub fn page_data(model: &ModelRow) -> Value {
     let note = |text: String| SourceRow { number: None, cells: Vec::new(), text, heat: 0.0, is_note: true };
 
     let (mut rows, mut expected) = (Vec::new(), None);
-    for (file, number, text) in model.listing.iter().take(MAX_LISTED_LINES) {
+    for ListedLine { file, number, text } in model.listing.iter().take(MAX_LISTED_LINES) {
         if expected.replace((file, number + 1)) != Some((file, *number)) {
             rows.push(note(place(Some(file), Some(*number))));
         }

@@ -8,8 +8,8 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::page::{asset, displayable, page};
-use super::table::{self, FAINT, STRONG, paragraph};
-use crate::format::{WIDTH, harmless, shorten};
+use super::table::{FAINT, STRONG, Table, paragraph, section};
+use crate::format::{WIDTH, harmless, shorten, wrapped};
 
 /// Its texts are harmless, but for the warnings.
 #[derive(Default, Serialize)]
@@ -38,32 +38,12 @@ pub enum Block {
         text: String,
     },
     /// A terminal leaves out the title, since the first heading says as much.
-    Table {
-        title: String,
-        headings: Vec<String>,
-        rows: Vec<Row>,
-    },
+    Table(Table),
     Listing {
         title: String,
         headings: Vec<String>,
         rows: Vec<SourceRow>,
     },
-}
-
-#[derive(Default, Serialize)]
-pub struct Row {
-    pub name: String,
-    pub cells: Vec<Cell>,
-    pub is_nested: bool,
-    /// It sums up the rows that are left out, and so stays last.
-    pub is_rest: bool,
-}
-
-#[derive(Serialize)]
-pub struct Cell {
-    pub text: String,
-    /// What a page sorts it by.
-    pub value: f64,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -91,7 +71,7 @@ impl Sheet {
         let mut out = format!("{STRONG}{title}{STRONG:#}: {}\n", self.facts);
         if let Some(Verdict { text, has_failed }) = &self.verdict {
             let style = if *has_failed { AnsiColor::Red } else { AnsiColor::Green }.on_default().bold();
-            let _ = writeln!(out, "{style}{}{style:#}", textwrap::fill(text, WIDTH));
+            let _ = writeln!(out, "{style}{}{style:#}", wrapped(text, 0));
         }
         let mut is_in_prose = true;
         for block in &self.blocks {
@@ -99,19 +79,7 @@ impl Sheet {
                 Block::Paragraph { text } => {
                     out += &(if is_in_prose { "" } else { "\n" }.to_owned() + &paragraph(text))
                 }
-                Block::Table { headings, rows, .. } => {
-                    let row = |row: &Row| table::Row {
-                        lead: if row.is_nested { "  " } else { "" }.to_owned(),
-                        name: row.name.clone(),
-                        cells: row.cells.iter().map(|cell| cell.text.clone()).collect(),
-                        ..table::Row::default()
-                    };
-                    table::section(
-                        &Vec::from_iter(headings.iter().map(String::as_str)),
-                        &Vec::from_iter(rows.iter().map(row)),
-                        &mut out,
-                    );
-                }
+                Block::Table(table) => section(&table.headings, &table.rows, &mut out),
                 Block::Listing { title, headings, rows } => listing(title, headings, rows, &mut out),
             }
             is_in_prose = matches!(block, Block::Paragraph { .. });

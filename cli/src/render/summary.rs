@@ -13,9 +13,9 @@ use ppamltracer_analysis::{
 use unicode_width::UnicodeWidthStr;
 
 use super::answer::Answer;
-use super::table::{FAINT, Layout, Row, STRONG, Share, section};
+use super::table::{FAINT, Layout, Row, STRONG, Share, Tone, left_out, section};
 use super::{fits, memory, model, samplers};
-use crate::format::{WIDTH, count, counted, duration, name, number, shorten, size};
+use crate::format::{WIDTH, count, counted, duration, name, number, or_dash, shorten, size};
 
 /// With more lanes than this, only the busiest are listed.
 const MAX_LANES: usize = 16;
@@ -61,10 +61,6 @@ impl Extra {
 
 fn figure_or_bound(ns: u64, bound_ns: Option<u64>) -> String {
     bound_ns.map_or_else(|| duration(ns), |bound_ns| format!("<{}", duration(bound_ns)))
-}
-
-fn or_dash(cell: Option<String>) -> String {
-    cell.unwrap_or_else(|| "-".to_owned())
 }
 
 /// The tables that `summary` has data for: the phases, unless it holds a more detailed view.
@@ -186,7 +182,7 @@ fn rest(noun: &str, rows: impl Iterator<Item = (u64, u64)>, out: &mut String) {
     let add = |sum: (u64, u64, u64), (calls, ns)| (sum.0 + 1, sum.1.saturating_add(calls), sum.2.saturating_add(ns));
     if let (rows @ 1.., calls, ns) = rows.fold((0, 0, 0), add) {
         let (rows, calls, time) = (counted(rows, &format!("more {noun}")), counted(calls, "call"), duration(ns));
-        let _ = writeln!(out, "{FAINT}and {rows}, with {calls} and {time} of self time; --top 0 shows all{FAINT:#}");
+        *out += &left_out(&format!("{rows}, with {calls} and {time} of self time"), "--top 0 shows all");
     }
 }
 
@@ -239,7 +235,7 @@ fn tree(roots: &[TreeNode], run_ns: u64, extra: Extra, layout: Layout, out: &mut
             add(&node.children, Some(&lead(below)), shown, rows);
         }
     }
-    let ((shown, left_out), mut nodes) = (largest(roots, layout.max_rows), Vec::new());
+    let ((shown, hidden), mut nodes) = (largest(roots, layout.max_rows), Vec::new());
     add(roots, None, &shown, &mut nodes);
     let rows = nodes.into_iter().map(|(lead, node)| Row {
         lead,
@@ -249,7 +245,7 @@ fn tree(roots: &[TreeNode], run_ns: u64, extra: Extra, layout: Layout, out: &mut
         ..Row::default()
     });
     layout.section(&extra.headings("phase", &[]), &Vec::from_iter(rows), out);
-    rest("row", left_out.into_iter().map(|node| (node.calls, node.self_ns)), out);
+    rest("row", hidden.into_iter().map(|node| (node.calls, node.self_ns)), out);
 }
 
 fn lanes(lanes: &[LaneRow], wall_ns: u64, extra: Extra, layout: Layout, out: &mut String) {
@@ -258,7 +254,7 @@ fn lanes(lanes: &[LaneRow], wall_ns: u64, extra: Extra, layout: Layout, out: &mu
     for lane in lanes.iter().take(MAX_LANES) {
         let lane_cells = extra.cells(lane.calls, lane.busy_ns, None, &lane.parts);
         let share = Some(Share::new(lane.busy_ns, lane.busy_ns, whole));
-        rows.push(Row { name: name(&lane.name), cells: lane_cells, share, style: STRONG, ..Row::default() });
+        rows.push(Row { name: name(&lane.name), cells: lane_cells, share, tone: Tone::Strong, ..Row::default() });
         rows.extend(lane.phases.iter().take(layout.max_rows).map(|phase| Row {
             lead: "  ".into(),
             name: name(&phase.name),
@@ -268,11 +264,11 @@ fn lanes(lanes: &[LaneRow], wall_ns: u64, extra: Extra, layout: Layout, out: &mu
         }));
     }
     layout.section(&extra.headings("lane", &[]), &rows, out);
-    let left_out = lanes.iter().take(MAX_LANES).flat_map(|lane| lane.phases.iter().skip(layout.max_rows));
-    rest("row", left_out.map(|phase| (phase.calls, phase.self_ns)), out);
+    let hidden = lanes.iter().take(MAX_LANES).flat_map(|lane| lane.phases.iter().skip(layout.max_rows));
+    rest("row", hidden.map(|phase| (phase.calls, phase.self_ns)), out);
     if lanes.len() > MAX_LANES {
         let more = counted((lanes.len() - MAX_LANES) as u64, "less busy lane");
-        let _ = writeln!(out, "{FAINT}and {more}; --json lists them all{FAINT:#}");
+        *out += &left_out(&more, "--json lists them all");
     }
 }
 
@@ -311,7 +307,7 @@ fn groups(by: &Groups, layout: Layout, out: &mut String) {
     let mut rows = Vec::new();
     for phase in by.phases.iter().take(layout.max_rows) {
         let whole = phase.groups.iter().fold(0, |sum: u64, group| sum.saturating_add(group.total_ns));
-        rows.push(Row { name: name(&phase.name), style: STRONG, ..Row::default() });
+        rows.push(Row { name: name(&phase.name), tone: Tone::Strong, ..Row::default() });
         rows.extend(phase.groups.iter().map(|group| Row {
             lead: "  ".into(),
             name: name(&group.label),
@@ -322,8 +318,8 @@ fn groups(by: &Groups, layout: Layout, out: &mut String) {
     }
     let heading = format!("by {}", name(&by.key));
     layout.section(&[&[heading.as_str()], &SPREAD_HEADINGS[..]].concat(), &rows, out);
-    let left_out = by.phases.iter().skip(layout.max_rows).flat_map(|phase| &phase.groups);
-    rest("group", left_out.map(|group| (group.calls, group.self_ns)), out);
+    let hidden = by.phases.iter().skip(layout.max_rows).flat_map(|phase| &phase.groups);
+    rest("group", hidden.map(|group| (group.calls, group.self_ns)), out);
 }
 
 /// The table of processes in one line.

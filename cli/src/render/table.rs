@@ -1,13 +1,15 @@
-//! A table that fits the page: its first column gives way.
+//! The one model of a table, for terminals, pages and Markdown. In a terminal, its first column gives way to fit.
 
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::io::{self, IsTerminal};
 
 use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use crate::format::{WIDTH, shorten};
+use crate::format::{WIDTH, shorten, wrapped};
 use crate::sys::terminal::{self, Output};
 
 const GAP: usize = 2;
@@ -66,14 +68,19 @@ impl Layout {
     }
 
     /// As [`section`].
-    pub fn section(self, headings: &[&str], rows: &[Row], out: &mut String) {
+    pub fn section(self, headings: &[impl AsRef<str>], rows: &[Row], out: &mut String) {
         write_section(self, "share", headings, rows, out);
     }
 }
 
 /// Running text, faint and within the width.
 pub fn paragraph(text: &str) -> String {
-    format!("{FAINT}{}{FAINT:#}\n", textwrap::fill(text, WIDTH))
+    format!("{FAINT}{}{FAINT:#}\n", wrapped(text, 0))
+}
+
+/// The line for what a table leaves out, with the option that would show it.
+pub fn left_out(what: &str, hint: &str) -> String {
+    format!("{FAINT}and {what}; {hint}{FAINT:#}\n")
 }
 
 /// A fraction of the whole. The bar is solid for `own`, and light for the rest of `total`.
@@ -100,32 +107,72 @@ impl Share {
     }
 }
 
-#[derive(Default)]
+/// Its texts are harmless. The first heading is that of the names.
+#[derive(Default, Serialize)]
+pub struct Table {
+    pub title: String,
+    pub headings: Vec<String>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Default, Serialize)]
 pub struct Row {
     /// Indentation or tree lines, before the name.
     pub lead: String,
     pub name: String,
+    /// The name is not the user's text, so Markdown need not quote it.
+    #[serde(skip)]
+    pub is_name_ours: bool,
     pub cells: Vec<String>,
+    /// What a page sorts the cells by. Those beyond the last key are text.
+    pub keys: Vec<Option<f64>>,
+    #[serde(skip)]
     pub share: Option<Share>,
-    pub style: Style,
+    pub tone: Tone,
+    /// It sums up other rows, so sorting leaves it at the end.
+    pub stays_last: bool,
+    /// For a page's plots.
+    pub data: Value,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    #[default]
+    Plain,
+    Strong,
+    Faster,
+    Slower,
+}
+
+impl Tone {
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
+            Self::Strong => STRONG,
+            Self::Faster => AnsiColor::Green.on_default(),
+            Self::Slower => AnsiColor::Red.on_default(),
+        }
+    }
 }
 
 /// A blank line and a table, if there are rows. `headings` starts with that of the names. The share,
 /// if rows have one, comes last.
-pub fn section(headings: &[&str], rows: &[Row], out: &mut String) {
+pub fn section(headings: &[impl AsRef<str>], rows: &[Row], out: &mut String) {
     Layout::PAGE.section(headings, rows, out);
 }
 
 /// The same in so many columns, with this heading for the share.
-pub fn section_within(width: usize, share: &str, headings: &[&str], rows: &[Row], out: &mut String) {
+pub fn section_within(width: usize, share: &str, headings: &[impl AsRef<str>], rows: &[Row], out: &mut String) {
     write_section(Layout { width, ..Layout::PAGE }, share, headings, rows, out);
 }
 
-fn write_section(layout: Layout, share: &str, headings: &[&str], rows: &[Row], out: &mut String) {
+fn write_section(layout: Layout, share: &str, headings: &[impl AsRef<str>], rows: &[Row], out: &mut String) {
     if rows.is_empty() {
         return;
     }
     out.push('\n');
+    let headings = Vec::from_iter(headings.iter().map(AsRef::as_ref));
     let column_width = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.cells.get(column)).map(|cell| cell.width());
         cells.chain([headings[column + 1].width()]).max().unwrap_or(0)
@@ -153,7 +200,7 @@ fn write_section(layout: Layout, share: &str, headings: &[&str], rows: &[Row], o
         let name =
             if layout.has_whole_names { row.name.clone() } else { shortened.fit(&row.name, name_width - lead.width()) };
         let first = lead + &name;
-        let (text, style) = (line(&first, &mut row.cells.iter().map(String::as_str)), row.style);
+        let (text, style) = (line(&first, &mut row.cells.iter().map(String::as_str)), row.tone.style());
         let _ = match row.share {
             Some(share) => writeln!(out, "{style}{text}{style:#}  {}", share.render()),
             None => writeln!(out, "{style}{}{style:#}", text.trim_end()),

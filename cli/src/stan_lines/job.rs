@@ -43,63 +43,61 @@ impl Request {
     }
 }
 
-pub struct Job {
-    folder: TempDir,
-    pub request: Request,
-    pub source: String,
+/// A model's text, as the user knows it.
+pub struct Source {
+    pub text: String,
     /// The user's file, or a name for generated code.
-    pub source_name: String,
+    pub name: String,
     pub is_generated: bool,
     /// rstan drops blank lines before it compiles. This has the user's number for each line that is left.
     own_lines: HashMap<u32, u32>,
-    pub stanc_flags: String,
-    pub seed: u32,
-    pub fit_began_ns: u64,
-    pub saved_draws: u64,
-    pub processes: u64,
+}
+
+impl Source {
+    fn read(request: &Request, replay: &Replay) -> io::Result<Self> {
+        let missing = || io::Error::other("its source was not found beside its program");
+        let file = path::absolute(replay.source.as_ref().ok_or_else(missing)?)?;
+        let read = |file: &Path| fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let written = read(&file)?;
+        let generated =
+            |text, own_lines| Self { text, name: format!("{}.stan", request.library), is_generated: true, own_lines };
+        let own_lines = match request.files.as_ref().and_then(|files| read(&files.join(SOURCE)).ok()) {
+            None => HashMap::new(),
+            Some(compiled) => match lines_in(&written, &compiled) {
+                Some(own_lines) => own_lines,
+                // rstan expands a model's `#include`s itself, and the lines are then no longer the user's.
+                None => return Ok(generated(compiled, HashMap::new())),
+            },
+        };
+        if replay.is_generated {
+            return Ok(generated(written, own_lines));
+        }
+        Ok(Self { text: written, name: file.display().to_string(), is_generated: false, own_lines })
+    }
+}
+
+pub struct Job {
+    folder: TempDir,
+    pub request: Request,
+    pub replay: Replay,
+    pub source: Source,
     fit_ns: u64,
 }
 
 impl Job {
-    fn new(request: Request, replay: Replay, fit_ns: u64, parent: &Path) -> io::Result<Self> {
-        let folder =
-            request.files.as_ref().map_or_else(|| tempfile::tempdir_in(parent), |files| adopted(files, parent))?;
-        let missing = || io::Error::other("its source was not found beside its program");
-        let source_file = path::absolute(replay.source.ok_or_else(missing)?)?;
-        let read = |file: &Path| fs::read(file).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let (written, compiled) = (read(&source_file)?, read(&folder.path().join(SOURCE)).ok());
-        let own_lines = compiled.as_ref().and_then(|compiled| lines_in(&written, compiled));
-        // rstan expands a model's `#include`s itself, and the lines are then no longer the user's.
-        let source = compiled.filter(|_| own_lines.is_none());
-        let is_generated = replay.is_generated || source.is_some();
-        let job = Self {
-            source: source.unwrap_or(written),
-            source_name: match is_generated {
-                true => format!("{}.stan", request.library),
-                false => source_file.display().to_string(),
-            },
-            is_generated,
-            own_lines: own_lines.unwrap_or_default(),
-            stanc_flags: replay.stanc_flags,
-            seed: replay.seed,
-            fit_began_ns: replay.began_ns,
-            saved_draws: replay.saved_draws,
-            processes: replay.processes,
-            folder,
-            request,
-            fit_ns,
-        };
-        fs::write(job.folder().join(SOURCE), &job.source)?;
-        match replay.data {
-            _ if job.data().exists() => {}
-            Some(data) => _ = fs::copy(data, job.data())?,
-            None => fs::write(job.data(), "")?,
+    /// Puts the source, the data and the draws in its folder, unless the front end has left them there.
+    fn write_files(&self) -> io::Result<()> {
+        fs::write(self.folder().join(SOURCE), &self.source.text)?;
+        match &self.replay.data {
+            _ if self.data().exists() => {}
+            Some(data) => _ = fs::copy(data, self.data())?,
+            None => fs::write(self.data(), "")?,
         }
-        if !job.draws().exists() {
+        if !self.draws().exists() {
             let row = |draw: &Vec<f64>| String::from_iter(draw.iter().map(|number| format!("{number:e} "))) + "\n";
-            fs::write(job.draws(), String::from_iter(replay.draws.iter().map(row)))?;
+            fs::write(self.draws(), String::from_iter(self.replay.draws.iter().map(row)))?;
         }
-        Ok(job)
+        Ok(())
     }
 
     pub fn folder(&self) -> &Path {
@@ -115,14 +113,14 @@ impl Job {
     }
 
     pub fn shown_name(&self) -> String {
-        Path::new(&self.source_name).file_name().unwrap_or_default().display().to_string()
+        Path::new(&self.source.name).file_name().unwrap_or_default().display().to_string()
     }
 
     /// The user's place for one that stanc has named.
     pub fn own_place(&self, (file, line): (String, u32)) -> (String, u32) {
         // rstan gives stanc the source as a string, with the model's name for a file's.
         if file == SOURCE || file == "marked" {
-            return (self.source_name.clone(), self.own_lines.get(&line).copied().unwrap_or(line));
+            return (self.source.name.clone(), self.source.own_lines.get(&line).copied().unwrap_or(line));
         }
         (PathBuf::from_iter(self.folder().join(file).components()).display().to_string(), line)
     }
@@ -157,12 +155,18 @@ impl Jobs {
     }
 
     pub fn add(&mut self, request: Request, replay: Replay, fit_ns: u64) -> io::Result<()> {
-        let new = Job::new(request, replay, fit_ns, &self.folder)?;
-        match self.jobs.iter_mut().find(|job| job.source == new.source) {
-            Some(job) if job.fit_ns < new.fit_ns => *job = new,
-            Some(_) => {}
-            None => self.jobs.push(new),
+        let source = Source::read(&request, &replay)?;
+        let folder = match &request.files {
+            Some(files) => adopted(files, &self.folder)?,
+            None => tempfile::tempdir_in(&self.folder)?,
+        };
+        if self.jobs.iter().any(|job| job.source.text == source.text && job.fit_ns >= fit_ns) {
+            return Ok(());
         }
+        let new = Job { folder, request, replay, source, fit_ns };
+        new.write_files()?;
+        self.jobs.retain(|job| job.source.text != new.source.text);
+        self.jobs.push(new);
         self.jobs.sort_by_key(|job| Reverse(job.fit_ns));
         self.jobs.truncate(MAX_MODELS);
         Ok(())
@@ -170,10 +174,10 @@ impl Jobs {
 
     /// In the order of their fits.
     pub fn into_longest(mut self) -> Vec<Job> {
-        self.jobs.sort_by_key(|job| job.fit_began_ns);
+        self.jobs.sort_by_key(|job| job.replay.began_ns);
         // Each generated source needs a name of its own.
-        for (job, number) in self.jobs.iter_mut().filter(|job| job.is_generated).zip(1..).skip(1) {
-            job.source_name = format!("{}-{number}.stan", job.request.library);
+        for (job, number) in self.jobs.iter_mut().filter(|job| job.source.is_generated).zip(1..).skip(1) {
+            job.source.name = format!("{}-{number}.stan", job.request.library);
         }
         self.jobs
     }

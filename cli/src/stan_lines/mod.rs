@@ -56,10 +56,10 @@ fn measure(job: &Job, by_variable: bool) -> Result<Measurement> {
     };
     let program = cache::program(&(&marked.code, toolchain.identity()), compile)?;
     let mut command = Command::new(program);
-    command.args([job.data(), job.draws()]).args([job.seed.to_string(), marked.places.len().to_string()]);
+    command.args([job.data(), job.draws()]).args([job.replay.seed.to_string(), marked.places.len().to_string()]);
     let (draws, costs) = read_costs(&output_of(&mut command)?, &marked, job)?;
 
-    let mut sources = BTreeMap::from([(job.source_name.clone(), job.source.clone())]);
+    let mut sources = BTreeMap::from([(job.source.name.clone(), job.source.text.clone())]);
     for (file, _) in costs.keys().flatten() {
         sources.entry(file.clone()).or_insert_with(|| fs::read_to_string(file).unwrap_or_default());
     }
@@ -76,11 +76,11 @@ fn measure(job: &Job, by_variable: bool) -> Result<Measurement> {
     let model = Model {
         name: job.shown_name(),
         backend: toolchain.name().to_owned(),
-        fit_began_ns: Some(job.fit_began_ns),
+        fit_began_ns: Some(job.replay.began_ns),
         draws,
         by_variable,
-        saved_draws: job.saved_draws,
-        data_loads: job.processes,
+        saved_draws: job.replay.saved_draws,
+        data_loads: job.replay.processes,
         ..Model::default()
     };
     Ok(Measurement { model, lines, sources })
@@ -110,7 +110,7 @@ fn describe(line: &mut Line, source: &Source<'_>, number: u32, job: &Job, data: 
     line.variables.extend(statement.density().map(|density| density.variable().to_owned()));
     line.term = statement.term(&job.request.terms);
     // Nobody edits generated code.
-    if !job.is_generated {
+    if !job.source.is_generated {
         line.repeats = repeats::in_density(statement, source, data);
         line.vectorised = vectorise::its_loop(statement, source);
     }

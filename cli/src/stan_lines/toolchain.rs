@@ -64,11 +64,14 @@ impl Toolchain {
     /// The model's C++.
     pub fn translate(&self, job: &Job) -> Result<String> {
         if let Self::CmdStan { folder, .. } = self {
-            let flags = Vec::from_iter(job.stanc_flags.split(" -").map(|flag| flag.trim().trim_start_matches('-')));
-            let own_folder = Path::new(&job.source_name).with_file_name("").display().to_string();
+            let stanc_flags = format!(" {}", job.replay.stanc_flags.replace(" -O", " --O"));
+            let flags = Vec::from_iter(stanc_flags.split(" --").map(|flag| flag.trim().trim_start_matches('-')));
             let given = flags.iter().filter_map(|flag| flag.strip_prefix("include-paths")?.get(1..));
-            let included =
-                Vec::from_iter(given.chain([own_folder.as_str(), "."]).filter(|it| !it.is_empty())).join(",");
+            // `make` has run stanc in CmdStan's folder, so relative paths start there.
+            let given = given.flat_map(|paths| paths.split(',')).map(|path| folder.join(path));
+            let own = [Path::new(&job.source.name).with_file_name(""), job.folder().to_owned()];
+            let included = given.chain(own).map(|path| path.display().to_string()).filter(|it| !it.is_empty());
+            let included = Vec::from_iter(included).join(",");
             let optimisations = flags.iter().filter(|flag| flag.starts_with('O')).map(|flag| format!("--{flag}"));
             let mut stanc = Command::new(stanc_in(folder));
             stanc.current_dir(job.folder()).args(optimisations).arg(format!("--include-paths={included}"));

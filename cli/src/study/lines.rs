@@ -32,7 +32,7 @@ impl LineChange {
 
 fn times_by_text(model: &ModelRow) -> BTreeMap<&str, u64> {
     // A line that has become too cheap to measure has not been removed.
-    let mut times = BTreeMap::from_iter(model.listing.iter().map(|(.., text)| (text.trim(), 0)));
+    let mut times = BTreeMap::from_iter(model.listing.iter().map(|line| (line.text.trim(), 0)));
     for line in &model.lines {
         *times.entry(&line.source).or_default() += line.gradient_ns;
     }

@@ -14,7 +14,7 @@ use super::settings::Settings;
 use crate::epoch::epoch_ns;
 
 /// A line this long has millions of columns.
-const MAX_LINE_LEN: u64 = 64 << 20;
+const MAX_LINE_LEN: u64 = 64_000_000;
 /// A longer chain is thinned for the diagnostics, as they would do anyway.
 const MAX_KEPT_ROWS: usize = 1 << 19;
 /// So much of a file's start shows whether it is still the same.

@@ -20,9 +20,9 @@ use ppamltracer_format::otf2::wire::Value;
 use super::catalogue::Catalogue;
 use crate::calls::{Entry, Exit, Observer, Piece, Values};
 use crate::error::Result;
+use crate::indexes::Tables;
 use crate::name::Name;
 use crate::otf2::own::Parameter;
-use crate::table::Tables;
 use crate::trace::Trace;
 
 /// Each lane of a stream fills a chunk in memory, so they are as small as they may be.

@@ -5,7 +5,18 @@ use std::cmp::Reverse;
 use ppamltracer_analysis::cache::{Costs, Measure, Profile};
 
 use crate::format::{count, harmless};
-use crate::render::sheet::Cell;
+use crate::render::table::Row;
+
+/// A figure, and its text.
+pub struct Cell {
+    pub text: String,
+    pub value: f64,
+}
+
+pub fn row_of(name: String, cells: Vec<Cell>, is_nested: bool) -> Row {
+    let (cells, keys) = cells.into_iter().map(|cell| (cell.text, Some(cell.value))).unzip();
+    Row { lead: if is_nested { "  " } else { "" }.to_owned(), name, cells, keys, ..Row::default() }
+}
 
 /// References and misses where caches were simulated, and otherwise the profile's own events.
 pub struct Columns {

@@ -10,10 +10,11 @@ use ppamltracer_analysis::cache::{AccessSize, Costs, Function, Line, Profile};
 
 pub use columns::Columns;
 
-use super::sheet::{Block, Cell, Row, Sheet};
+use super::sheet::{Block, Sheet};
 use super::source::Sources;
+use super::table::{Row, Table};
 use crate::format::{count, counted, name};
-use columns::percentage;
+use columns::{Cell, percentage, row_of};
 use margin::{CostMargin, PHASE_LINE};
 
 const MAX_PHASE_LINES: usize = 5;
@@ -132,7 +133,7 @@ fn aggregates(profile: &Profile, columns: &Columns) -> Vec<Block> {
                 percentage(misses, count),
             ];
             cells.retain(|cell| !columns.is_difference || !cell.text.ends_with(['%', '-']));
-            Row { name: name.to_owned(), cells, is_nested, is_rest: false }
+            row_of(name.to_owned(), cells, is_nested)
         };
         let by_size = names.iter().map(|name| {
             let sizes =
@@ -144,14 +145,14 @@ fn aggregates(profile: &Profile, columns: &Columns) -> Vec<Block> {
         } else {
             &["count", "share", "misses", "share", "miss rate"]
         };
-        Block::Table {
+        Block::Table(Table {
             title: title.to_owned(),
             headings: [title.to_lowercase()]
                 .into_iter()
                 .chain(headings.iter().map(|&heading| heading.to_owned()))
                 .collect(),
             rows: [row("total", all, false)].into_iter().chain(by_size).collect(),
-        }
+        })
     };
     [("References", 0..2), ("Reads", 0..1), ("Writes", 1..2)]
         .into_iter()
@@ -171,10 +172,10 @@ fn changed_totals(before: &Costs, change: &Costs, columns: &Columns) -> Block {
     let row = |(title, measure): &(String, _)| {
         let (before, change) = (before.get(measure), change.get(measure));
         let cells = vec![plain(before), plain(before + change), columns.count(change), percentage(change, before)];
-        Row { name: title.clone(), cells, ..Row::default() }
+        row_of(title.clone(), cells, false)
     };
     let headings = ["total", "before", "after", "change", "relative"].map(str::to_owned).into();
-    Block::Table { title: "Totals".to_owned(), headings, rows: columns.shown.iter().map(row).collect() }
+    Block::Table(Table { title: "Totals".to_owned(), headings, rows: columns.shown.iter().map(row).collect() })
 }
 
 fn base_name(file: &ppamltracer_analysis::Name) -> String {
@@ -188,7 +189,7 @@ fn functions(profile: &Profile, columns: &Columns, threshold: f64) -> Block {
     let mut running = whole.zero();
     let mut row = |name: String, costs: &Costs, before: Option<&Costs>| {
         running.add(costs);
-        Row { name, cells: with_earlier(columns.cells(costs, Some(&running)), before, columns), ..Row::default() }
+        row_of(name, with_earlier(columns.cells(costs, Some(&running)), before, columns), false)
     };
     let mut namesakes = HashMap::<_, HashSet<_>>::new();
     shown.iter().for_each(|function| {
@@ -210,9 +211,9 @@ fn functions(profile: &Profile, columns: &Columns, threshold: f64) -> Block {
         folded.iter().for_each(|function| rest.add(&function.costs));
         let percent = (threshold * 1e8).round() / 1e6;
         let name = format!("{} more, each under {percent}%", count(folded.len() as u64));
-        rows.push(Row { is_rest: true, ..row(name, &rest, None) });
+        rows.push(Row { stays_last: true, ..row(name, &rest, None) });
     }
-    Block::Table { title: "Functions".to_owned(), headings: headings("function", true, profile, columns), rows }
+    Block::Table(Table { title: "Functions".to_owned(), headings: headings("function", true, profile, columns), rows })
 }
 
 /// A difference also has the earlier costs.
@@ -228,7 +229,7 @@ fn with_earlier(mut cells: Vec<Cell>, before: Option<&Costs>, columns: &Columns)
 
 fn line_row(line: &Line, columns: &Columns, is_nested: bool) -> Row {
     let cells = with_earlier(columns.cells(&line.costs, None), line.before.as_ref(), columns);
-    Row { name: format!("{}:{}", base_name(&line.file), line.line), cells, is_nested, is_rest: false }
+    row_of(format!("{}:{}", base_name(&line.file), line.line), cells, is_nested)
 }
 
 fn changed_lines(profile: &Profile, columns: &Columns, threshold: f64) -> Block {
@@ -237,21 +238,18 @@ fn changed_lines(profile: &Profile, columns: &Columns, threshold: f64) -> Block 
         Vec::from_iter(profile.lines.iter().filter(|it| it.line > 0 && columns.reaches(&it.costs, whole, threshold)));
     lines.sort_by_cached_key(|line| columns.order(&line.costs));
     let rows = lines.into_iter().take(MAX_CHANGED_LINES).map(|line| line_row(line, columns, false)).collect();
-    Block::Table { title: "Lines".to_owned(), headings: headings("line", false, profile, columns), rows }
+    Block::Table(Table { title: "Lines".to_owned(), headings: headings("line", false, profile, columns), rows })
 }
 
 fn phases(profile: &Profile, columns: &Columns) -> Block {
     let mut rows = Vec::new();
     for phase in &profile.phases {
-        rows.push(Row {
-            name: name(&phase.name),
-            cells: with_earlier(columns.cells(&phase.costs, None), phase.before.as_ref(), columns),
-            ..Row::default()
-        });
+        let cells = with_earlier(columns.cells(&phase.costs, None), phase.before.as_ref(), columns);
+        rows.push(row_of(name(&phase.name), cells, false));
         let is_listed = |line: &&Line| line.line > 0 && columns.reaches(&line.costs, &phase.costs, PHASE_LINE);
         rows.extend(
             phase.lines.iter().filter(is_listed).take(MAX_PHASE_LINES).map(|line| line_row(line, columns, true)),
         );
     }
-    Block::Table { title: "Phases".to_owned(), headings: headings("phase", false, profile, columns), rows }
+    Block::Table(Table { title: "Phases".to_owned(), headings: headings("phase", false, profile, columns), rows })
 }

@@ -5,9 +5,10 @@ use ppamltracer_analysis::{
 };
 use serde_json::{Value, json};
 
-use super::document::{Document, Piece, Row, Table, Tone, or_dash, ours, users};
+use super::document::{Document, Piece, Section, ours, row_of, users};
 use super::lines;
-use crate::format::{count, counted, number, ratio};
+use crate::format::{count, counted, number, or_dash, ratio};
+use crate::render::table::{Row, Tone};
 use crate::study::{Measure, Rival};
 
 const MAX_ERRATIC_TOLD: usize = 5;
@@ -39,7 +40,7 @@ pub fn document(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Docu
     for Rival { variant, comparison, models } in rivals {
         let title = [users(&variant.name), ours(" against "), users(&baseline.name)];
         let sides = sides(baseline, variant);
-        document.tables.push(Table {
+        document.tables.push(Section {
             title: title.into_iter().filter(|_| rivals.len() > 1).collect(),
             ..phases(comparison, sides, measure)
         });
@@ -68,7 +69,7 @@ pub fn ranked<'a>(rivals: &'a [Rival], measure: &Measure) -> Vec<Option<&'a Riva
     all
 }
 
-fn ranking(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Table {
+fn ranking(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Section {
     let (first, headline) = (&rivals[0].comparison, measure.headline(&rivals[0].comparison));
     let row = |rival: Option<&Rival>| {
         let change = rival.map(|rival| measure.headline(&rival.comparison));
@@ -85,13 +86,13 @@ fn ranking(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Table {
         let mut keys = vec![Some(runs as f64), total.as_ref().map(|it| it.total)];
         keys.resize(cells.len() - 1, change.map_or(Some(1.0), |change| change.ratio));
         let (name, tone) = (users(&rival.map_or(baseline, |it| &it.variant).name), change.map_or(Tone::Plain, tone));
-        Row { name, cells, keys, tone, is_sum: false, data: change.map_or(Value::Null, plotted) }
+        Row { tone, data: change.map_or(Value::Null, plotted), ..row_of(name, cells, keys) }
     };
     let interval = measure.count.is_none().then_some("95% interval");
     let whole = headline.name.to_string();
     let headings = ["variant", "runs", &whole, "ratio"].into_iter().chain(interval).chain(["verdict"]);
     let (rows, data) = (ranked(rivals, measure).into_iter().map(row).collect(), json!({"tolerance": first.tolerance}));
-    Table { kind: "ranking", headings: headings.map(str::to_owned).collect(), rows, data, ..Table::default() }
+    Section { kind: "ranking", headings: headings.map(str::to_owned).collect(), rows, data, ..Section::default() }
 }
 
 fn tone(change: &Change) -> Tone {
@@ -124,7 +125,7 @@ fn plotted(change: &Change) -> Value {
     json!({"ratio": change.ratio, "low": change.low, "high": change.high, "runs": runs})
 }
 
-fn phases(comparison: &Comparison, [before, after]: [&str; 2], measure: &Measure) -> Table {
+fn phases(comparison: &Comparison, [before, after]: [&str; 2], measure: &Measure) -> Section {
     let is_timed = measure.count.is_none();
     let row = |(index, change): (usize, &Change)| {
         let (is_phase, sides) = (index < comparison.phases.len(), [&change.before, &change.after]);
@@ -145,14 +146,8 @@ fn phases(comparison: &Comparison, [before, after]: [&str; 2], measure: &Measure
         let mut keys = Vec::from(sides.map(|side| side.as_ref().map(|side| side.total)));
         keys.extend([change.ratio, change.low, Some(after as f64 - before as f64)]);
         let name: Piece = if is_phase { users(&change.name) } else { ours(format!("({})", change.name)) };
-        Row {
-            name,
-            keys: keys[..cells.len() - 1].to_vec(),
-            cells,
-            tone: tone(change),
-            is_sum: !is_phase,
-            data: plotted(change),
-        }
+        keys.truncate(cells.len() - 1);
+        Row { tone: tone(change), stays_last: !is_phase, data: plotted(change), ..row_of(name, cells, keys) }
     };
     let timed = ["95% interval", "calls"].into_iter().filter(|_| is_timed);
     let headings = ["phase", before, after, "ratio"].into_iter().chain(timed).chain(["verdict"]).map(str::to_owned);
@@ -166,13 +161,13 @@ fn phases(comparison: &Comparison, [before, after]: [&str; 2], measure: &Measure
         let rest = format!(" are far from the others. With them, the ratio of the means is {}×.", ratio(mean_ratio));
         vec![ours("A few runs of "), users(&change.name), ours(rest)]
     });
-    Table {
+    Section {
         kind: if is_timed { "changes" } else { "counts" },
         headings: headings.collect(),
         rows,
         data,
         findings: findings.collect(),
-        ..Table::default()
+        ..Section::default()
     }
 }
 
@@ -180,7 +175,7 @@ fn is_fixed_cost(change: &Change) -> bool {
     RunStage::of_phase(&change.name).is_some() || change.name.as_bytes().ends_with(b"initialisation")
 }
 
-fn counters(comparison: &Comparison, [before, after]: [&str; 2]) -> Table {
+fn counters(comparison: &Comparison, [before, after]: [&str; 2]) -> Section {
     // The answer's three factors say what the samplers' counters would.
     let is_of_samplers = |it: &&CounterChange| counter::ALL.iter().any(|name| name.as_bytes() == it.name.as_bytes());
     let counters = comparison.counters.iter().filter(|it| comparison.sampler.is_none() || !is_of_samplers(it));
@@ -190,10 +185,10 @@ fn counters(comparison: &Comparison, [before, after]: [&str; 2]) -> Table {
             ratio_cells(it.ratio, it.low.zip(it.high), true).chain([format!("{:?}", it.verdict).to_lowercase()]),
         );
         let keys = vec![Some(it.before), Some(it.after), it.ratio, it.low];
-        Row { name: users(&it.name), cells, keys, tone: Tone::Plain, is_sum: false, data: Value::Null }
+        row_of(users(&it.name), cells, keys)
     };
     let headings = ["counter", before, after, "ratio", "95% interval", "verdict"].map(str::to_owned).into();
-    Table { kind: "counters", headings, rows: counters.map(row).collect(), ..Table::default() }
+    Section { kind: "counters", headings, rows: counters.map(row).collect(), ..Section::default() }
 }
 
 fn notes(rivals: &[Rival], measure: &Measure) -> Vec<String> {

@@ -4,7 +4,8 @@ use ppamltracer_analysis::{Measured, Metric};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::format::{count, duration, fine_duration, harmless, size};
+use crate::format::{count, duration, fine_duration, harmless, or_dash, size};
+use crate::render::table::Row;
 use crate::study::Measure;
 
 /// Its texts are harmless.
@@ -17,7 +18,7 @@ pub struct Document {
     pub facts: Vec<Piece>,
     /// What was compared, where the tables do not say.
     pub subjects: Vec<Vec<Piece>>,
-    pub tables: Vec<Table>,
+    pub tables: Vec<Section>,
     pub notes: Vec<String>,
 }
 
@@ -42,8 +43,9 @@ pub fn users(text: &impl ToString) -> Piece {
     Piece::Users(crate::format::name(text))
 }
 
+/// A table with its plots and its sentences.
 #[derive(Default, Serialize)]
-pub struct Table {
+pub struct Section {
     /// Which plots the page adds.
     pub kind: &'static str,
     /// Empty where the headings say enough.
@@ -56,30 +58,9 @@ pub struct Table {
     pub data: Value,
 }
 
-#[derive(Serialize)]
-pub struct Row {
-    pub name: Piece,
-    /// The last is the verdict.
-    pub cells: Vec<String>,
-    /// What the page sorts each cell but the last by.
-    pub keys: Vec<Option<f64>>,
-    pub tone: Tone,
-    /// It is a sum of the others, and stays last.
-    pub is_sum: bool,
-    /// For the plots.
-    pub data: Value,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Tone {
-    Faster,
-    Slower,
-    Plain,
-}
-
-pub fn or_dash(text: Option<String>) -> String {
-    text.unwrap_or_else(|| "-".to_owned())
+/// The last of the `cells` is the verdict, which has no key.
+pub fn row_of(name: Piece, cells: Vec<String>, keys: Vec<Option<f64>>) -> Row {
+    Row { is_name_ours: matches!(name, Piece::Ours(_)), name: plain(&[name]), cells, keys, ..Row::default() }
 }
 
 impl Measure {

@@ -2,15 +2,15 @@
 
 use std::fmt::Write;
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use serde_json::json;
 
-use super::document::{Document, Piece, Table, Tone, plain};
+use super::document::{Document, Piece, Section, plain};
 use super::{changes, growth, lead};
-use crate::format::{WIDTH, harmless};
+use crate::format::{harmless, wrapped};
 use crate::gate::Gate;
 use crate::render::page::{asset, displayable, page};
-use crate::render::table::{self, Row, STRONG, paragraph};
+use crate::render::table::{STRONG, Tone, paragraph, section};
 use crate::study::{Outcome, Study};
 
 fn document(study: &Study) -> Document {
@@ -32,23 +32,19 @@ pub fn text(study: &Study) -> String {
     let mut out = String::new();
     for (rank, sentence) in answer.iter().enumerate() {
         let style = if rank == 0 { STRONG } else { Style::new() };
-        let _ = writeln!(out, "{style}{}{style:#}", textwrap::fill(&plain(sentence), WIDTH));
+        let _ = writeln!(out, "{style}{}{style:#}", wrapped(&plain(sentence), 0));
     }
-    out.extend(answer.first().map(|_| "\n"));
+    if !answer.is_empty() {
+        out.push('\n');
+    }
     let _ = writeln!(out, "{STRONG}{}{STRONG:#}", plain(&facts));
     out.extend(subjects.iter().map(|subject| paragraph(&plain(subject))));
-    for Table { title, headings, rows, findings, .. } in tables {
-        out.extend(title.first().map(|_| format!("\n{STRONG}{}{STRONG:#}", plain(&title))));
-        let rows = rows.into_iter().map(|row| {
-            let style = match row.tone {
-                Tone::Faster => AnsiColor::Green.on_default(),
-                Tone::Slower => AnsiColor::Red.on_default(),
-                Tone::Plain => Style::new(),
-            };
-            Row { name: plain(&[row.name]), cells: row.cells, style, ..Row::default() }
-        });
-        table::section(&Vec::from_iter(headings.iter().map(String::as_str)), &Vec::from_iter(rows), &mut out);
-        out.extend(findings.iter().map(|finding| format!("\n{}\n", textwrap::fill(&plain(finding), WIDTH))));
+    for Section { title, headings, rows, findings, .. } in tables {
+        if !title.is_empty() {
+            let _ = write!(out, "\n{STRONG}{}{STRONG:#}", plain(&title));
+        }
+        section(&headings, &rows, &mut out);
+        out.extend(findings.iter().map(|finding| format!("\n{}\n", wrapped(&plain(finding), 0))));
     }
     out += &format!("\n{}", paragraph(&notes.join(" ")));
     out.extend(gate(study).first().map(|outcome| format!("\n{STRONG}{outcome}{STRONG:#}\n")));
@@ -74,16 +70,17 @@ pub fn markdown(study: &Study) -> String {
     let Document { answer, facts, subjects, tables, notes, .. } = document(study);
     let (mut out, gate) = (String::from_iter(answer.iter().map(|sentence| marked_up(sentence) + "\n\n")), gate(study));
     let _ = writeln!(out, "**{}**", marked_up(&facts));
-    for Table { title, headings, rows, findings, .. } in tables {
-        out.extend(title.first().map(|_| format!("\n**{}**\n", marked_up(&title))));
+    for Section { title, headings, rows, findings, .. } in tables {
+        if !title.is_empty() {
+            let _ = writeln!(out, "\n**{}**", marked_up(&title));
+        }
         let _ = writeln!(out, "\n| {} |\n|---|{}---|", headings.join(" | "), "--:|".repeat(headings.len() - 2));
         for mut row in rows {
-            row.cells
-                .last_mut()
-                .filter(|_| row.tone != Tone::Plain)
-                .into_iter()
-                .for_each(|it| *it = format!("**{it}**"));
-            let _ = writeln!(out, "| {} | {} |", marked_up(&[row.name]).replace('|', "\\|"), row.cells.join(" | "));
+            if let Some(verdict) = row.cells.last_mut().filter(|_| row.tone != Tone::Plain) {
+                *verdict = format!("**{verdict}**");
+            }
+            let name = if row.is_name_ours { row.name } else { literal(&row.name) };
+            let _ = writeln!(out, "| {} | {} |", name.replace('|', "\\|"), row.cells.join(" | "));
         }
         out.extend(findings.iter().map(|finding| format!("\n{}\n", marked_up(finding))));
     }

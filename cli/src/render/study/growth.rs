@@ -3,8 +3,9 @@
 use ppamltracer_analysis::{Curve, Dominant, Name};
 use serde_json::json;
 
-use super::document::{Document, Piece, Row, Table, Tone, or_dash, ours, users};
-use crate::format::{count, counted, harmless, number};
+use super::document::{Document, Piece, Section, ours, row_of, users};
+use crate::format::{count, counted, harmless, number, or_dash};
+use crate::render::table::Row;
 use crate::study::{Measure, Program};
 
 /// An exponent this near a whole number gets its name.
@@ -53,7 +54,7 @@ fn exponent(value: f64) -> String {
     format!("{:.2}", (value * 100.0).round() / 100.0 + 0.0)
 }
 
-fn table(parameter: &str, Program { name, values, growth, .. }: &Program, measure: &Measure) -> Table {
+fn table(parameter: &str, Program { name, values, growth, .. }: &Program, measure: &Measure) -> Section {
     let is_timed = measure.count.is_none();
     let is_foreseen =
         |phase: &Name| growth.dominant.as_ref().is_some_and(|it| it.name == *phase || it.rival.as_ref() == Some(phase));
@@ -65,12 +66,9 @@ fn table(parameter: &str, Program { name, values, growth, .. }: &Program, measur
         cells.extend(is_timed.then(|| or_dash(interval)).into_iter().chain([shape(curve)]));
         let keys = totals.iter().copied().chain([curve.exponent, curve.low]).take(cells.len() - 1).collect();
         Row {
-            name,
-            cells,
-            keys,
-            tone: Tone::Plain,
-            is_sum: std::ptr::eq(curve, &growth.wall),
+            stays_last: std::ptr::eq(curve, &growth.wall),
             data: json!({"totals": totals, "is_foreseen": is_foreseen(&curve.name)}),
+            ..row_of(name, cells, keys)
         }
     };
     let phases = growth.phases.iter().map(|curve| (curve, users(&curve.name)));
@@ -87,7 +85,7 @@ fn table(parameter: &str, Program { name, values, growth, .. }: &Program, measur
             ours(format!(": from each value to the next, its exponent is {steps}.")),
         ]
     });
-    Table {
+    Section {
         kind: "growth",
         title: vec![users(name)],
         headings,

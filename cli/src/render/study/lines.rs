@@ -1,16 +1,16 @@
 //! The gradients of two variants' models, line by line.
 
 use ppamltracer_analysis::{ModelRow, Variant};
-use serde_json::Value;
 
-use super::document::{Piece, Row, Table, Tone, or_dash, ours, users};
-use crate::format::{duration, ratio};
+use super::document::{Piece, Section, ours, row_of, users};
+use crate::format::{duration, or_dash, ratio};
+use crate::render::table::Row;
 use crate::study::LineChange;
 
 /// A line is shown if it has this share of either gradient.
 const LEAST_SHARE: f64 = 0.02;
 
-pub fn table(models: [&ModelRow; 2], variant: &Variant, [before, after]: [&str; 2]) -> Table {
+pub fn table(models: [&ModelRow; 2], variant: &Variant, [before, after]: [&str; 2]) -> Section {
     let wholes = models.map(|model| model.gradient_ns);
     let is_notable = |change: &LineChange| {
         let mut sides = [change.before_ns, change.after_ns].into_iter().zip(wholes);
@@ -21,13 +21,13 @@ pub fn table(models: [&ModelRow; 2], variant: &Variant, [before, after]: [&str; 
         let name = if change.source.is_empty() { ours("(no line)") } else { users(&change.source) };
         rows.push(row(name, change.before_ns, change.after_ns));
     }
-    rows.push(Row { is_sum: true, ..row(ours("(whole gradient)"), Some(wholes[0]), Some(wholes[1])) });
-    Table {
+    rows.push(Row { stays_last: true, ..row(ours("(whole gradient)"), Some(wholes[0]), Some(wholes[1])) });
+    Section {
         kind: "lines",
         title: vec![ours("One gradient of "), users(&variant.name), ours(" by line, from one measurement a side")],
         headings: ["line", before, after, "ratio", "change"].map(str::to_owned).into(),
         rows,
-        ..Table::default()
+        ..Section::default()
     }
 }
 
@@ -41,5 +41,5 @@ fn row(name: Piece, before_ns: Option<u64>, after_ns: Option<u64>) -> Row {
     let [before, after] = [before_ns, after_ns].map(|ns| or_dash(ns.map(duration)));
     let cells = vec![before, after, or_dash(factor.map(|factor| ratio(factor) + "×")), change.to_owned()];
     let keys = vec![before_ns.map(|ns| ns as f64), after_ns.map(|ns| ns as f64), factor];
-    Row { name, cells, keys, tone: Tone::Plain, is_sum: false, data: Value::Null }
+    row_of(name, cells, keys)
 }
