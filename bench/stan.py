@@ -11,7 +11,7 @@ import numpy as np
 from commands import run, seconds, seconds_and_megabytes
 from rows import Row
 
-LINES, FUNCTIONS = 2000, 50
+LINES = 2000
 CHAINS = 4
 DRAWS = 1000
 #: With Stan's eight digits, the files have 250 MB.
@@ -67,13 +67,9 @@ def reading_row() -> Row:
 
 
 def long_model() -> str:
-    """Its lines are in functions, since the C++ compiler needs many minutes for one block of that length."""
-    steps = [f"    x = x * 0.{line + 1} + a;" for line in range(LINES // FUNCTIONS - 4)]
-    lines = ["functions {"]
-    for number in range(FUNCTIONS):
-        lines += [f"  real f{number}(real a) {{", f"    real x = a + {number};", *steps, "    return x;", "  }"]
-    terms = (f"  f{number}(a) ~ normal(0, 10);" for number in range(FUNCTIONS))
-    return "\n".join([*lines, "}", "parameters { real a; }", "model {", *terms, "}"])
+    """Its lines are all in one block, which is hardest for the C++ compiler."""
+    steps = (f"  x = x * 0.{line + 1} + a;" for line in range(LINES - 5))
+    return "\n".join(["parameters { real a; }", "model {", "  real x = a;", *steps, "  x ~ normal(0, 10);", "}"])
 
 
 def lines_row() -> Row:

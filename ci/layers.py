@@ -62,7 +62,7 @@ def rust_imports(modules: dict[Module, str]) -> Imports:
 
 
 def python_imports(package: Path) -> Imports:
-    """Those for the type checker never run, and are left out."""
+    """Those for the type checker count too, since a reader has to follow them."""
 
     files = {
         file.relative_to(package).with_suffix("").parts: file
@@ -83,8 +83,7 @@ def python_imports(package: Path) -> Imports:
             yield from (
                 resolved(tuple(it.name.split(".")[1:])) for it in node.names if it.name.startswith(package.name)
             )
-        is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
-        for child in node.orelse if isinstance(node, ast.If) and is_for_types else ast.iter_child_nodes(node):
+        for child in ast.iter_child_nodes(node):
             yield from imported(child, folder)
 
     return {module: set(imported(ast.parse(file.read_text()), module[:-1])) for module, file in files.items()}

@@ -104,9 +104,9 @@ def test_a_recorded_call_whose_inner_calls_were_folded_without_it_has_only_a_bou
             phases[name].record_ns(*times, lane="gpu", clock="epoch")
     result = summary("t", "--tree")
     outer, inner = result.phase("outer"), result.phase("inner")
-    assert result["kept_calls"] < count and "'outer'" in result.warnings("split_nesting")
+    assert result["kept_calls"] < count and '"outer"' in result.warnings("split_nesting")
     assert outer["is_self_a_bound"] and outer["self_ns"] >= count * 2000 >= outer["net_self_range_ns"][0]
-    assert "is_self_a_bound" not in inner and inner["self_ns"] == count * 98_000
+    assert not inner["is_self_a_bound"] and inner["self_ns"] == count * 98_000
     assert re.search(r"^outer +1 +20.0 s +<\d", run("ppamltracer", "summary", "t").stdout, re.MULTILINE)
 
 
@@ -119,4 +119,4 @@ def test_recorded_calls_that_follow_each_other_keep_exact_self_times_when_folded
             phases[call // 2 % 2].record_ns(at, at + 90_000, lane=f"gpu {call % 2}", clock="epoch")
     result = summary()
     assert not result.warnings("split_nesting")
-    assert [(phase["self_ns"], "is_self_a_bound" in phase) for phase in result["phases"]] == [(9 * 10**9, False)] * 2
+    assert [(phase["self_ns"], phase["is_self_a_bound"]) for phase in result["phases"]] == [(9 * 10**9, False)] * 2

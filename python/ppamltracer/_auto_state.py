@@ -4,7 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._tracer import Tracer
+    from ._link import Owner
 
 #: The base and the id of the trace that it writes, while it is on.
 trace: tuple[str, int] | None = None
@@ -12,6 +12,6 @@ trace: tuple[str, int] | None = None
 compiled_ns = 0
 
 
-def covers(tracer: Tracer) -> bool:
+def covers(tracer: Owner) -> bool:
     """Whether it records the samplers in this tracer's trace, so that a helper would count them twice."""
     return trace is not None and trace == (tracer._ticket or (tracer._link and tracer._link.trace))

@@ -5,10 +5,21 @@ from __future__ import annotations
 import sys
 
 from . import _native
+from ._link import Link
 from ._phase import Phase, restore
 
 
-def measure(connection: _native.Connection) -> None:
+def measured_link(connection: _native.Connection, is_inherited: bool) -> Link:
+    """The link for a new connection, whose trace first learns what calls cost."""
+    try:
+        _measure(connection)
+    except BaseException:
+        connection.close()
+        raise
+    return Link(connection, is_inherited)
+
+
+def _measure(connection: _native.Connection) -> None:
     """The loops' calls go to a scratch stream, and not into the trace."""
     phase = restore(Phase)
     running = phase._native_running

@@ -5,12 +5,28 @@ from __future__ import annotations
 import _thread
 import os
 
-from . import _cost, _native
+from . import _native
 from ._system import after_fork
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._phase import Counter, Phase
+    from typing import Callable, Protocol
+
+    class User(Protocol):
+        """A phase or a counter, which holds a handle of a link's."""
+
+        def _unbind(self) -> None: ...
+
+    class Owner(Protocol):
+        """What phases, counters and workers need of a `Tracer`."""
+
+        _link: Link | None
+        _ticket: tuple[str, int] | None
+
+        def _use_link(self, what: str, use: Callable[[Link], object]) -> Link: ...
+        def _follow(self, was_closed: bool) -> bool: ...
+        def _note_shortage(self, error: object, phase: bytes | None) -> None: ...
+
 
 lock = _thread.RLock()
 
@@ -29,16 +45,11 @@ class Link:
     def __init__(self, connection: _native.Connection, is_inherited: bool) -> None:
         import weakref
 
-        try:
-            _cost.measure(connection)
-        except BaseException:
-            connection.close()
-            raise
         self.opener = None if is_inherited else os.getpid()
         self.connection = connection
         self.trace = connection.trace()
         # By id, since a subclass need not be hashable.
-        self.users: weakref.WeakValueDictionary[int, Phase | Counter] = weakref.WeakValueDictionary()
+        self.users: weakref.WeakValueDictionary[int, User] = weakref.WeakValueDictionary()
 
     def close(self) -> None:
         with lock:

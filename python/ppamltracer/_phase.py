@@ -16,9 +16,8 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self
 
-    from ._link import Link
+    from ._link import Link, Owner
     from ._text import Text
-    from ._tracer import Tracer
 
     F = TypeVar("F", bound=Callable[..., Any])
     T = TypeVar("T")
@@ -45,7 +44,7 @@ def caller() -> tuple[str, int]:
 class _Named(_native.Defined):
     """Something that is defined in its tracer at first use, and again each time that is reopened."""
 
-    def __init__(self, tracer: Tracer, name: Text) -> None:
+    def __init__(self, tracer: Owner, name: Text) -> None:
         self._encoded_name = encode(name)
         self.tracer = tracer
         self.name = name
@@ -104,7 +103,7 @@ class Phase(_Named):
         phase._set_running(phase._native_running if is_plain else RunningThroughMethods(phase, {}))
         return phase
 
-    def __init__(self, tracer: Tracer, name: Text) -> None:
+    def __init__(self, tracer: Owner, name: Text) -> None:
         super().__init__(tracer, name)
         self._location: tuple[str, int] | None = caller()
 
@@ -213,7 +212,10 @@ class Phase(_Named):
 
 
 class _RunningType(type):
-    """Gives methods to those who look on the class, as contextlib.ExitStack does."""
+    """`with` finds `Running`'s methods in its slots, but contextlib.ExitStack calls what it finds on the class.
+
+    A slot cannot be called, so this gives it the unbound methods.
+    """
 
     @property
     def __enter__(cls) -> Any:
@@ -308,4 +310,6 @@ class Span:
             pass
 
 
+# The methods that are declared above for the type checker. CPython speeds up a call only if the method belongs to the
+# object's exact class, so they cannot be inherited from a native one.
 _native.add_event_methods(Phase, Running, Counter)

@@ -7,6 +7,7 @@ import os
 import sys
 
 from . import _auto_state, _link, _native
+from ._cost import measured_link
 from ._errors import ClosedError, InvalidArgumentError, OTFWriterInitializationError, TracerError
 from ._fit import Fit
 from ._link import Link
@@ -96,7 +97,8 @@ class Tracer:
                 Tracer.close(other)
 
     def _connect(self, *, inherit: bool = False, shared: bool = False) -> Link:
-        self._link = Link(_native.Connection(**self._settings, inherit=inherit, trace_id=None, shared=shared), inherit)
+        connection = _native.Connection(**self._settings, inherit=inherit, trace_id=None, shared=shared)
+        self._link = measured_link(connection, inherit)
         _open.append(self)
         return self._link
 
@@ -110,7 +112,7 @@ class Tracer:
                 settings = {**self._settings, "base": old.trace[0]}
                 # Only the parent closes a worker's trace, so the new one is its own, even if it has ended.
                 trace_id = _native.trace_id(old.trace[0]) if was_closed else None
-                self._link = Link(_native.Connection(**settings, inherit=True, trace_id=trace_id), True)
+                self._link = measured_link(_native.Connection(**settings, inherit=True, trace_id=trace_id), True)
             except TracerError:
                 return False
         try:  # noqa: SIM105 (contextlib is slow to import)
@@ -164,7 +166,7 @@ class Tracer:
                 from ._workers import borrow
 
                 own = (it._link for it in _open if it._link is not None and it._link.trace == self._ticket)
-                self._link = next(own, None) or borrow(self, self._ticket)
+                self._link = next(own, None) or borrow(self, self._settings, self._ticket)
                 return self._link
             # A spawned worker imports the main module again, and so makes a tracer that nobody opens.
             process = sys.modules.get("multiprocessing.process")

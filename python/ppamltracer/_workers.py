@@ -11,15 +11,16 @@ import threading
 import time
 import warnings
 import weakref
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _link, _native
+from ._cost import measured_link
 from ._errors import TracerError
 from ._link import Link
 from ._system import after_fork
 
 if TYPE_CHECKING:
-    from ._tracer import Tracer
+    from ._link import Owner
 
 # Longer than the gap between a pool's tasks, each of which unpickles its own copy.
 LINGER_SECONDS = 1.0
@@ -29,7 +30,7 @@ POLL_SECONDS = LINGER_SECONDS / 4
 class Loan:
     def __init__(self, link: Link) -> None:
         self.link = link
-        self.borrowers: weakref.WeakValueDictionary[int, Tracer] = weakref.WeakValueDictionary()
+        self.borrowers: weakref.WeakValueDictionary[int, Owner] = weakref.WeakValueDictionary()
         self.last_use = time.monotonic()
         self.patience = LINGER_SECONDS
         self.next_collection = self.last_use
@@ -47,12 +48,13 @@ _loans: dict[tuple[str, int], Loan] = {}
 after_fork(_loans.clear)
 
 
-def borrow(copy: Tracer, ticket: tuple[str, int]) -> Link:
+def borrow(copy: Owner, settings: dict[str, Any], ticket: tuple[str, int]) -> Link:
     """The link for a copy of a tracer that this process has not opened. The caller holds the tracers' lock."""
     loan = _loans.get(ticket)
     if loan is None:
-        settings = {**copy._settings, "base": ticket[0], "enabled": ticket[0] != ""}
-        loan = _loans[ticket] = Loan(Link(_native.Connection(**settings, inherit=True, trace_id=ticket[1]), True))
+        settings = {**settings, "base": ticket[0], "enabled": ticket[0] != ""}
+        connection = _native.Connection(**settings, inherit=True, trace_id=ticket[1])
+        loan = _loans[ticket] = Loan(measured_link(connection, True))
         threading.Thread(target=_close_when_idle, args=(ticket, loan), name="ppamltracer", daemon=True).start()
     loan.borrowers[id(copy)] = copy
     loan.last_use, loan.patience = time.monotonic(), LINGER_SECONDS

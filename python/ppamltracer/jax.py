@@ -59,7 +59,7 @@ class _Stopwatch:
         """Records stretches of the block as one call from `start`, and returns that call's end."""
         thread = threading.current_thread()
         lane = "jax" if thread is threading.main_thread() else f"jax {thread.name}"
-        compilation, end = phase.tracer.create_phase("compilation"), start
+        compilation, end = Phase(phase.tracer, "compilation"), start
         for first, last in _joined(stretches):
             for began, ended in [] if _auto_state.covers(phase.tracer) else self._compilations:
                 if began < last and ended > first:

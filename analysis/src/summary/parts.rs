@@ -40,7 +40,6 @@ pub struct TimeParts {
     /// The same outside nested calls.
     pub self_children_cpu_ns: u64,
     /// The self time, or a lane's busy time, is only the most that it can be.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_self_a_bound: bool,
 }
 

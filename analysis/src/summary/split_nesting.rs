@@ -8,9 +8,10 @@ use ppamltracer_format::definitions::Kind;
 use super::part::Part;
 use crate::name::Name;
 
-/// One phase's calls on one lane of a stream, in ticks.
+/// One phase's calls on the lanes of one name, in ticks.
 struct Calls {
-    phase: Name,
+    /// Calls that overlap without nesting are on twin lanes.
+    lanes: u64,
     shortest: u64,
     longest: u64,
 }
@@ -20,53 +21,52 @@ pub struct RecordedStream {
     span: Option<(u64, u64)>,
     /// If it is folded: the ticks that its own batches share.
     overlap_within: Option<u64>,
-    lanes: BTreeMap<Name, Vec<Calls>>,
+    /// By lane and by phase.
+    calls: BTreeMap<Name, BTreeMap<Name, Calls>>,
 }
 
 impl RecordedStream {
     pub fn of(part: &Part<'_>) -> Self {
         let Part { figures, tables, .. } = part;
-        let mut lanes = BTreeMap::<Name, Vec<Calls>>::new();
+        let mut calls = BTreeMap::<Name, BTreeMap<Name, Calls>>::new();
         for cell in figures.cells.iter().filter(|cell| cell.sums.times.calls > 0) {
             // Slices of time have no durations.
             let durations = figures.phases.get(cell.phase).map(|it| &it.calls.durations).filter(|it| it.count > 0);
             let (shortest, longest) = durations.map_or((0, u64::MAX), |it| (it.min, it.max));
-            let calls = Calls { phase: tables.name(Kind::Phase, cell.phase).clone(), shortest, longest };
-            lanes.entry(tables.name(Kind::Lane, cell.lane).clone()).or_default().push(calls);
+            let on_lane = calls.entry(tables.name(Kind::Lane, cell.lane).clone()).or_default();
+            let phase = tables.name(Kind::Phase, cell.phase).clone();
+            on_lane.entry(phase).or_insert(Calls { lanes: 0, shortest, longest }).lanes += 1;
         }
-        Self { span: part.span(), overlap_within: tables.stream.folded.as_ref().map(|it| it.overlap), lanes }
+        Self { span: part.span(), overlap_within: tables.stream.folded.as_ref().map(|it| it.overlap), calls }
     }
 
-    /// Each of its phases, once for each lane on which it is long enough to enclose a call of the `other` stream.
-    fn enclosing<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Name> {
-        self.lanes.iter().flat_map(|(lane, outer)| {
-            let mut inner = Vec::from_iter(other.lanes.get(lane).into_iter().flatten());
-            inner.sort_by_key(|calls| calls.shortest);
-            // Two recorded calls of one phase are never nested.
-            let encloses = move |outer: &&Calls| {
-                inner.iter().find(|it| it.phase != outer.phase).is_some_and(|it| it.shortest <= outer.longest)
-            };
-            outer.iter().filter(encloses).map(|calls| &calls.phase)
-        })
+    /// Adds the ticks that it shares with the `inner` stream to each phase that is long enough to enclose a call of that.
+    fn add_doubt(&self, inner: &Self, shared: u64, doubt: &mut HashMap<Name, u64>) {
+        for (lane, phases) in self.calls.iter().filter(|_| shared > 0) {
+            let mut others = Vec::from_iter(inner.calls.get(lane).into_iter().flatten());
+            others.sort_by_key(|(_, calls)| calls.shortest);
+            for (phase, calls) in phases {
+                // Two recorded calls of one phase are never nested.
+                let shortest_other = others.iter().find(|(other, _)| *other != phase).map(|(_, it)| it.shortest);
+                if shortest_other.is_some_and(|ticks| ticks <= calls.longest) {
+                    let sum = doubt.entry(phase.clone()).or_default();
+                    *sum = sum.saturating_add(shared.saturating_mul(calls.lanes));
+                }
+            }
+        }
     }
 }
 
 /// Adds to each phase's `doubt` the most ticks of its self time that may belong to calls within it. The streams are one writer's.
 pub fn add_doubt(streams: &[RecordedStream], doubt: &mut HashMap<Name, u64>) {
-    let mut add = |outer: &RecordedStream, inner: &RecordedStream, ticks: u64| {
-        for phase in outer.enclosing(inner).filter(|_| ticks > 0) {
-            let sum = doubt.entry(phase.clone()).or_default();
-            *sum = sum.saturating_add(ticks);
-        }
-    };
     // Streams that are not folded are read as one, so their calls nest.
     for (place, folded) in streams.iter().enumerate() {
         let Some(overlap_within) = folded.overlap_within else { continue };
-        add(folded, folded, overlap_within);
+        folded.add_doubt(folded, overlap_within, doubt);
         let whole_later = streams[place + 1..].iter().filter(|it| it.overlap_within.is_none());
         for other in streams[..place].iter().chain(whole_later) {
-            add(folded, other, overlap(folded.span, other.span));
-            add(other, folded, overlap(folded.span, other.span));
+            folded.add_doubt(other, overlap(folded.span, other.span), doubt);
+            other.add_doubt(folded, overlap(folded.span, other.span), doubt);
         }
     }
 }
