@@ -90,8 +90,10 @@ impl Sink for EventWriter {
         if is_one_word && lane == self.position.lane {
             put_record(gap, record, (), &mut out);
         } else {
-            words::move_on(gap, lane.0, &mut out);
-            self.position.lane = lane;
+            if gap > 0 || lane != self.position.lane {
+                words::move_on(gap, lane.0, &mut out);
+                self.position.lane = lane;
+            }
             put_record(0, record, values, &mut out);
         }
         self.position.tick = tick;
