@@ -95,7 +95,7 @@ def test_a_recorded_call_has_the_calls_within_it_however_late_it_comes(max_size)
 @pytest.mark.parametrize("comes", ["first", "last"])
 @pytest.mark.parametrize("max_size", ["1MB", "10MB"])
 def test_a_recorded_call_whose_inner_calls_were_folded_without_it_has_only_a_bound_for_its_self_time(max_size, comes):
-    count, start = 200_000, time.time_ns() // 1000 * 1000 - 10**11
+    count, start = 200_000, time.time_ns() // 1000 * 1000 - 2 * 10**10
     calls = [("inner", at + 1000, at + 99_000) for at in range(start, start + count * 100_000, 100_000)]
     calls.insert(0 if comes == "first" else count, ("outer", start, start + count * 100_000))
     with ppamltracer.Tracer(max_size=max_size) as tracer:
@@ -107,7 +107,9 @@ def test_a_recorded_call_whose_inner_calls_were_folded_without_it_has_only_a_bou
     assert result["kept_calls"] < count and '"outer"' in result.warnings("split_nesting")
     assert outer["is_self_a_bound"] and outer["self_ns"] >= count * 2000 >= outer["net_self_range_ns"][0]
     assert not inner["is_self_a_bound"] and inner["self_ns"] == count * 98_000
-    assert re.search(r"^outer +1 +20.0 s +<\d", run("ppamltracer", "summary", "t").stdout, re.MULTILINE)
+    shown = run("ppamltracer", "summary", "t").stdout
+    share = re.search(r"^outer +1 +20.0 s +<\d.* ([\d.]+)%", shown, re.MULTILINE)[1]
+    assert float(share) == pytest.approx(100 * outer["total_ns"] / result["wall_ns"], abs=0.06)
 
 
 def test_recorded_calls_that_follow_each_other_keep_exact_self_times_when_folded():

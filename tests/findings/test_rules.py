@@ -255,6 +255,8 @@ def fit_notes(ends, seconds, gradients=10**6, **load):
         (fit_notes([4, 8, 12, 16], 4, cores=4, threads=3.8), [], {}),
         (fit_notes([16] * 4, 16, cores=4, threads=16), [], {"short_of_cores": "OPENBLAS_NUM_THREADS=1"}),
         (fit_notes([16] * 4, 16, cores=2, threads=4), [], {}),
+        (fit_notes([16], 16, 8000, cores=2, threads=2, crowding=2.5), [], {"short_of_cores": "OPENBLAS_NUM_THREADS=1"}),
+        (fit_notes([16], 16, 8000, cores=2, threads=2, crowding=1.1), [], {"dear_gradient": "a gradient takes"}),
         (fit_notes([16] * 12, 16, cores=2, threads=12), [], {"short_of_cores": "chains=4, cores=2, draws=3000"}),
         (fit_notes([16], 16, 8000, cores=2, threads=1), [], {"dear_gradient": "a gradient takes 2.00 ms"}),
         (fit_notes([16], 16, 40_000, cores=2, threads=1, crowding=3), [], {}),

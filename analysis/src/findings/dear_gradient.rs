@@ -61,9 +61,21 @@ fn with_lines(mut finding: Finding, model: &ModelRow, case: &Case<'_>) -> Option
     let at = dearest.term.as_ref().map_or(at.clone(), |term| format!("the term {} ({at})", harmless(term)));
     let operations = list(dearest.operations.iter().map(|name| harmless(name))).map(|names| format!(", in {names}"));
     finding.message += &format!(" {:.0}% of it is at {at}{}.", 100.0 * dearest.share, operations.unwrap_or_default());
-    finding.remedy = model.remedy().map_or_else(|| general_remedy(case), str::to_owned);
+    finding.remedy = match (model.remedy(), remedy_for(&dearest.operations)) {
+        (Some(sure), _) => sure.to_owned(),
+        (None, Some(likely)) => likely.to_owned(),
+        (None, None) => general_remedy(case),
+    };
     (finding.file, finding.line) = (dearest.file.clone(), dearest.line);
     Some(finding)
+}
+
+/// For a line with these operations. A factorisation has products in its reverse pass, but no use for this advice.
+fn remedy_for(operations: &[String]) -> Option<&'static str> {
+    (operations == ["dot"]).then_some(
+        "Make that product smaller. If its matrix holds dummy variables, index instead, as in `effect[group]`; if it is \
+         mostly zeros, use a sparse one; and multiply any data together before the model.",
+    )
 }
 
 fn general_remedy(case: &Case<'_>) -> String {

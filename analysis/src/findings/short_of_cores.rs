@@ -15,6 +15,8 @@ const LEAST_NS: u64 = 2 * SECOND;
 /// So many more threads than cores, and than chains, are not the odd progress bar.
 const EXTRA_THREADS: f64 = 0.75;
 const THREADS_A_CHAIN: f64 = 1.4;
+/// Threads that work in step lose far more than their waits, once they are runnable for so many times as long as they run.
+const CROWDED_THREADS: f64 = 1.5;
 const CROWDED_CHAINS_A_CORE: f64 = 2.5;
 const USUAL_CHAINS: usize = 4;
 
@@ -27,6 +29,7 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
     let threads = load.threads.map_or(chains, |threads| threads * case.run.processes_at_once.max(1.0));
     let on_cores = format!("on {}", counted(load.cores.into(), "core"));
     let has_threads = threads >= THREADS_A_CHAIN * chains && !runs_on_jax(case);
+    let is_stan = matches!(case.caller(), Library::Stan(_));
     let (message, remedy) = if has_threads && threads >= cores + EXTRA_THREADS {
         let running = counted(chains.round() as u64, "chain");
         (
@@ -36,6 +39,14 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
             ),
             one_thread(case),
         )
+    } else if let Some(crowding) = load.crowding.filter(|&it| has_threads && it >= CROWDED_THREADS && !is_stan) {
+        let message = format!(
+            "Each chain kept {} threads busy, and other work held them off the cores {:.0}% of the time, so they waited \
+             for each other.",
+            rough(threads / chains),
+            100.0 * (1.0 - 1.0 / crowding)
+        );
+        return Some(case.finding(FindingKind::ShortOfCores, message, one_thread(case), 1.0 - 1.0 / crowding));
     } else if chains >= CROWDED_CHAINS_A_CORE * cores && threads >= 2.0 * cores {
         (
             format!(

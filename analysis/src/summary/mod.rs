@@ -146,6 +146,9 @@ pub struct Summary {
     /// The self time of the phases that the selection leaves out.
     #[serde(skip)]
     left_out_ns: u64,
+    /// What self times that are only bounds have in common with others, as far as that can be told.
+    #[serde(skip)]
+    counted_twice_ns: u64,
     #[serde(skip)]
     is_folded: bool,
 }
@@ -238,6 +241,7 @@ impl Summary {
             origin,
             span,
             left_out_ns: trace.to_ns(tally.left_out),
+            counted_twice_ns: trace.to_ns(tally.counted_twice(span.1 - span.0)),
             is_folded: trace.streams.iter().any(|stream| stream.is_folded && end > stream.whole_until()),
         }
     }
@@ -259,8 +263,11 @@ impl Summary {
         let waits = self.phases.iter().filter(|it| RunStage::of_phase(&it.name) == Some(RunStage::AroundChains));
         // The time in which a front end waits for its chains is on their own lanes too.
         let chains_ns = self.fits.iter().filter_map(|fit| fit.sampler_ns).fold(0, u64::saturating_add);
-        let twice_ns = waits.fold(0, self_ns).min(chains_ns);
-        (self.phases.iter().fold(self.left_out_ns, self_ns) - twice_ns)
+        let twice_ns = waits.fold(0, self_ns).min(chains_ns).saturating_add(self.counted_twice_ns);
+        self.phases
+            .iter()
+            .fold(self.left_out_ns, self_ns)
+            .saturating_sub(twice_ns)
             .max(self.wall_ns.saturating_sub(self.removed_ns))
     }
 

@@ -8,6 +8,9 @@ use ppamltracer_format::definitions::Kind;
 use super::part::Part;
 use crate::name::Name;
 
+/// By lane and phase, the most ticks of its self time that may belong to calls within it.
+pub type Doubt = HashMap<(Name, Name), u64>;
+
 /// One phase's calls on the lanes of one name, in ticks.
 struct Calls {
     /// Calls that overlap without nesting are on twin lanes.
@@ -41,7 +44,7 @@ impl RecordedStream {
     }
 
     /// Adds the ticks that it shares with the `inner` stream to each phase that is long enough to enclose a call of that.
-    fn add_doubt(&self, inner: &Self, shared: u64, doubt: &mut HashMap<Name, u64>) {
+    fn add_doubt(&self, inner: &Self, shared: u64, doubt: &mut Doubt) {
         for (lane, phases) in self.calls.iter().filter(|_| shared > 0) {
             let mut others = Vec::from_iter(inner.calls.get(lane).into_iter().flatten());
             others.sort_by_key(|(_, calls)| calls.shortest);
@@ -49,7 +52,7 @@ impl RecordedStream {
                 // Two recorded calls of one phase are never nested.
                 let shortest_other = others.iter().find(|(other, _)| *other != phase).map(|(_, it)| it.shortest);
                 if shortest_other.is_some_and(|ticks| ticks <= calls.longest) {
-                    let sum = doubt.entry(phase.clone()).or_default();
+                    let sum = doubt.entry((lane.clone(), phase.clone())).or_default();
                     *sum = sum.saturating_add(shared.saturating_mul(calls.lanes));
                 }
             }
@@ -57,8 +60,8 @@ impl RecordedStream {
     }
 }
 
-/// Adds to each phase's `doubt` the most ticks of its self time that may belong to calls within it. The streams are one writer's.
-pub fn add_doubt(streams: &[RecordedStream], doubt: &mut HashMap<Name, u64>) {
+/// The streams are one writer's.
+pub fn add_doubt(streams: &[RecordedStream], doubt: &mut Doubt) {
     // Streams that are not folded are read as one, so their calls nest.
     for (place, folded) in streams.iter().enumerate() {
         let Some(overlap_within) = folded.overlap_within else { continue };

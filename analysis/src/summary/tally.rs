@@ -13,7 +13,7 @@ use super::distribution::Distribution;
 use super::part::Part;
 use super::parts::{Account, Rates, is_doubtful};
 use super::rows::{CounterRow, PhaseMetric, PhaseRow};
-use super::split_nesting::{self, RecordedStream};
+use super::split_nesting::{self, Doubt, RecordedStream};
 use super::tree::{NamedTree, net_totals};
 use crate::error::Result;
 use crate::memory::SeenRises;
@@ -111,16 +111,27 @@ impl Tally {
 
     /// Marks the self times that may have much of the time of the calls within them.
     fn mark_bounds(&mut self) {
-        let mut doubt = HashMap::new();
+        let (mut doubt, mut by_phase) = (Doubt::new(), HashMap::<&Name, u64>::new());
         self.recorded.values().for_each(|streams| split_nesting::add_doubt(streams, &mut doubt));
-        doubt.retain(|name, ticks| self.phases.get(name).is_some_and(|it| is_doubtful(*ticks, it.account.times.own)));
-        let mark = |name: &Name, account: &mut Account| account.is_self_a_bound = doubt.contains_key(name);
+        for ((_, phase), &ticks) in &doubt {
+            let sum = by_phase.entry(phase).or_default();
+            *sum = sum.saturating_add(ticks);
+        }
+        by_phase
+            .retain(|name, ticks| self.phases.get(name).is_some_and(|it| is_doubtful(*ticks, it.account.times.own)));
+        let mark = |name: &Name, account: &mut Account| account.is_self_a_bound = by_phase.contains_key(name);
         self.phases.iter_mut().for_each(|(name, phase)| mark(name, &mut phase.account));
         self.tree.0.nodes.iter_mut().for_each(|node| mark(&node.phase, &mut node.sum));
-        for (lane, phases) in self.lanes.values_mut() {
-            phases.iter_mut().for_each(|(name, account)| mark(name, account));
-            lane.is_self_a_bound = phases.values().any(|account| account.is_self_a_bound);
+        self.lanes.values_mut().flat_map(|(_, phases)| phases).for_each(|(name, account)| mark(name, account));
+        for (lane, _) in doubt.keys().filter(|(_, phase)| by_phase.contains_key(phase)) {
+            self.lanes.entry(lane.clone()).and_modify(|(account, _)| account.is_self_a_bound = true);
         }
+    }
+
+    /// The ticks by which the lanes whose self times are bounds seem busier than a run of this length lets them be.
+    pub fn counted_twice(&self, wall: u64) -> u64 {
+        let bounds = self.lanes.values().filter(|(lane, _)| lane.is_self_a_bound);
+        bounds.map(|(lane, _)| lane.times.own.saturating_sub(wall)).fold(0, u64::saturating_add)
     }
 
     fn absorb(&mut self, trace: &Trace, part: Part<'_>, wanted: Wanted) {

@@ -162,7 +162,8 @@ fn split_nesting(phases: &[PhaseRow]) -> Option<String> {
     let names = list(phases.iter().filter(|phase| phase.parts.is_self_a_bound).map(|phase| phase.name.quoted()))?;
     Some(format!(
         "the self time of {names} is only an upper bound: the size budget folded recorded calls apart from those that \
-         may enclose them, so the tree has them side by side. Calls and totals are exact; a larger budget nests them"
+         may enclose them, so the tree has them side by side. Calls and totals are exact. To nest them, give a \
+         budget that keeps every call"
     ))
 }
 
@@ -305,9 +306,11 @@ pub fn kept_only(kept: u64, calls: Option<u64>) -> Warning {
 fn widened_stretch(trace: &Trace, tally: &Tally) -> Option<String> {
     let selection = &trace.narrowing.as_ref().filter(|it| it.is_widened || tally.is_from_slices)?.selection;
     let seconds = |ns: u64| format!("{} s", ns as f64 / 1e9);
+    let has_bounds = tally.phases.values().any(|phase| phase.account.is_self_a_bound);
+    let exact = if has_bounds { "Calls and totals" } else { "Calls, totals and self times" };
     Some(format!(
-        "the size budget has folded this part's calls into slices of time, so the figures are from {} to {}. Calls, \
-         totals and self times are exact for that; durations, CPU and net times and the tree need the whole run",
+        "the size budget has folded this part's calls into slices of time, so the figures are from {} to {}. {exact} \
+         are exact for that; durations, CPU and net times and the tree need the whole run",
         selection.from_ns.map_or("the start".to_owned(), seconds),
         selection.to_ns.map_or("the end".to_owned(), seconds),
     ))

@@ -233,6 +233,8 @@ fn verdict(summary: &Summary, whole_ns: u64) -> Option<&'static str> {
         "Its trajectories are very long, and no cause of that was found. Look for parameters that depend on each other."
     } else if summary.fits.iter().any(FitRow::has_divergences) {
         "No cause of slowness stands out. A few divergences usually go with a higher target acceptance rate."
+    } else if whole_ns < QUICK_NS && !summary.models.is_empty() {
+        "This run is sound and quick. In a longer one, the dearest part below would matter most."
     } else if whole_ns < QUICK_NS {
         "This run is sound and quick: there is nothing to mend."
     } else if summary.stages[0].name == RunStage::Compiling {

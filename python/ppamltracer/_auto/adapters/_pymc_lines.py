@@ -66,11 +66,16 @@ def measure_later(call: Call, model: Any, mode: Any, run: Run | None, began_ns: 
 
 
 def _with_its_data(snapshot: _Snapshot) -> Measured:
+    # PyMC depends on it.
+    from threadpoolctl import threadpool_limits
+
     latest = {variable: variable.get_value(borrow=True) for variable in snapshot.data}
     try:
         for variable, value in snapshot.data.items():
             variable.set_value(value, borrow=True)
-        return _measure(snapshot)
+        # Threads for linear algebra wait for each other, so one busy core could make their line seem ten times as dear.
+        with threadpool_limits(1, "blas"):
+            return _measure(snapshot)
     finally:
         for variable, value in latest.items():
             variable.set_value(value, borrow=True)
