@@ -6,6 +6,7 @@ import random
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy
@@ -151,6 +152,21 @@ def test_bench_stops_at_a_command_that_fails_or_writes_no_trace():
     message = run("ppamltracer", "bench", "echo why >&2; exit 4", "true", code=1).stderr
     assert "why\n" in message and "exit code 4" in message
     assert "`true` wrote no trace" in run("ppamltracer", "bench", "true", "true", code=1).stderr
+
+
+def test_an_interrupted_bench_compares_the_runs_that_have_finished_and_passes_no_gate():
+    Path("m.py").write_text("import ppamltracer\nwith ppamltracer.Tracer() as t, t.create_phase('a').running(): pass")
+    run("mkfifo", "waiting")
+    line = f'[ "$PPAMLTRACER_ROUND" = 2 ] && echo >waiting && exec sleep 60; {sys.executable} m.py'
+    command = ["ppamltracer", "bench", "--warmup=0", "--fail-above=10", "--json", line, line + " again"]
+    with subprocess.Popen(
+        command, env=environment({}), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as bench:
+        Path("waiting").read_text()
+        bench.send_signal(signal.SIGTERM)
+        shown, remarks = bench.communicate(timeout=30)
+    assert bench.returncode != 0 and "only 2 whole rounds" in remarks and "interrupted" in remarks
+    assert json.loads(shown)["phases"][0]["name"] == "a" and not json.loads(shown).get("gate")
 
 
 def test_an_interrupted_bench_leaves_no_files():

@@ -95,7 +95,8 @@ pub enum Support {
     Other,
 }
 
-/// The parts of `target = callee("name", location, scale, others)`, as the user's source has them.
+/// The parts of `target = callee("name", location, scale, others)`, as the user's source has them. In Stan, `others`
+/// has only the declared length.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Spelling {

@@ -75,7 +75,7 @@ NUTPIES_OTHER_WORK = {("chain 0", "chain initialisation"), ("main", "conversion"
 @pytest.mark.parametrize("case", [case for case in PYMC if not (IS_NEWEST and case in ("blackjax", "nutpie"))])
 def test_pymc(case):
     """The newest PyMC cannot drive the newest BlackJAX, and takes nutpie by default."""
-    warns = {"blackjax": ["gradients of its warm-up"], "nutpie": ["timed as one"]}.get(case, [])
+    warns = {"nutpie": ["timed as one"]}.get(case, [])
     profile, counters, theirs = traced("with_pymc.py", PYMC[case], warns=warns)
     stages = {"imports", "building", "compilation", "initialisation", "conversion", "prior sampling"}
     assert stages <= phases_on(profile, "main")
@@ -149,8 +149,7 @@ def test_cmdstanpy(keeps_warm_up, tmp_path_factory):
     model = tmp_path_factory.getbasetemp() / "regression.stan"
     if not model.exists():
         shutil.copy(PROGRAMS / model.name, model)
-    warns = [] if keeps_warm_up else ["gradients of its warm-up"]
-    profile, counters, theirs = traced("with_cmdstanpy.py", str(model), {"save_warmup": keeps_warm_up}, warns=warns)
+    profile, counters, theirs = traced("with_cmdstanpy.py", str(model), {"save_warmup": keeps_warm_up})
     assert_agree(counters, theirs, "gradients", "divergences", "ess_bulk", "ess_tail", "r_hat")
     assert counters["sampler_seconds"] == pytest.approx(theirs["seconds"], abs=0.005)
     totals = {(total["name"], total["lane"]): total for total in profile["totals"]}

@@ -81,10 +81,7 @@ fn remedy(case: &Case<'_>, group: &Variable, scale: &str) -> String {
             ),
             ["y ~ 1 + (1 | GROUP)".to_owned()],
         ),
-        (Library::Stan(_), _) => with_code(
-            &format!("{non_centre}: declare it after {scale_name}, with its prior's mean as the offset"),
-            [format!("vector<offset=MEAN, multiplier={scale}>[{}] {};", dimensions(group), group.name)],
-        ),
+        (Library::Stan(_), _) => stan(group, scale),
         (_, "GaussianRandomWalk" | "RandomWalk") => {
             format!(
                 "{non_centre}: sample its steps as standard normals, and make it their cumulative sum times {scale_name}."
@@ -108,6 +105,17 @@ fn remedy(case: &Case<'_>, group: &Variable, scale: &str) -> String {
             harmless(family)
         ),
     }
+}
+
+fn stan(group: &Variable, scale: &str) -> String {
+    let written = group.spelling.clone().unwrap_or_default();
+    let length = written.others.first().cloned().unwrap_or_else(|| dimensions(group));
+    let offset = written.location.as_deref().unwrap_or("MEAN");
+    let (name, scale_name) = (harmless(&group.name), harmless(scale));
+    with_code(
+        &format!("Non-centre {name}: declare it after {scale_name} and its prior's mean, which is the offset"),
+        [format!("vector<offset={offset}, multiplier={scale}>[{length}] {};", group.name)],
+    )
 }
 
 fn pymc(group: &Variable, scale: &str) -> String {

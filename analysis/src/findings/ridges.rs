@@ -110,7 +110,8 @@ fn collinear(case: &Case<'_>, [one, other]: &[Option<String>; 2], correlation: f
             return (cause, remedy.to_owned());
         }
     };
-    let sentence = "Sample uncorrelated combinations of the predictors. Any priors on the slopes then apply to those";
+    let sentence = "Sample uncorrelated combinations of the predictors. The slopes' priors, default ones too, then apply to \
+                    those, so check that the estimates stay";
     (cause, with_code(sentence, [decomposed.to_owned()]))
 }
 

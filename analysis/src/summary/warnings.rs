@@ -170,16 +170,12 @@ fn split_nesting(phases: &[PhaseRow]) -> Option<String> {
 /// Where the samplers' counters cover less than all fits' work.
 pub fn about_fits(fits: &[FitRow]) -> impl Iterator<Item = Warning> {
     let finished = || fits.iter().filter(|fit| fit.state == FitState::Finished && fit.sampling_ns != Some(0));
-    let lacks_warm_up = |fit: &FitRow| fit.gradients.is_some() && fit.gradient_ns < fit.sampler_ns;
-    let partial = finished()
-        .any(lacks_warm_up)
-        .then(|| "the sampler does not count the gradients of its warm-up, so `gradients` lacks them".to_owned());
     let undiagnosed = finished().filter(|fit| fit.ess_bulk.is_none()).count();
     let uneven = (1..finished().count()).contains(&undiagnosed).then(|| {
         let cause = "their draws were not kept, are too few or are not finite";
         format!("{undiagnosed} of the {} fits add no effective samples: {cause}", fits.len())
     });
-    partial.into_iter().chain(uneven).map(|message| Warning { kind: WarningKind::Auto, message })
+    uneven.into_iter().map(|message| Warning { kind: WarningKind::Auto, message })
 }
 
 fn processes(writers: &[(&u32, &Writer)]) -> Option<String> {

@@ -8,12 +8,14 @@ use ppamltracer_analysis::{self as analysis, Detail, Scratch, Summary, Trace, Wa
 
 use super::plan::{Job, variants};
 use super::shell::{Hooks, run_traced};
-use crate::arguments::Bench;
+use crate::arguments::{Bench, Judging};
+use crate::compare::conclude;
 use crate::error::Result;
 use crate::format::counted;
 use crate::progress;
 use crate::study::{Runs, Study};
 use crate::supervise::Supervisor;
+use crate::sys::signals::Interrupted;
 
 const DEFAULT_RUNS: u32 = 10;
 const DEFAULT_MAX_TIME: Duration = Duration::from_secs(600);
@@ -38,12 +40,12 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
         None => progress::steps(jobs.len() * bench.warmup.saturating_add(least_runs) as usize, "running"),
     };
     bar.tick();
-    let mut done = 0;
-    for round in 0.. {
-        let number = u32::checked_sub(round, bench.warmup).map(|number| number + 1);
+    let mut run_round = |round: u32, number: Option<u32>, runs: &mut Runs| -> Result<()> {
         // Of many variants, none may always follow the same other, or come last as the machine warms up.
         let mut order = Vec::from_iter(0..jobs.len());
-        (!is_pair).then(|| fastrand::Rng::with_seed(round.into()).shuffle(&mut order));
+        if !is_pair {
+            fastrand::Rng::with_seed(round.into()).shuffle(&mut order);
+        }
         for (index, job) in order.into_iter().map(|index| (index, &jobs[index])) {
             // A new folder each time, so that old traces neither pile up nor are joined.
             let passing = tempfile::tempdir_in(scratch.path())?;
@@ -56,6 +58,19 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
                 runs.add(index, std::slice::from_ref(&base), judging)?;
             }
             bar.inc(1);
+        }
+        Ok(())
+    };
+    let mut done = 0;
+    for round in 0.. {
+        let number = u32::checked_sub(round, bench.warmup).map(|number| number + 1);
+        match run_round(round, number, &mut runs) {
+            Err(error) if error.is::<Interrupted>() && done > 0 => {
+                bar.finish_and_clear();
+                show_so_far(&runs, done, judging)?;
+                return Err(error);
+            }
+            outcome => outcome?,
         }
         done = number.unwrap_or(0);
         let is_enough = match bench.until {
@@ -95,6 +110,14 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
         (None, _) => (done < least_runs).then_some(time_up),
     });
     Ok(study)
+}
+
+/// Runs take minutes, so those that have finished are compared. No gate passes on them.
+fn show_so_far(runs: &Runs, rounds: u32, judging: &Judging) -> Result<()> {
+    let mut study = Study::of(&runs.observe(judging)?, judging, None)?;
+    study.gate = None;
+    study.warnings.push(format!("this covers only {}", counted(rounds.into(), "whole round")));
+    conclude(&study, judging).map(drop)
 }
 
 fn is_within(study: &Study, percent: f64) -> bool {

@@ -83,12 +83,13 @@ fn line_of(fit: &FitRow) -> Option<String> {
 pub fn overview<'a>(fits: impl Iterator<Item = &'a FitRow>) -> Table {
     let whole = |ess: f64| count(ess.round() as u64);
     let row = |fit: &FitRow| {
+        let lacks_warm_up = fit.gradient_ns < fit.sampler_ns;
         [
             Some(short_name(&fit.name)),
             line_of(fit),
             fit.library.as_ref().map(short_name),
             fit.sampler_ns.map(duration),
-            fit.gradients.map(count),
+            fit.gradients.map(|gradients| format!("{}{}", if lacks_warm_up { ">" } else { "" }, count(gradients))),
             fit.divergences.map(count),
             fit.ess_bulk.map(whole),
             fit.ess_tail.map(whole),

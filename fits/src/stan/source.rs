@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use ppamltracer_format::evidence::{Support, Variable};
+use ppamltracer_format::evidence::{Spelling, Support, Variable};
 use ppamltracer_format::fact::Place;
 
 /// No model is this long.
@@ -52,10 +52,14 @@ struct Declaration {
     block: Block,
     line: u32,
     support: Support,
+    /// If that is one word.
+    length: Option<String>,
 }
 
 struct Prior {
     family: String,
+    /// Its first argument, if that is one word.
+    location: Option<String>,
     /// The words in its last argument, which is the scale in most families.
     scale_words: Vec<String>,
 }
@@ -109,9 +113,13 @@ impl StanSource {
     }
 
     fn declare(&mut self, statement: &[StanToken<'_>], block: Block, support: Support) {
+        let length = match Vec::from_iter(statement.iter().map(|token| token.text))[..] {
+            ["vector", "[", length, "]", _, ";"] | ["array", "[", length, "]", "real", _, ";"] => Some(length),
+            _ => None,
+        };
         // A variable may have the name of a function.
         for pair in statement.windows(2).filter(|pair| pair[1].text != "(") {
-            let declaration = Declaration { block, line: pair[0].line, support };
+            let declaration = Declaration { block, line: pair[0].line, support, length: length.map(str::to_owned) };
             self.declarations.entry(pair[0].text.to_owned()).or_insert(declaration);
         }
     }
@@ -143,9 +151,19 @@ impl StanSource {
                 support: declaration.support,
                 family: prior.map(|prior| prior.family.clone()),
                 scales: prior.and_then(|prior| self.parameters_among(&prior.scale_words)),
+                spelling: Some(Spelling {
+                    location: prior.and_then(|prior| prior.location.clone()).filter(|it| self.may_be_an_offset(it)),
+                    others: Vec::from_iter(declaration.length.clone()),
+                    ..Spelling::default()
+                }),
                 ..Variable::default()
             }
         })
+    }
+
+    /// Any other word may be a local variable, which a declaration cannot use.
+    fn may_be_an_offset(&self, word: &str) -> bool {
+        word.parse::<f64>().is_ok() || self.block_of(word) == Some(Block::Parameters)
     }
 
     /// `None` if a word is something that may have been computed from any parameter.
@@ -182,7 +200,11 @@ fn prior_in(statement: &[&str]) -> Option<(String, Prior)> {
     let last = arguments.rsplit(|&word| word == ",").next()?;
     let scale_words = last.iter().filter(is_name).map(|&word| word.to_owned()).collect();
     let family = if family == "normal" || family == "std_normal" { "Normal" } else { family };
-    Some(((*subject).to_owned(), Prior { family: family.to_owned(), scale_words }))
+    let location = match *arguments {
+        [_, location, ",", _, ")", ..] if family == "Normal" => Some(location.to_owned()),
+        _ => None,
+    };
+    Some(((*subject).to_owned(), Prior { family: family.to_owned(), location, scale_words }))
 }
 
 #[cfg(test)]
@@ -202,6 +224,10 @@ mod tests {
         assert_eq!((beta.place, beta.scales), (Some(("m".into(), 4)), Some(vec!["tau".to_owned()])));
         assert_eq!((tau.support, tau.family.as_deref(), tau.scales), (Support::Positive, Some("exponential"), None));
         assert_eq!((found("p").support, source.block_of("no"), source.block_of("local")), (Support::Joint, None, None));
+        let centred = StanSource::parse("parameters { real mu; vector[J] a; } model { a ~ normal(mu, 2); }");
+        let written = centred.parameters().find(|it| it.name == "a").unwrap().spelling.unwrap();
+        assert_eq!((written.location.as_deref(), written.others), (Some("mu"), vec!["J".to_owned()]));
+        assert_eq!(found("beta").spelling.unwrap().location, None);
         assert_eq!(source.place_of_profile("all"), Some(("m".into(), 6)));
     }
 }
