@@ -101,6 +101,11 @@ def _tell(observers: tuple[Observer, ...], report: Report) -> None:
         observer.on_report(report)
 
 
+def _stacked(arrays: list[Any]) -> Any:
+    # Given JAX's arrays in a list, NumPy takes four times as long as for each in turn.
+    return None if arrays[0] is None else numpy.array([numpy.asarray(array) for array in arrays])
+
+
 class _PythonLoop:
     """With a progress bar and no parallel chains, the loop is in Python, and describes each iteration's state."""
 
@@ -118,9 +123,10 @@ class _PythonLoop:
         ):
             return
         jax.block_until_ready(state)
-        steps, diverging, sizes = (None if it[0] is None else numpy.array(it) for it in zip(*self._waiting))
+        steps, diverging = (_stacked([iteration[at] for iteration in self._waiting]) for at in (0, 1))
+        step_size = jax.tree.map(numpy.asarray, self._waiting[-1][2])
         counts = jax.tree.map(lambda each: each.sum(axis=0), _counts(steps, diverging, self._observers[-1].most_steps))
-        report = Report(None, self._reported, done, self._length, counts, None if sizes is None else sizes[-1])
+        report = Report(None, self._reported, done, self._length, counts, step_size)
         # The first iteration's counts go with its stage, although its time goes with compiling.
         if done == 1:
             _tell(self._observers, report._replace(stop=0, counts=jax.tree.map(numpy.zeros_like, counts)))
