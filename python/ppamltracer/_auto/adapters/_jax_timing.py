@@ -16,8 +16,11 @@ from ..._source import Place, is_own
 from ..gradient import Kernel, Measured, Origin, Part, UnmeasurableError, quickest_ns, weight_of
 from ._xla_text import Instruction, Program
 
-_PROFILING_NS = 0.3e9
-_MOST_CALLS = 300
+#: While the profiler's records make the heap grow, a kernel's buffers get fresh pages in each call, and their faults can
+#: take many times as long as its work. Later profiles reuse that memory, so each kernel's quickest one counts.
+_PROFILES = 5
+_PROFILING_NS = 0.1e9
+_MOST_CALLS = 100
 #: The profiler's own cost in a kernel's time, or the runtime's between two kernels, is no more than this.
 _MOST_OVERHEAD_NS = 300
 _LOOPS = ("scan", "while")
@@ -134,7 +137,9 @@ def measure(jaxpr: Any, points: list[Any], scopes: Scopes) -> Measured:
     whole_ns = quickest_ns(work) / len(points)
     repeats = 1 + int(min(_PROFILING_NS / whole_ns, _MOST_CALLS) / len(points))
     program, parts = Program(compiled.as_text()), numbering.parts()
-    times = _net_times(_profile(work, repeats, program), repeats * len(points), whole_ns)
+    profiles = [_profile(work, repeats, program) for _ in range(_PROFILES)]
+    quickest = {name: min((it[name] for it in profiles if name in it), key=_lower_quartile) for name in profiles[0]}
+    times = _net_times(quickest, repeats * len(points), whole_ns)
     kernels: list[Kernel] = [(_parts_in(program, program.instructions[name], parts), ns) for name, ns in times.items()]
     return Measured("XLA", kernels, max(0.0, whole_ns - sum(times.values())))
 
@@ -163,11 +168,15 @@ def _profile(work: Callable[[], None], repeats: int, program: Program) -> dict[s
     return {name: times for name, times in durations.items() if name not in outer}
 
 
+def _lower_quartile(durations: list[float]) -> float:
+    """It leaves out the runs in which a thread has waited for a core."""
+    return sorted(durations)[len(durations) // 4]
+
+
 def _net_times(durations: dict[str, list[float]], calls: int, whole_ns: float) -> dict[str, float]:
     """Each kernel's time in one call, so that together they take no longer than a call without the profiler."""
     runs = {name: len(times) / calls for name, times in durations.items()}
-    # The lower quartile leaves out the runs in which a thread has waited for a core.
-    times = {name: sorted(all)[len(all) // 4] * runs[name] for name, all in durations.items()}
+    times = {name: _lower_quartile(all) * runs[name] for name, all in durations.items()}
     overhead_ns = min(max((sum(times.values()) - whole_ns) / sum(runs.values()), -_MOST_OVERHEAD_NS), _MOST_OVERHEAD_NS)
     times = {name: max(0.0, ns - overhead_ns * runs[name]) for name, ns in times.items()}
     # Kernels may run side by side.
