@@ -165,8 +165,9 @@ static void refused_in_fork_handler(void) { EXPECT(!has_fork_handlers || ppaml_p
 
 static void recorded_in_fork_handler(void) { calls(&c, 1); }
 
-/* Before the library registers its own, so these run while those hold their locks. */
-static void register_early(void) {
+/* Before the library registers its own, so these run while those hold their locks. ThreadSanitizer has not started
+ * yet either. */
+__attribute__((no_sanitize_thread)) static void register_early(void) {
     pthread_atfork(refused_in_fork_handler, refused_in_fork_handler, refused_in_fork_handler);
 }
 __attribute__((section(".preinit_array"), used)) static void (*const at_start)(void) = register_early;

@@ -25,14 +25,16 @@ void *mmap(void *address, size_t len, int protection, int flags, int file, off_t
     return (void *)syscall(SYS_mmap, address, len, protection, flags, file, offset);
 }
 
+static int (*real_clock)(clockid_t, struct timespec *);
+
+/* A sanitiser's allocator reads the clock, so looking this up at the first reading could happen within `dlsym`. */
+__attribute__((constructor)) static void find_clock(void) { real_clock = dlsym(RTLD_NEXT, "clock_gettime"); }
+
 /* The tracer reads a thread's CPU clock by an id below zero, and the program does not. */
 int clock_gettime(clockid_t clock, struct timespec *time) {
-    static int (*real)(clockid_t, struct timespec *);
-    if (!real)
-        real = dlsym(RTLD_NEXT, "clock_gettime");
     if (clock < 0 && is_fault("held up in readings"))
         usleep(10000);
-    return real(clock, time);
+    return real_clock ? real_clock(clock, time) : syscall(SYS_clock_gettime, clock, time);
 }
 
 /* Dies in write number $WRITE, after $PERCENT of its bytes. */
