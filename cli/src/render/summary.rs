@@ -372,7 +372,7 @@ fn metrics(summary: &Summary, layout: Layout, out: &mut String) {
                 .into(),
             ..Row::default()
         });
-        layout.section(&[&name(metric), "total", "self"], &shown.collect::<Vec<_>>(), out);
+        layout.section(&[name(metric).as_str(), "total", "self"], &shown.collect::<Vec<_>>(), out);
     }
 }
 
