@@ -16,8 +16,8 @@ from ..._source import Place, is_own
 from ..gradient import Kernel, Measured, Origin, Part, UnmeasurableError, quickest_ns, weight_of
 from ._xla_text import Instruction, Program
 
-#: While the profiler's records make the heap grow, a kernel's buffers get fresh pages in each call, and their faults can
-#: take many times as long as its work. Later profiles reuse that memory, so each kernel's quickest one counts.
+#: While the profiler's records make the heap grow, a kernel gets fresh pages in each call, and their faults can take
+#: many times as long as its work. Later profiles reuse that memory, so each kernel's quickest one counts.
 _PROFILES = 5
 _PROFILING_NS = 0.1e9
 _MOST_CALLS = 100
