@@ -165,7 +165,7 @@ def test_an_interrupted_bench_compares_the_runs_that_have_finished_and_passes_no
         Path("waiting").read_text()
         bench.send_signal(signal.SIGTERM)
         shown, remarks = bench.communicate(timeout=30)
-    assert bench.returncode != 0 and "only 2 whole rounds" in remarks and "interrupted" in remarks
+    assert bench.returncode != 0 and "after 2 whole rounds" in remarks and "interrupted" in remarks
     assert json.loads(shown)["phases"][0]["name"] == "a" and not json.loads(shown).get("gate")
 
 

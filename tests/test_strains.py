@@ -107,9 +107,10 @@ def test_a_recorded_call_whose_inner_calls_were_folded_without_it_has_only_a_bou
     assert result["kept_calls"] < count and '"outer"' in result.warnings("split_nesting")
     assert outer["is_self_a_bound"] and outer["self_ns"] >= count * 2000 >= outer["net_self_range_ns"][0]
     assert not inner["is_self_a_bound"] and inner["self_ns"] == count * 98_000
-    shown = run("ppamltracer", "summary", "t").stdout
-    share = re.search(r"^outer +1 +20.0 s +<\d.* ([\d.]+)%", shown, re.MULTILINE)[1]
-    assert float(share) == pytest.approx(100 * outer["total_ns"] / result["wall_ns"], abs=0.06)
+    for selection in [[], ["--phase", "outer"]]:
+        shown = run("ppamltracer", "summary", "t", *selection).stdout
+        share = re.search(r"^outer +1 +20.0 s +<\d.* ([\d.]+)%", shown, re.MULTILINE)[1]
+        assert float(share) == pytest.approx(100 * outer["total_ns"] / result["wall_ns"], abs=0.06)
 
 
 def test_recorded_calls_that_follow_each_other_keep_exact_self_times_when_folded():

@@ -1,6 +1,6 @@
 //! Finds the self times that are only bounds, since a size budget has folded `record`ed calls apart from those around them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ppamltracer_engine::overlap;
 use ppamltracer_format::definitions::Kind;
@@ -15,6 +15,7 @@ pub type Doubt = HashMap<(Name, Name), u64>;
 struct Calls {
     /// Calls that overlap without nesting are on twin lanes.
     lanes: u64,
+    own: u64,
     shortest: u64,
     longest: u64,
 }
@@ -38,7 +39,9 @@ impl RecordedStream {
             let (shortest, longest) = durations.map_or((0, u64::MAX), |it| (it.min, it.max));
             let on_lane = calls.entry(tables.name(Kind::Lane, cell.lane).clone()).or_default();
             let phase = tables.name(Kind::Phase, cell.phase).clone();
-            on_lane.entry(phase).or_insert(Calls { lanes: 0, shortest, longest }).lanes += 1;
+            let calls = on_lane.entry(phase).or_insert(Calls { lanes: 0, own: 0, shortest, longest });
+            calls.lanes += 1;
+            calls.own = calls.own.saturating_add(cell.sums.times.own);
         }
         Self { span: part.span(), overlap_within: tables.stream.folded.as_ref().map(|it| it.overlap), calls }
     }
@@ -72,4 +75,17 @@ pub fn add_doubt(streams: &[RecordedStream], doubt: &mut Doubt) {
             other.add_doubt(folded, overlap(folded.span, other.span), doubt);
         }
     }
+}
+
+/// The ticks by which one writer's self times exceed what its lanes can hold in a run of the length `wall`.
+pub fn counted_twice(streams: &[RecordedStream], wall: u64) -> u64 {
+    let mut doubt = Doubt::new();
+    add_doubt(streams, &mut doubt);
+    let excess = |lane: &Name| {
+        let calls = || streams.iter().filter_map(|stream| stream.calls.get(lane)).flat_map(BTreeMap::values);
+        let own = calls().map(|calls| calls.own).fold(0, u64::saturating_add);
+        own.saturating_sub(wall.saturating_mul(calls().map(|calls| calls.lanes).max().unwrap_or(1)))
+    };
+    let lanes = BTreeSet::from_iter(doubt.keys().map(|(lane, _)| lane));
+    lanes.into_iter().map(excess).fold(0, u64::saturating_add)
 }

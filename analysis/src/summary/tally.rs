@@ -130,8 +130,7 @@ impl Tally {
 
     /// The ticks by which the lanes whose self times are bounds seem busier than a run of this length lets them be.
     pub fn counted_twice(&self, wall: u64) -> u64 {
-        let bounds = self.lanes.values().filter(|(lane, _)| lane.is_self_a_bound);
-        bounds.map(|(lane, _)| lane.times.own.saturating_sub(wall)).fold(0, u64::saturating_add)
+        self.recorded.values().map(|streams| split_nesting::counted_twice(streams, wall)).fold(0, u64::saturating_add)
     }
 
     fn absorb(&mut self, trace: &Trace, part: Part<'_>, wanted: Wanted) {

@@ -1,5 +1,6 @@
 //! Rounds of timed runs, in which the variants take turns.
 
+use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -12,10 +13,10 @@ use crate::arguments::{Bench, Judging};
 use crate::compare::conclude;
 use crate::error::Result;
 use crate::format::counted;
-use crate::progress;
 use crate::study::{Runs, Study};
 use crate::supervise::Supervisor;
 use crate::sys::signals::Interrupted;
+use crate::{output, progress};
 
 const DEFAULT_RUNS: u32 = 10;
 const DEFAULT_MAX_TIME: Duration = Duration::from_secs(600);
@@ -64,13 +65,9 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
     let mut done = 0;
     for round in 0.. {
         let number = u32::checked_sub(round, bench.warmup).map(|number| number + 1);
-        match run_round(round, number, &mut runs) {
-            Err(error) if error.is::<Interrupted>() && done > 0 => {
-                bar.finish_and_clear();
-                show_so_far(&runs, done, judging)?;
-                return Err(error);
-            }
-            outcome => outcome?,
+        if let Err(error) = run_round(round, number, &mut runs) {
+            bar.finish_and_clear();
+            return Err(after_showing_runs(error, &runs, done, judging));
         }
         done = number.unwrap_or(0);
         let is_enough = match bench.until {
@@ -89,7 +86,8 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
         for (index, job) in jobs.iter().enumerate() {
             let base = scratch.path().join(format!("lines-{index}"));
             hooks.before(&mut supervisor, job, 0)?;
-            progress::waiting("measuring lines", || run_traced(&mut supervisor, &job.line, 0, &base))?;
+            progress::waiting("measuring lines", || run_traced(&mut supervisor, &job.line, 0, &base))
+                .map_err(|error| after_showing_runs(error, &runs, done, judging))?;
             let summary = Summary::of(&Trace::open(&base)?, &Detail::default())?;
             let remarks =
                 summary.warnings.iter().filter(|it| it.kind == WarningKind::Auto && summary.models.is_empty());
@@ -112,12 +110,21 @@ pub fn study(bench: &Bench, jobs: &[Job]) -> Result<Study> {
     Ok(study)
 }
 
-/// Runs take minutes, so those that have finished are compared. No gate passes on them.
-fn show_so_far(runs: &Runs, rounds: u32, judging: &Judging) -> Result<()> {
-    let mut study = Study::of(&runs.observe(judging)?, judging, None)?;
-    study.gate = None;
-    study.warnings.push(format!("this covers only {}", counted(rounds.into(), "whole round")));
-    conclude(&study, judging).map(drop)
+/// Runs take minutes, so after an interruption those that have finished are compared. No gate passes on them.
+fn after_showing_runs(error: Box<dyn Error>, runs: &Runs, rounds: u32, judging: &Judging) -> Box<dyn Error> {
+    let show = || -> Result<u8> {
+        let mut study = Study::of(&runs.observe(judging)?, judging, None)?;
+        study.gate = None;
+        study.warnings.push(format!("it was stopped after {}", counted(rounds.into(), "whole round")));
+        conclude(&study, judging)
+    };
+    if error.is::<Interrupted>()
+        && rounds > 0
+        && let Err(failure) = show()
+    {
+        output::warning(&failure.to_string());
+    }
+    error
 }
 
 fn is_within(study: &Study, percent: f64) -> bool {

@@ -56,10 +56,13 @@ impl<'a> Annotations<'a> {
             .filter(|it| it.total_ns >= least_ns)
             .map(|it| (&it.name, &it.file, it.line, it.calls, it.total_ns, it.self_ns));
         let divided = divided_phases(summary);
+        let bounds: HashSet<_> =
+            summary.phases.iter().filter(|it| it.parts.is_self_a_bound).map(|it| &it.name).collect();
         let whole = summary.phases.iter().filter(|phase| !divided.contains(&phase.name));
         let whole = whole.map(|it| (&it.name, &it.file, it.line, it.calls, it.total_ns, it.self_ns));
         annotations.add(by_line.chain(whole).map(|(phase, file, line, calls, total_ns, self_ns)| {
-            (file.as_ref(), line, name(phase), vec![count(calls), duration(total_ns), duration(self_ns)], self_ns)
+            let own = format!("{}{}", if bounds.contains(phase) { "<" } else { "" }, duration(self_ns));
+            (file.as_ref(), line, name(phase), vec![count(calls), duration(total_ns), own], self_ns)
         }));
         annotations
     }

@@ -66,6 +66,9 @@ fn phases(update: &Update, height: usize, width: usize, out: &mut String) {
             let recent = update.recent.get(&phase.name);
             let spread = phase.durations.into_iter().flat_map(|all| [all.mean_ns, all.max_ns]);
             let mut cells = cells(phase.calls, [phase.total_ns, phase.self_ns].into_iter().chain(spread).take(times));
+            if let Some(self_time) = cells.get_mut(2).filter(|_| phase.parts.is_self_a_bound) {
+                self_time.insert(0, '<');
+            }
             cells.extend(recent.map(|it| {
                 if it.rate < 100.0 { number((it.rate * 10.0).round() / 10.0) } else { count(it.rate as u64) }
             }));

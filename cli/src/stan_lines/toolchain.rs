@@ -64,7 +64,8 @@ impl Toolchain {
     /// The model's C++.
     pub fn translate(&self, job: &Job) -> Result<String> {
         if let Self::CmdStan { folder, .. } = self {
-            let stanc_flags = format!(" {}", job.replay.stanc_flags.replace(" -O", " --O"));
+            // A path may have " - " in it, so only the few flags that take one dash count as flags with one.
+            let stanc_flags = format!(" {}", job.replay.stanc_flags).replace(" -O", " --O").replace(" -f", " --f");
             let flags = Vec::from_iter(stanc_flags.split(" --").map(|flag| flag.trim().trim_start_matches('-')));
             let given = flags.iter().filter_map(|flag| flag.strip_prefix("include-paths")?.get(1..));
             // `make` has run stanc in CmdStan's folder, so relative paths start there.
