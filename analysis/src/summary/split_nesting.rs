@@ -25,6 +25,8 @@ pub struct RecordedStream {
     span: Option<(u64, u64)>,
     /// If it is folded: the ticks that its own batches share.
     overlap_within: Option<u64>,
+    /// The self time of the calls that a selection has kept from it, on any of its lanes.
+    left_out: u64,
     /// By lane and by phase.
     calls: BTreeMap<Name, BTreeMap<Name, Calls>>,
 }
@@ -43,7 +45,10 @@ impl RecordedStream {
             calls.lanes += 1;
             calls.own = calls.own.saturating_add(cell.sums.times.own);
         }
-        Self { span: part.span(), overlap_within: tables.stream.folded.as_ref().map(|it| it.overlap), calls }
+        let overlap_within = tables.stream.folded.as_ref().map(|it| it.overlap);
+        // A folded stream's figures have all phases.
+        let left_out = if overlap_within.is_some() { 0 } else { part.extras.left_out };
+        Self { span: part.span(), overlap_within, left_out, calls }
     }
 
     /// Adds the ticks that it shares with the `inner` stream to each phase that is long enough to enclose a call of that.
@@ -54,7 +59,7 @@ impl RecordedStream {
             for (phase, calls) in phases {
                 // Two recorded calls of one phase are never nested.
                 let shortest_other = others.iter().find(|(other, _)| *other != phase).map(|(_, it)| it.shortest);
-                if shortest_other.is_some_and(|ticks| ticks <= calls.longest) {
+                if inner.left_out > 0 || shortest_other.is_some_and(|ticks| ticks <= calls.longest) {
                     let sum = doubt.entry((lane.clone(), phase.clone())).or_default();
                     *sum = sum.saturating_add(shared.saturating_mul(calls.lanes));
                 }
@@ -81,11 +86,22 @@ pub fn add_doubt(streams: &[RecordedStream], doubt: &mut Doubt) {
 pub fn counted_twice(streams: &[RecordedStream], wall: u64) -> u64 {
     let mut doubt = Doubt::new();
     add_doubt(streams, &mut doubt);
-    let excess = |lane: &Name| {
+    let room_and_own = |lane: &Name| {
         let calls = || streams.iter().filter_map(|stream| stream.calls.get(lane)).flat_map(BTreeMap::values);
-        let own = calls().map(|calls| calls.own).fold(0, u64::saturating_add);
-        own.saturating_sub(wall.saturating_mul(calls().map(|calls| calls.lanes).max().unwrap_or(1)))
+        let room = wall.saturating_mul(calls().map(|calls| calls.lanes).max().unwrap_or(1));
+        (room, calls().map(|calls| calls.own).fold(0, u64::saturating_add))
     };
-    let lanes = BTreeSet::from_iter(doubt.keys().map(|(lane, _)| lane));
-    lanes.into_iter().map(excess).fold(0, u64::saturating_add)
+    let in_doubt = BTreeSet::from_iter(doubt.keys().map(|(lane, _)| lane));
+    let all = BTreeSet::from_iter(streams.iter().flat_map(|stream| stream.calls.keys()));
+    let (mut excess, mut spare) = (0_u64, 0_u64);
+    for lane in all {
+        let (room, own) = room_and_own(lane);
+        spare = spare.saturating_add(room.saturating_sub(own));
+        if in_doubt.contains(lane) {
+            excess = excess.saturating_add(own.saturating_sub(room));
+        }
+    }
+    // The calls that are left out may fill what is spare on any lane.
+    let left_out = streams.iter().map(|stream| stream.left_out).fold(0, u64::saturating_add);
+    if in_doubt.is_empty() { 0 } else { excess.saturating_add(left_out.saturating_sub(spare)) }
 }
