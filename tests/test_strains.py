@@ -1,8 +1,7 @@
 """Unusual programs, which must stay within the stated bounds of memory and disk and keep their figures."""
 
 import os
-import re
-import time
+from pathlib import Path
 
 import ppamltracer
 import pytest
@@ -20,13 +19,21 @@ def size():
     return sum(map(os.path.getsize, files()))
 
 
-@pytest.mark.parametrize(("what", "phases", "threads", "calls"), [("paths", 4000, 1, 2e6), ("threads", 50, 100, 4e6)])
+@pytest.mark.parametrize(
+    ("what", "phases", "threads", "calls"),
+    [
+        ("paths", 4000, 1, 2e6),
+        ("100 threads", 50, 100, 4e6),
+        pytest.param("500 threads", 50, 500, 2e7, marks=pytest.mark.slow),
+    ],
+)
 def test_paths_that_seldom_repeat_prune_the_tree_and_leave_the_phases_exact(strains, what, phases, threads, calls):
-    assert peak_kib("env", "PPAMLTRACER_MAX_SIZE=40MB", strains, phases, what) < 1000 * (64 + threads)
+    max_size = 100_000_000 if threads > 100 else 40_000_000
+    assert peak_kib("env", f"PPAMLTRACER_MAX_SIZE={max_size}", strains, phases, what) < 1000 * (64 + threads)
     result = summary("t", "--tree")
     assert sum(result.calls.values()) == calls and result["complete"] and result.warnings("tree_pruned")
     assert sum(node["total_ns"] for node in result["tree"]) == sum(phase["self_ns"] for phase in result["phases"])
-    assert size() <= 40e6
+    assert size() <= max_size
 
 
 def test_a_host_that_has_used_up_its_memory_goes_on_and_the_loss_is_counted(strains):
@@ -62,6 +69,15 @@ def test_many_short_processes_fit_in_the_budget(strains):
     assert size() <= 4e6 and result["kept_calls"] < 450_000
 
 
+@pytest.mark.slow
+def test_so_do_as_many_as_a_large_build_has(strains):
+    script = 'for process in $(seq 1300); do "$0" 100 30000 || exit; done'
+    run("ppamltracer", "run", "-q", "--max-size", "100MB", "--", "sh", "-c", script, strains, timeout=600)
+    result = summary()
+    assert set(result.calls.values()) == {390_000} and result["lane_count"] == 1300 and result["complete"]
+    assert size() <= 100e6 and peak_kib("ppamltracer", "summary", "t") < 200_000
+
+
 def test_calls_that_are_stopped_in_the_order_of_their_starts_take_linear_room(strains):
     run(strains, 4000, "in order")
     result = whole()
@@ -71,55 +87,20 @@ def test_calls_that_are_stopped_in_the_order_of_their_starts_take_linear_room(st
     assert sum(phase["self_ns"] for phase in result["phases"]) <= result["wall_ns"]
 
 
-@pytest.mark.parametrize("max_size", [None, "100MB"])
-def test_a_recorded_call_has_the_calls_within_it_however_late_it_comes(max_size):
-    count, start = 200_000, time.time_ns() // 1000 * 1000 - 10**11
-
-    def assert_nested(base):
-        result = summary(base, "--tree", "--by", "lane")
-        [root] = result["tree"]
-        assert (root["name"], root["self_ns"], root["children"][0]["calls"]) == ("outer", count * 2000, count)
-        assert [(lane["name"], lane["busy_ns"]) for lane in result["lanes"]] == [("gpu", count * 100_000)]
-
-    with ppamltracer.Tracer(max_size=max_size) as tracer:
-        outer, inner = tracer.create_phase("outer"), tracer.create_phase("inner")
-        for at in range(start, start + count * 100_000, 100_000):
-            inner.record_ns(at + 1000, at + 99_000, lane="gpu", clock="epoch")
-        outer.record_ns(start, start + count * 100_000, lane="gpu", clock="epoch")
-        assert_nested("t")
-    run("ppamltracer", "merge", "t", "-o", "merged")
-    assert_nested("t")
-    assert_nested("merged")
-
-
-@pytest.mark.parametrize("comes", ["first", "last"])
-@pytest.mark.parametrize("max_size", ["1MB", "10MB"])
-def test_a_recorded_call_whose_inner_calls_were_folded_without_it_has_only_a_bound_for_its_self_time(max_size, comes):
-    count, start = 200_000, time.time_ns() // 1000 * 1000 - 2 * 10**10
-    calls = [("inner", at + 1000, at + 99_000) for at in range(start, start + count * 100_000, 100_000)]
-    calls.insert(0 if comes == "first" else count, ("outer", start, start + count * 100_000))
-    with ppamltracer.Tracer(max_size=max_size) as tracer:
-        phases = {name: tracer.create_phase(name) for name in ("outer", "inner")}
-        for name, *times in calls:
-            phases[name].record_ns(*times, lane="gpu", clock="epoch")
-    result = summary("t", "--tree")
-    outer, inner = result.phase("outer"), result.phase("inner")
-    assert result["kept_calls"] < count and '"outer"' in result.warnings("split_nesting")
-    assert outer["is_self_a_bound"] and outer["self_ns"] >= count * 2000 >= outer["net_self_range_ns"][0]
-    assert not inner["is_self_a_bound"] and inner["self_ns"] == count * 98_000
-    for selection in [[], ["--phase", "outer"]]:
-        shown = run("ppamltracer", "summary", "t", *selection).stdout
-        share = re.search(r"^outer +1 +20.0 s +<\d.* ([\d.]+)%", shown, re.MULTILINE)[1]
-        assert float(share) == pytest.approx(100 * outer["total_ns"] / result["wall_ns"], abs=0.06)
-
-
-def test_recorded_calls_that_follow_each_other_keep_exact_self_times_when_folded():
-    start = time.time_ns() // 1000 * 1000 - 10**11
-    with ppamltracer.Tracer(max_size="1MB") as tracer:
-        phases = [tracer.create_phase("copy"), tracer.create_phase("kernel")]
-        for call in range(200_000):
-            at = start + call // 2 * 100_000
-            phases[call // 2 % 2].record_ns(at, at + 90_000, lane=f"gpu {call % 2}", clock="epoch")
-    result = summary()
-    assert not result.warnings("split_nesting")
-    assert [(phase["self_ns"], phase["is_self_a_bound"]) for phase in result["phases"]] == [(9 * 10**9, False)] * 2
+@pytest.mark.parametrize("max_size", [None, "10kB"])
+def test_words_that_another_program_has_overwritten_are_not_dropped_in_silence(max_size):
+    tracer = ppamltracer.Tracer(max_size=max_size)
+    tracer.open()
+    phase = tracer.create_phase("step")
+    for _ in range(20_000):
+        with phase.running():
+            pass
+    [side] = Path().glob("t.*.side")
+    with side.open("r+b") as file:
+        header = file.read(64)
+        base, end = (int.from_bytes(header[at : at + 8], "little") for at in (24, 32))
+        file.seek(64 + end - base - 800)
+        file.write(bytes(800))
+    with pytest.raises(ppamltracer.TracerError, match="its side file has been overwritten"):
+        tracer.close()
+    assert not summary()["complete"]

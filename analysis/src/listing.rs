@@ -23,7 +23,7 @@ pub struct Call {
     pub rank: u64,
     /// How long it ran.
     pub duration_ns: u64,
-    /// Its time outside nested calls.
+    /// Its time outside nested calls. It is only a bound if its phase's is; see [`TimeParts`](crate::TimeParts).
     pub self_ns: u64,
     /// How many calls were open around it when it started.
     pub depth: usize,

@@ -42,10 +42,11 @@ function relativesTable({ edges }, phases, side) {
     side ? { index: OTHERS, calls, total } : { index: OTHERS, calls: 0, total: total - own }
   ));
   if (rest.calls > 0 || rest.total > total / 100) rows.push({ ...rest, total: Math.max(0, rest.total) });
+  const outermost = phases.rows[chosen].is_caller_unknown ? 'unknown' : 'no phase';
   const named = phases.column(side ? 'callers' : 'callees');
   /** @type {Column<typeof rows[0]>[]} */
   const columns = [
-    { ...named, value: (row) => phases.labels[row.index] ?? '', show: (row) => (row.index < 0 ? `(${row.index === OTHERS ? 'others, not listed' : 'no phase'})` : named.show(row, [])) },
+    { ...named, value: (row) => phases.labels[row.index] ?? '', show: (row) => (row.index < 0 ? `(${row.index === OTHERS ? 'others, not listed' : outermost})` : named.show(row, [])) },
     { title: 'calls', value: (row) => row.calls, show: (row) => (row.calls > 0 ? count(row.calls) : '-') },
     { title: 'total', value: (row) => row.total, show: (row) => duration(row.total) },
     { title: 'of this phase', value: (row) => row.total, show: (row) => percent(row.total, phases.rows[chosen].total_ns) },
@@ -59,7 +60,7 @@ function addChosen(report, phases, goTo) {
     const [{ chosen }, row] = [phases, phases.rows[phases.chosen]];
     phases.markLinks();
     if (!row) return part('chosen', 'section').replaceChildren();
-    const facts = [counted(row.calls, 'call'), `${duration(row.total_ns)} total`, `${duration(row.self_ns)} self`, placeOf(row)];
+    const facts = [counted(row.calls, 'call'), `${duration(row.total_ns)} total`, `${phases.selfTime(chosen, row.self_ns)} self`, placeOf(row)];
     section('chosen', phases.labels[chosen], facts.filter(Boolean).join(', '), button('×', () => phases.choose(-1), 'Choose no phase')).append(
       chartsOf(report.overview, phases, chosen),
       element('div', 'relatives', relativesTable(report, phases, 1), relativesTable(report, phases, 0)),

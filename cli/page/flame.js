@@ -33,8 +33,9 @@ class FlameGraph {
   /** @param {FlameNode[]} path */
   describe(path) {
     const [phase, calls, total, self] = lastOf(path);
-    const own = phase < 0 ? [] : [`${duration(self)} self, ${counted(calls, 'call')}`];
-    return [this.phases.labels[phase] ?? 'all', `${duration(total)} total, ${percent(total, this.root[2])} of all`, ...own];
+    const own = phase < 0 ? [] : [`${this.phases.selfTime(phase, self)} self, ${counted(calls, 'call')}`];
+    const caveat = path.length === 2 && this.phases.rows[phase]?.is_caller_unknown ? ' (caller unknown)' : '';
+    return [(this.phases.labels[phase] ?? 'all') + caveat, `${duration(total)} total, ${percent(total, this.root[2])} of all`, ...own];
   }
 
   /** The frames from the root to the one that the address names, as far as there are any. */

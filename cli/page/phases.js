@@ -1,5 +1,5 @@
 // The phases of a report: their names and colours, and which of them the search and the choice mark.
-/* global element, button, colour, swatch, visible, view */
+/* global duration, element, button, colour, swatch, visible, view */
 /* exported Phases */
 'use strict';
 
@@ -21,6 +21,11 @@ class Phases {
     });
     this.rows = rows;
     this.folded = this.labels.map((label) => label.toLowerCase());
+  }
+
+  /** @param {number} phase @param {number} ns of its self time, which may be only a bound */
+  selfTime(phase, ns) {
+    return `${this.rows[phase]?.is_self_a_bound ? '<' : ''}${duration(ns)}`;
   }
 
   /** @param {number} phase */

@@ -199,14 +199,17 @@ class TraceWarning:
 
 
 class Call(NamedTuple):
-    """One start and its stop. `start_ns` counts from 1970, and `level` is how many calls were open around it."""
+    """One start and its stop. `start_ns` counts from 1970, and `level` is how many calls were open around it.
+
+    `self_ns` and `level` are `None` where a size budget hides how recorded calls are nested.
+    """
 
     lane: str
     phase: str
     start_ns: int
     duration_ns: int
-    self_ns: int
-    level: int
+    self_ns: int | None
+    level: int | None
     unfinished: bool
     values: dict[str, int | float | str]
 
@@ -279,7 +282,15 @@ class Profile:
     def _call_rows(self) -> list[tuple[Any, ...]]:
         if self._kept_only:
             warnings.warn(self._kept_only, stacklevel=3)
-        return self._snapshot.calls()
+        without_self = {phase["name"] for phase in self.json["phases"] if phase["is_self_a_bound"]}
+        without_level = {phase["name"] for phase in self.json["phases"] if phase.get("is_caller_unknown")}
+
+        def with_gaps(call: Call) -> Call:
+            self_ns = None if call.phase in without_self else call.self_ns
+            return call._replace(self_ns=self_ns, level=None if call.phase in without_level else call.level)
+
+        rows = self._snapshot.calls()
+        return [with_gaps(Call._make(row)) for row in rows] if without_self or without_level else rows
 
     def calls(self) -> list[Call]:
         """Every call, in the order of their starts. This reads the files again, into memory.
@@ -333,9 +344,12 @@ class Profile:
         whole = max(self.wall_ns, sum(phase.self_ns for phase in self.phases.values()), 1)
         rows = [row("th", ["phase", "calls", "total", "self", "mean", "p95", "max", "share"])]
         for phase in self.phases.values():
-            times = [phase.total_ns, phase.self_ns, phase.mean_ns, phase.p95_ns, phase.max_ns]
+            total, own, *spread = map(
+                _native.format_duration, [phase.total_ns, phase.self_ns, phase.mean_ns, phase.p95_ns, phase.max_ns]
+            )
+            times = [total, f"&lt;{own}" if phase.is_self_a_bound else own, *spread]
             share = f'{phase.total_ns / whole:.1%} <progress value="{phase.total_ns / whole:.3f}"></progress>'
-            cells = [html.escape(phase.name), f"{phase.calls:,}", *map(_native.format_duration, times), share]
+            cells = [html.escape(phase.name), f"{phase.calls:,}", *times, share]
             rows.append(row("td", cells))
         caption = html.escape(self._table.removeprefix(self._answer).lstrip("\n").partition("\n")[0])
         answer = f"<pre>{html.escape(self._answer)}</pre>" if self._answer else ""

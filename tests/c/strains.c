@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { DEPTH = 10, THREADS = 100 };
+enum { DEPTH = 10 };
 static ppaml_phase_t *phases;
 static int count;
 static pthread_barrier_t all_done;
@@ -37,12 +37,12 @@ static void *thread(void *seed) {
     return NULL;
 }
 
-static void on_many_threads(void) {
-    pthread_t threads[THREADS];
-    pthread_barrier_init(&all_done, NULL, THREADS);
-    for (size_t at = 0; at < THREADS; at++)
+static void on_many_threads(size_t thread_count) {
+    pthread_t threads[thread_count];
+    pthread_barrier_init(&all_done, NULL, thread_count);
+    for (size_t at = 0; at < thread_count; at++)
         pthread_create(&threads[at], NULL, thread, (void *)at);
-    for (size_t at = 0; at < THREADS; at++)
+    for (size_t at = 0; at < thread_count; at++)
         pthread_join(threads[at], NULL);
 }
 
@@ -120,8 +120,10 @@ int main(int argc, char **argv) {
     }
     if (strcmp(argv[2], "paths") == 0)
         on_random_paths(0, 200000);
-    else if (strcmp(argv[2], "threads") == 0)
-        on_many_threads();
+    else if (strcmp(argv[2], "100 threads") == 0)
+        on_many_threads(100);
+    else if (strcmp(argv[2], "500 threads") == 0)
+        on_many_threads(500);
     else if (strcmp(argv[2], "descriptors") == 0)
         without_descriptors(in_turn, 1000000, 1);
     else if (strcmp(argv[2], "descriptors to the end") == 0)

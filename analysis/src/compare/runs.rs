@@ -165,6 +165,8 @@ impl Observation {
         for phase in &summary.phases {
             let own_cpu_ns = phase.parts.self_cpu_ns.map(|ns| ns.saturating_add(phase.parts.self_children_cpu_ns));
             let own = if is_wall { Some(phase.self_ns) } else { own_cpu_ns };
+            // A bound says nothing of how a phase grows.
+            let own = own.filter(|_| !phase.parts.is_self_a_bound);
             this.phases.entry(phase.name.clone()).and_modify(|figure| figure.own = own.unwrap_or(0) as f64);
         }
         for total in

@@ -17,6 +17,7 @@ fn write_nodes(nodes: &[TreeNode], path: &mut String, output: &mut Output<'_>) -
     for node in nodes {
         path.truncate(parent_len);
         *path += &frame(&node.name);
+        *path += node.caveat();
         if node.self_ns > 0 {
             output.put(format_args!("{path} {}\n", node.self_ns));
             output.drain_if_full()?;

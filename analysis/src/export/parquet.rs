@@ -15,13 +15,14 @@ use super::output::{Output, cannot_write};
 use super::rows::{Cell, Column, Table, Type};
 use crate::error::Result;
 use crate::name::Name;
+use crate::summary::Summary;
 use crate::trace::Trace;
 
 /// A group of rows is written once it holds about this much.
 const GROUP_BYTES: usize = 16 << 20;
 
-pub fn write(trace: &Trace, output: &mut Output<'_>) -> Result<()> {
-    let (table, name) = (Table::of(trace)?, output.name);
+pub fn write(trace: &Trace, summary: &Summary, output: &mut Output<'_>) -> Result<()> {
+    let (table, name) = (Table::of(trace, summary)?, output.name);
     let failure = |cause| cannot_write(name, cause);
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let schema = schema(&table.columns).map_err(failure)?;
@@ -49,7 +50,7 @@ fn schema(columns: &[Column]) -> ParquetResult<Field> {
             Type::Float => (Physical::DOUBLE, None),
             Type::Text => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
         };
-        let repetition = if column.key.is_some() { Repetition::OPTIONAL } else { Repetition::REQUIRED };
+        let repetition = if column.may_have_gaps { Repetition::OPTIONAL } else { Repetition::REQUIRED };
         let field = Field::primitive_type_builder(&column.name, physical).with_logical_type(logical);
         field.with_repetition(repetition).build().map(Arc::new)
     };

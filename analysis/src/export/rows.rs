@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::indexes::Tables;
 use crate::listing::Call;
 use crate::name::Name;
+use crate::summary::{Summary, TimeParts};
 use crate::trace::Trace;
 
 /// Every row has a cell for every key.
@@ -28,8 +29,9 @@ pub enum Type {
 pub struct Column {
     pub name: String,
     pub kind: Type,
-    /// For a column of values, which may have gaps.
+    /// For a column of values.
     pub key: Option<Name>,
+    pub may_have_gaps: bool,
 }
 
 const FIXED: [(&str, Type); 7] = [
@@ -52,11 +54,14 @@ pub enum Cell<'a> {
 pub struct Table<'a> {
     trace: &'a Trace,
     pub columns: Vec<Column>,
+    /// The phases whose calls have no self time, and those whose calls have no depth, since a size budget hides that.
+    without_self: HashSet<&'a Name>,
+    without_depth: HashSet<&'a Name>,
 }
 
 impl<'a> Table<'a> {
     /// Reads the trace once, to learn its keys.
-    pub fn of(trace: &'a Trace) -> Result<Self> {
+    pub fn of(trace: &'a Trace, summary: &'a Summary) -> Result<Self> {
         let mut keys = BTreeMap::<Name, Type>::new();
         let read = |stream| {
             let mut types = KeyTypes::default();
@@ -74,7 +79,16 @@ impl<'a> Table<'a> {
             );
             return Err(Error::about(trace.base(), cause));
         }
-        let mut columns = Vec::from(FIXED.map(|(name, kind)| Column { name: name.to_owned(), kind, key: None }));
+        let phases_where = |is_so: fn(&TimeParts) -> bool| {
+            HashSet::from_iter(summary.phases.iter().filter(|phase| is_so(&phase.parts)).map(|phase| &phase.name))
+        };
+        let without_self = phases_where(|parts| parts.is_self_a_bound);
+        let without_depth = phases_where(|parts| parts.is_caller_unknown);
+        let mut columns = Vec::from(FIXED.map(|(name, kind)| {
+            let may_have_gaps =
+                (name == "self_ns" && !without_self.is_empty()) || (name == "depth" && !without_depth.is_empty());
+            Column { name: name.to_owned(), kind, key: None, may_have_gaps }
+        }));
         // SQL does not tell names apart by case.
         let mut taken: HashSet<String> =
             FIXED.iter().map(|(name, _)| name.to_string()).chain([String::new()]).collect();
@@ -83,9 +97,9 @@ impl<'a> Table<'a> {
             while !taken.insert(name.to_lowercase()) {
                 name.insert_str(0, "value.");
             }
-            columns.push(Column { name, kind, key: Some(key) });
+            columns.push(Column { name, kind, key: Some(key), may_have_gaps: true });
         }
-        Ok(Self { trace, columns })
+        Ok(Self { trace, columns, without_self, without_depth })
     }
 
     /// A cell may have an earlier type than its column.
@@ -94,13 +108,13 @@ impl<'a> Table<'a> {
         self.trace.try_for_each_call(|call: Call| {
             let int = |number: u64| Cell::Int(number.try_into().unwrap_or(i64::MAX));
             let fixed = [
-                Cell::Text(&call.lane),
-                Cell::Text(&call.phase),
-                Cell::Int(zero_ns.saturating_add_unsigned(call.start_ns)),
-                int(call.duration_ns),
-                int(call.self_ns),
-                int(call.depth as u64),
-                Cell::Flag(call.unfinished),
+                Some(Cell::Text(&call.lane)),
+                Some(Cell::Text(&call.phase)),
+                Some(Cell::Int(zero_ns.saturating_add_unsigned(call.start_ns))),
+                Some(int(call.duration_ns)),
+                (!self.without_self.contains(&call.phase)).then(|| int(call.self_ns)),
+                (!self.without_depth.contains(&call.phase)).then(|| int(call.depth as u64)),
+                Some(Cell::Flag(call.unfinished)),
             ];
             let value = |column: &Column| {
                 Some(match &call.values.iter().find(|(key, _)| Some(key) == column.key.as_ref())?.1 {
@@ -109,7 +123,7 @@ impl<'a> Table<'a> {
                     Datum::Text(text) => Cell::Text(text),
                 })
             };
-            take(&fixed.into_iter().map(Some).chain(self.columns[FIXED.len()..].iter().map(value)).collect::<Vec<_>>())
+            take(&fixed.into_iter().chain(self.columns[FIXED.len()..].iter().map(value)).collect::<Vec<_>>())
         })
     }
 }

@@ -35,6 +35,9 @@ pub struct GroupedPhase {
     pub name: Name,
     /// Numbers in order, then texts, then calls without the value.
     pub groups: Vec<Group>,
+    /// The groups' self times are only the most that they can be.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_self_a_bound: bool,
 }
 
 /// Calls with one value, or with values in one bin.
@@ -161,7 +164,8 @@ impl Groups {
         let grouped = |phase: &PhaseRow| {
             let classes = filled.get(&phase.name)?.iter();
             let groups = classes.map(|(class, calls)| group(trace, &bins[&phase.name], class, calls));
-            Some(GroupedPhase { name: phase.name.clone(), groups: groups.collect() })
+            let is_self_a_bound = phase.parts.is_self_a_bound;
+            Some(GroupedPhase { name: phase.name.clone(), groups: groups.collect(), is_self_a_bound })
         };
         Ok(Self { key: key.clone(), phases: phases.iter().filter_map(grouped).collect() })
     }

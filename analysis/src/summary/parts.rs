@@ -41,6 +41,9 @@ pub struct TimeParts {
     pub self_children_cpu_ns: u64,
     /// The self time, or a lane's busy time, is only the most that it can be.
     pub is_self_a_bound: bool,
+    /// Calls that seem outermost may lie within others.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_caller_unknown: bool,
 }
 
 /// The sum of some net times, and of the least that each can be.
@@ -139,6 +142,7 @@ pub struct Account {
     pub times: Times,
     pub delays: CallDelays,
     pub is_self_a_bound: bool,
+    pub is_caller_unknown: bool,
     /// What their events cost, within their total and within their self time.
     total_cost: Cost,
     own_cost: Cost,
@@ -198,6 +202,7 @@ impl Account {
             children_cpu_ns: trace.to_ns(delays.total.children),
             self_children_cpu_ns: trace.to_ns(delays.own.children),
             is_self_a_bound: self.is_self_a_bound,
+            is_caller_unknown: self.is_caller_unknown,
         }
     }
 
@@ -260,6 +265,6 @@ impl Rates {
         }
         let cost = |ns| if self.is_cost_unknown { Cost::UNKNOWN } else { Cost { ns, error_ns: ns * self.error } };
         let [total_cost, own_cost] = [total_cost_ns, own_cost_ns].map(cost);
-        Account { times, delays, is_self_a_bound: false, total_cost, own_cost }
+        Account { times, delays, total_cost, own_cost, ..Account::default() }
     }
 }

@@ -1,6 +1,7 @@
-//! Finds the self times that are only bounds, since a size budget has folded `record`ed calls apart from those around them.
+//! Finds what cannot be known of `record`ed calls that a size budget has folded apart from those around them: the self times
+//! of the outer calls, and the callers of the inner ones.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use ppamltracer_engine::overlap;
 use ppamltracer_format::definitions::Kind;
@@ -8,100 +9,137 @@ use ppamltracer_format::definitions::Kind;
 use super::part::Part;
 use crate::name::Name;
 
-/// By lane and phase, the most ticks of its self time that may belong to calls within it.
-pub type Doubt = HashMap<(Name, Name), u64>;
-
-/// One phase's calls on the lanes of one name, in ticks.
+/// One phase's calls on a lane, in ticks.
 struct Calls {
     /// Calls that overlap without nesting are on twin lanes.
-    lanes: u64,
+    twins: u64,
     own: u64,
     shortest: u64,
     longest: u64,
 }
 
-/// A stream of calls that were recorded after the fact.
-pub struct RecordedStream {
+/// What one stream has recorded on the lanes of one name.
+#[derive(Default)]
+struct LanePart {
     span: Option<(u64, u64)>,
-    /// If it is folded: the ticks that its own batches share.
+    /// If the stream is folded: the ticks that its own batches share.
     overlap_within: Option<u64>,
-    /// The self time of the calls that a selection has kept from it, on any of its lanes.
-    left_out: u64,
-    /// By lane and by phase.
-    calls: BTreeMap<Name, BTreeMap<Name, Calls>>,
+    /// A selection has kept some of the stream's calls from it, which may be on this lane.
+    lacks_calls: bool,
+    by_phase: BTreeMap<Name, Calls>,
 }
 
-impl RecordedStream {
-    pub fn of(part: &Part<'_>) -> Self {
+/// The calls that one writer has recorded after the fact.
+#[derive(Default)]
+pub struct RecordedCalls {
+    /// By lane, with a part for each stream that uses it.
+    lanes: BTreeMap<Name, Vec<LanePart>>,
+    /// The self time of the calls that a selection leaves out.
+    left_out: u64,
+}
+
+/// The most ticks that each figure may be wrong by.
+#[derive(Default)]
+pub struct Doubt {
+    /// By lane and phase: self time that may belong to calls within it.
+    pub own: BTreeMap<(Name, Name), u64>,
+    /// By phase: time in calls that seem outermost, and may not be.
+    pub caller: BTreeMap<Name, u64>,
+}
+
+impl RecordedCalls {
+    pub fn add_stream(&mut self, part: &Part<'_>) {
         let Part { figures, tables, .. } = part;
-        let mut calls = BTreeMap::<Name, BTreeMap<Name, Calls>>::new();
+        let folded = tables.stream.folded.as_ref();
+        // A folded stream's figures have all phases.
+        let left_out = if folded.is_some() { 0 } else { part.extras.left_out };
+        self.left_out = self.left_out.saturating_add(left_out);
+
+        let mut lanes = BTreeMap::<&Name, LanePart>::new();
         for cell in figures.cells.iter().filter(|cell| cell.sums.times.calls > 0) {
+            let lane = lanes.entry(tables.name(Kind::Lane, cell.lane)).or_insert_with(|| LanePart {
+                span: part.span(),
+                overlap_within: folded.map(|_| 0),
+                lacks_calls: left_out > 0,
+                by_phase: BTreeMap::new(),
+            });
+            if let Some(times) = folded.and_then(|folded| folded.batch_times.get(&cell.lane)) {
+                lane.span = times.span;
+                lane.overlap_within = Some(times.overlap);
+            }
             // Slices of time have no durations.
             let durations = figures.phases.get(cell.phase).map(|it| &it.calls.durations).filter(|it| it.count > 0);
             let (shortest, longest) = durations.map_or((0, u64::MAX), |it| (it.min, it.max));
-            let on_lane = calls.entry(tables.name(Kind::Lane, cell.lane).clone()).or_default();
             let phase = tables.name(Kind::Phase, cell.phase).clone();
-            let calls = on_lane.entry(phase).or_insert(Calls { lanes: 0, own: 0, shortest, longest });
-            calls.lanes += 1;
+            let calls = lane.by_phase.entry(phase).or_insert(Calls { twins: 0, own: 0, shortest, longest });
+            calls.twins += 1;
             calls.own = calls.own.saturating_add(cell.sums.times.own);
         }
-        let overlap_within = tables.stream.folded.as_ref().map(|it| it.overlap);
-        // A folded stream's figures have all phases.
-        let left_out = if overlap_within.is_some() { 0 } else { part.extras.left_out };
-        Self { span: part.span(), overlap_within, left_out, calls }
+        for (name, lane) in lanes {
+            self.lanes.entry(name.clone()).or_default().push(lane);
+        }
     }
 
-    /// Adds the ticks that it shares with the `inner` stream to each phase that is long enough to enclose a call of that.
-    fn add_doubt(&self, inner: &Self, shared: u64, doubt: &mut Doubt) {
-        for (lane, phases) in self.calls.iter().filter(|_| shared > 0) {
-            let mut others = Vec::from_iter(inner.calls.get(lane).into_iter().flatten());
-            others.sort_by_key(|(_, calls)| calls.shortest);
-            for (phase, calls) in phases {
-                // Two recorded calls of one phase are never nested.
-                let shortest_other = others.iter().find(|(other, _)| *other != phase).map(|(_, it)| it.shortest);
-                if inner.left_out > 0 || shortest_other.is_some_and(|ticks| ticks <= calls.longest) {
-                    let sum = doubt.entry((lane.clone(), phase.clone())).or_default();
-                    *sum = sum.saturating_add(shared.saturating_mul(calls.lanes));
+    /// The ticks by which its self times exceed what its lanes can hold in a run of the length `wall`. Only the `doubted`
+    /// lanes can have such an excess.
+    pub fn counted_twice(&self, doubted: &BTreeSet<Name>, wall: u64) -> u64 {
+        if !self.lanes.keys().any(|lane| doubted.contains(lane)) {
+            return 0;
+        }
+        let (mut excess, mut spare) = (0_u64, 0_u64);
+        for (lane, parts) in &self.lanes {
+            let calls = || parts.iter().flat_map(|part| part.by_phase.values());
+            let room = wall.saturating_mul(calls().map(|calls| calls.twins).max().unwrap_or(1));
+            let own = calls().map(|calls| calls.own).fold(0, u64::saturating_add);
+            spare = spare.saturating_add(room.saturating_sub(own));
+            if doubted.contains(lane) {
+                excess = excess.saturating_add(own.saturating_sub(room));
+            }
+        }
+        // The calls that are left out may fill what is spare on any lane.
+        excess.saturating_add(self.left_out.saturating_sub(spare))
+    }
+}
+
+impl Doubt {
+    pub fn of<'a>(writers: impl Iterator<Item = &'a RecordedCalls>) -> Self {
+        let mut doubt = Self::default();
+        for (lane, parts) in writers.flat_map(|writer| &writer.lanes) {
+            // Streams that are not folded are read as one, so their calls nest.
+            for (place, folded) in parts.iter().enumerate() {
+                let Some(overlap_within) = folded.overlap_within else { continue };
+                doubt.add(lane, folded, folded, overlap_within);
+                let whole_later = parts[place + 1..].iter().filter(|it| it.overlap_within.is_none());
+                for other in parts[..place].iter().chain(whole_later) {
+                    doubt.add(lane, folded, other, overlap(folded.span, other.span));
+                    doubt.add(lane, other, folded, overlap(folded.span, other.span));
                 }
             }
         }
+        doubt
     }
-}
 
-/// The streams are one writer's.
-pub fn add_doubt(streams: &[RecordedStream], doubt: &mut Doubt) {
-    // Streams that are not folded are read as one, so their calls nest.
-    for (place, folded) in streams.iter().enumerate() {
-        let Some(overlap_within) = folded.overlap_within else { continue };
-        folded.add_doubt(folded, overlap_within, doubt);
-        let whole_later = streams[place + 1..].iter().filter(|it| it.overlap_within.is_none());
-        for other in streams[..place].iter().chain(whole_later) {
-            folded.add_doubt(other, overlap(folded.span, other.span), doubt);
-            other.add_doubt(folded, overlap(folded.span, other.span), doubt);
+    /// For `shared` ticks, a call of `outer` may enclose any shorter call of `inner` that is of another phase.
+    fn add(&mut self, lane: &Name, outer: &LanePart, inner: &LanePart, shared: u64) {
+        if shared == 0 {
+            return;
+        }
+        let add_to = |sum: &mut u64, calls: &Calls| *sum = sum.saturating_add(shared.saturating_mul(calls.twins));
+        let mut shortest_first = Vec::from_iter(&inner.by_phase);
+        shortest_first.sort_by_key(|(_, calls)| calls.shortest);
+        for (phase, calls) in &outer.by_phase {
+            let other = shortest_first.iter().find(|(other, _)| *other != phase);
+            if inner.lacks_calls || other.is_some_and(|(_, other)| other.shortest <= calls.longest) {
+                add_to(self.own.entry((lane.clone(), phase.clone())).or_default(), calls);
+            }
+        }
+        let mut longest_last = Vec::from_iter(&outer.by_phase);
+        longest_last.sort_by_key(|(_, calls)| calls.longest);
+        for (phase, calls) in &inner.by_phase {
+            let other = longest_last.iter().rfind(|(other, _)| *other != phase);
+            if other.is_some_and(|(_, other)| calls.shortest <= other.longest) {
+                add_to(self.caller.entry(phase.clone()).or_default(), calls);
+            }
         }
     }
-}
-
-/// The ticks by which one writer's self times exceed what its lanes can hold in a run of the length `wall`.
-pub fn counted_twice(streams: &[RecordedStream], wall: u64) -> u64 {
-    let mut doubt = Doubt::new();
-    add_doubt(streams, &mut doubt);
-    let room_and_own = |lane: &Name| {
-        let calls = || streams.iter().filter_map(|stream| stream.calls.get(lane)).flat_map(BTreeMap::values);
-        let room = wall.saturating_mul(calls().map(|calls| calls.lanes).max().unwrap_or(1));
-        (room, calls().map(|calls| calls.own).fold(0, u64::saturating_add))
-    };
-    let in_doubt = BTreeSet::from_iter(doubt.keys().map(|(lane, _)| lane));
-    let all = BTreeSet::from_iter(streams.iter().flat_map(|stream| stream.calls.keys()));
-    let (mut excess, mut spare) = (0_u64, 0_u64);
-    for lane in all {
-        let (room, own) = room_and_own(lane);
-        spare = spare.saturating_add(room.saturating_sub(own));
-        if in_doubt.contains(lane) {
-            excess = excess.saturating_add(own.saturating_sub(room));
-        }
-    }
-    // The calls that are left out may fill what is spare on any lane.
-    let left_out = streams.iter().map(|stream| stream.left_out).fold(0, u64::saturating_add);
-    if in_doubt.is_empty() { 0 } else { excess.saturating_add(left_out.saturating_sub(spare)) }
 }

@@ -13,7 +13,7 @@ use super::distribution::Distribution;
 use super::part::Part;
 use super::parts::{Account, Rates, is_doubtful};
 use super::rows::{CounterRow, PhaseMetric, PhaseRow};
-use super::split_nesting::{self, Doubt, RecordedStream};
+use super::split_nesting::{Doubt, RecordedCalls};
 use super::tree::{NamedTree, net_totals};
 use crate::error::Result;
 use crate::memory::SeenRises;
@@ -87,7 +87,9 @@ pub struct Tally {
     /// The longest of any stream.
     pub pauses: Pauses,
     /// By writer.
-    recorded: BTreeMap<u32, Vec<RecordedStream>>,
+    recorded: BTreeMap<u32, RecordedCalls>,
+    /// Those on which some self time is only a bound.
+    doubted_lanes: BTreeSet<Name>,
 }
 
 impl Tally {
@@ -95,7 +97,7 @@ impl Tally {
         let mut tally = Self::default();
         let read = |stream| Part::read(trace, stream, wanted.tree_levels);
         trace.for_each_stream(read, |_, part| tally.absorb(trace, part, wanted))?;
-        tally.mark_bounds();
+        tally.mark_doubts();
         Ok(tally)
     }
 
@@ -105,32 +107,37 @@ impl Tally {
         for (stream, folded) in streams {
             tally.absorb(trace, Part::of_folded(trace, stream, folded), Wanted::default());
         }
-        tally.mark_bounds();
+        tally.mark_doubts();
         tally
     }
 
-    /// Marks the self times that may have much of the time of the calls within them.
-    fn mark_bounds(&mut self) {
-        let (mut doubt, mut by_phase) = (Doubt::new(), HashMap::<&Name, u64>::new());
-        self.recorded.values().for_each(|streams| split_nesting::add_doubt(streams, &mut doubt));
-        for ((_, phase), &ticks) in &doubt {
+    /// Marks the self times that may have much of the time of the calls within them, and the calls that may be those.
+    fn mark_doubts(&mut self) {
+        let doubt = Doubt::of(self.recorded.values());
+        let mut by_phase = HashMap::<&Name, u64>::new();
+        for ((_, phase), &ticks) in &doubt.own {
             let sum = by_phase.entry(phase).or_default();
             *sum = sum.saturating_add(ticks);
         }
         by_phase
             .retain(|name, ticks| self.phases.get(name).is_some_and(|it| is_doubtful(*ticks, it.account.times.own)));
-        let mark = |name: &Name, account: &mut Account| account.is_self_a_bound = by_phase.contains_key(name);
-        self.phases.iter_mut().for_each(|(name, phase)| mark(name, &mut phase.account));
-        self.tree.0.nodes.iter_mut().for_each(|node| mark(&node.phase, &mut node.sum));
-        self.lanes.values_mut().flat_map(|(_, phases)| phases).for_each(|(name, account)| mark(name, account));
-        for (lane, _) in doubt.keys().filter(|(_, phase)| by_phase.contains_key(phase)) {
+        let mark = |name: &Name, account: &mut Account, may_be_outermost: bool| {
+            account.is_self_a_bound = by_phase.contains_key(name);
+            account.is_caller_unknown = may_be_outermost
+                && doubt.caller.get(name).is_some_and(|&ticks| is_doubtful(ticks, account.times.total));
+        };
+        self.phases.iter_mut().for_each(|(name, phase)| mark(name, &mut phase.account, true));
+        self.tree.0.nodes.iter_mut().for_each(|node| mark(&node.phase, &mut node.sum, node.parent == 0));
+        self.lanes.values_mut().flat_map(|(_, phases)| phases).for_each(|(name, account)| mark(name, account, true));
+        for (lane, _) in doubt.own.keys().filter(|(_, phase)| by_phase.contains_key(phase)) {
             self.lanes.entry(lane.clone()).and_modify(|(account, _)| account.is_self_a_bound = true);
+            self.doubted_lanes.insert(lane.clone());
         }
     }
 
     /// The ticks by which the lanes whose self times are bounds seem busier than a run of this length lets them be.
     pub fn counted_twice(&self, wall: u64) -> u64 {
-        self.recorded.values().map(|streams| split_nesting::counted_twice(streams, wall)).fold(0, u64::saturating_add)
+        self.recorded.values().map(|calls| calls.counted_twice(&self.doubted_lanes, wall)).fold(0, u64::saturating_add)
     }
 
     fn absorb(&mut self, trace: &Trace, part: Part<'_>, wanted: Wanted) {
@@ -145,7 +152,7 @@ impl Tally {
         self.add_to_its_process(&part);
         self.add_to_the_whole(&part);
         if let Some(writer) = part.tables.stream.writer.filter(|_| part.tables.stream.timing == Timing::Given) {
-            self.recorded.entry(writer).or_default().push(RecordedStream::of(&part));
+            self.recorded.entry(writer).or_default().add_stream(&part);
         }
         self.add_damage(trace, part);
     }

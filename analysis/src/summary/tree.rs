@@ -34,6 +34,18 @@ pub struct TreeNode {
     pub children: Vec<TreeNode>,
 }
 
+impl TreeNode {
+    /// What follows its name in a format that has no other way to say that a figure is uncertain. It is usually empty.
+    pub(crate) fn caveat(&self) -> &'static str {
+        match (self.parts.is_caller_unknown, self.parts.is_self_a_bound) {
+            (true, true) => " (caller unknown, self time at most)",
+            (true, false) => " (caller unknown)",
+            (false, true) => " (self time at most)",
+            (false, false) => "",
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct NamedTree(pub Tree<Name, Account>);
 

@@ -162,7 +162,7 @@ fn split_nesting(phases: &[PhaseRow]) -> Option<String> {
     let names = list(phases.iter().filter(|phase| phase.parts.is_self_a_bound).map(|phase| phase.name.quoted()))?;
     Some(format!(
         "the self time of {names} is only an upper bound: the size budget folded recorded calls apart from those that \
-         may enclose them, so the tree has them side by side. Calls and totals are exact. To nest them, give a \
+         may enclose them. Calls and totals are exact. To nest them, give a \
          budget that keeps every call"
     ))
 }

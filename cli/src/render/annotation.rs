@@ -8,7 +8,7 @@ use ppamltracer_analysis::{FitRow, ModelRow, Name, OtherLine, Summary};
 use super::model;
 use super::sheet::Sheet;
 use super::source::{Margin, Mark, Sources};
-use super::summary::facts;
+use super::summary::{facts, self_time};
 use crate::format::{count, counted, duration, name, r_hat};
 
 const LEAST_PART_BESIDE_A_MODEL: u64 = 50;
@@ -61,7 +61,7 @@ impl<'a> Annotations<'a> {
         let whole = summary.phases.iter().filter(|phase| !divided.contains(&phase.name));
         let whole = whole.map(|it| (&it.name, &it.file, it.line, it.calls, it.total_ns, it.self_ns));
         annotations.add(by_line.chain(whole).map(|(phase, file, line, calls, total_ns, self_ns)| {
-            let own = format!("{}{}", if bounds.contains(phase) { "<" } else { "" }, duration(self_ns));
+            let own = self_time(self_ns, bounds.contains(phase));
             (file.as_ref(), line, name(phase), vec![count(calls), duration(total_ns), own], self_ns)
         }));
         annotations

@@ -6,7 +6,7 @@ use std::path::Path;
 use ppamltracer_analysis::{Name, OpenCall, Update, WarningKind};
 use unicode_width::UnicodeWidthStr;
 
-use super::summary::{cells, counters, other_counters};
+use super::summary::{counters, other_counters, self_time};
 use super::table::{FAINT, Row, STRONG, Share, section_within};
 use super::{fits, memory};
 use crate::format::{WIDTH, count, counted, duration, harmless, name, number, shorten};
@@ -65,10 +65,9 @@ fn phases(update: &Update, height: usize, width: usize, out: &mut String) {
         update.summary.phases.iter().map(|phase| {
             let recent = update.recent.get(&phase.name);
             let spread = phase.durations.into_iter().flat_map(|all| [all.mean_ns, all.max_ns]);
-            let mut cells = cells(phase.calls, [phase.total_ns, phase.self_ns].into_iter().chain(spread).take(times));
-            if let Some(self_time) = cells.get_mut(2).filter(|_| phase.parts.is_self_a_bound) {
-                self_time.insert(0, '<');
-            }
+            let own = self_time(phase.self_ns, phase.parts.is_self_a_bound);
+            let mut cells = vec![count(phase.calls), duration(phase.total_ns), own];
+            cells.extend(spread.map(duration).take(times - 2));
             cells.extend(recent.map(|it| {
                 if it.rate < 100.0 { number((it.rate * 10.0).round() / 10.0) } else { count(it.rate as u64) }
             }));

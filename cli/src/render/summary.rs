@@ -7,8 +7,8 @@ use std::path::Path;
 use std::ptr;
 
 use ppamltracer_analysis::{
-    CounterRow, Distribution, Groups, Imbalance, LaneRow, Name, ProcessRow, Slowest, Summary, TimeParts, TreeNode,
-    WarningKind, counter,
+    CounterRow, Distribution, Group, Groups, Imbalance, LaneRow, Name, ProcessRow, Slowest, Summary, TimeParts,
+    TreeNode, WarningKind, counter,
 };
 use unicode_width::UnicodeWidthStr;
 
@@ -44,7 +44,7 @@ impl Extra {
     fn cells(self, calls: u64, total_ns: u64, self_ns: Option<u64>, parts: &TimeParts) -> Vec<String> {
         let shown = |ns, bound_ns: Option<u64>| figure_or_bound(ns, bound_ns.filter(|_| self.is_all_net));
         let sum_of_self = |ns, net_bound_ns| match parts.is_self_a_bound {
-            true => figure_or_bound(ns, Some(ns)),
+            true => self_time(ns, true),
             false => shown(ns, net_bound_ns),
         };
         let mut cells = match self_ns {
@@ -61,6 +61,10 @@ impl Extra {
 
 fn figure_or_bound(ns: u64, bound_ns: Option<u64>) -> String {
     bound_ns.map_or_else(|| duration(ns), |bound_ns| format!("<{}", duration(bound_ns)))
+}
+
+pub(super) fn self_time(ns: u64, is_a_bound: bool) -> String {
+    figure_or_bound(ns, is_a_bound.then_some(ns))
 }
 
 /// The tables that `summary` has data for: the phases, unless it holds a more detailed view.
@@ -167,21 +171,26 @@ fn headline(summary: &Summary, base: &Path, out: &mut String) {
     let _ = writeln!(out, "{STRONG}{base}{STRONG:#}{facts}");
 }
 
-pub(super) fn cells(calls: u64, durations: impl IntoIterator<Item = u64>) -> Vec<String> {
-    [count(calls)].into_iter().chain(durations.into_iter().map(duration)).collect()
-}
-
 const SPREAD_HEADINGS: [&str; 6] = ["calls", "total", "self", "mean", "p95", "max"];
 
-fn spread_cells(calls: u64, total_ns: u64, self_ns: u64, durations: &Distribution) -> Vec<String> {
-    cells(calls, [total_ns, self_ns, durations.mean_ns, durations.p95_ns, durations.max_ns])
+fn group_cells(group: &Group, is_self_a_bound: bool) -> Vec<String> {
+    let sums = [count(group.calls), duration(group.total_ns), self_time(group.self_ns, is_self_a_bound)];
+    let Distribution { mean_ns, p95_ns, max_ns, .. } = group.durations;
+    sums.into_iter().chain([mean_ns, p95_ns, max_ns].map(duration)).collect()
 }
 
-/// The line for the rows that a table leaves out, from their calls and self times.
-fn rest(noun: &str, rows: impl Iterator<Item = (u64, u64)>, out: &mut String) {
-    let add = |sum: (u64, u64, u64), (calls, ns)| (sum.0 + 1, sum.1.saturating_add(calls), sum.2.saturating_add(ns));
-    if let (rows @ 1.., calls, ns) = rows.fold((0, 0, 0), add) {
-        let (rows, calls, time) = (counted(rows, &format!("more {noun}")), counted(calls, "call"), duration(ns));
+/// The line for the rows that a table leaves out, from their calls, their self times and whether those are bounds.
+fn rest(noun: &str, rows: impl Iterator<Item = (u64, u64, bool)>, out: &mut String) {
+    let (mut row_count, mut all_calls, mut all_ns, mut has_bound) = (0, 0_u64, 0_u64, false);
+    for (calls, ns, is_a_bound) in rows {
+        row_count += 1;
+        all_calls = all_calls.saturating_add(calls);
+        all_ns = all_ns.saturating_add(ns);
+        has_bound |= is_a_bound;
+    }
+    if row_count > 0 {
+        let (rows, calls) = (counted(row_count, &format!("more {noun}")), counted(all_calls, "call"));
+        let time = self_time(all_ns, has_bound);
         *out += &left_out(&format!("{rows}, with {calls} and {time} of self time"), "--top 0 shows all");
     }
 }
@@ -204,7 +213,8 @@ fn phases(summary: &Summary, extra: Extra, layout: Layout, out: &mut String) {
     let mut headings = extra.headings("phase", &SPREAD_HEADINGS[3..]);
     headings.extend(has_growth.then_some(memory::GROWTH_HEADING));
     layout.section(&headings, &rows.collect::<Vec<_>>(), out);
-    rest("phase", summary.phases.iter().skip(layout.max_rows).map(|phase| (phase.calls, phase.self_ns)), out);
+    let hidden = summary.phases.iter().skip(layout.max_rows);
+    rest("phase", hidden.map(|phase| (phase.calls, phase.self_ns, phase.parts.is_self_a_bound)), out);
 }
 
 /// How many have a fiftieth of the run.
@@ -239,13 +249,13 @@ fn tree(roots: &[TreeNode], run_ns: u64, extra: Extra, layout: Layout, out: &mut
     add(roots, None, &shown, &mut nodes);
     let rows = nodes.into_iter().map(|(lead, node)| Row {
         lead,
-        name: name(&node.name),
+        name: name(&node.name) + if node.parts.is_caller_unknown { " (caller unknown)" } else { "" },
         cells: extra.cells(node.calls, node.total_ns, Some(node.self_ns), &node.parts),
         share: Some(Share::new(node.total_ns, node.self_ns, run_ns)),
         ..Row::default()
     });
     layout.section(&extra.headings("phase", &[]), &Vec::from_iter(rows), out);
-    rest("row", hidden.into_iter().map(|node| (node.calls, node.self_ns)), out);
+    rest("row", hidden.into_iter().map(|node| (node.calls, node.self_ns, node.parts.is_self_a_bound)), out);
 }
 
 fn lanes(lanes: &[LaneRow], wall_ns: u64, extra: Extra, layout: Layout, out: &mut String) {
@@ -265,7 +275,7 @@ fn lanes(lanes: &[LaneRow], wall_ns: u64, extra: Extra, layout: Layout, out: &mu
     }
     layout.section(&extra.headings("lane", &[]), &rows, out);
     let hidden = lanes.iter().take(MAX_LANES).flat_map(|lane| lane.phases.iter().skip(layout.max_rows));
-    rest("row", hidden.map(|phase| (phase.calls, phase.self_ns)), out);
+    rest("row", hidden.map(|phase| (phase.calls, phase.self_ns, phase.parts.is_self_a_bound)), out);
     if lanes.len() > MAX_LANES {
         let more = counted((lanes.len() - MAX_LANES) as u64, "less busy lane");
         *out += &left_out(&more, "--json lists them all");
@@ -311,15 +321,16 @@ fn groups(by: &Groups, layout: Layout, out: &mut String) {
         rows.extend(phase.groups.iter().map(|group| Row {
             lead: "  ".into(),
             name: name(&group.label),
-            cells: spread_cells(group.calls, group.total_ns, group.self_ns, &group.durations),
+            cells: group_cells(group, phase.is_self_a_bound),
             share: Some(Share::new(group.total_ns, group.self_ns, whole)),
             ..Row::default()
         }));
     }
     let heading = format!("by {}", name(&by.key));
     layout.section(&[&[heading.as_str()], &SPREAD_HEADINGS[..]].concat(), &rows, out);
-    let hidden = by.phases.iter().skip(layout.max_rows).flat_map(|phase| &phase.groups);
-    rest("group", hidden.map(|group| (group.calls, group.self_ns)), out);
+    let hidden = by.phases.iter().skip(layout.max_rows);
+    let sums = hidden.flat_map(|phase| phase.groups.iter().map(|it| (it.calls, it.self_ns, phase.is_self_a_bound)));
+    rest("group", sums, out);
 }
 
 /// The table of processes in one line.

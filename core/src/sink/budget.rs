@@ -121,8 +121,8 @@ impl StreamBudget {
         Mapping::anonymous(FOR_ONE_DRAIN + FOR_EACH_NODE * self.folder.nodes() + 4 * self.saved_len).is_ok()
     }
 
-    /// Gives the folder the words that it has not had.
-    pub fn read(&mut self, buffer: &Buffer) {
+    /// Gives the folder the words that it has not had. Returns whether they were all readable.
+    pub fn read(&mut self, buffer: &Buffer) -> bool {
         let (position, tick, lane) = self.read_to;
         let rest = &buffer.words()[buffer.words().len() - (buffer.end() - position) as usize..];
         let mut words = Reader::open(rest).map_or(Reader { rest, tick, lane }, |(words, _)| words);
@@ -130,7 +130,8 @@ impl StreamBudget {
         self.folder.limit_nodes(OWN_NODES + self.spare_nodes.0);
         self.folder.read_words(&mut words);
         self.spare_nodes.hold(self.folder.nodes().saturating_sub(OWN_NODES));
-        self.read_to = (buffer.end(), words.tick, words.lane);
+        self.read_to = (buffer.end() - words.rest.len() as u64, words.tick, words.lane);
+        words.rest.is_empty()
     }
 
     fn save(&mut self) -> FileResult<()> {

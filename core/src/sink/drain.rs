@@ -128,8 +128,7 @@ impl Drain {
     fn drain(&mut self, buffer: &mut Buffer, occasion: Occasion) -> FileResult<()> {
         buffer.publish();
         if self.is_folding() {
-            self.add_to_figures(buffer);
-            return Ok(());
+            return self.add_to_figures(buffer);
         }
         if buffer.words().len() <= OPENING_LEN {
             return Ok(());
@@ -139,7 +138,7 @@ impl Drain {
         let (tick, lane) = (words.tick, words.lane);
         if let Ok(Some(new_len)) = written {
             if occasion != Occasion::Close {
-                self.add_to_figures(buffer);
+                self.add_to_figures(buffer)?;
             }
             self.file_len = new_len;
             buffer.start_again(tick, lane, new_len);
@@ -180,10 +179,8 @@ impl Drain {
         FileError::refused("write", &self.file.path, "its side file has been overwritten")
     }
 
-    fn add_to_figures(&mut self, buffer: &Buffer) {
-        if let Some(budget) = &mut self.budget {
-            budget.read(buffer);
-        }
+    fn add_to_figures(&mut self, buffer: &Buffer) -> FileResult<()> {
+        if self.budget.as_mut().is_none_or(|budget| budget.read(buffer)) { Ok(()) } else { Err(self.overwritten()) }
     }
 
     /// The last drain. It ends the `open` calls at `tick`, and returns the file's length.

@@ -5,7 +5,7 @@
 //! stream's enters and leaves.
 //!
 //! ```text
-//! body      = ids, whole, figures, slices, [[grouping]] by phase, running?, the batches' overlap if it is not 0
+//! body      = ids, whole, figures, slices, [[grouping]] by phase, running?, [lane, batches] if there are any
 //! ids       = five of [id], in the order of `Kind::ALL`
 //! whole     = its length in the events file, its records, its last tick
 //! figures   = (first tick, last tick)?, (CPU ns, peak bytes?)?, scattered waits, memory, [phase], [cell], tree, [counter], [unmatched]
@@ -21,6 +21,7 @@
 //! slices    = bits, factor, offset, has times, [{numbers, carried in, total, self}] by phase, [counter, lane, {counter, numbers}]
 //! numbers   = count, sum, least, greatest
 //! grouping  = key, [value?, group]?
+//! batches   = (first tick, last tick)?, overlap
 //!
 //! running   = the side file's position that it covers, is a batch, tick, lane's id, allowance, records, keeper, [lane]
 //! keeper    = [kept], long enough, first few, cost, cost after thinning
@@ -37,7 +38,7 @@ use ppamltracer_format::stored_as;
 use ppamltracer_format::wire::{self, Wire, put_ascending, take_ascending};
 
 use super::call::{Beginning, Details, KeptCall, Suspension};
-use super::folded::{Folded, WholePart};
+use super::folded::{BatchTimes, Folded, WholePart};
 use super::folder::CallFolder;
 use super::folding::Folding;
 use super::groups::Grouping;
@@ -53,6 +54,7 @@ use crate::tree::Place;
 use crate::walker::{Ended, Frame, Lane, PhaseOnLane};
 
 stored_as!(WholePart: len, records, until);
+stored_as!(BatchTimes: span, overlap);
 stored_as!(StreamLoad: usage, scattered);
 stored_as!(StreamMemory: rises, last_unfinished);
 stored_as!(PlacedRise: tick, phase, rise);
@@ -171,14 +173,21 @@ impl Folded {
         wire::framed(trace_id, |out| {
             self.put(&self.ids, out);
             false.put(out);
-            self.put_overlap(out);
+            self.put_batch_times(out);
         })
     }
 
-    fn put_overlap(&self, out: &mut Vec<u8>) {
-        if self.overlap > 0 {
-            self.overlap.put(out);
+    fn put_batch_times(&self, out: &mut Vec<u8>) {
+        if !self.batch_times.is_empty() {
+            self.batch_times.put(out);
         }
+    }
+
+    fn take_batch_times(&mut self, input: &mut &[u8]) -> Option<()> {
+        if !input.is_empty() {
+            self.batch_times = Wire::take(input)?;
+        }
+        self.batch_times.keys().all(|&lane| lane < self.ids[Kind::Lane as usize].len()).then_some(())
     }
 }
 
@@ -196,7 +205,7 @@ impl CallFolder {
             folding.keeper.put(out);
             walker.lanes().count().put(out);
             walker.lanes().for_each(|lane| lane.put(out));
-            folding.folded.put_overlap(out);
+            folding.folded.put_batch_times(out);
         })
     }
 }
@@ -214,14 +223,14 @@ impl Stored {
         let input = &mut wire::take_body(&mut file, wire::MAGIC, trace_id)?;
         let mut folded = Folded::take(input)?;
         let Some(position) = Wire::take(input)? else {
-            folded.overlap = Wire::take(input).unwrap_or(0);
+            folded.take_batch_times(input)?;
             return Some(Self::Ended(Box::new(folded)));
         };
         let is_batch = Wire::take(input)?;
         let (tick, lane) = Wire::take(input)?;
         let (allowance, records) = Wire::take(input)?;
         let (keeper, lanes) = Wire::take(input)?;
-        folded.overlap = Wire::take(input).unwrap_or(0);
+        folded.take_batch_times(input)?;
         let mut folder = CallFolder::resume(Folding::new(folded, keeper, allowance, records), lanes, tick, is_batch)?;
         if !is_batch {
             folder.turn_to(lane);

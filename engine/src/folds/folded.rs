@@ -1,5 +1,7 @@
 //! All that a folded stream has in place of its calls.
 
+use std::collections::BTreeMap;
+
 use ppamltracer_format::definitions::Kind;
 
 use super::groups::Grouping;
@@ -22,6 +24,15 @@ pub struct WholePart {
     pub until: u64,
 }
 
+/// When the batches of one lane had their calls.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BatchTimes {
+    pub span: Option<(u64, u64)>,
+    /// The ticks that each batch shared with those before it, added up. Calls of different batches are not nested, so this
+    /// much of the lane's time may be in two self times.
+    pub overlap: u64,
+}
+
 #[derive(Clone, Debug)]
 pub struct Folded {
     /// The trace's id for each kind and index. A folder has them in its walker until it ends.
@@ -32,9 +43,8 @@ pub struct Folded {
     pub slices: Slices,
     /// By phase.
     pub groupings: Vec<Vec<Grouping>>,
-    /// If its calls came in batches: the ticks that each shared with those before it, added up. Calls of different batches
-    /// are not nested, so this much of a lane's time may be in two self times.
-    pub overlap: u64,
+    /// By lane, if its calls came in batches.
+    pub batch_times: BTreeMap<usize, BatchTimes>,
 }
 
 impl Folded {
@@ -45,7 +55,7 @@ impl Folded {
             figures: Figures { tree: Some(CallTree::new(MAX_LEVELS)), ..Figures::default() },
             slices: Slices::new(slice_bits),
             groupings: Vec::new(),
-            overlap: 0,
+            batch_times: BTreeMap::new(),
         }
     }
 
@@ -58,8 +68,11 @@ impl Folded {
             durations.absorb_scaled(&group.durations, factor);
             *group = CallStats { durations, own: scaled(group.own) };
         };
-        let Self { figures, slices, groupings, whole, overlap, .. } = self;
-        *overlap = scaled(*overlap);
+        let Self { figures, slices, groupings, whole, batch_times, .. } = self;
+        for times in batch_times.values_mut() {
+            times.span = times.span.map(|(first, last)| (moved(first), moved(last)));
+            times.overlap = scaled(times.overlap);
+        }
         whole.until = if whole.until > 0 { moved(whole.until) } else { 0 };
         figures.span = figures.span.map(|(first, last)| (moved(first), moved(last)));
         figures.load.scattered = scaled(figures.load.scattered);

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::io::{self, Read};
 
 use ppamltracer_format::batch::Entry;
+use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::encode;
 use ppamltracer_format::words::Reader;
 
@@ -13,7 +14,7 @@ use super::folding::Folding;
 use super::keeper::Keeper;
 use crate::batch;
 use crate::figures::{hull, overlap};
-use crate::numbering::{Map, Numbering};
+use crate::numbering::{Indexer, Map, Numbering};
 use crate::records::{Events, TextParser};
 use crate::tree::{CallTree, MAX_NODES};
 use crate::walker::{Lane, UnendedCall, Walker};
@@ -65,9 +66,8 @@ impl CallFolder {
 
     /// One that goes on where another was. `None` if the parts do not fit together.
     pub(super) fn resume(mut folding: Folding, lanes: Vec<Lane<Beginning>>, tick: u64, is_batch: bool) -> Option<Self> {
-        use ppamltracer_format::definitions::Kind::{Key, Lane, Phase};
         let ids = Numbering::of_ids(std::mem::take(&mut folding.folded.ids));
-        let [lane_count, phases, keys] = [Lane, Phase, Key].map(|kind| ids.ids[kind as usize].len());
+        let [lane_count, phases, keys] = [Kind::Lane, Kind::Phase, Kind::Key].map(|kind| ids.ids[kind as usize].len());
         let is_known = |phase: usize, beginning: &Beginning| phase < phases && beginning.keys().all(|key| key < keys);
         let mut frames = lanes.iter().flat_map(|lane| lane.frames.iter().chain(&lane.suspended));
         let fits = lanes.len() <= lane_count
@@ -120,9 +120,7 @@ impl CallFolder {
         self.end_whole_part(0);
         self.is_batch = true;
         self.settle();
-        let span = Entry::all(log).fold(None, |span, call| hull(span, Some((call.start, call.end))));
-        let folded = &mut self.walker.observer.folded;
-        folded.overlap = folded.overlap.saturating_add(overlap(span, folded.figures.span));
+        self.note_batch_times(log);
         let mut twins = Map::<u32, usize>::default();
         let Ok(text) = batch::arrange(log, |lane| {
             let rank = twins.entry(lane).and_modify(|rank| *rank += 1).or_default();
@@ -130,6 +128,19 @@ impl CallFolder {
         });
         self.walker.tick = 0;
         let _ = self.read_text(&text[..]);
+    }
+
+    fn note_batch_times(&mut self, log: &[u8]) {
+        let mut spans = Map::default();
+        for call in Entry::all(log) {
+            let span = spans.entry(self.walker.tables.index(Kind::Lane, call.lane)).or_default();
+            *span = hull(*span, Some((call.start, call.end)));
+        }
+        for (lane, span) in spans {
+            let times = self.walker.observer.folded.batch_times.entry(lane).or_default();
+            times.overlap = times.overlap.saturating_add(overlap(span, times.span));
+            times.span = hull(span, times.span);
+        }
     }
 
     /// For text that goes on from a figures file, and so may not start with its lane.

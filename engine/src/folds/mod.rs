@@ -17,7 +17,7 @@ mod slices;
 mod tests;
 
 pub use file::Stored;
-pub use folded::{Folded, WholePart};
+pub use folded::{BatchTimes, Folded, WholePart};
 pub use folder::{Allowance, CallFolder, Finished};
 pub use format_2::read as read_format_2;
 pub use groups::{Grouping, MAX_VALUES_OF_A_KEY};

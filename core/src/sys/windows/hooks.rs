@@ -125,6 +125,7 @@ pub fn hold_signals(_: usize) -> bool {
 
 pub fn release_signals() {}
 
+/// Windows has no signals to hold back, so no thread is ever marked as doing that.
 pub fn is_uninterrupted() -> bool {
     false
 }

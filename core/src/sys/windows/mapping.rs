@@ -16,7 +16,6 @@ use super::file::write_all_at;
 #[derive(Debug)]
 pub struct Mapping {
     start: NonNull<u8>,
-    len: usize,
 }
 
 // SAFETY: a mapping only hands out its address; whoever writes there answers for the access.
@@ -50,7 +49,7 @@ impl Mapping {
                 return Err(io::Error::last_os_error());
             }
             let start = NonNull::new(MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, len).Value.cast());
-            let mapping = start.map(|start| Self { start, len }).ok_or_else(io::Error::last_os_error);
+            let mapping = start.map(|start| Self { start }).ok_or_else(io::Error::last_os_error);
             CloseHandle(section);
             mapping
         }

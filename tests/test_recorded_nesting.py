@@ -1,0 +1,125 @@
+"""Calls from `record` nest by their times. Where a size budget hides that, no answer claims to know it."""
+
+import csv
+import gzip
+import re
+import time
+from pathlib import Path
+
+import duckdb
+import ppamltracer
+import pytest
+from browser import opened
+from support import run, summary
+
+
+@pytest.mark.parametrize("max_size", [None, "100MB"])
+def test_a_recorded_call_has_the_calls_within_it_however_late_it_comes(max_size):
+    count, start = 200_000, time.time_ns() // 1000 * 1000 - 10**11
+
+    def assert_nested(base):
+        result = summary(base, "--tree", "--by", "lane")
+        [root] = result["tree"]
+        assert (root["name"], root["self_ns"], root["children"][0]["calls"]) == ("outer", count * 2000, count)
+        assert [(lane["name"], lane["busy_ns"]) for lane in result["lanes"]] == [("gpu", count * 100_000)]
+
+    with ppamltracer.Tracer(max_size=max_size) as tracer:
+        outer, inner = tracer.create_phase("outer"), tracer.create_phase("inner")
+        for at in range(start, start + count * 100_000, 100_000):
+            inner.record_ns(at + 1000, at + 99_000, lane="gpu", clock="epoch")
+        outer.record_ns(start, start + count * 100_000, lane="gpu", clock="epoch")
+        assert_nested("t")
+    run("ppamltracer", "merge", "t", "-o", "merged")
+    assert_nested("t")
+    assert_nested("merged")
+
+
+def record_one_call_around_many(max_size, comes="last"):
+    """Returns how many inner calls there are. Each leaves 2 µs of self time to the outer one."""
+    count, start = 200_000, time.time_ns() // 1000 * 1000 - 2 * 10**10
+    calls = [("inner", at + 1000, at + 99_000) for at in range(start, start + count * 100_000, 100_000)]
+    calls.insert(0 if comes == "first" else count, ("outer", start, start + count * 100_000))
+    with ppamltracer.Tracer(max_size=max_size) as tracer:
+        phases = {name: tracer.create_phase(name) for name in ("outer", "inner")}
+        for name, *times in calls:
+            phases[name].record_ns(*times, lane="gpu", clock="epoch", device=0)
+    return count
+
+
+@pytest.mark.parametrize("comes", ["first", "last"])
+@pytest.mark.parametrize("max_size", ["1MB", "10MB"])
+def test_a_recorded_call_whose_inner_calls_were_folded_without_it_has_only_a_bound_for_its_self_time(max_size, comes):
+    count = record_one_call_around_many(max_size, comes)
+    result = summary("t", "--tree")
+    outer, inner = result.phase("outer"), result.phase("inner")
+    assert result["kept_calls"] < count and '"outer"' in result.warnings("split_nesting")
+    assert outer["is_self_a_bound"] and outer["self_ns"] >= count * 2000 >= outer["net_self_range_ns"][0]
+    assert not inner["is_self_a_bound"] and inner["self_ns"] == count * 98_000
+    for selection in [[], ["--phase", "outer"]]:
+        shown = run("ppamltracer", "summary", "t", *selection).stdout
+        share = re.search(r"^outer +1 +20.0 s +<\d.* ([\d.]+)%", shown, re.MULTILINE)[1]
+        assert float(share) == pytest.approx(100 * outer["total_ns"] / result["wall_ns"], abs=0.06)
+
+
+def test_recorded_calls_that_follow_each_other_keep_exact_self_times_when_folded():
+    start = time.time_ns() // 1000 * 1000 - 10**11
+    with ppamltracer.Tracer(max_size="1MB") as tracer:
+        phases = [tracer.create_phase("copy"), tracer.create_phase("kernel")]
+        for call in range(200_000):
+            at = start + call // 2 * 100_000
+            phases[call // 2 % 2].record_ns(at, at + 90_000, lane=f"gpu {call % 2}", clock="epoch")
+    result = summary()
+    assert not result.warnings("split_nesting")
+    assert [(phase["self_ns"], phase["is_self_a_bound"]) for phase in result["phases"]] == [(9 * 10**9, False)] * 2
+
+
+def test_lanes_that_are_recorded_one_after_another_keep_exact_self_times_when_folded():
+    start = time.time_ns() // 1000 * 1000 - 10**11
+    with ppamltracer.Tracer(max_size="1MB") as tracer:
+        phases = [tracer.create_phase("copy"), tracer.create_phase("kernel")]
+        for lane in ["gpu 0", "gpu 1"]:
+            for call, at in enumerate(range(start, start + 10**10, 100_000)):
+                phases[call % 2].record_ns(at, at + 90_000, lane=lane, clock="epoch")
+    result = summary()
+    assert result["kept_calls"] < 200_000 and not result.warnings("split_nesting")
+    assert [phase["self_ns"] for phase in result["phases"]] == [9 * 10**9] * 2
+
+
+def test_the_tree_and_the_groups_say_what_is_not_known():
+    record_one_call_around_many("1MB")
+    assert re.search(r"^inner \(caller unknown\) +1\d\d,", run("ppamltracer", "summary", "t", "--tree").stdout, re.M)
+    grouped = run("ppamltracer", "summary", "t", "--by", "device").stdout
+    assert re.search(r"^  0 +1 +20.0 s +<\d", grouped, re.M) and re.search(
+        r"^  0 +200,000 +19.6 s +19.6 s", grouped, re.M
+    )
+    hidden = run("ppamltracer", "summary", "t", "--sort", "calls", "--top", "1").stdout
+    assert re.search(r"1 more phase, with 1 call and <\d", hidden)
+    run("ppamltracer", "report", "t", "-o", "page.html")
+    with opened(Path("page.html")) as page:
+        page.locator(".flame").get_by_role("button", name="inner (caller unknown)").wait_for()
+        page.locator(".flame").get_by_role("button", name="outer").click()
+        assert re.search(r"<[\d.]+ s self", page.locator("#flame .details").inner_text())
+        assert re.search(r"<[\d.]+ s self", page.locator("#chosen").inner_text())
+
+
+def test_flame_graphs_name_what_is_not_known():
+    record_one_call_around_many("1MB")
+    labels = ["outer (self time at most)", "inner (caller unknown)"]
+    stacks = run("ppamltracer", "export", "t", "--format", "folded").stdout
+    assert [line.rpartition(" ")[0] for line in stacks.splitlines() if ";" not in line] == labels
+    run("ppamltracer", "export", "t", "--format", "pprof", "-o", "profile")
+    assert all(label.encode() in gzip.decompress(Path("profile").read_bytes()) for label in labels)
+
+
+def test_tables_of_calls_have_gaps_for_what_is_not_known():
+    record_one_call_around_many("1MB")
+    expected = {("outer", None, 0), ("inner", 98_000, None)}
+    with pytest.warns(UserWarning, match="size budget kept"):
+        assert {(call.phase, call.self_ns, call.level) for call in ppamltracer.load("t").calls()} == expected
+    rows = csv.DictReader(run("ppamltracer", "export", "t", "--format", "csv").stdout.splitlines())
+    assert {(row["phase"], row["self_ns"], row["depth"]) for row in rows} == {
+        ("outer", "", "0"),
+        ("inner", "98000", ""),
+    }
+    run("ppamltracer", "export", "t", "-o", "calls.parquet")
+    assert set(duckdb.sql("select phase, self_ns, depth from 'calls.parquet'").fetchall()) == expected
