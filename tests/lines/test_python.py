@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy
 import pytest
+from ppamltracer._auto.adapters._xla_text import Program
 from ppamltracer._auto.rows import distinct_rows
 from support import ROOT, run, summary
 
@@ -98,6 +99,19 @@ def test_bench_compares_lines_without_timing_their_measurement():
     lines = json.loads(run(*bench, *commands, timeout=900).stdout)["lines"]
     assert lines[0]["source"].startswith("mean = design @ slopes") and lines[0]["after_ns"] is None
     assert "models" not in summary("runs/before")
+
+
+def test_copies_between_rows_and_columns_belong_to_the_call_that_needs_them():
+    script = """
+import jax, jax.numpy as jnp
+density = lambda scale, distances: jnp.linalg.cholesky(jnp.exp(distances / scale)).sum()
+print(jax.jit(jax.value_and_grad(density)).lower(1.0, jnp.eye(50)).compile().as_text())
+"""
+    program = Program(run(*python(), "-c", script).stdout)
+    owners = [program.layout_owner(it) for it in program.instructions.values()]
+    assert any(owners) and all("cholesky" in program.label_of(owner) for owner in owners if owner)
+    copies_of_exp = [it for it in program.instructions.values() if it.opcode == "copy" and it.label.endswith("/exp")]
+    assert copies_of_exp and all(map(program.layout_owner, copies_of_exp))
 
 
 def test_rows_differ_if_any_of_their_columns_do():

@@ -23,6 +23,8 @@ _PROFILING_NS = 0.1e9
 _MOST_CALLS = 100
 #: The profiler's own cost in a kernel's time, or the runtime's between two kernels, is no more than this.
 _MOST_OVERHEAD_NS = 300
+#: A copy between rows and columns jumps through memory, so it takes about as long as this many additions.
+_TRANSPOSING_WEIGHT = 6.0
 _LOOPS = ("scan", "while")
 #: An operation within one of these functions of JAX's is called by the function's name.
 _NAMED_FUNCTIONS = re.compile("cholesky|solve|odeint|logsumexp|softmax|cumsum|sort|eig|svd|det|inv$|expm|convolve|fft")
@@ -186,8 +188,10 @@ def _net_times(durations: dict[str, list[float]], calls: int, whole_ns: float) -
 
 def _parts_in(program: Program, kernel: Instruction, parts: list[Part]) -> list[Part]:
     def part_of(worker: Instruction) -> Part:
-        numbers = re.findall(r"ppamltracer_part_(\d+)", program.label_of(worker))
+        layout_owner = program.layout_owner(worker)
+        numbers = re.findall(r"ppamltracer_part_(\d+)", program.label_of(layout_owner or worker))
         part = parts[int(numbers[-1])] if numbers else Part(Origin(), worker.opcode, 1.0)
-        return part._replace(weight=weight_of(worker.opcode) * program.steps(worker))
+        weight = _TRANSPOSING_WEIGHT if layout_owner else weight_of(worker.opcode)
+        return part._replace(weight=weight * program.steps(worker))
 
     return [part_of(worker) for worker in program.workers(kernel)]

@@ -20,6 +20,8 @@ class Instruction(NamedTuple):
     opcode: str
     #: How many numbers its result has.
     size: int
+    #: Its result is not laid out by rows, as JAX's own arrays are.
+    is_by_columns: bool
     #: All that stands in its brackets, and the instructions among that.
     arguments: str
     operands: list[str]
@@ -43,6 +45,7 @@ class Program:
         self._users: dict[str, list[Instruction]] = collections.defaultdict(list)
         for instruction in self.instructions.values():
             self._note_uses(instruction)
+        self._layout_owners = self._find_layout_owners()
 
     def _note_uses(self, user: Instruction) -> None:
         """A fusion passes its operands on to its parameters, and its last instruction's result on to its own users."""
@@ -52,6 +55,33 @@ class Program:
             self._users[operand].append(parameters.get(rank, user))
         if fused:
             self._users[fused[-1].name].append(user)
+
+    def _find_layout_owners(self) -> dict[str, Instruction]:
+        """LAPACK wants its matrices by columns, and XLA spreads that layout to the instructions around each such call.
+
+        For each of those, this gives the nearest call.
+        """
+        neighbours = collections.defaultdict(list, {name: list(users) for name, users in self._users.items()})
+        for name in self._users.keys() & self.instructions.keys():
+            for user in self._users[name]:
+                neighbours[user.name].append(self.instructions[name])
+        owners = {it.name: it for it in self.instructions.values() if it.opcode == "custom-call" and it.is_by_columns}
+        to_visit = collections.deque(owners)
+        while to_visit:
+            name = to_visit.popleft()
+            for other in neighbours[name]:
+                if other.is_by_columns and other.name not in owners:
+                    owners[other.name] = owners[name]
+                    to_visit.append(other.name)
+        return owners
+
+    def layout_owner(self, instruction: Instruction) -> Instruction | None:
+        """If it only copies an array between rows and columns: the call that has made that necessary."""
+        if instruction.opcode != "copy" or not instruction.operands:
+            return None
+        owner = self._layout_owners.get(instruction.name)
+        operands_owner = self._layout_owners.get(instruction.operands[0])
+        return None if owner and operands_owner else owner or operands_owner
 
     def label_of(self, instruction: Instruction) -> str:
         """Where XLA has rewritten an operation, only the reshaping of its result may still have its label.
@@ -111,4 +141,9 @@ def _instruction(name: str, shape: str, opcode: str, rest: str) -> Instruction:
     is_plain = opcode in ("reduce", "reduce-window", "scatter", "sort", "select-and-scatter")
     callees = [] if is_plain else re.findall(r"[\w.-]+", " ".join(_CALLEES.findall(rest)))
     label = re.search(r'op_name="([^"]*/[^"]*)"', rest)
-    return Instruction(name, opcode, max(size, 1), arguments, operands, callees, label[1] if label else "")
+    layout = re.search(r"\]\{([\d,]+)", shape)
+    axes = [int(axis) for axis in layout[1].split(",")] if layout else []
+    is_by_columns = axes != sorted(axes, reverse=True)
+    return Instruction(
+        name, opcode, max(size, 1), is_by_columns, arguments, operands, callees, label[1] if label else ""
+    )
