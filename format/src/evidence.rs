@@ -95,8 +95,7 @@ pub enum Support {
     Other,
 }
 
-/// The parts of `target = callee("name", location, scale, others)`, as the user's source has them. In Stan, `others`
-/// has only the declared length.
+/// The parts of `target = callee("name", location, scale, others)`, as the user's source has them.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Spelling {
@@ -105,6 +104,9 @@ pub struct Spelling {
     pub location: Option<String>,
     pub scale: Option<String>,
     pub others: Vec<String>,
+    /// In Stan, the expression for the length in its declaration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length: Option<String>,
 }
 
 /// How the spread of a group's elements goes with another parameter, from draw to draw.

@@ -28,6 +28,11 @@ def funnel(random, memory=0.98):
     return {"scale": scale, "effects": LEVEL + scale[..., None] * noise(random, 30)}, 15
 
 
+def two_funnels(random):
+    (first, gradients), (second, _) = funnel(random), funnel(random)
+    return {**first, "slope_scale": second["scale"], "slopes": second["effects"]}, gradients
+
+
 def harmless_funnel(random):
     return funnel(random, memory=0)
 

@@ -217,6 +217,13 @@ def test_bench_says_whether_the_best_is_surely_ahead():
     assert not re.search(r"\de-?\d|\d{8}", done.stdout + done.stderr)
 
 
+def test_bench_says_at_once_if_only_one_variant_has_converged():
+    commands = [f"{sys.executable} {MADE_UP} {shape}" for shape in ["sound", "modes"]]
+    options = ["--runs", 1, "--warmup", 0, "--name", "old", "--name", "new", "--json"]
+    answer = json.loads(run("ppamltracer", "bench", *options, *commands).stdout)["answer"]
+    assert answer[1] == "Their draws are not equally good: new has not converged."
+
+
 SECOND = 10**9
 
 
@@ -278,6 +285,24 @@ def fit_notes(ends, seconds, gradients=10**6, **load):
 def test_the_rules_on_time_speak_only_where_their_remedy_would_save_it(notes, phases, expected):
     found = dict(reversed(findings_of(*notes, phases=phases)))
     assert found.keys() == expected.keys() and all(words in found[kind] for kind, words in expected.items()), found
+
+
+@pytest.mark.parametrize("lacks_warm_up", [False, True])
+def test_a_count_of_gradients_that_lacks_the_warm_up_is_a_lower_bound(lacks_warm_up):
+    counted = f"gradient_ns={(8 if lacks_warm_up else 16) * SECOND}"
+    findings_of(*(note.replace(f"gradient_ns={16 * SECOND}", counted) for note in fit_notes([16], 16, cores=1)))
+    run("ppamltracer", "report", "t")
+    with opened(Path("t.html")) as page:
+        assert (">1,000,000" in page.inner_text("#fits")) == lacks_warm_up
+    for per in ["gradients", "ess_bulk"]:
+        warnings = run("ppamltracer", "compare", "t", "t", "--per", per).stderr
+        assert ("no gradients in its warm-up" in warnings) == (lacks_warm_up and per == "gradients")
+
+
+def test_one_fits_findings_of_a_kind_are_each_shown_and_joined_with_those_of_other_fits():
+    text = one_line(shown("two_funnels", 3).stdout)
+    assert [finding["kind"] for finding in summary()["findings"]].count("funnel") == 6
+    assert text.count("(3 fits, such as fit ") == 2
 
 
 REPEATS = """

@@ -113,3 +113,15 @@ def test_shares_agree_with_profile_blocks(name):
         assert line_with(lines, "return exp")["file"] == str(Path("included.stan").absolute())
     if name == "repeated_rows":
         assert "3,000 rows of k are only 40 different ones" in line_with(lines, "k[n] ~")["remedy"]
+
+
+@pytest.mark.slow
+def test_stancs_short_flags_and_relative_paths_are_followed():
+    folder = Path("parts - shared").absolute()
+    folder.mkdir()
+    shutil.copy(MODELS / "included.stan", folder)
+    shutil.copy(MODELS / "including.stan", ".")
+    flags = f"STANCFLAGS=--include-paths='{os.path.relpath(folder, os.environ['CMDSTAN'])}' -O1 -fsoa"
+    run("make", "-C", os.environ["CMDSTAN"], flags, Path.cwd() / "including", timeout=900)
+    write_data()
+    assert Path(line_with(measure("including")["lines"], "return exp")["file"]).samefile(folder / "included.stan")

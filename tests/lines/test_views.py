@@ -15,7 +15,7 @@ def note(kind, **fields):
     return "gradient json=" + quote(json.dumps({kind: fields}))
 
 
-def write(loop_ns=1_200_000, scale=1, base="t"):
+def write(loop_ns=1_200_000, scale=1, base="t", reverse_operation="cholesky"):
     """A fit of 16 s with 8,000 gradients."""
     Path("m.stan").write_text("\n".join(SOURCE))
     file = str(Path("m.stan").absolute())
@@ -42,7 +42,9 @@ def write(loop_ns=1_200_000, scale=1, base="t"):
         line(None, {"ns": 100_000}),
         line(2),
         line(3, {"ns": loop_ns}, variables=["y"], vectorised={"loop_line": 2, "code": "y ~ normal(mu, 1);"}),
-        line(4, {"ns": 100_000, "operation": "dot"}, {"ns": 200_000, "operation": "cholesky", "work": "reverse"}),
+        line(
+            4, {"ns": 100_000, "operation": "dot"}, {"ns": 200_000, "operation": reverse_operation, "work": "reverse"}
+        ),
         line(5, {"ns": 50_000, "work": "draw"}),
     )
 
@@ -114,3 +116,10 @@ def test_a_wait_for_chains_and_those_chains_are_not_both_in_the_whole():
     write_measured("t", events, "fit writer=1 fit=0 at=0", "chain writer=1 fit=0 name=c", progress, more=names)
     [row] = [row for row in run("ppamltracer", "summary", "t").stdout.split("\n") if row.startswith("sampling")]
     assert "80.0%" in row
+
+
+def test_only_a_plain_product_gets_the_remedy_for_one():
+    for operation in ["dot", "cholesky"]:
+        write(loop_ns=1000, scale=5, reverse_operation=operation)
+        [finding] = [it for it in summary()["findings"] if it["kind"] == "dear_gradient"]
+        assert finding["line"] == 4 and finding["remedy"].startswith("Make that product") == (operation == "dot")

@@ -109,7 +109,7 @@ fn remedy(case: &Case<'_>, group: &Variable, scale: &str) -> String {
 
 fn stan(group: &Variable, scale: &str) -> String {
     let written = group.spelling.clone().unwrap_or_default();
-    let length = written.others.first().cloned().unwrap_or_else(|| dimensions(group));
+    let length = written.length.clone().unwrap_or_else(|| dimensions(group));
     let offset = written.location.as_deref().unwrap_or("MEAN");
     let (name, scale_name) = (harmless(&group.name), harmless(scale));
     with_code(

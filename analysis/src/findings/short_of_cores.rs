@@ -30,7 +30,8 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
     let on_cores = format!("on {}", counted(load.cores.into(), "core"));
     let has_threads = threads >= THREADS_A_CHAIN * chains && !runs_on_jax(case);
     let is_stan = matches!(case.caller(), Library::Stan(_));
-    let (message, remedy) = if has_threads && threads >= cores + EXTRA_THREADS {
+    let lost_to_own_threads = 1.0 - cores / threads;
+    let (message, remedy, lost) = if has_threads && threads >= cores + EXTRA_THREADS {
         let running = counted(chains.round() as u64, "chain");
         (
             format!(
@@ -38,15 +39,17 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
                 rough(threads)
             ),
             one_thread(case),
+            lost_to_own_threads,
         )
     } else if let Some(crowding) = load.crowding.filter(|&it| has_threads && it >= CROWDED_THREADS && !is_stan) {
+        let lost = 1.0 - 1.0 / crowding;
         let message = format!(
             "Each chain kept {} threads busy, and other work held them off the cores {:.0}% of the time, so they waited \
              for each other.",
             rough(threads / chains),
-            100.0 * (1.0 - 1.0 / crowding)
+            100.0 * lost
         );
-        return Some(case.finding(FindingKind::ShortOfCores, message, one_thread(case), 1.0 - 1.0 / crowding));
+        (message, one_thread(case), lost)
     } else if chains >= CROWDED_CHAINS_A_CORE * cores && threads >= 2.0 * cores {
         (
             format!(
@@ -55,11 +58,12 @@ pub fn check(case: &Case<'_>) -> Option<Finding> {
                 100.0 * cores / chains
             ),
             fewer_chains(case, load.cores),
+            lost_to_own_threads,
         )
     } else {
         return None;
     };
-    Some(case.finding(FindingKind::ShortOfCores, message, remedy, 1.0 - cores / threads))
+    Some(case.finding(FindingKind::ShortOfCores, message, remedy, lost))
 }
 
 /// PyMC's `blas_cores` does nothing for workers that are forked, as they are on Linux.

@@ -95,6 +95,11 @@ impl FitRow {
         self.divergences.unwrap_or(self.evidence.divergent_draws) > 0
     }
 
+    /// Whether its count of gradients covers only a part of the sampler's time, as when the warm-up's are not counted.
+    pub fn lacks_warm_up_gradients(&self) -> bool {
+        self.gradients.is_some() && self.gradient_ns < self.sampler_ns
+    }
+
     /// The parameter that `ess_bulk` is of, if it is among the worst.
     pub fn least_sampled(&self) -> Option<&str> {
         // The figure has been through text twice.

@@ -83,13 +83,13 @@ fn line_of(fit: &FitRow) -> Option<String> {
 pub fn overview<'a>(fits: impl Iterator<Item = &'a FitRow>) -> Table {
     let whole = |ess: f64| count(ess.round() as u64);
     let row = |fit: &FitRow| {
-        let lacks_warm_up = fit.gradient_ns < fit.sampler_ns;
+        let more_than = if fit.lacks_warm_up_gradients() { ">" } else { "" };
         [
             Some(short_name(&fit.name)),
             line_of(fit),
             fit.library.as_ref().map(short_name),
             fit.sampler_ns.map(duration),
-            fit.gradients.map(|gradients| format!("{}{}", if lacks_warm_up { ">" } else { "" }, count(gradients))),
+            fit.gradients.map(|gradients| format!("{more_than}{}", count(gradients))),
             fit.divergences.map(count),
             fit.ess_bulk.map(whole),
             fit.ess_tail.map(whole),

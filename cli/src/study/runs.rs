@@ -69,7 +69,7 @@ fn doubts(summary: &Summary, trace: &Trace, judging: &Judging) -> Vec<(Doubt, St
         }
         _ => None,
     }));
-    let lacks_warm_up = summary.fits.iter().any(|fit| fit.gradients.is_some() && fit.gradient_ns < fit.sampler_ns);
+    let lacks_warm_up = summary.fits.iter().any(|fit| fit.lacks_warm_up_gradients());
     if lacks_warm_up && judging.per.as_deref() == Some("gradients") {
         let message = "the sampler counts no gradients in its warm-up, so the phases are divided by too few".to_owned();
         doubts.push((Doubt::Auto(message.clone()), message));

@@ -153,7 +153,8 @@ impl StanSource {
                 scales: prior.and_then(|prior| self.parameters_among(&prior.scale_words)),
                 spelling: Some(Spelling {
                     location: prior.and_then(|prior| prior.location.clone()).filter(|it| self.may_be_an_offset(it)),
-                    others: Vec::from_iter(declaration.length.clone()),
+                    others: Vec::new(),
+                    length: declaration.length.clone(),
                     ..Spelling::default()
                 }),
                 ..Variable::default()
@@ -226,7 +227,7 @@ mod tests {
         assert_eq!((found("p").support, source.block_of("no"), source.block_of("local")), (Support::Joint, None, None));
         let centred = StanSource::parse("parameters { real mu; vector[J] a; } model { a ~ normal(mu, 2); }");
         let written = centred.parameters().find(|it| it.name == "a").unwrap().spelling.unwrap();
-        assert_eq!((written.location.as_deref(), written.others), (Some("mu"), vec!["J".to_owned()]));
+        assert_eq!((written.location.as_deref(), written.length.as_deref()), (Some("mu"), Some("J")));
         assert_eq!(found("beta").spelling.unwrap().location, None);
         assert_eq!(source.place_of_profile("all"), Some(("m".into(), 6)));
     }

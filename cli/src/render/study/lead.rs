@@ -27,6 +27,7 @@ pub fn sentences(lead: &Lead, measure: &Measure) -> Vec<Vec<Piece>> {
         sentences.push(if is_rate { rate(contest, &contest.change) } else { amount(contest, measure) });
     }
     let explained = against_baseline.as_ref().unwrap_or(contest);
+    sentences.extend(unequal_draws(explained).filter(|_| !measure.is_per_sample()));
     sentences.extend(explained.per_sample.iter().map(|change| rate(explained, change)));
     sentences.extend(explained.costs.iter().map(|costs| vec![ours(factors(costs))]));
     sentences.extend(findings(&explained.findings).map(|sentence| vec![ours(sentence)]));
@@ -54,6 +55,16 @@ fn how_surely(change: &Change, is_inverse: bool, has_intervals: bool) -> String 
         (None, _) if has_intervals => ", in too few runs to be sure.".to_owned(),
         (None, _) => ".".to_owned(),
     }
+}
+
+/// A fit may be quick only because it has not converged.
+fn unequal_draws(Contest { name, other, findings, .. }: &Contest) -> Option<Vec<Piece>> {
+    let failing = match findings.each_ref().map(|kinds| kinds.contains(&FindingKind::NotConverged)) {
+        [true, false] => other,
+        [false, true] => name,
+        _ => return None,
+    };
+    Some(vec![ours("Their draws are not equally good: "), named(failing), ours(" has not converged.")])
 }
 
 fn rate(Contest { name, other, .. }: &Contest, change: &Change) -> Vec<Piece> {
