@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import sys
 import time
 from pathlib import Path
 
@@ -34,13 +35,16 @@ def test_a_recorded_call_has_the_calls_within_it_however_late_it_comes(max_size)
     assert_nested("merged")
 
 
-def record_one_call_around_many(max_size, comes="last"):
+def record_one_call_around_many(max_size, comes="last", has_other_lane=False):
     """Returns how many inner calls there are. Each leaves 2 µs of self time to the outer one."""
     count, start = 200_000, time.time_ns() // 1000 * 1000 - 2 * 10**10
     calls = [("inner", at + 1000, at + 99_000) for at in range(start, start + count * 100_000, 100_000)]
     calls.insert(0 if comes == "first" else count, ("outer", start, start + count * 100_000))
     with ppamltracer.Tracer(max_size=max_size) as tracer:
         phases = {name: tracer.create_phase(name) for name in ("outer", "inner")}
+        if has_other_lane:
+            phases["inner"].record_ns(start, start + 98_000, lane="other", clock="epoch", device=0)
+            phases["outer"].record_ns(start, start + 100_000, lane="other", clock="epoch", device=0)
         for name, *times in calls:
             phases[name].record_ns(*times, lane="gpu", clock="epoch", device=0)
     return count
@@ -59,6 +63,9 @@ def test_a_recorded_call_whose_inner_calls_were_folded_without_it_has_only_a_bou
         shown = run("ppamltracer", "summary", "t", *selection).stdout
         share = re.search(r"^outer +1 +20.0 s +<\d.* ([\d.]+)%", shown, re.MULTILINE)[1]
         assert float(share) == pytest.approx(100 * outer["total_ns"] / result["wall_ns"], abs=0.06)
+    shown = run("ppamltracer", "summary", "t", "--phase", "inner").stdout
+    share = re.search(r"^inner .* ([\d.]+)%", shown, re.MULTILINE)[1]
+    assert float(share) == pytest.approx(100 * inner["total_ns"] / result["wall_ns"], abs=0.06)
 
 
 def test_recorded_calls_that_follow_each_other_keep_exact_self_times_when_folded():
@@ -123,3 +130,67 @@ def test_tables_of_calls_have_gaps_for_what_is_not_known():
     }
     run("ppamltracer", "export", "t", "-o", "calls.parquet")
     assert set(duckdb.sql("select phase, self_ns, depth from 'calls.parquet'").fetchall()) == expected
+
+
+def test_a_stretch_and_the_lanes_use_no_bound_as_a_figure():
+    record_one_call_around_many("1MB", has_other_lane=True)
+    assert summary("t", "--from", "5s", "--to", "10s").phase("outer")["is_self_a_bound"]
+    result = summary("t", "--by", "lane")
+    assert [row["phase"] for row in result["imbalance"]] == ["inner"] and "slowest" not in result
+    assert ppamltracer.load("t").lanes["gpu"]["outer"].is_self_a_bound
+    shown = run("ppamltracer", "summary", "t", "--by", "lane").stdout
+    share = re.search(r"^  outer +1 +20.0 s .* ([\d.]+)%", shown, re.MULTILINE)[1]
+    assert float(share) == pytest.approx(100 * 20e9 / result["wall_ns"], abs=0.06)
+
+
+def record(calls):
+    with ppamltracer.Tracer(max_size="1MB") as tracer:
+        start, phases = time.time_ns() // 1000 * 1000 - 2 * 10**10, {}
+        for name, first, last in calls:
+            phase = phases.get(name) or phases.setdefault(name, tracer.create_phase(name))
+            phase.record_ns(start + first, start + last, lane="gpu", clock="epoch")
+
+
+def inner_calls(first, last):
+    return [("inner", at + 1000, at + 99_000) for at in range(first, last, 100_000)]
+
+
+def paths():
+    stacks = run("ppamltracer", "export", "t", "--format", "folded").stdout.replace(" (self time at most)", "")
+    return {line.rpartition(" ")[0] for line in stacks.splitlines()}
+
+
+def test_a_call_that_may_lie_between_two_others_leaves_the_inner_ones_caller_unknown():
+    end = 2 * 10**10
+    record([("outer", 0, end), *inner_calls(0, end), ("middle", 500, end - 500)])
+    assert "outer;inner (caller unknown)" in paths() and "outer;inner" not in paths()
+
+
+def test_the_few_calls_that_a_batchs_end_cuts_from_their_caller_are_marked_alone():
+    step = 10**8
+    record(call for at in range(0, 200 * step, step) for call in [*inner_calls(at, at + step), ("step", at, at + step)])
+    assert paths() == {"step", "step;inner", "inner (caller unknown)"}
+    run("ppamltracer", "report", "t", "-o", "page.html")
+    with opened(Path("page.html")) as page:
+        page.locator(".flame").get_by_role("button", name="inner", exact=True).click()
+        assert "(unknown)" in page.inner_text("#callers")
+
+
+GROWING = """
+import sys, time, ppamltracer
+length = int(sys.argv[1]) * 100_000
+start = time.time_ns() - length
+with ppamltracer.Tracer(max_size="1MB") as tracer:
+    outer, even, odd, tiny = map(tracer.create_phase, ["outer", "even", "odd", "tiny"])
+    for call, at in enumerate(range(start, start + length, 100_000)):
+        [even, odd][call % 2].record_ns(at + 1000, at + 99_000, lane="gpu", clock="epoch")
+    outer.record_ns(start, start + length, lane="gpu", clock="epoch")
+    tiny.record_ns(start, start + length // 1000, lane="other", clock="epoch")
+"""
+
+
+def test_bounds_give_no_forecast_of_which_phase_will_dominate():
+    Path("growing.py").write_text(GROWING)
+    options = ["--runs", 2, "--warmup", 0, "--param", "n=100000,200000,400000"]
+    shown = run("ppamltracer", "bench", *options, f"{sys.executable} growing.py {{n}}").stdout
+    assert "tiny" in shown and "dominate" not in shown

@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 use ppamltracer_engine::folds::Folded;
-use ppamltracer_engine::{Indexer, OwnKey};
+use ppamltracer_engine::{BuiltInKey, Indexer};
 use ppamltracer_format::batch::lane_of;
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::encode::{Mark, OWN_TIME_KEY_ID};
+use ppamltracer_format::encode::{MarkerKey, OWN_TIME_KEY_ID};
 
 use crate::error::Error;
 use crate::name::Name;
@@ -39,13 +39,13 @@ impl Indexer for Tables<'_> {
         Tables::index(self, kind, id)
     }
 
-    fn own_key(&mut self, id: u32) -> Option<OwnKey> {
+    fn own_key(&mut self, id: u32) -> Option<BuiltInKey> {
         if id == OWN_TIME_KEY_ID && self.stream.is_folded {
-            return Some(OwnKey::OwnTime);
+            return Some(BuiltInKey::OwnTime);
         }
         let index = self.index(Kind::Key, id);
         let name = self.name(Kind::Key, index).as_bytes();
-        Mark::ALL.into_iter().find(|mark| mark.name().as_bytes() == name).map(OwnKey::Mark)
+        MarkerKey::ALL.into_iter().find(|mark| mark.name().as_bytes() == name).map(BuiltInKey::Mark)
     }
 
     fn sampled(&self, counter: usize, bits: u64) -> f64 {

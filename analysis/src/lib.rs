@@ -58,8 +58,8 @@ pub use auto::{Measurement, add_results, note_command, remarks_in};
 #[doc(hidden)]
 pub use claim::Claim;
 pub use compare::{
-    Change, Comparison, CounterChange, CounterVerdict, Curve, Dominant, Growth, LEAST_CHANGE_OF_A_COUNT, LOOKS,
-    MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Metric, Observation, Rules, Run, Variant, Verdict, find_runs_or_fits,
+    BenchVariant, Change, Comparison, CounterChange, CounterVerdict, Curve, Dominant, Growth, LEAST_CHANGE_OF_A_COUNT,
+    LOOKS, MAX_SUGGESTED_RUNS, MIN_RUNS, Measured, Metric, Observation, Rules, Run, Verdict, find_runs_or_fits,
     is_time_to_look, mark_variant, variant_of,
 };
 pub use error::{Error, Result};

@@ -1,5 +1,7 @@
 //! A trace's calls one by one.
 
+use std::collections::BTreeSet;
+
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 
@@ -7,6 +9,7 @@ use crate::calls::{Entry, Exit, Observer, Piece, walk};
 use crate::error::Result;
 use crate::indexes::Tables;
 use crate::name::Name;
+use crate::summary::phases_with_hidden_nesting;
 use crate::trace::Trace;
 
 /// One start and its stop.
@@ -23,10 +26,10 @@ pub struct Call {
     pub rank: u64,
     /// How long it ran.
     pub duration_ns: u64,
-    /// Its time outside nested calls. It is only a bound if its phase's is; see [`TimeParts`](crate::TimeParts).
-    pub self_ns: u64,
+    /// Its time outside nested calls. This and the depth are `None` where a size budget hides how recorded calls are nested.
+    pub self_ns: Option<u64>,
     /// How many calls were open around it when it started.
-    pub depth: usize,
+    pub depth: Option<usize>,
     /// It was still open when its process closed the trace or died.
     pub unfinished: bool,
     /// Its values by key.
@@ -35,6 +38,8 @@ pub struct Call {
 
 struct Lister<'a, F> {
     trace: &'a Trace,
+    without_self: BTreeSet<Name>,
+    without_depth: BTreeSet<Name>,
     visit: F,
     visited: Result<()>,
     started: u64,
@@ -56,14 +61,15 @@ impl<F: FnMut(Call) -> Result<()>> Observer<Tables<'_>> for Lister<'_, F> {
         }
         values.retain(|(key, _)| piece.values.iter().all(|(later, _)| later != key));
         let values = values.iter().chain(piece.values);
+        let phase = tables.name(Kind::Phase, piece.phase);
         self.visited = (self.visit)(Call {
             lane: tables.name(Kind::Lane, piece.lane).clone(),
-            phase: tables.name(Kind::Phase, piece.phase).clone(),
+            phase: phase.clone(),
             start_ns: self.trace.to_ns(piece.call_start),
             duration_ns: self.trace.to_ns(piece.end - piece.call_start),
-            self_ns: self.trace.to_ns(piece.call_own),
+            self_ns: (!self.without_self.contains(phase)).then(|| self.trace.to_ns(piece.call_own)),
             rank: *rank,
-            depth: *depth,
+            depth: (!self.without_depth.contains(phase)).then_some(*depth),
             unfinished: piece.exit.is_unfinished(),
             values: values.map(|(key, datum)| (tables.name(Kind::Key, *key).clone(), datum.clone())).collect(),
         });
@@ -85,7 +91,8 @@ impl Trace {
     }
 
     pub(crate) fn try_for_each_call(&self, visit: impl FnMut(Call) -> Result<()>) -> Result<()> {
-        let mut lister = Lister { trace: self, visit, visited: Ok(()), started: 0 };
+        let [without_self, without_depth] = phases_with_hidden_nesting(self)?;
+        let mut lister = Lister { trace: self, without_self, without_depth, visit, visited: Ok(()), started: 0 };
         self.pass().iter().try_for_each(|stream| walk(self, stream, &mut lister).map(drop))
     }
 }

@@ -11,10 +11,10 @@ use ppamltracer_engine::slot;
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::{Comment, Delay};
-use ppamltracer_format::encode::{self, Mark, OWN_TIME_KEY_ID, Position};
+use ppamltracer_format::encode::{self, MarkerKey, OWN_TIME_KEY_ID, Position};
 use ppamltracer_format::ids::{Exhausted, Ids};
 use ppamltracer_format::journal;
-use ppamltracer_format::journal::{CallCost, Ending, FORMAT, StreamEntry, Timing, TraceEntry, WriterEntry};
+use ppamltracer_format::journal::{CallCost, Ending, FORMAT, StreamEntry, TimeSource, TraceEntry, WriterEntry};
 use ppamltracer_format::master;
 
 use crate::calls::{Entry, Exit, Observer, Piece, Values, walk};
@@ -151,7 +151,7 @@ impl<'a> Output<'a> {
             ..TraceEntry::default()
         };
         let mut ids = Ids::default();
-        ids.skip_past(Kind::Key, if is_folded { OWN_TIME_KEY_ID } else { Mark::ALL.len() as u32 });
+        ids.skip_past(Kind::Key, if is_folded { OWN_TIME_KEY_ID } else { MarkerKey::ALL.len() as u32 });
         let definitions = header.header(is_folded);
         let (lanes, folded, warnings) = Default::default();
         Self { paths, header, definitions, ids, exhausted: None, writers: 0, lanes, folded, warnings }
@@ -234,7 +234,7 @@ impl<'a> Output<'a> {
         let id = self.lanes.len() as u32;
         let path = self.paths.events(id);
         let volatile = stream.writer.is_some_and(|writer| trace.writers[&writer].volatile);
-        let timing = if stream.lost_figures(&trace.paths).is_some() { Timing::Wall } else { stream.timing };
+        let timing = if stream.lost_figures(&trace.paths).is_some() { TimeSource::Wall } else { stream.timing };
         StreamEntry { writer, volatile, timing, ..StreamEntry::default() }
             .introduction(id)
             .write(&mut self.definitions);
@@ -364,7 +364,7 @@ impl Observer<Tables<'_>> for Copier<'_, '_> {
     fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, (): &mut (), tables: &Tables<'_>) {
         self.begin_record(entry.tick, entry.lane, entry.values, tables);
         if is_resumed {
-            Mark::Continued.put(1, &mut self.text);
+            MarkerKey::Continued.put(1, &mut self.text);
         }
         encode::enter(self.new_id(Kind::Phase, entry.phase, tables), &mut self.text);
     }
@@ -377,8 +377,8 @@ impl Observer<Tables<'_>> for Copier<'_, '_> {
         }
         match piece.exit {
             Exit::Stopped => {}
-            Exit::Continued => Mark::Continued.put(1, &mut self.text),
-            Exit::Unfinished | Exit::Abandoned => Mark::Unfinished.put(1, &mut self.text),
+            Exit::Continued => MarkerKey::Continued.put(1, &mut self.text),
+            Exit::Unfinished | Exit::Abandoned => MarkerKey::Unfinished.put(1, &mut self.text),
         }
         encode::leave(self.new_id(Kind::Phase, piece.phase, tables), &mut self.text);
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::{Death, DefinitionsFile, Journal, Locked, OnFile, Paths};
 use ppamltracer_format::definitions::{self, Kind};
-use ppamltracer_format::encode::{self, Mark};
+use ppamltracer_format::encode::{self, MarkerKey};
 use ppamltracer_format::journal;
 use ppamltracer_format::journal::StreamEntry;
 use ppamltracer_format::master;
@@ -220,8 +220,8 @@ fn end_stream(trace: &Trace, &CutStream { stream, len, last_tick, ref open, .. }
     if !path.exists() && crate::otf::lines::compressed_path(&path).exists() {
         return Err(Error::about(&path, "it is compressed and cut short; run otfdecompress on it first"));
     }
-    let is_ours = trace.definitions.named.get(&(Kind::Key, Mark::Unfinished as u32));
-    let is_ours = is_ours.is_some_and(|key| key.name.as_bytes() == Mark::Unfinished.name().as_bytes());
+    let is_ours = trace.definitions.named.get(&(Kind::Key, MarkerKey::Unfinished as u32));
+    let is_ours = is_ours.is_some_and(|key| key.name.as_bytes() == MarkerKey::Unfinished.name().as_bytes());
     // A stream that has lost all its times gets one that does not stretch the trace.
     let tick = last_tick.map_or_else(|| trace.first_tick(), Ok)?;
     let lane = stream.lanes.first().copied().unwrap_or(1);

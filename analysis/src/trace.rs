@@ -12,7 +12,7 @@ use ppamltracer_core::store::{Fault, Journal, OnFile, Paths, StreamView};
 use ppamltracer_engine::folds::{Folded, Stored};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::fact::Fact;
-use ppamltracer_format::journal::{Ending, FORMAT, Timing, WriterEntry};
+use ppamltracer_format::journal::{Ending, FORMAT, TimeSource, WriterEntry};
 use ppamltracer_format::loss::Loss;
 use ppamltracer_format::{batch, master};
 
@@ -61,7 +61,7 @@ pub(crate) struct Stream {
     pub writer: Option<u32>,
     /// Without a writer, streams that have the same number here are of one process.
     pub process: u32,
-    pub timing: Timing,
+    pub timing: TimeSource,
     /// The size that its writer gave the finished file.
     pub sealed: Option<u64>,
     /// For a stream that is not finished.
@@ -365,6 +365,11 @@ impl Trace {
         Some((self.definition(stream, Kind::File, file)?.name.clone(), line))
     }
 
+    /// Whether a size budget has folded calls that were recorded after the fact.
+    pub(crate) fn may_hide_nesting(&self) -> bool {
+        self.streams.iter().any(|stream| stream.is_folded && stream.timing == TimeSource::Given)
+    }
+
     /// The streams, for a new pass over them in order.
     pub(crate) fn pass(&self) -> &[Stream] {
         self.progress.restart();
@@ -391,7 +396,8 @@ impl Trace {
 
 fn gather_batches(streams: &mut [Stream]) {
     let mut by_writer = BTreeMap::<Option<u32>, Vec<usize>>::new();
-    for (place, stream) in streams.iter().enumerate().filter(|(_, it)| it.timing == Timing::Given && !it.is_folded) {
+    for (place, stream) in streams.iter().enumerate().filter(|(_, it)| it.timing == TimeSource::Given && !it.is_folded)
+    {
         by_writer.entry(stream.writer).or_default().push(place);
     }
     for places in by_writer.into_values().filter(|places| places.len() > 1) {

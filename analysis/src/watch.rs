@@ -9,7 +9,7 @@ use ppamltracer_core::store::{OnFile, Paths, check_standing};
 use ppamltracer_engine::UnendedCall;
 use ppamltracer_engine::folds::{Allowance, CallFolder, Folded, Stored};
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::journal::Timing;
+use ppamltracer_format::journal::TimeSource;
 use ppamltracer_format::memory::Limit;
 
 use crate::error::Result;
@@ -96,7 +96,7 @@ impl Followed {
         self.open_calls = folder.open_calls();
         // Its open calls are ended in a copy.
         if let Some(Stored::Running(copy, _)) = Stored::decode(&folder.encode(0, 0), 0) {
-            self.folded = Some(copy.finish(stream.end, stream.timing == Timing::Cpu).folded);
+            self.folded = Some(copy.finish(stream.end, stream.timing == TimeSource::Cpu).folded);
         }
         // A batch is sorted anew each time.
         let can_go_on = view.is_some_and(|view| view.batch.is_none());

@@ -263,7 +263,7 @@ fn assert_merges_are_equal(bases: &[PathBuf; 2]) {
         serde_json::json!(summary)
     });
     assert_same(&whole, &folded, 10, "merged");
-    let own_times = |base| Vec::from_iter(calls(base).iter().map(|call| call.self_ns).filter(|&own| own > 0));
+    let own_times = |base| Vec::from_iter(calls(base).iter().map(|call| call.self_ns.unwrap()).filter(|&own| own > 0));
     assert_eq!(own_times(&merged[1]), own_times(&bases[1]));
 }
 

@@ -100,7 +100,7 @@ fn read_calls(trace: &Trace, tick_ns: u64) -> Vec<Call> {
             start: call.start_ns / tick_ns,
             end: (call.start_ns + call.duration_ns) / tick_ns,
             phase: call.phase.to_string().parse().unwrap(),
-            own: call.self_ns / tick_ns,
+            own: call.self_ns.unwrap() / tick_ns,
             unfinished: call.unfinished,
             value: call.values.first().map(|(_, datum)| if let Datum::Int(int) = datum { *int } else { panic!() }),
         });

@@ -194,7 +194,7 @@ fn nests_on_the_real_clock_keep_their_order_and_their_times() {
     tracer.close().unwrap();
     let mut read = calls(&folder);
     assert!(read.pop().unwrap().duration_ns + 5000 >= at_least_ns);
-    assert!(read.into_iter().map(|call| (call.phase, call.depth)).eq(ended));
+    assert!(read.into_iter().map(|call| (call.phase, call.depth.unwrap())).eq(ended));
     assert!(
         quick > 99_000 || std::env::var_os("EXPECT_CYCLE_COUNTER").is_none(),
         "only {quick} starts read the counter"

@@ -33,7 +33,7 @@ function slowestTable({ slowest, tick_ns: tickNs }, phase, goTo) {
 }
 
 /** @param {ReportData} report @param {Phases} phases @param {0 | 1} side of an edge, at which the chosen phase is */
-function relativesTable({ edges }, phases, side) {
+function relativesTable({ edges, tree }, phases, side) {
   const { chosen } = phases;
   const rows = edges.filter(([ends]) => ends[side] === chosen).map(([ends, [calls, total]]) => ({ index: ends[1 - side] ?? -1, calls, total }));
   // The call tree has limits of size and depth.
@@ -42,7 +42,7 @@ function relativesTable({ edges }, phases, side) {
     side ? { index: OTHERS, calls, total } : { index: OTHERS, calls: 0, total: total - own }
   ));
   if (rest.calls > 0 || rest.total > total / 100) rows.push({ ...rest, total: Math.max(0, rest.total) });
-  const outermost = phases.rows[chosen].is_caller_unknown ? 'unknown' : 'no phase';
+  const outermost = tree.some((root) => root[0] === chosen && root[5]) ? 'unknown' : 'no phase';
   const named = phases.column(side ? 'callers' : 'callees');
   /** @type {Column<typeof rows[0]>[]} */
   const columns = [

@@ -4,7 +4,7 @@
 'use strict';
 
 /**
- * @typedef {[phase: number, calls: number, total: number, self: number, children: FlameNode[]]} FlameNode
+ * @typedef {[phase: number, calls: number, total: number, self: number, children: FlameNode[], isCallerUnknown?: true]} FlameNode
  * @typedef {{path: FlameNode[], left: number, width: number, button: HTMLButtonElement}} Frame
  */
 
@@ -32,10 +32,13 @@ class FlameGraph {
 
   /** @param {FlameNode[]} path */
   describe(path) {
-    const [phase, calls, total, self] = lastOf(path);
+    const [phase, calls, total, self, , isCallerUnknown] = lastOf(path);
     const own = phase < 0 ? [] : [`${this.phases.selfTime(phase, self)} self, ${counted(calls, 'call')}`];
-    const caveat = path.length === 2 && this.phases.rows[phase]?.is_caller_unknown ? ' (caller unknown)' : '';
-    return [(this.phases.labels[phase] ?? 'all') + caveat, `${duration(total)} total, ${percent(total, this.root[2])} of all`, ...own];
+    const label = (this.phases.labels[phase] ?? 'all') + (isCallerUnknown ? ' (caller unknown)' : '');
+    // Calls that may lie within others would count twice in the whole.
+    const isWholeKnown = !this.root[4].some((root) => root[5]);
+    const time = `${phase < 0 && !isWholeKnown ? '<' : ''}${duration(total)} total`;
+    return [label, isWholeKnown ? `${time}, ${percent(total, this.root[2])} of all` : time, ...own];
   }
 
   /** The frames from the root to the one that the address names, as far as there are any. */

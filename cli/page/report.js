@@ -16,7 +16,7 @@
  *
  * @typedef {'calls' | 'total_ns' | 'self_ns' | 'net_self_ns' | 'first_ns' | 'mean_ns' | 'p50_ns' | 'p95_ns' | 'p99_ns' | 'max_ns'} Figure
  * @typedef {{name: string, file: string | null, line: number | null, peak_growth_bytes: number | null} & Record<Figure, number> & Ranges & Work & Metrics} PhaseRow
- * @typedef {Record<'net_total_range_ns' | 'net_self_range_ns', [least: number, most: number]> & {is_self_a_bound: boolean, is_caller_unknown?: boolean}} Ranges
+ * @typedef {Record<'net_total_range_ns' | 'net_self_range_ns', [least: number, most: number]> & {is_self_a_bound: boolean}} Ranges
  * @typedef {{metrics?: {name: string, total: number, self: number}[]}} Metrics
  * @typedef {{cpu_ns: number | null, queued_ns: number | null}} Work
  * @typedef {{name: string, cpu_ns: number | null, children_cpu_ns: number, peak_memory_bytes: number | null,

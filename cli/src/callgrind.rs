@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use ppamltracer_analysis::cache::Reader;
 use ppamltracer_analysis::{Name, Scratch};
-use ppamltracer_format::label::{METHOD_VARIABLE, Method};
+use ppamltracer_format::label::{AttributionMethod, METHOD_VARIABLE};
 
 use crate::arguments::{Measuring, Recording};
 use crate::error::Result;
@@ -122,9 +122,9 @@ impl<'a> Runner<'a> {
     fn measure(mut self, mut reader: Reader, connect: impl FnOnce(&mut Command)) -> Result<Measured> {
         let measuring = self.measuring;
         let first = match measuring.method.as_str() {
-            "dump" => Method::Dump,
-            "toggle" => Method::ListPhases,
-            _ => Method::DumpWhilePractical,
+            "dump" => AttributionMethod::Dump,
+            "toggle" => AttributionMethod::ListPhases,
+            _ => AttributionMethod::DumpWhilePractical,
         };
         let run = self.run(&first, connect)?;
         run.profiles.iter().try_for_each(|profile| reader.add(profile))?;
@@ -178,7 +178,7 @@ impl<'a> Runner<'a> {
             output::note(&format!("running the program again for {} ({number} of {})", phase.quoted(), phases.len()));
             let input = self.input.again()?;
             let quietly = |command: &mut Command| _ = command.stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
-            let run = self.run(&Method::Toggle(phase.as_bytes().to_vec()), quietly)?;
+            let run = self.run(&AttributionMethod::Toggle(phase.as_bytes().to_vec()), quietly)?;
             self.supervisor.check()?;
             if run.code != first_code {
                 return Err(format!(
@@ -197,13 +197,17 @@ impl<'a> Runner<'a> {
         Ok(UsedMethod { name: "toggle", explanation })
     }
 
-    fn run(&mut self, method: &Method, connect: impl FnOnce(&mut Command)) -> Result<Run> {
+    fn run(&mut self, method: &AttributionMethod, connect: impl FnOnce(&mut Command)) -> Result<Run> {
         self.supervisor.check()?;
         let Measuring { command: words, d1, ll, .. } = self.measuring;
         let folder = Scratch::temporary()?;
         let mut command = Command::new("valgrind");
         command.args(OPTIONS).args([format!("--D1={d1}"), format!("--LL={ll}")]);
-        command.arg(if let Method::Toggle(_) = method { "--collect-atstart=no" } else { "--dump-instr=yes" });
+        command.arg(if let AttributionMethod::Toggle(_) = method {
+            "--collect-atstart=no"
+        } else {
+            "--dump-instr=yes"
+        });
         command
             .args([file_option("--callgrind-out-file", &folder, "profile"), file_option("--log-file", &folder, "log")]);
         connect(command.arg("--").args(words).env(METHOD_VARIABLE, method.encode()));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use ppamltracer_analysis::{self as analysis, Variant};
+use ppamltracer_analysis::{self as analysis, BenchVariant};
 
 use crate::arguments::{Compare, Judging};
 use crate::error::{Result, usage};
@@ -21,7 +21,7 @@ pub fn compare(Compare { variants, before, after, judging }: &Compare) -> Result
     let bases = groups.iter().map(|group| analysis::find_runs_or_fits(group)).collect::<analysis::Result<Vec<_>>>()?;
     let named = |group: &&[PathBuf]| {
         let more = if group.len() > 1 { format!(" and {} more", group.len() - 1) } else { String::new() };
-        Variant { name: format!("{}{more}", group[0].display()), ..Variant::default() }
+        BenchVariant { name: format!("{}{more}", group[0].display()), ..BenchVariant::default() }
     };
     let (mut runs, mut owners) = (Runs::new(groups.iter().map(named).collect()), HashMap::new());
     let bar = progress::steps(bases.concat().len(), "reading");
@@ -56,7 +56,7 @@ pub fn compare(Compare { variants, before, after, judging }: &Compare) -> Result
 }
 
 /// The runs of one command at several values of a parameter take one name together.
-fn rename(variants: &mut [Variant], names: &[String]) {
+fn rename(variants: &mut [BenchVariant], names: &[String]) {
     let commands = variants.chunk_by_mut(|a, b| a.parameter.is_some() && a.name == b.name);
     commands.zip(names).for_each(|(command, name)| command.iter_mut().for_each(|it| it.name.clone_from(name)));
 }

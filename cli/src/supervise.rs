@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use ppamltracer_analysis as analysis;
 use ppamltracer_core::store::{Death, job_from_environment, new_run_id};
 use ppamltracer_core::{Options, variable};
-use ppamltracer_format::memory::{Job, Watched};
+use ppamltracer_format::memory::{MemoryHistory, Watched};
 
 use crate::arguments::Recording;
 use crate::auto::{self, Auto};
@@ -47,7 +47,7 @@ pub struct Ending {
     auto: Option<Auto>,
     program: String,
     command: analysis::Command,
-    memory: Option<(Job, Vec<Watched>)>,
+    memory: Option<(MemoryHistory, Vec<Watched>)>,
 }
 
 impl Ending {

@@ -5,12 +5,12 @@ use std::convert::Infallible;
 use std::hash::{BuildHasherDefault, Hasher};
 
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::encode::{MAX_ID, Mark, OWN_TIME_KEY_ID};
+use ppamltracer_format::encode::{MAX_ID, MarkerKey, OWN_TIME_KEY_ID};
 
 /// A key of ours, whose value is not the program's.
 #[derive(Clone, Copy)]
-pub enum OwnKey {
-    Mark(Mark),
+pub enum BuiltInKey {
+    Mark(MarkerKey),
     /// It states the self time of a call that a size budget has kept.
     OwnTime,
 }
@@ -21,7 +21,7 @@ pub trait Indexer {
     type Error;
 
     fn index(&mut self, kind: Kind, id: u32) -> usize;
-    fn own_key(&mut self, id: u32) -> Option<OwnKey>;
+    fn own_key(&mut self, id: u32) -> Option<BuiltInKey>;
 
     /// The value that a sample's bits stand for.
     fn sampled(&self, _counter: usize, bits: u64) -> f64 {
@@ -77,9 +77,9 @@ impl Indexer for Numbering {
         })
     }
 
-    fn own_key(&mut self, id: u32) -> Option<OwnKey> {
-        let mark = Mark::ALL.into_iter().find(|&mark| mark as u32 == id).map(OwnKey::Mark);
-        mark.or((self.has_own_times && id == OWN_TIME_KEY_ID).then_some(OwnKey::OwnTime))
+    fn own_key(&mut self, id: u32) -> Option<BuiltInKey> {
+        let mark = MarkerKey::ALL.into_iter().find(|&mark| mark as u32 == id).map(BuiltInKey::Mark);
+        mark.or((self.has_own_times && id == OWN_TIME_KEY_ID).then_some(BuiltInKey::OwnTime))
     }
 }
 

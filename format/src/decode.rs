@@ -2,7 +2,7 @@
 
 use crate::datum::Datum;
 use crate::delay::{Cause, Comment, Delay};
-use crate::encode::Mark;
+use crate::encode::MarkerKey;
 use crate::hex::value_of;
 use crate::scanner::{Scanner, whole_lines};
 
@@ -110,7 +110,7 @@ pub fn last_time(text: &[u8]) -> Option<u64> {
 
 /// Whether `text` has nothing but what [`ending`](crate::encode::ending) and [`unwatched`](crate::delay::unwatched) write.
 pub fn is_ending(text: &[u8]) -> bool {
-    let mark = Some(Line::Value(Mark::Unfinished as u32, Datum::Int(1)));
+    let mark = Some(Line::Value(MarkerKey::Unfinished as u32, Datum::Int(1)));
     let mut previous = None;
     lines(text).all(|line| {
         let is_marked = std::mem::replace(&mut previous, line) == mark;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Write;
 
-use crate::encode::{self, Mark};
+use crate::encode::{self, MarkerKey};
 use crate::note::Note;
 use crate::scanner::Scanner;
 
@@ -67,7 +67,7 @@ pub fn header(trace_id: u64, ticks_per_second: u64, out: &mut Vec<u8>) {
     out.extend_from_slice(signature(trace_id).as_bytes());
     resolution(ticks_per_second, out);
     let _ = writeln!(out, "DCR\"ppamltracer {version}\"");
-    for mark in Mark::ALL {
+    for mark in MarkerKey::ALL {
         named(Kind::Key, mark as u32, mark.name().as_bytes(), out);
     }
 }

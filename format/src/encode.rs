@@ -88,7 +88,7 @@ fn put_without_newline(keyword: u8, id: u32, out: &mut impl Out) {
 
 /// Key-values of our own, which every trace defines under these ids and names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
+pub enum MarkerKey {
     /// On a leave: the call goes on. On an enter: this is the rest of the call last left so.
     Continued = 1,
     /// On a leave: the call was still open when its writer closed or died.
@@ -97,9 +97,9 @@ pub enum Mark {
     Unmatched = 3,
 }
 
-impl Mark {
+impl MarkerKey {
     /// Every mark.
-    pub const ALL: [Mark; 3] = [Mark::Continued, Mark::Unfinished, Mark::Unmatched];
+    pub const ALL: [MarkerKey; 3] = [MarkerKey::Continued, MarkerKey::Unfinished, MarkerKey::Unmatched];
 
     /// The key's name.
     pub fn name(self) -> &'static str {
@@ -233,7 +233,7 @@ pub fn ending(tick: u64, first_lane: u32, open: impl IntoIterator<Item = (u32, u
             Some(_) => Ok(()),
         };
         if has_marks {
-            Mark::Unfinished.put(1, &mut text);
+            MarkerKey::Unfinished.put(1, &mut text);
         }
         let _ = writeln!(text, "L{phase:x}");
     }
@@ -249,7 +249,7 @@ pub fn stand_in(tick: u64, lane: u32) -> Vec<u8> {
 
 /// Notes a stop that ended nothing.
 pub fn unmatched(phase: u32, out: &mut impl Out) {
-    Mark::Unmatched.put(phase, out);
+    MarkerKey::Unmatched.put(phase, out);
     out.put_str(b"N\n");
 }
 

@@ -43,7 +43,7 @@ pub enum Fact {
     /// Why some figure is missing or partial.
     Remark(String),
     /// What `bench` knew of the run.
-    Variant(Variant),
+    Variant(BenchVariant),
     /// The command that `run` has run.
     Command(Command),
     Recompiled(Recompiled),
@@ -83,7 +83,7 @@ pub struct Recompiled {
 
 /// One of the things that are compared.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Variant {
+pub struct BenchVariant {
     pub name: String,
     pub command: Option<String>,
     /// The name and the value, as it was typed.
@@ -92,7 +92,7 @@ pub struct Variant {
     pub looks: usize,
 }
 
-impl Variant {
+impl BenchVariant {
     /// Its name, with the parameter's value if it has one.
     pub fn label(&self) -> String {
         let at = self.parameter.as_ref().map(|(name, value)| format!(" at {name} = {value}"));
@@ -118,11 +118,12 @@ impl Fact {
             }
             Self::Source { file, text } => Note::new("source").text("file", file).text("text", text),
             Self::Remark(text) => Note::new("remark").text("text", text),
-            Self::Variant(Variant { name, command, parameter, looks }) => (Note::new("variant").text("name", name))
-                .optional("command", command.as_ref())
-                .number("looks", looks)
-                .optional("parameter", parameter.as_ref().map(|it| &it.0))
-                .optional("value", parameter.as_ref().map(|it| &it.1)),
+            Self::Variant(BenchVariant { name, command, parameter, looks }) => (Note::new("variant")
+                .text("name", name))
+            .optional("command", command.as_ref())
+            .number("looks", looks)
+            .optional("parameter", parameter.as_ref().map(|it| &it.0))
+            .optional("value", parameter.as_ref().map(|it| &it.1)),
             Self::Command(Command { program, script, has_other_arguments, ns }) => {
                 named("command", program, ns).optional("script", script.as_ref()).flag("more", *has_other_arguments)
             }
@@ -159,7 +160,7 @@ impl Fact {
             },
             "source" => Self::Source { file: note.string("file")?, text: note.string("text")? },
             "remark" => Self::Remark(note.string("text")?),
-            "variant" => Self::Variant(Variant {
+            "variant" => Self::Variant(BenchVariant {
                 name: name()?,
                 command: note.string("command"),
                 parameter: note.string("parameter").zip(note.string("value")),

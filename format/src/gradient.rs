@@ -46,7 +46,7 @@ pub struct Line {
     /// The term of a formula that it was generated from.
     pub term: Option<String>,
     pub vectorised: Option<Vectorised>,
-    pub repeats: Option<Repeats>,
+    pub repeats: Option<DuplicateRows>,
     pub costs: Vec<Cost>,
 }
 
@@ -59,7 +59,7 @@ pub struct Vectorised {
 
 /// The rows of an observed variable. Equal ones have the same density at any values of the parameters.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Repeats {
+pub struct DuplicateRows {
     pub variable: String,
     pub rows: u64,
     pub distinct: u64,
@@ -68,7 +68,7 @@ pub struct Repeats {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cost {
-    pub work: Work,
+    pub work: CostKind,
     pub operation: Option<String>,
     /// The variable in whose density it is.
     pub variable: Option<String>,
@@ -79,7 +79,7 @@ pub struct Cost {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Work {
+pub enum CostKind {
     /// Computing the density, in one gradient.
     #[default]
     Forward,

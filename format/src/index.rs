@@ -13,7 +13,7 @@ pub const SPACING: u64 = 16 << 10;
 const MAX_LEN: usize = 256 << 10;
 
 #[derive(Clone, Debug, Default)]
-pub struct Index {
+pub struct JournalCheckpoint {
     pub last_writer: u32,
     pub last_stream: u32,
     pub last_lane: u32,
@@ -36,7 +36,7 @@ pub struct Index {
     last_len: u64,
 }
 
-impl Index {
+impl JournalCheckpoint {
     /// Takes in the note at this place in the file.
     pub fn apply(&mut self, entry: &Entry, place: Range<u64>) {
         match *entry {

@@ -97,13 +97,13 @@ impl Departure {
 
 /// The child processes that a writer's process has waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Children {
+pub struct ChildUsage {
     pub cpu_ns: u64,
     /// How many writers joined while it was open. Those may be among the children.
     pub later_writers: u32,
 }
 
-impl Children {
+impl ChildUsage {
     pub fn note(self, writer: u32) -> Note {
         Note::new("children").number("writer", writer).number("cpu_ns", self.cpu_ns).number("later", self.later_writers)
     }
@@ -169,7 +169,7 @@ pub struct WriterEntry {
     /// What its process had used when it closed.
     pub usage: Option<Usage>,
     /// The same for its children, if they had used anything.
-    pub children: Option<Children>,
+    pub children: Option<ChildUsage>,
     /// What its launcher calls the launch.
     pub launch: Option<String>,
     /// Its rank there.
@@ -258,7 +258,7 @@ impl WriterEntry {
 
 /// How a stream's calls were timed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Timing {
+pub enum TimeSource {
     /// By the wall clock alone.
     #[default]
     Wall,
@@ -281,14 +281,14 @@ pub struct StreamEntry {
     pub sealed: Option<u64>,
     /// It has a figures file, and its events file has only some of its calls.
     pub folded: bool,
-    pub timing: Timing,
+    pub timing: TimeSource,
 }
 
 impl StreamEntry {
     /// The note that introduces a stream.
     pub fn introduction(&self, id: u32) -> Note {
         let note = Note::new("stream").number("id", id).number("writer", self.writer).flag("volatile", self.volatile);
-        note.flag("cpu", self.timing == Timing::Cpu).flag("given", self.timing == Timing::Given)
+        note.flag("cpu", self.timing == TimeSource::Cpu).flag("given", self.timing == TimeSource::Given)
     }
 
     /// The note that puts a lane in a stream.
@@ -334,7 +334,7 @@ pub enum Entry {
     Departure { writer: u32, departure: Option<Departure> },
     Cost { writer: u32, cost: CallCost },
     Usage { writer: u32, usage: Usage },
-    Children { writer: u32, children: Children },
+    Children { writer: u32, children: ChildUsage },
     End { writer: u32, ending: Ending },
     Folded { stream: u32 },
     Spent(u64),
@@ -381,8 +381,8 @@ impl Entry {
             }
             "stream" => {
                 let (writer, volatile) = (note.get("writer")?, note.has("volatile"));
-                let timings = [("cpu", Timing::Cpu), ("given", Timing::Given)];
-                let timing = timings.into_iter().find(|it| note.has(it.0)).map_or(Timing::Wall, |it| it.1);
+                let timings = [("cpu", TimeSource::Cpu), ("given", TimeSource::Given)];
+                let timing = timings.into_iter().find(|it| note.has(it.0)).map_or(TimeSource::Wall, |it| it.1);
                 Self::Stream(note.get("id")?, StreamEntry { writer, volatile, timing, ..StreamEntry::default() })
             }
             "lane" => Self::Lane { id: note.get("id")?, stream: note.get("stream")? },
@@ -410,7 +410,7 @@ impl Entry {
                 Self::Usage { writer: note.get("writer")?, usage }
             }
             "children" => {
-                let children = Children { cpu_ns: note.get("cpu_ns")?, later_writers: note.get("later")? };
+                let children = ChildUsage { cpu_ns: note.get("cpu_ns")?, later_writers: note.get("later")? };
                 Self::Children { writer: note.get("writer")?, children }
             }
             "end" => {

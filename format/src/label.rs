@@ -2,14 +2,14 @@
 
 use crate::note::Note;
 
-/// Holds a [`Method`].
+/// Holds a [`AttributionMethod`].
 pub const METHOD_VARIABLE: &str = "PPAMLTRACER_CALLGRIND";
 /// A name is cut to this in a label, which Valgrind copies to its stack.
 const MAX_NAME_LEN: usize = 1000;
 
 /// How costs get to their phases.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Method {
+pub enum AttributionMethod {
     /// A dump wherever a thread's innermost phase changes.
     Dump,
     /// The same, until that proves too slow.
@@ -20,7 +20,7 @@ pub enum Method {
     Toggle(Vec<u8>),
 }
 
-impl Method {
+impl AttributionMethod {
     /// The value for [`METHOD_VARIABLE`].
     pub fn encode(&self) -> String {
         match self {
@@ -46,7 +46,7 @@ impl Method {
 
 /// What a dump says. Ours look ahead, so that the costs at a crash or an exit have a phase too.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Label {
+pub enum DumpLabel {
     /// From now on, the thread is in the phase of this name, or in none.
     Next(Option<Vec<u8>>),
     /// Dumping has been given up, and the program has a phase of this name.
@@ -55,7 +55,7 @@ pub enum Label {
     Past(Option<Vec<u8>>),
 }
 
-impl Label {
+impl DumpLabel {
     pub fn next(name: Option<&[u8]>) -> String {
         name.into_iter().fold(Note::new("next"), |note, name| note.text("name", name)).to_string()
     }

@@ -7,7 +7,7 @@ use crate::fact::Place;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case", tag = "kind")]
 pub enum MemoryNote {
-    Job(Job),
+    Job(MemoryHistory),
     Process(Watched),
     Forecast(Forecast),
     Shortage(Shortage),
@@ -15,7 +15,7 @@ pub enum MemoryNote {
 
 /// All the processes of one `run` together. Pages that several of them share count once.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Job {
+pub struct MemoryHistory {
     pub peak_bytes: u64,
     /// The start of the first step, in nanoseconds since 1970, and the length of each.
     pub began_ns: u64,

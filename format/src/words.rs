@@ -229,7 +229,7 @@ impl<'a> Reader<'a> {
 
     /// Writes as many records as fit as OTF text, for a file that has reached the reader's tick and lane. Returns its length.
     pub fn write_text(&mut self, bytes: &mut [u8]) -> usize {
-        let mut text = Text { bytes, len: 0 };
+        let mut text = TextBuffer { bytes, len: 0 };
         loop {
             let mut after = *self;
             let Some(record) = after.next() else { return text.len };
@@ -267,7 +267,7 @@ impl<'a> Reader<'a> {
             if id >= encode::TABLED_IDS || !times.has(tick.wrapping_add(gap)) {
                 break;
             }
-            let mut text = Text { bytes: room, len: 0 };
+            let mut text = TextBuffer { bytes: room, len: 0 };
             if matches!(kind, ENTER | LEAVE) {
                 if gap > 0 {
                     tick = tick.wrapping_add(gap);
@@ -330,12 +330,12 @@ impl<'a> Iterator for Reader<'a> {
 }
 
 /// Unlike a vector's, its length can stay in a register.
-struct Text<'a> {
+struct TextBuffer<'a> {
     bytes: &'a mut [u8],
     len: usize,
 }
 
-impl Out for Text<'_> {
+impl Out for TextBuffer<'_> {
     #[inline(always)]
     fn put<const N: usize>(&mut self, bytes: [u8; N], len: usize) {
         self.bytes[self.len..self.len + N].copy_from_slice(&bytes);

@@ -77,6 +77,7 @@ class LaneFigures:
     queued_ns: int | None = None
     net_total_ns: int = 0
     net_self_ns: int = 0
+    is_self_a_bound: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -282,15 +283,7 @@ class Profile:
     def _call_rows(self) -> list[tuple[Any, ...]]:
         if self._kept_only:
             warnings.warn(self._kept_only, stacklevel=3)
-        without_self = {phase["name"] for phase in self.json["phases"] if phase["is_self_a_bound"]}
-        without_level = {phase["name"] for phase in self.json["phases"] if phase.get("is_caller_unknown")}
-
-        def with_gaps(call: Call) -> Call:
-            self_ns = None if call.phase in without_self else call.self_ns
-            return call._replace(self_ns=self_ns, level=None if call.phase in without_level else call.level)
-
-        rows = self._snapshot.calls()
-        return [with_gaps(Call._make(row)) for row in rows] if without_self or without_level else rows
+        return self._snapshot.calls()
 
     def calls(self) -> list[Call]:
         """Every call, in the order of their starts. This reads the files again, into memory.

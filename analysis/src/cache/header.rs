@@ -1,7 +1,7 @@
 //! The `key: value` lines of a profile, and the checks that they allow.
 
 use foldhash::{HashMap, HashSet};
-use ppamltracer_format::label::Label;
+use ppamltracer_format::label::DumpLabel;
 
 use super::accesses;
 use super::sums::Sums;
@@ -144,10 +144,10 @@ impl Header {
             self.note_inheritance(trigger);
             self.phase = self.next_phases.get(&self.thread).copied().flatten();
             let mut number = |name: Option<Vec<u8>>| name.map(|name| sums.phases.number(Name::new(name)));
-            match trigger.strip_prefix(b" Client Request: ").map(Label::decode) {
-                Some(Label::Next(name)) => drop(self.next_phases.insert(self.thread.clone(), number(name))),
-                Some(Label::Past(name)) => self.phase = number(name),
-                Some(Label::Unmeasured(name)) => drop(sums.unmeasured.number(Name::new(name))),
+            match trigger.strip_prefix(b" Client Request: ").map(DumpLabel::decode) {
+                Some(DumpLabel::Next(name)) => drop(self.next_phases.insert(self.thread.clone(), number(name))),
+                Some(DumpLabel::Past(name)) => self.phase = number(name),
+                Some(DumpLabel::Unmeasured(name)) => drop(sums.unmeasured.number(Name::new(name))),
                 None => {}
             }
         } else if let [name, "cache:", size @ ..] =

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::OnFile;
 use ppamltracer_engine::{Observer, StreamLoad, StreamMemory, TextParser, Walker};
-use ppamltracer_format::journal::Timing;
+use ppamltracer_format::journal::TimeSource;
 
 use super::batches::{self, Batch};
 use super::narrow::Narrowed;
@@ -148,7 +148,7 @@ fn walked<'a>(
     if walker.backward_times > 0 {
         inner_faults.push(format!("{} has times that run backwards ({})", path.display(), walker.backward_times));
     }
-    walker.finish(walker.tables.stream.end, walker.tables.stream.timing == Timing::Cpu);
+    walker.finish(walker.tables.stream.end, walker.tables.stream.timing == TimeSource::Cpu);
     walker.observer.pause()?;
     let Walker { tables, first_tick, tick, skipped, load, memory, .. } = walker;
     let span = first_tick.map(|first| (first, tick));

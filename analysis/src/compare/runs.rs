@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use ppamltracer_core::store::{DefinitionsFile, Paths};
-use ppamltracer_format::fact::{Fact, Variant};
+use ppamltracer_format::fact::{BenchVariant, Fact};
 use serde::Serialize;
 
 use crate::cache::{Function, Measure, Phase, Profile, is_loader, is_tracer};
@@ -89,12 +89,12 @@ pub enum Metric {
 }
 
 /// Notes in a trace which variant it is a run of.
-pub fn mark_variant(base: &Path, variant: &Variant) -> Result<()> {
+pub fn mark_variant(base: &Path, variant: &BenchVariant) -> Result<()> {
     Ok(DefinitionsFile::new(Paths::new(base)).lock()?.note([Fact::Variant(variant.clone()).note()])?)
 }
 
 /// What [`mark_variant`] has noted.
-pub fn variant_of(trace: &Trace) -> Option<&Variant> {
+pub fn variant_of(trace: &Trace) -> Option<&BenchVariant> {
     trace.definitions.journal.facts.iter().find_map(|fact| match fact {
         Fact::Variant(variant) => Some(variant),
         _ => None,
@@ -162,11 +162,12 @@ impl Observation {
         }
         let is_wall = metric == Metric::Wall;
         let mut this = Self::from(&if is_wall { Run::from(summary) } else { Run::of_cpu_times(summary)? });
+        // Self times serve to say which phase will have the most, and one bound among them leaves that unknown.
+        let has_bounds = summary.phases.iter().any(|phase| phase.parts.is_self_a_bound);
         for phase in &summary.phases {
             let own_cpu_ns = phase.parts.self_cpu_ns.map(|ns| ns.saturating_add(phase.parts.self_children_cpu_ns));
             let own = if is_wall { Some(phase.self_ns) } else { own_cpu_ns };
-            // A bound says nothing of how a phase grows.
-            let own = own.filter(|_| !phase.parts.is_self_a_bound);
+            let own = own.filter(|_| !has_bounds);
             this.phases.entry(phase.name.clone()).and_modify(|figure| figure.own = own.unwrap_or(0) as f64);
         }
         for total in

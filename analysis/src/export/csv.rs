@@ -5,11 +5,10 @@ use std::fmt::Write;
 use super::output::{Output, cannot_write};
 use super::rows::{Cell, Table};
 use crate::error::Result;
-use crate::summary::Summary;
 use crate::trace::Trace;
 
-pub fn write(trace: &Trace, summary: &Summary, output: &mut Output<'_>) -> Result<()> {
-    let (table, name) = (Table::of(trace, summary)?, output.name);
+pub fn write(trace: &Trace, output: &mut Output<'_>) -> Result<()> {
+    let (table, name) = (Table::of(trace)?, output.name);
     let failure = |cause| cannot_write(name, cause);
     let mut writer = csv::WriterBuilder::new().buffer_capacity(1 << 18).from_writer(&mut output.out);
     writer

@@ -15,14 +15,13 @@ use super::output::{Output, cannot_write};
 use super::rows::{Cell, Column, Table, Type};
 use crate::error::Result;
 use crate::name::Name;
-use crate::summary::Summary;
 use crate::trace::Trace;
 
 /// A group of rows is written once it holds about this much.
 const GROUP_BYTES: usize = 16 << 20;
 
-pub fn write(trace: &Trace, summary: &Summary, output: &mut Output<'_>) -> Result<()> {
-    let (table, name) = (Table::of(trace, summary)?, output.name);
+pub fn write(trace: &Trace, output: &mut Output<'_>) -> Result<()> {
+    let (table, name) = (Table::of(trace)?, output.name);
     let failure = |cause| cannot_write(name, cause);
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let schema = schema(&table.columns).map_err(failure)?;

@@ -11,7 +11,6 @@ use crate::error::{Error, Result};
 use crate::indexes::Tables;
 use crate::listing::Call;
 use crate::name::Name;
-use crate::summary::{Summary, TimeParts};
 use crate::trace::Trace;
 
 /// Every row has a cell for every key.
@@ -54,14 +53,11 @@ pub enum Cell<'a> {
 pub struct Table<'a> {
     trace: &'a Trace,
     pub columns: Vec<Column>,
-    /// The phases whose calls have no self time, and those whose calls have no depth, since a size budget hides that.
-    without_self: HashSet<&'a Name>,
-    without_depth: HashSet<&'a Name>,
 }
 
 impl<'a> Table<'a> {
     /// Reads the trace once, to learn its keys.
-    pub fn of(trace: &'a Trace, summary: &'a Summary) -> Result<Self> {
+    pub fn of(trace: &'a Trace) -> Result<Self> {
         let mut keys = BTreeMap::<Name, Type>::new();
         let read = |stream| {
             let mut types = KeyTypes::default();
@@ -79,14 +75,8 @@ impl<'a> Table<'a> {
             );
             return Err(Error::about(trace.base(), cause));
         }
-        let phases_where = |is_so: fn(&TimeParts) -> bool| {
-            HashSet::from_iter(summary.phases.iter().filter(|phase| is_so(&phase.parts)).map(|phase| &phase.name))
-        };
-        let without_self = phases_where(|parts| parts.is_self_a_bound);
-        let without_depth = phases_where(|parts| parts.is_caller_unknown);
         let mut columns = Vec::from(FIXED.map(|(name, kind)| {
-            let may_have_gaps =
-                (name == "self_ns" && !without_self.is_empty()) || (name == "depth" && !without_depth.is_empty());
+            let may_have_gaps = matches!(name, "self_ns" | "depth") && trace.may_hide_nesting();
             Column { name: name.to_owned(), kind, key: None, may_have_gaps }
         }));
         // SQL does not tell names apart by case.
@@ -99,7 +89,7 @@ impl<'a> Table<'a> {
             }
             columns.push(Column { name, kind, key: Some(key), may_have_gaps: true });
         }
-        Ok(Self { trace, columns, without_self, without_depth })
+        Ok(Self { trace, columns })
     }
 
     /// A cell may have an earlier type than its column.
@@ -112,8 +102,8 @@ impl<'a> Table<'a> {
                 Some(Cell::Text(&call.phase)),
                 Some(Cell::Int(zero_ns.saturating_add_unsigned(call.start_ns))),
                 Some(int(call.duration_ns)),
-                (!self.without_self.contains(&call.phase)).then(|| int(call.self_ns)),
-                (!self.without_depth.contains(&call.phase)).then(|| int(call.depth as u64)),
+                call.self_ns.map(int),
+                call.depth.map(|depth| int(depth as u64)),
                 Some(Cell::Flag(call.unfinished)),
             ];
             let value = |column: &Column| {

@@ -7,7 +7,7 @@ use ppamltracer_core::store::{DefinitionsFile, Paths};
 use ppamltracer_fits::memory_fact;
 use ppamltracer_format::fact::Fact;
 use ppamltracer_format::journal::WriterEntry;
-use ppamltracer_format::memory::{Forecast, Job, MemoryNote, Shortage, Watched};
+use ppamltracer_format::memory::{Forecast, MemoryHistory, MemoryNote, Shortage, Watched};
 
 use crate::error::Result;
 use crate::trace::{Fate, Trace};
@@ -15,7 +15,7 @@ use crate::trace::{Fate, Trace};
 #[derive(Default)]
 pub struct Notes {
     /// One for each `run` that has written to the trace.
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<MemoryHistory>,
     /// By host and process id.
     pub watched: HashMap<(String, u32), Watched>,
     pub forecasts: Vec<Forecast>,
@@ -50,7 +50,7 @@ impl Notes {
 }
 
 /// Notes what `run` has seen of its job, and of those of its processes that the trace knows or that were killed for their memory.
-pub fn note_watched(base: &Path, job: Job, processes: Vec<Watched>) -> Result<()> {
+pub fn note_watched(base: &Path, job: MemoryHistory, processes: Vec<Watched>) -> Result<()> {
     let paths = Paths::new(base);
     let mut known = HashSet::new();
     for writer in Trace::at(&paths)?.writers.values() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use ppamltracer_core::store::host_name;
 use ppamltracer_fits::{ProcessMemory, Share, children_of, memory_limit};
-use ppamltracer_format::memory::{Job, Limit};
+use ppamltracer_format::memory::{Limit, MemoryHistory};
 use serde::Serialize;
 
 use super::growth::SeenRises;
@@ -79,7 +79,7 @@ impl RunMemory {
     }
 }
 
-fn chart_of_job(trace: &Trace, job: &Job, origin: u64) -> Option<MemoryChart> {
+fn chart_of_job(trace: &Trace, job: &MemoryHistory, origin: u64) -> Option<MemoryChart> {
     let began_ns = i64::try_from(job.began_ns).ok()?.saturating_sub(trace.zero_epoch_ns()?);
     let began_ns = began_ns.saturating_sub_unsigned(trace.to_ns(origin));
     let time = |step: u64| began_ns.saturating_add_unsigned(step.saturating_mul(job.step_ns));

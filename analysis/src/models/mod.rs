@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use ppamltracer_format::fact::{Fact, Place};
-use ppamltracer_format::gradient::{Cost, GradientNote, Line, Model, Repeats, Vectorised, Work};
+use ppamltracer_format::gradient::{Cost, CostKind, DuplicateRows, GradientNote, Line, Model, Vectorised};
 
 use crate::fits::FitRow;
 use crate::name::{Name, file_and_line};
@@ -77,8 +77,8 @@ fn row(model: &Model, lines: &[Line], fits: &[FitRow]) -> ModelRow {
         call_ns: model.call_ns.round() as u64,
         lines: by_line,
         variables: by_variable(lines),
-        generated_quantities: other_lines(lines, Work::Draw, model.saved_draws),
-        transformed_data: other_lines(lines, Work::Data, model.data_loads),
+        generated_quantities: other_lines(lines, CostKind::Draw, model.saved_draws),
+        transformed_data: other_lines(lines, CostKind::Data, model.data_loads),
         listing: lines.iter().filter_map(listed).collect(),
         by_variable: model.by_variable,
         delay_ns: model.delay_ns,
@@ -86,14 +86,14 @@ fn row(model: &Model, lines: &[Line], fits: &[FitRow]) -> ModelRow {
 }
 
 fn in_gradient(line: &Line) -> impl Iterator<Item = &Cost> {
-    line.costs.iter().filter(|cost| matches!(cost.work, Work::Forward | Work::Reverse))
+    line.costs.iter().filter(|cost| matches!(cost.work, CostKind::Forward | CostKind::Reverse))
 }
 
 fn sum<'a>(costs: impl Iterator<Item = &'a Cost>) -> f64 {
     costs.map(|cost| cost.ns).sum()
 }
 
-fn time_in(line: &Line, work: Work) -> f64 {
+fn time_in(line: &Line, work: CostKind) -> f64 {
     sum(line.costs.iter().filter(|cost| cost.work == work))
 }
 
@@ -106,8 +106,8 @@ fn line_row(line: &Line, whole_ns: f64) -> Option<ModelLine> {
         line: number,
         share: ns / whole_ns,
         gradient_ns: ns.round() as u64,
-        forward_ns: time_in(line, Work::Forward).round() as u64,
-        reverse_ns: time_in(line, Work::Reverse).round() as u64,
+        forward_ns: time_in(line, CostKind::Forward).round() as u64,
+        reverse_ns: time_in(line, CostKind::Reverse).round() as u64,
         fused: sum(in_gradient(line).filter(|cost| cost.is_fused)) >= NOTABLE_PART * ns,
         operations: operations(line, ns),
         source: line.text.trim().to_owned(),
@@ -129,8 +129,8 @@ fn operations(line: &Line, line_ns: f64) -> Vec<String> {
 }
 
 fn remedy(line: &Line) -> Option<String> {
-    let is_worth_counting = |it: &&Repeats| it.rows >= LEAST_ROWS && it.distinct <= it.rows / LEAST_REPEATS;
-    if let Some(Repeats { variable, rows, distinct }) = line.repeats.as_ref().filter(is_worth_counting) {
+    let is_worth_counting = |it: &&DuplicateRows| it.rows >= LEAST_ROWS && it.distinct <= it.rows / LEAST_REPEATS;
+    if let Some(DuplicateRows { variable, rows, distinct }) = line.repeats.as_ref().filter(is_worth_counting) {
         return Some(format!(
             "The {} rows of {} are only {} different ones. Keep one of each, and multiply its log density by its count.",
             count(*rows),
@@ -163,7 +163,7 @@ fn by_variable(lines: &[Line]) -> Vec<VariableRow> {
     variables.into_iter().map(|(name, (place, ns))| variable_row(name, place, f64::round(ns) as u64)).collect()
 }
 
-fn other_lines(lines: &[Line], work: Work, times: u64) -> Vec<OtherLine> {
+fn other_lines(lines: &[Line], work: CostKind, times: u64) -> Vec<OtherLine> {
     let row = |line: &Line| {
         let ns = Some(time_in(line, work)).filter(|&ns| ns > 0.0)?;
         let (file, number) = file_and_line(&line.place);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ppamltracer_engine::folds::Grouping;
+use ppamltracer_engine::folds::StatsByValue;
 use ppamltracer_engine::{self as engine, slot};
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
@@ -116,7 +116,7 @@ fn by_phase<T: Default + Send>(
         for (index, figures) in folded.figures.phases.iter().enumerate().filter(|it| tables.is_chosen(it.0)) {
             let (name, groupings) = (tables.name(Kind::Phase, index), folded.groupings.get(index));
             let grouping = groupings.into_iter().flatten().find(|it| tables.name(Kind::Key, it.key) == key);
-            let absent = Grouping::absent_from(0, &figures.calls);
+            let absent = StatsByValue::absent_from(0, &figures.calls);
             // For a stretch, or with too many values, the kept calls must do.
             let mut sum = phases.remove(name);
             if let Some(groups) = grouping.unwrap_or(&absent).groups.as_ref().filter(|_| is_whole) {

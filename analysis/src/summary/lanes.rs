@@ -104,11 +104,13 @@ pub fn rows(tally: &Tally, trace: &Trace) -> Vec<LaneRow> {
 
 type LaneTimes<'a> = Vec<(u64, &'a Name)>;
 
-/// The self times of each phase that is on several lanes, in ascending order.
+/// The self times of each phase that is on several lanes, in ascending order. Bounds cannot be compared.
 fn shared_phases(lanes: &[LaneRow]) -> BTreeMap<&Name, LaneTimes<'_>> {
     let mut phases = BTreeMap::<&Name, LaneTimes<'_>>::new();
     for lane in lanes {
-        lane.phases.iter().for_each(|phase| phases.entry(&phase.name).or_default().push((phase.self_ns, &lane.name)));
+        for phase in lane.phases.iter().filter(|phase| !phase.parts.is_self_a_bound) {
+            phases.entry(&phase.name).or_default().push((phase.self_ns, &lane.name));
+        }
     }
     phases.retain(|_, times| times.len() > 1);
     phases.values_mut().for_each(|times| times.sort());
@@ -133,6 +135,9 @@ pub fn imbalance(lanes: &[LaneRow]) -> Vec<Imbalance> {
 }
 
 pub fn slowest(lanes: &[LaneRow]) -> Option<Slowest> {
+    if lanes.iter().any(|lane| lane.parts.is_self_a_bound) {
+        return None;
+    }
     let phases = shared_phases(lanes);
     let mut sums = BTreeMap::<&Name, u64>::new();
     for &(time, lane) in phases.values().flatten() {

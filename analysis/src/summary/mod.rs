@@ -19,6 +19,8 @@ mod time_warnings;
 mod tree;
 mod warnings;
 
+use std::collections::BTreeSet;
+
 use ppamltracer_engine::folds::Folded;
 use ppamltracer_format::fact::Command;
 use serde::Serialize;
@@ -153,6 +155,16 @@ pub struct Summary {
     is_folded: bool,
 }
 
+/// The phases whose single calls have no known self time, and those whose calls have no known depth. Unlike a sum, one call
+/// may be far out however little is in doubt.
+pub(crate) fn phases_with_hidden_nesting(trace: &Trace) -> Result<[BTreeSet<Name>; 2]> {
+    if !trace.may_hide_nesting() {
+        return Ok(Default::default());
+    }
+    let doubt = Tally::of(trace, Wanted::default())?.doubt;
+    Ok([doubt.outer_phases(), doubt.inner_phases()].map(|phases| phases.into_iter().cloned().collect()))
+}
+
 fn is_zero(count: &u64) -> bool {
     *count == 0
 }
@@ -169,7 +181,7 @@ impl Summary {
         // The error in the hooks' correction would swamp the totals of their callers, unless those are added up from the tree.
         if tree_levels.is_none() && tally.has_many_hooks(trace) {
             tally = Tally::of(trace, Wanted { tree_levels: Some(tree::MAX_LEVELS), ..wanted })?;
-            tally.tree.0.is_pruned = false;
+            tally.tree.is_pruned = false;
         }
         let mut summary = Self::of_tally(trace, &tally, detail.lanes, tree_levels);
         summary.by = detail.key.as_ref().map(|key| Groups::of(trace, key, &summary.phases)).transpose()?;

@@ -1,7 +1,7 @@
 //! Divides a phase's time into work, waiting and the tracer's own cost.
 
 use ppamltracer_engine::{CallDelays, Delays, Sums, Times};
-use ppamltracer_format::journal::{CallCost, Timing};
+use ppamltracer_format::journal::{CallCost, TimeSource};
 use serde::Serialize;
 
 use crate::trace::{Stream, Trace};
@@ -41,9 +41,6 @@ pub struct TimeParts {
     pub self_children_cpu_ns: u64,
     /// The self time, or a lane's busy time, is only the most that it can be.
     pub is_self_a_bound: bool,
-    /// Calls that seem outermost may lie within others.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_caller_unknown: bool,
 }
 
 /// The sum of some net times, and of the least that each can be.
@@ -142,7 +139,6 @@ pub struct Account {
     pub times: Times,
     pub delays: CallDelays,
     pub is_self_a_bound: bool,
-    pub is_caller_unknown: bool,
     /// What their events cost, within their total and within their self time.
     total_cost: Cost,
     own_cost: Cost,
@@ -202,7 +198,6 @@ impl Account {
             children_cpu_ns: trace.to_ns(delays.total.children),
             self_children_cpu_ns: trace.to_ns(delays.own.children),
             is_self_a_bound: self.is_self_a_bound,
-            is_caller_unknown: self.is_caller_unknown,
         }
     }
 
@@ -230,7 +225,7 @@ pub struct Rates {
 impl Rates {
     /// Figures that are `from_slices` have neither the waits nor the counts of nested calls.
     pub fn new(trace: &Trace, stream: &Stream, from_slices: bool) -> Self {
-        let writer = stream.writer.filter(|_| stream.timing != Timing::Given).map(|id| &trace.writers[&id].entry);
+        let writer = stream.writer.filter(|_| stream.timing != TimeSource::Given).map(|id| &trace.writers[&id].entry);
         // The cost was measured on the writer's first stream, and a task's call costs more than a thread's.
         let is_measured = writer.is_some_and(|writer| {
             let first = writer.streams.first().and_then(|id| trace.definitions.journal.streams.get(id));
@@ -239,8 +234,8 @@ impl Rates {
         Self {
             error: if is_measured { MEASURED_ERROR } else { ESTIMATED_ERROR },
             cost: writer.map(|it| it.cost.unwrap_or(CallCost::even(it.call_ns as f64))).unwrap_or_default(),
-            has_cpu: stream.timing == Timing::Cpu && !from_slices && stream.lost_figures(&trace.paths).is_none(),
-            is_cost_unknown: from_slices && stream.timing != Timing::Given,
+            has_cpu: stream.timing == TimeSource::Cpu && !from_slices && stream.lost_figures(&trace.paths).is_none(),
+            is_cost_unknown: from_slices && stream.timing != TimeSource::Given,
         }
     }
 

@@ -3,7 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ppamltracer_engine::overlap;
+use ppamltracer_engine::folds::{BatchTimes, Folded};
+use ppamltracer_engine::{hull, overlap};
 use ppamltracer_format::definitions::Kind;
 
 use super::part::Part;
@@ -43,7 +44,7 @@ pub struct RecordedCalls {
 pub struct Doubt {
     /// By lane and phase: self time that may belong to calls within it.
     pub own: BTreeMap<(Name, Name), u64>,
-    /// By phase: time in calls that seem outermost, and may not be.
+    /// By phase: time in calls whose callers may be missing.
     pub caller: BTreeMap<Name, u64>,
 }
 
@@ -63,7 +64,7 @@ impl RecordedCalls {
                 lacks_calls: left_out > 0,
                 by_phase: BTreeMap::new(),
             });
-            if let Some(times) = folded.and_then(|folded| folded.batch_times.get(&cell.lane)) {
+            if let Some(times) = folded.and_then(|folded| batch_times(folded, cell.lane, part.from_slices)) {
                 lane.span = times.span;
                 lane.overlap_within = Some(times.overlap);
             }
@@ -82,7 +83,7 @@ impl RecordedCalls {
 
     /// The ticks by which its self times exceed what its lanes can hold in a run of the length `wall`. Only the `doubted`
     /// lanes can have such an excess.
-    pub fn counted_twice(&self, doubted: &BTreeSet<Name>, wall: u64) -> u64 {
+    pub fn counted_twice(&self, doubted: &BTreeSet<&Name>, wall: u64) -> u64 {
         if !self.lanes.keys().any(|lane| doubted.contains(lane)) {
             return 0;
         }
@@ -99,6 +100,18 @@ impl RecordedCalls {
         // The calls that are left out may fill what is spare on any lane.
         excess.saturating_add(self.left_out.saturating_sub(spare))
     }
+}
+
+/// Slices of time have all of a stream's lanes as one.
+fn batch_times(folded: &Folded, lane: usize, from_slices: bool) -> Option<BatchTimes> {
+    if !from_slices {
+        return folded.batch_times.get(&lane).copied();
+    }
+    let both = |a: BatchTimes, b: BatchTimes| BatchTimes {
+        span: hull(a.span, b.span),
+        overlap: a.overlap.saturating_add(b.overlap),
+    };
+    folded.batch_times.values().copied().reduce(both)
 }
 
 impl Doubt {
@@ -119,7 +132,18 @@ impl Doubt {
         doubt
     }
 
-    /// For `shared` ticks, a call of `outer` may enclose any shorter call of `inner` that is of another phase.
+    /// The phases whose calls may lack some of those within them.
+    pub fn outer_phases(&self) -> BTreeSet<&Name> {
+        self.own.keys().map(|(_, phase)| phase).collect()
+    }
+
+    /// The phases whose calls may lack some of those around them.
+    pub fn inner_phases(&self) -> BTreeSet<&Name> {
+        self.caller.keys().collect()
+    }
+
+    /// For `shared` ticks, a call of `outer` may enclose any shorter call of `inner`. Two recorded calls of one phase are
+    /// never nested.
     fn add(&mut self, lane: &Name, outer: &LanePart, inner: &LanePart, shared: u64) {
         if shared == 0 {
             return;

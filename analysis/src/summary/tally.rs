@@ -7,7 +7,7 @@ use ppamltracer_engine::folds::Folded;
 use ppamltracer_engine::{CounterTally, First, Histogram, Sum, hull};
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::Usage;
-use ppamltracer_format::journal::Timing;
+use ppamltracer_format::journal::TimeSource;
 
 use super::distribution::Distribution;
 use super::part::Part;
@@ -88,8 +88,7 @@ pub struct Tally {
     pub pauses: Pauses,
     /// By writer.
     recorded: BTreeMap<u32, RecordedCalls>,
-    /// Those on which some self time is only a bound.
-    doubted_lanes: BTreeSet<Name>,
+    pub doubt: Doubt,
 }
 
 impl Tally {
@@ -113,37 +112,51 @@ impl Tally {
 
     /// Marks the self times that may have much of the time of the calls within them, and the calls that may be those.
     fn mark_doubts(&mut self) {
-        let doubt = Doubt::of(self.recorded.values());
-        let mut by_phase = HashMap::<&Name, u64>::new();
-        for ((_, phase), &ticks) in &doubt.own {
-            let sum = by_phase.entry(phase).or_default();
+        self.doubt = Doubt::of(self.recorded.values());
+        if self.doubt.own.is_empty() {
+            return;
+        }
+        let mut bounds = HashMap::<&Name, u64>::new();
+        for ((_, phase), &ticks) in &self.doubt.own {
+            let sum = bounds.entry(phase).or_default();
             *sum = sum.saturating_add(ticks);
         }
-        by_phase
-            .retain(|name, ticks| self.phases.get(name).is_some_and(|it| is_doubtful(*ticks, it.account.times.own)));
-        let mark = |name: &Name, account: &mut Account, may_be_outermost: bool| {
-            account.is_self_a_bound = by_phase.contains_key(name);
-            account.is_caller_unknown = may_be_outermost
-                && doubt.caller.get(name).is_some_and(|&ticks| is_doubtful(ticks, account.times.total));
-        };
-        self.phases.iter_mut().for_each(|(name, phase)| mark(name, &mut phase.account, true));
-        self.tree.0.nodes.iter_mut().for_each(|node| mark(&node.phase, &mut node.sum, node.parent == 0));
-        self.lanes.values_mut().flat_map(|(_, phases)| phases).for_each(|(name, account)| mark(name, account, true));
-        for (lane, _) in doubt.own.keys().filter(|(_, phase)| by_phase.contains_key(phase)) {
+        bounds.retain(|name, ticks| self.phases.get(name).is_some_and(|it| is_doubtful(*ticks, it.account.times.own)));
+        let mark = |name: &Name, account: &mut Account| account.is_self_a_bound = bounds.contains_key(name);
+        self.phases.iter_mut().for_each(|(name, phase)| mark(name, &mut phase.account));
+        self.lanes.values_mut().flat_map(|(_, phases)| phases).for_each(|(name, account)| mark(name, account));
+        for (lane, _) in self.doubt.own.keys().filter(|(_, phase)| bounds.contains_key(phase)) {
             self.lanes.entry(lane.clone()).and_modify(|(account, _)| account.is_self_a_bound = true);
-            self.doubted_lanes.insert(lane.clone());
         }
+
+        let durations = |phase: &Name| self.phases.get(phase).map(|it| &it.durations);
+        let fits_in = |inner: &Name, outer: &Name| {
+            inner != outer
+                && durations(inner).zip(durations(outer)).is_some_and(|(inner, outer)| inner.min <= outer.max)
+        };
+        let outer_phases = self.doubt.outer_phases();
+        let is_caller_unknown = |phase: &Name, total: u64, around: &[&Name]| {
+            let may_lie_between = |other: &&Name| {
+                fits_in(phase, other) && !around.contains(other) && around.first().is_none_or(|it| fits_in(other, it))
+            };
+            self.doubt.caller.get(phase).is_some_and(|&ticks| is_doubtful(ticks, total))
+                && outer_phases.iter().any(may_lie_between)
+        };
+        self.tree.mark_doubts(|phase| bounds.contains_key(phase), is_caller_unknown);
     }
 
     /// The ticks by which the lanes whose self times are bounds seem busier than a run of this length lets them be.
     pub fn counted_twice(&self, wall: u64) -> u64 {
-        self.recorded.values().map(|calls| calls.counted_twice(&self.doubted_lanes, wall)).fold(0, u64::saturating_add)
+        let lanes = self.doubt.own.keys().map(|(lane, _)| lane).collect();
+        self.recorded.values().map(|calls| calls.counted_twice(&lanes, wall)).fold(0, u64::saturating_add)
     }
 
     fn absorb(&mut self, trace: &Trace, part: Part<'_>, wanted: Wanted) {
         let rates = Rates::new(trace, part.tables.stream, part.from_slices);
         if let Some((tree, levels)) = part.figures.tree.as_ref().zip(wanted.tree_levels) {
-            self.tree.absorb(&tree.narrowed(levels, |phase| part.tables.is_chosen(phase)), &rates, &part.tables);
+            // A stored tree has all phases and levels, and one that has just been read has only those that are wanted.
+            let narrowed = part.tables.stream.is_folded.then(|| tree.narrowed(levels, |it| part.tables.is_chosen(it)));
+            self.tree.absorb(narrowed.as_ref().unwrap_or(tree), &rates, &part.tables);
         }
         self.add_cells(trace, &part, &rates, wanted);
         self.add_phases(trace, &part);
@@ -151,7 +164,7 @@ impl Tally {
         self.add_unmatched_stops(&part);
         self.add_to_its_process(&part);
         self.add_to_the_whole(&part);
-        if let Some(writer) = part.tables.stream.writer.filter(|_| part.tables.stream.timing == Timing::Given) {
+        if let Some(writer) = part.tables.stream.writer.filter(|_| part.tables.stream.timing == TimeSource::Given) {
             self.recorded.entry(writer).or_default().add_stream(&part);
         }
         self.add_damage(trace, part);
@@ -185,7 +198,7 @@ impl Tally {
             self.usage.entry(writer).and_modify(|known| *known = usage.max(*known)).or_insert(usage);
         }
         let name_of = |phase| tables.name(Kind::Phase, phase).clone();
-        self.rises.entry(writer).or_default().add(&figures.memory, stream.timing == Timing::Wall, name_of);
+        self.rises.entry(writer).or_default().add(&figures.memory, stream.timing == TimeSource::Wall, name_of);
     }
 
     fn add_to_the_whole(&mut self, part: &Part<'_>) {

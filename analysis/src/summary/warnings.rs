@@ -151,7 +151,7 @@ pub fn all(trace: &Trace, tally: &Tally, phases: &[PhaseRow], memory: &Notes, tr
         (ShortOfCores, short_of_cores(trace, tally)),
         (ScatteredWaits, scattered_waits(trace, tally)),
         (Overhead, overhead(trace, tally)),
-        (TreePruned, tally.tree.0.is_pruned.then(|| {
+        (TreePruned, tally.tree.is_pruned.then(|| {
             format!("the tree stops at {tree_levels} levels or {MAX_NODES} nodes, or sooner under a size budget; calls beyond count as their caller's own time")
         })),
     ]);

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use ppamltracer_analysis::{LOOKS, Variant};
+use ppamltracer_analysis::{BenchVariant, LOOKS};
 
 use crate::arguments::{Bench, Parameter};
 use crate::compare::check_names;
@@ -11,13 +11,13 @@ use crate::study::Study;
 
 /// With the parameter's value in its commands.
 pub struct Job {
-    pub variant: Variant,
+    pub variant: BenchVariant,
     pub line: OsString,
     pub setup: Option<OsString>,
     pub prepare: Option<OsString>,
 }
 
-pub fn variants(jobs: &[Job]) -> Vec<Variant> {
+pub fn variants(jobs: &[Job]) -> Vec<BenchVariant> {
     jobs.iter().map(|job| job.variant.clone()).collect()
 }
 
@@ -42,8 +42,12 @@ pub fn jobs(bench: &Bench) -> Result<Vec<Job>> {
             };
             let [setup, prepare] = [setup, prepare].map(|lines| lines.get(index).or(lines.first()).map(filled));
             let looks = if bench.until.is_some() { LOOKS } else { 1 };
-            let variant =
-                Variant { name: name.clone(), command: Some(command.clone()), parameter: parameter.clone(), looks };
+            let variant = BenchVariant {
+                name: name.clone(),
+                command: Some(command.clone()),
+                parameter: parameter.clone(),
+                looks,
+            };
             jobs.push(Job { variant, line: filled(line), setup, prepare });
         }
     }

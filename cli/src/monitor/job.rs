@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use ppamltracer_core::store::host_name;
 use ppamltracer_fits::{ProcessMemory, Share, children_of, epoch_ns, latest_pid, memory_limit, page_faults};
-use ppamltracer_format::memory::{Job, Limit, Watched};
+use ppamltracer_format::memory::{Limit, MemoryHistory, Watched};
 
 use super::kills::Kills;
 use super::series::Series;
@@ -228,7 +228,11 @@ impl JobWatch {
     }
 
     /// `finished` gives the processes that are known to have come to their regular end.
-    pub fn finish(mut self, status: &Status, finished: impl FnOnce() -> HashSet<u32>) -> Option<(Job, Vec<Watched>)> {
+    pub fn finish(
+        mut self,
+        status: &Status,
+        finished: impl FnOnce() -> HashSet<u32>,
+    ) -> Option<(MemoryHistory, Vec<Watched>)> {
         self.limit?;
         self.read_processes();
         self.kills.read(true);
@@ -253,7 +257,7 @@ impl JobWatch {
             killed_at: killing_limit.filter(|_| victims.contains(&pid)),
             has_aborted: pid == self.program && status.has_aborted(),
         }));
-        let job = Job {
+        let job = MemoryHistory {
             peak_bytes: self.series.steps.iter().copied().chain(final_peak).max().unwrap_or(0),
             began_ns: epoch_ns(self.began.1),
             step_ns: self.series.step.as_nanos() as u64,

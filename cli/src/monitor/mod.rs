@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use ppamltracer_analysis::{finished_processes, shortfall};
-use ppamltracer_format::memory::{Job, Watched};
+use ppamltracer_format::memory::{MemoryHistory, Watched};
 
 use crate::sys::process::Status;
 use crate::{follow, output};
@@ -50,7 +50,7 @@ impl Monitor {
     }
 
     /// `None` on a system that says nothing of memory.
-    pub fn finish(self, status: &Status, base: &Path) -> Option<(Job, Vec<Watched>)> {
+    pub fn finish(self, status: &Status, base: &Path) -> Option<(MemoryHistory, Vec<Watched>)> {
         drop(self.running);
         self.thread.join().ok()?.finish(status, || finished_processes(base))
     }

@@ -120,6 +120,9 @@ fn frames(nodes: &[TreeNode], least_ns: u64, indexes: &Indexes<'_>) -> Value {
     let frame = |node: &TreeNode| {
         let mut frame = json!([indexes.get(&node.name), node.calls, node.total_ns, node.self_ns, null]);
         frame[4] = frames(&node.children, least_ns, indexes);
+        if let Some(fields) = frame.as_array_mut().filter(|_| node.is_caller_unknown) {
+            fields.push(true.into());
+        }
         frame
     };
     nodes.iter().filter(|node| node.total_ns >= least_ns).map(frame).collect()

@@ -249,7 +249,7 @@ fn tree(roots: &[TreeNode], run_ns: u64, extra: Extra, layout: Layout, out: &mut
     add(roots, None, &shown, &mut nodes);
     let rows = nodes.into_iter().map(|(lead, node)| Row {
         lead,
-        name: name(&node.name) + if node.parts.is_caller_unknown { " (caller unknown)" } else { "" },
+        name: name(&node.name) + if node.is_caller_unknown { " (caller unknown)" } else { "" },
         cells: extra.cells(node.calls, node.total_ns, Some(node.self_ns), &node.parts),
         share: Some(Share::new(node.total_ns, node.self_ns, run_ns)),
         ..Row::default()
@@ -259,11 +259,12 @@ fn tree(roots: &[TreeNode], run_ns: u64, extra: Extra, layout: Layout, out: &mut
 }
 
 fn lanes(lanes: &[LaneRow], wall_ns: u64, extra: Extra, layout: Layout, out: &mut String) {
-    let whole = lanes.first().map_or(0, |busiest| busiest.busy_ns).max(wall_ns);
+    let busiest = lanes.iter().find(|lane| !lane.parts.is_self_a_bound);
+    let whole = busiest.map_or(0, |lane| lane.busy_ns).max(wall_ns);
     let mut rows = Vec::new();
     for lane in lanes.iter().take(MAX_LANES) {
         let lane_cells = extra.cells(lane.calls, lane.busy_ns, None, &lane.parts);
-        let share = Some(Share::new(lane.busy_ns, lane.busy_ns, whole));
+        let share = (!lane.parts.is_self_a_bound).then(|| Share::new(lane.busy_ns, lane.busy_ns, whole));
         rows.push(Row { name: name(&lane.name), cells: lane_cells, share, tone: Tone::Strong, ..Row::default() });
         rows.extend(lane.phases.iter().take(layout.max_rows).map(|phase| Row {
             lead: "  ".into(),

@@ -19,7 +19,7 @@ use std::process::Command;
 
 use ppamltracer_analysis::Measurement;
 use ppamltracer_format::fact::Place;
-use ppamltracer_format::gradient::{Cost, Line, Model, Work};
+use ppamltracer_format::gradient::{Cost, CostKind, Line, Model};
 
 use crate::error::Result;
 use crate::{output, progress};
@@ -93,7 +93,7 @@ fn read_costs(printed: &str, marked: &Marked, job: &Job) -> Result<(u64, BTreeMa
         match Vec::from_iter(row.split(' '))[..] {
             ["draws", count] => draws = count.parse()?,
             [work, statement, ns] => {
-                let work: Work = serde_json::from_value(work.into())?;
+                let work: CostKind = serde_json::from_value(work.into())?;
                 let place = marked.places.get(statement.parse::<usize>()?).cloned().flatten();
                 let place = place.map(|place| job.own_place(place));
                 costs.entry(place).or_default().push(Cost { work, ns: ns.parse()?, ..Cost::default() });

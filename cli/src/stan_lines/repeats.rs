@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use ppamltracer_format::gradient::Repeats;
+use ppamltracer_format::gradient::DuplicateRows;
 use serde_json::{Map, Value};
 
 use super::statement::{Kind, Source, Statement, is_name};
@@ -26,7 +26,7 @@ impl Data {
 }
 
 /// Only for a statement in which a row's density depends on nothing but that row's data and the parameters.
-pub fn in_density(statement: &Statement<'_>, source: &Source<'_>, data: &Data) -> Option<Repeats> {
+pub fn in_density(statement: &Statement<'_>, source: &Source<'_>, data: &Data) -> Option<DuplicateRows> {
     let density = statement.density().filter(|density| FAMILIES.contains(&density.family))?;
     let variable = density.variable();
     let size = &source.declaration(variable).filter(|it| it.is_data)?.size;
@@ -41,7 +41,7 @@ pub fn in_density(statement: &Statement<'_>, source: &Source<'_>, data: &Data) -
     let rows = data.0.get(variable)?.as_array()?.len();
     let row = |row: usize| columns.iter().map(|column| Some(column.get(row)?.as_f64()?.to_bits())).collect();
     let distinct: HashSet<Vec<u64>> = (0..rows).map(row).collect::<Option<_>>()?;
-    Some(Repeats { variable: variable.to_owned(), rows: rows as u64, distinct: distinct.len() as u64 })
+    Some(DuplicateRows { variable: variable.to_owned(), rows: rows as u64, distinct: distinct.len() as u64 })
 }
 
 /// The data that these words take row by row. `None` if they have anything else that may differ between rows.

@@ -1,6 +1,6 @@
 //! From the runs that count to the verdicts.
 
-use ppamltracer_analysis::{Comparison, Growth, MIN_RUNS, ModelRow, Name, Rules, Variant};
+use ppamltracer_analysis::{BenchVariant, Comparison, Growth, MIN_RUNS, ModelRow, Name, Rules};
 use serde::Serialize;
 
 use super::advice;
@@ -22,13 +22,13 @@ pub struct Study {
 }
 
 pub enum Outcome {
-    Changes { baseline: Variant, rivals: Vec<Rival>, lead: Box<Lead> },
+    Changes { baseline: BenchVariant, rivals: Vec<Rival>, lead: Box<Lead> },
     Growth { parameter: String, programs: Vec<Program> },
 }
 
 /// A variant, against the baseline.
 pub struct Rival {
-    pub variant: Variant,
+    pub variant: BenchVariant,
     pub comparison: Comparison,
     /// The baseline's model and its own, if both have been measured by line.
     pub models: Option<[ModelRow; 2]>,
@@ -47,7 +47,7 @@ pub struct Program {
 
 impl Study {
     /// Which variant `--baseline` means.
-    pub fn baseline(variants: &[Variant], judging: &Judging) -> Result<usize> {
+    pub fn baseline(variants: &[BenchVariant], judging: &Judging) -> Result<usize> {
         let Some(wanted) = &judging.baseline else { return Ok(0) };
         let by_number = || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < variants.len());
         variants.iter().position(|variant| variant.name == *wanted).or_else(by_number).ok_or_else(|| {

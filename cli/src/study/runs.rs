@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use ppamltracer_analysis::{
-    self as analysis, Detail, Metric, ModelRow, Name, Observation, Summary, Trace, Variant, Warning, WarningKind,
+    self as analysis, BenchVariant, Detail, Metric, ModelRow, Name, Observation, Summary, Trace, Warning, WarningKind,
 };
 
 use crate::arguments::Judging;
@@ -13,7 +13,7 @@ use crate::format::shorten;
 use crate::output;
 
 pub struct Runs {
-    pub variants: Vec<Variant>,
+    pub variants: Vec<BenchVariant>,
     candidates: Vec<Vec<Candidate>>,
     /// By variant, the first model that has been measured by line.
     models: BTreeMap<usize, ModelRow>,
@@ -25,7 +25,7 @@ pub struct Runs {
 /// The runs that count, for each variant.
 #[derive(Default)]
 pub struct Observed {
-    pub variants: Vec<Variant>,
+    pub variants: Vec<BenchVariant>,
     /// By the measure that was asked for.
     pub runs: Vec<Vec<Observation>>,
     /// The same before any division by a counter.
@@ -44,7 +44,7 @@ impl Observed {
     }
 }
 
-fn label(Variant { name, parameter, .. }: &Variant) -> String {
+fn label(BenchVariant { name, parameter, .. }: &BenchVariant) -> String {
     let at = parameter.as_ref().map_or(String::new(), |(name, value)| format!(" at {name} = {value}"));
     // Commands tend to differ at their ends, so it is the middle that goes.
     format!("runs of \"{}\"{at}", shorten(name, 60))
@@ -95,7 +95,7 @@ struct Candidate {
 }
 
 impl Runs {
-    pub fn new(variants: Vec<Variant>) -> Self {
+    pub fn new(variants: Vec<BenchVariant>) -> Self {
         let candidates = variants.iter().map(|_| Vec::new()).collect();
         Self { variants, candidates, models: BTreeMap::new(), warnings: Vec::new(), doubts: BTreeMap::new() }
     }
@@ -109,7 +109,7 @@ impl Runs {
     }
 
     /// Returns what the trace says that it is a run of.
-    pub fn add(&mut self, variant: usize, files: &[PathBuf], judging: &Judging) -> Result<Option<Variant>> {
+    pub fn add(&mut self, variant: usize, files: &[PathBuf], judging: &Judging) -> Result<Option<BenchVariant>> {
         if judging.metric == Metric::Memory && (judging.net || judging.per.is_some()) {
             return Err(usage("--net and --per are for times, and do not go with --metric memory"));
         }

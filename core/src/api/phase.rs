@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 
 use super::event::Event;
 use crate::base::{ErrorKind, Handle, Id, Key, Result, Value};
-use crate::calls::{self, ReservedCall, SpanId};
+use crate::calls::{self, SpanId, StopToken};
 use crate::thread;
 use crate::time::Interval;
 
@@ -87,7 +87,7 @@ impl Phase {
     #[doc(hidden)]
     pub fn stop_reserved(self, task: Option<u64>, reservation: u64) -> Result<()> {
         thread::record_with(self.tracer, |it| {
-            it.with_stream_of(task, |stream| stream.stop_reserved(ReservedCall(reservation)))
+            it.with_stream_of(task, |stream| stream.stop_reserved(StopToken(reservation)))
         })
     }
 

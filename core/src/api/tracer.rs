@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::path::PathBuf;
 
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::encode::{Mark, OWN_TIME_KEY};
+use ppamltracer_format::encode::{MarkerKey, OWN_TIME_KEY};
 use ppamltracer_format::journal::CallCost;
 
 use super::cost::measure_native_cost;
@@ -123,7 +123,7 @@ impl Handle {
 
     /// The key of this name, for values on calls.
     pub fn key(self, name: impl AsRef<[u8]>) -> Result<Key> {
-        let mut reserved = Mark::ALL.iter().map(|mark| mark.name()).chain([OWN_TIME_KEY]);
+        let mut reserved = MarkerKey::ALL.iter().map(|mark| mark.name()).chain([OWN_TIME_KEY]);
         if let Some(reserved) = reserved.find(|reserved| reserved.as_bytes() == name.as_ref()) {
             let message = || format!("the key {reserved:?} is reserved");
             return Err(sys::uninterrupted(|| Error::new(ErrorKind::Argument, message())));

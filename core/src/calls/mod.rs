@@ -9,4 +9,4 @@ mod task_table;
 
 pub use event::{Event, SpanId};
 pub use stack::CallStack;
-pub use stream::{ReservedCall, Stream};
+pub use stream::{StopToken, Stream};

@@ -34,9 +34,9 @@ pub struct Stream<S> {
 
 /// A call that only this ends, on the stream of the caller that reserved it.
 #[derive(Clone, Copy, Debug)]
-pub struct ReservedCall(pub u64);
+pub struct StopToken(pub u64);
 
-impl ReservedCall {
+impl StopToken {
     const LANE_BITS: u32 = 20;
 
     fn lane(self) -> usize {
@@ -214,15 +214,15 @@ impl<S: Sink> Stream<S> {
     }
 
     /// Reserves the caller's latest open call of a phase.
-    pub fn reserve(&mut self, task: Option<u64>, phase: Id) -> Option<ReservedCall> {
+    pub fn reserve(&mut self, task: Option<u64>, phase: Id) -> Option<StopToken> {
         let own = self.lane_of(task).filter(|&lane| self.lanes.depth_of(lane, phase).is_some());
         let lane = own.or_else(|| self.lanes.latest_left_by(self.caller(task), phase))?;
         self.last_reservation += 1;
-        let reservation = self.last_reservation << ReservedCall::LANE_BITS | lane as u64;
-        self.lanes.reserve(lane, phase, reservation).then_some(ReservedCall(reservation))
+        let reservation = self.last_reservation << StopToken::LANE_BITS | lane as u64;
+        self.lanes.reserve(lane, phase, reservation).then_some(StopToken(reservation))
     }
 
-    pub fn stop_reserved(&mut self, reservation: ReservedCall) -> Result<()> {
+    pub fn stop_reserved(&mut self, reservation: StopToken) -> Result<()> {
         let tick = self.sink.now();
         let calls = self.lanes.get_mut(reservation.lane()).map(|lane| &lane.calls);
         match calls.and_then(|calls| calls.iter().rposition(|call| call.has_reservation(reservation.0))) {

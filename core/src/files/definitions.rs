@@ -9,7 +9,7 @@ use std::io;
 
 use ppamltracer_format::definitions::{self, Kind, Line, Parser};
 use ppamltracer_format::ids::{Exhausted, Ids, Location};
-use ppamltracer_format::index::{self, Index};
+use ppamltracer_format::index::{self, JournalCheckpoint};
 use ppamltracer_format::journal::{Entry, FORMAT, StreamEntry, TraceEntry, WriterEntry};
 use ppamltracer_format::note::Note;
 use ppamltracer_format::{master, whole_lines};
@@ -28,7 +28,7 @@ pub struct DefinitionsFile {
     paths: Paths,
     /// After a skip it knows only our own writer and the later ones.
     journal: Journal,
-    index: Index,
+    index: JournalCheckpoint,
     /// Other writers' notes may be skipped, where an index sums them up.
     may_skip: bool,
     has_skipped: bool,
@@ -45,7 +45,7 @@ impl DefinitionsFile {
         Self {
             paths,
             journal: Journal::default(),
-            index: Index::default(),
+            index: JournalCheckpoint::default(),
             may_skip: false,
             has_skipped: false,
             own_writer: None,
@@ -163,7 +163,7 @@ impl Locked<'_> {
     }
 
     /// The last among the unread lines, and where it starts.
-    fn last_index(&self) -> io::Result<Option<(u64, Index)>> {
+    fn last_index(&self) -> io::Result<Option<(u64, JournalCheckpoint)>> {
         let (unread, mut window) = (self.len - self.state.known, 2 * index::SPACING);
         loop {
             let (start, tail) = read_tail(&self.file, self.len, window.min(unread))?;
@@ -172,7 +172,7 @@ impl Locked<'_> {
             let found = lines.split_inclusive(|&byte| byte == b'\n').rev().find_map(|line| {
                 at -= line.len() as u64;
                 let Line::Note(note) = Parser::default().parse(line)? else { return None };
-                Index::from_note(&note, at)
+                JournalCheckpoint::from_note(&note, at)
             });
             if found.is_some() || window >= unread {
                 return Ok(found.map(|index| (at, index)));
@@ -197,7 +197,7 @@ impl Locked<'_> {
         sys::random() % self.len.max(1) < index::SPACING
     }
 
-    pub(crate) fn index(&self) -> &Index {
+    pub(crate) fn index(&self) -> &JournalCheckpoint {
         &self.state.index
     }
 

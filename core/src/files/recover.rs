@@ -7,9 +7,9 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 
 use ppamltracer_engine::folds::CallFolder;
-use ppamltracer_engine::{OpenCalls, batch};
+use ppamltracer_engine::{OpenCallFinder, batch};
 use ppamltracer_format::journal;
-use ppamltracer_format::journal::{Departure, Ending, StreamEntry, Timing, WriterEntry};
+use ppamltracer_format::journal::{Departure, Ending, StreamEntry, TimeSource, WriterEntry};
 use ppamltracer_format::note::Note;
 use ppamltracer_format::{delay, encode};
 
@@ -230,11 +230,11 @@ fn complete_events(file: &File, stream: &StreamView, entry: &StreamEntry, end: u
     let mut text = stream.tail.clone();
     // A folded stream's tail ends it.
     if stream.folded.is_none() {
-        let mut read = OpenCalls::default();
+        let mut read = OpenCallFinder::default();
         read.read(file.take(stream.file_len).chain(&stream.tail[..]))?;
         let (last_tick, open) = (read.walker.tick, read.walker.open_calls());
         let lanes = || open.chunk_by(|a, b| a.lane == b.lane);
-        let watched = lanes().map(|calls| calls[0].lane).filter(|_| entry.timing == Timing::Cpu);
+        let watched = lanes().map(|calls| calls[0].lane).filter(|_| entry.timing == TimeSource::Cpu);
         text.extend(delay::unwatched(last_tick, end, watched));
         let innermost_first = lanes().flat_map(|calls| calls.iter().rev()).map(|call| (call.lane, call.phase));
         text.extend(encode::ending(end.max(last_tick), entry.lanes[0], innermost_first, true));

@@ -8,7 +8,7 @@ use ppamltracer_engine::UnendedCall;
 use ppamltracer_engine::batch;
 use ppamltracer_engine::folds::{CallFolder, Finished, Folded, Stored};
 use ppamltracer_format::decode::{self, whole_records};
-use ppamltracer_format::journal::{Timing, WriterEntry};
+use ppamltracer_format::journal::{TimeSource, WriterEntry};
 use ppamltracer_format::loss::Loss;
 use ppamltracer_format::side::Content;
 use ppamltracer_format::tokens;
@@ -176,7 +176,7 @@ impl Journal {
             let stream = &mut view.streams[index];
             let entry = &self.streams[&stream.id];
             stream.open_calls = folder.open_calls();
-            stream.finish(folder.finish(view.last_tick, entry.timing == Timing::Cpu), entry.lanes[0]);
+            stream.finish(folder.finish(view.last_tick, entry.timing == TimeSource::Cpu), entry.lanes[0]);
         }
         Ok(view)
     }

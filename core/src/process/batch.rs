@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use ppamltracer_engine::folds::{Allowance, CallFolder};
 use ppamltracer_format::batch::{Entry, FIXED_LEN};
 use ppamltracer_format::encode::{self, Out};
-use ppamltracer_format::journal::Timing;
+use ppamltracer_format::journal::TimeSource;
 use ppamltracer_format::name_table::NameTable;
 
 use super::writer::Writer;
@@ -193,7 +193,7 @@ impl PastCalls {
         }
         let batch = current.get_or_insert_with(|| {
             let _syscalls = SyscallGuard::enter();
-            let files = writer.create_stream(Timing::Given, lane).map_err(failed)?;
+            let files = writer.create_stream(TimeSource::Given, lane).map_err(failed)?;
             let mut lanes = NameTable::default();
             lanes.insert(call.lane, files.lane);
             Ok(Batch {

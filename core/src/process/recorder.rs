@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::ids::Location;
-use ppamltracer_format::journal::{StreamEntry, Timing};
+use ppamltracer_format::journal::{StreamEntry, TimeSource};
 use ppamltracer_format::loss::{Loss, LossCause};
 
 use super::batch::{PastCall, PastCalls};
@@ -31,9 +31,9 @@ pub enum LaneKind {
 
 impl LaneKind {
     /// That of a stream of such lanes. A thread's clock says nothing of one task among others.
-    fn timing(self, writer: &Writer) -> Timing {
+    fn timing(self, writer: &Writer) -> TimeSource {
         let has_cpu_times = writer.usage.is_some() && sys::ThreadClock::exists();
-        if matches!(self, Self::Thread) && has_cpu_times { Timing::Cpu } else { Timing::Wall }
+        if matches!(self, Self::Thread) && has_cpu_times { TimeSource::Cpu } else { TimeSource::Wall }
     }
 }
 

@@ -9,7 +9,7 @@ use ppamltracer_format::encode;
 use ppamltracer_format::ids::{Ids, Location};
 use ppamltracer_format::journal;
 use ppamltracer_format::journal::{
-    CallCost, Children, Departure, Ending, StreamEntry, Timing, TraceEntry, WriterEntry,
+    CallCost, ChildUsage, Departure, Ending, StreamEntry, TimeSource, TraceEntry, WriterEntry,
 };
 use ppamltracer_format::loss::Loss;
 use ppamltracer_format::note::Note;
@@ -19,7 +19,7 @@ use super::joining::{self, Choice, JoinPolicy};
 use crate::base::{Error, ErrorKind, FileError, FileResult, OnFile, Result};
 use crate::files::{self, Board, Death, DefinitionsFile, Locked, Paths, Side};
 use crate::settings::Settings;
-use crate::sink::{BudgetOwner, EventsFile, Room, SIDE_LEN};
+use crate::sink::{BudgetOwner, EventsFile, SIDE_LEN, StreamLimits};
 use crate::sys::{self, HeldFile, LockMode};
 use crate::time::{PeakMeter, Timebase, UsageMeter};
 
@@ -245,7 +245,7 @@ impl Writer {
         self.with_definitions(|locked| locked.note([note]))
     }
 
-    pub fn create_stream(&self, timing: Timing, lane: &[u8]) -> FileResult<StreamFiles> {
+    pub fn create_stream(&self, timing: TimeSource, lane: &[u8]) -> FileResult<StreamFiles> {
         self.with_definitions(|locked| self.create_stream_in(locked, timing, lane))
     }
 
@@ -253,16 +253,16 @@ impl Writer {
     pub fn create_stream_in(
         &self,
         locked: &mut Locked<'_>,
-        timing: Timing,
+        timing: TimeSource,
         lane_name: &[u8],
     ) -> FileResult<StreamFiles> {
-        let content = if timing == Timing::Given { Content::Batch } else { Content::Words };
+        let content = if timing == TimeSource::Given { Content::Batch } else { Content::Words };
         let (id, lane, tick) = (locked.next_stream(), locked.next_id(Kind::Lane)?, self.timebase.now());
         let side_path = self.paths.side(self.entry.side_dir.as_deref(), self.trace_id, id);
         let mut signature = Vec::new();
         encode::time(tick, lane, &mut signature);
         let rank = locked.journal().writers.get(&self.id).map_or(0, |writer| writer.streams.len());
-        let room = locked.journal().max_size().map(|_| Room::new(locked.journal().allowance(id), rank as u32));
+        let room = locked.journal().max_size().map(|_| StreamLimits::new(locked.journal().allowance(id), rank as u32));
         let capacity = match (content, room) {
             (Content::Batch, None) => BATCH_LEN,
             (_, None) => SIDE_LEN,
@@ -296,7 +296,7 @@ impl Writer {
                     self.usage.as_ref().and_then(UsageMeter::read).map(|it| WriterEntry::usage_note(self.id, it));
                 let cpu_ns = self.usage.as_ref().map_or(0, UsageMeter::children_ns);
                 let later_writers = locked.next_writer().saturating_sub(self.id + 1);
-                let children = (cpu_ns > 0).then(|| Children { cpu_ns, later_writers }.note(self.id));
+                let children = (cpu_ns > 0).then(|| ChildUsage { cpu_ns, later_writers }.note(self.id));
                 let chains =
                     self.board.get().into_iter().flat_map(|board| board.news()).map(|(id, news)| news.note(id));
                 let notes = seals.into_iter().chain(chains).chain(lost).chain(usage).chain(children);

@@ -2,7 +2,7 @@
 
 use std::path::{self, Path, PathBuf};
 
-use ppamltracer_format::label::{METHOD_VARIABLE, Method};
+use ppamltracer_format::label::{AttributionMethod, METHOD_VARIABLE};
 
 use super::binding::Binding;
 use super::job::Job;
@@ -63,7 +63,7 @@ pub struct Settings {
     pub main_task: Option<u64>,
     pub binding: Binding,
     /// How `ppamltracer cache --run` wants phases told to Callgrind.
-    pub callgrind: Option<Method>,
+    pub callgrind: Option<AttributionMethod>,
 }
 
 impl Options {
@@ -158,7 +158,7 @@ impl Options {
             main_task: self.main_task,
             binding: self.binding,
             callgrind: (read(METHOD_VARIABLE).filter(|_| valgrind::is_running()))
-                .and_then(|text| Method::decode(text.as_encoded_bytes())),
+                .and_then(|text| AttributionMethod::decode(text.as_encoded_bytes())),
         }))
     }
 }

@@ -30,13 +30,13 @@ pub trait BudgetOwner: Send + Sync {
 
 /// What a stream may take, on disk and in memory.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct StreamLimits {
     pub allowance: Allowance,
     /// Its side file's data. The longer that is, the more seldom its figures are saved.
     pub side_len: usize,
 }
 
-impl Room {
+impl StreamLimits {
     /// For a stream that has this allowance in the trace, and this rank among its process's streams.
     pub fn new(allowance: Allowance, rank: u32) -> Self {
         let most = ((8 << 20) / (u64::from(rank) + 1)).max(384 << 10);

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
-use ppamltracer_format::label::{self, Label, Method};
+use ppamltracer_format::label::{self, AttributionMethod, DumpLabel};
 
 use super::interface::{Record, Sink};
 use crate::base::{Id, Result, Values};
@@ -23,7 +23,7 @@ const MIN_DUMPS: u64 = 50;
 const MAX_UNMEASURED_PHASES: usize = 1000;
 
 /// Set when the first tracer with this sink opens.
-pub static METHOD: OnceLock<Method> = OnceLock::new();
+pub static METHOD: OnceLock<AttributionMethod> = OnceLock::new();
 static DUMPS: AtomicU64 = AtomicU64::new(0);
 static DUMPING_NS: AtomicU64 = AtomicU64::new(0);
 static UNMEASURED: Mutex<BTreeSet<Vec<u8>>> = Mutex::new(BTreeSet::new());
@@ -36,7 +36,7 @@ struct Name {
 
 /// The calls that started on one thread. Costs go to the latest that is still open.
 pub struct CallgrindSink {
-    method: &'static Method,
+    method: &'static AttributionMethod,
     /// The lane and phase of each, in the order of their starts.
     open: Vec<(Id, Id)>,
     names: Vec<Name>,
@@ -92,13 +92,13 @@ impl Sink for CallgrindSink {
 }
 
 impl CallgrindSink {
-    pub fn new(method: &'static Method) -> Self {
+    pub fn new(method: &'static AttributionMethod) -> Self {
         Self { method, open: Vec::new(), names: Vec::new(), lane: Id(0), starts: 0, told: None, last_label: None }
     }
 
     pub fn define_phase(&mut self, name: &[u8]) -> Id {
         let text = label::shortened(name).to_vec();
-        let is_chosen = matches!(self.method, Method::Toggle(chosen) if *chosen == text);
+        let is_chosen = matches!(self.method, AttributionMethod::Toggle(chosen) if *chosen == text);
         self.names.push(Name { text, is_chosen, is_announced: false });
         Id(self.names.len() as u32 - 1)
     }
@@ -119,7 +119,7 @@ impl CallgrindSink {
         if self.innermost() != self.told {
             self.tell();
         }
-        !matches!(self.method, Method::Toggle(_)) || self.told.is_some_and(|name| self.names[name].is_chosen)
+        !matches!(self.method, AttributionMethod::Toggle(_)) || self.told.is_some_and(|name| self.names[name].is_chosen)
     }
 
     /// Tells Callgrind of the innermost phase.
@@ -128,8 +128,8 @@ impl CallgrindSink {
         self.told = self.innermost();
         if is_dumping(self.method) {
             self.last_label = self.told;
-            dump(Label::next(self.told.map(|name| self.names[name].text.as_slice())));
-        } else if !matches!(self.method, Method::Toggle(_)) {
+            dump(DumpLabel::next(self.told.map(|name| self.names[name].text.as_slice())));
+        } else if !matches!(self.method, AttributionMethod::Toggle(_)) {
             // The phase of the last label has no end in the dumps.
             for name in self.last_label.take().into_iter().chain(self.told) {
                 if !self.names[name].is_announced {
@@ -141,10 +141,11 @@ impl CallgrindSink {
 }
 
 #[inline(always)]
-fn is_dumping(method: &Method) -> bool {
+fn is_dumping(method: &AttributionMethod) -> bool {
     let dumps = DUMPS.load(Relaxed);
     let is_practical = || dumps < MIN_DUMPS || (dumps < MAX_DUMPS && DUMPING_NS.load(Relaxed) < MAX_DUMPING_NS);
-    matches!(method, Method::Dump) || (matches!(method, Method::DumpWhilePractical) && is_practical())
+    matches!(method, AttributionMethod::Dump)
+        || (matches!(method, AttributionMethod::DumpWhilePractical) && is_practical())
 }
 
 #[cold]
@@ -163,6 +164,6 @@ fn announce(name: &mut Name) {
         known.len() < MAX_UNMEASURED_PHASES && known.insert(name.text.clone())
     };
     if UNMEASURED.try_lock().map_or(true, is_new) {
-        dump(Label::unmeasured(&name.text));
+        dump(DumpLabel::unmeasured(&name.text));
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
-use ppamltracer_engine::OpenCalls;
+use ppamltracer_engine::OpenCallFinder;
 use ppamltracer_engine::UnendedCall;
 use ppamltracer_format::encode;
 use ppamltracer_format::words::{self, OPENING_LEN, Reader};
@@ -64,7 +64,7 @@ pub struct Drain {
     text: Vec<u8>,
     budget: Option<Box<StreamBudget>>,
     /// The events file as far as the last repair has read it.
-    repaired: Option<Box<OpenCalls>>,
+    repaired: Option<Box<OpenCallFinder>>,
 }
 
 impl Drain {

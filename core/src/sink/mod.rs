@@ -8,7 +8,7 @@ mod drain;
 mod interface;
 mod words;
 
-pub use budget::{BudgetOwner, Room, StreamBudget};
+pub use budget::{BudgetOwner, StreamBudget, StreamLimits};
 pub use buffer::{Buffer, SIDE_LEN};
 pub use drain::{Drain, EventsFile};
 pub use interface::{MAX_THREAD_LANES, Record, Sink};

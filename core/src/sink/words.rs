@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::delay::{Cause, Comment, Delay};
-use ppamltracer_format::encode::{Mark, Out};
+use ppamltracer_format::encode::{MarkerKey, Out};
 use ppamltracer_format::words::{self, Reader, TOO_LONG_GAP};
 
 use super::buffer::Buffer;
@@ -58,14 +58,14 @@ fn put_record(gap: u64, record: Record, values: impl Values, out: &mut impl Out)
         words::value(value.key.id.0, value.data, out);
     }
     if let Record::Suspend(_) | Record::Resume(_) = record {
-        words::value(Mark::Continued as u32, Datum::Int(1), out);
+        words::value(MarkerKey::Continued as u32, Datum::Int(1), out);
     }
     match record {
         Record::Enter(phase) | Record::Resume(phase) => words::enter(gap, phase.0, out),
         Record::Leave(phase) | Record::Suspend(phase) => words::leave(gap, phase.0, out),
         Record::Sample(counter, value) => words::sample(counter.0, value, out),
         Record::Unmatched(phase) => {
-            words::value(Mark::Unmatched as u32, Datum::Int(phase.unwrap_or_default().0.into()), out);
+            words::value(MarkerKey::Unmatched as u32, Datum::Int(phase.unwrap_or_default().0.into()), out);
             words::no_op(out);
         }
         Record::Hooks(ticks) => words::comment(Comment::Delay(Delay::whole(Cause::Hooks, ticks)), out),

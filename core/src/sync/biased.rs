@@ -94,11 +94,11 @@ struct Owner {
     may_drop_fence: bool,
     was_visited: bool,
     /// How it may be inside, as far as visitors know.
-    access: Access,
+    access: OwnerFencing,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Access {
+enum OwnerFencing {
     None,
     Fenced,
     Unfenced,
@@ -172,7 +172,7 @@ impl<T> Biased<T> {
             } else if owner.bias.raised_at().is_some() {
                 return Err(Stuck::Reentered);
             }
-            owner.access = Access::None;
+            owner.access = OwnerFencing::None;
         }
         Ok(Guard { lock: self, gate, value: PhantomData })
     }
@@ -207,10 +207,10 @@ impl Owner {
     fn wait_until_outside(&mut self, patience: &mut Patience) -> Result<(), Stuck> {
         self.was_visited = true;
         match self.access {
-            Access::None => return Ok(()),
-            Access::Fenced => fence(SeqCst),
-            Access::Unfenced if sys::fence_all_threads() => {}
-            Access::Unfenced => {
+            OwnerFencing::None => return Ok(()),
+            OwnerFencing::Fenced => fence(SeqCst),
+            OwnerFencing::Unfenced if sys::fence_all_threads() => {}
+            OwnerFencing::Unfenced => {
                 self.may_drop_fence = false;
                 return Err(Stuck::NoFence);
             }
@@ -227,10 +227,10 @@ impl Owner {
         if std::mem::take(&mut self.was_visited) {
             self.bias.fenced_turns.store(CALM_TURNS, Relaxed);
         }
-        self.access = Access::Fenced;
+        self.access = OwnerFencing::Fenced;
         self.bias.fenced_key.store(self.key, Relaxed);
         if self.may_drop_fence && self.bias.fenced_turns.load(Relaxed) == 0 {
-            self.access = Access::Unfenced;
+            self.access = OwnerFencing::Unfenced;
             self.bias.key.store(self.key, Relaxed);
         }
     }
@@ -249,7 +249,7 @@ impl<T> Guard<'_, T> {
     pub fn adopt(&mut self, bias: &'static Bias, key: u64, may_drop_fence: bool) {
         bias.fenced_turns.store(0, Relaxed);
         let thread = sys::thread_id();
-        *self.gate = Some(Owner { thread, bias, key, may_drop_fence, was_visited: false, access: Access::None });
+        *self.gate = Some(Owner { thread, bias, key, may_drop_fence, was_visited: false, access: OwnerFencing::None });
     }
 
     /// Ends the ownership, so that another thread may take it up.

@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::label::Method;
+use ppamltracer_format::label::AttributionMethod;
 
 use crate::base::{Error, Handle, Id, Result};
 use crate::calls::{Event, SpanId, Stream};
@@ -47,12 +47,12 @@ impl ThreadProfiler {
     }
 
     #[inline(always)]
-    fn is_collecting(&self, method: &Method) -> bool {
-        self.is_collecting.get().unwrap_or(!matches!(method, Method::Toggle(_)))
+    fn is_collecting(&self, method: &AttributionMethod) -> bool {
+        self.is_collecting.get().unwrap_or(!matches!(method, AttributionMethod::Toggle(_)))
     }
 
     #[inline(always)]
-    fn collect(&self, method: &Method, wanted: bool) {
+    fn collect(&self, method: &AttributionMethod, wanted: bool) {
         if self.is_collecting(method) != wanted {
             self.is_collecting.set(Some(wanted));
             valgrind::toggle_collection();
@@ -113,7 +113,7 @@ impl ThreadProfiler {
 
 impl ProfilerState {
     #[cold]
-    fn new(method: &'static Method) -> Box<Self> {
+    fn new(method: &'static AttributionMethod) -> Box<Self> {
         let stream = Stream::new(CallgrindSink::new(method), true);
         Box::new(Self { stream, ids: BTreeMap::new(), lanes: Cell::new(0), seen_strays: STRAY_COUNT.load(Relaxed) })
     }

@@ -20,7 +20,7 @@ struct Lane {
 
 /// A lane and its twins. A call nests in one that contains it, but two calls of one phase are concurrent, not recursive.
 #[derive(Default)]
-struct Family {
+struct TwinLanes {
     lanes: Vec<usize>,
     rooms: LaneFinder,
 }
@@ -33,7 +33,7 @@ pub struct Arrangement {
     /// By the calls' lanes.
     family_of: HashMap<u32, usize>,
     lanes: Vec<Lane>,
-    families: Vec<Family>,
+    families: Vec<TwinLanes>,
     ends: BinaryHeap<Reverse<(u64, usize)>>,
     position: Position,
 }
@@ -43,7 +43,7 @@ impl Arrangement {
     pub fn add<E>(&mut self, call: &Entry<'_>, twin_of: impl FnOnce(u32) -> Result<u32, E>) -> Result<(), E> {
         self.leave_until(call.start);
         let index = *self.family_of.entry(call.lane).or_insert_with(|| {
-            self.families.push(Family::default());
+            self.families.push(TwinLanes::default());
             self.families.len() - 1
         });
         let family = &mut self.families[index];

@@ -5,7 +5,7 @@
 use ppamltracer_format::batch;
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::encode::{self, Mark, OWN_TIME_KEY_ID, Position};
+use ppamltracer_format::encode::{self, MarkerKey, OWN_TIME_KEY_ID, Position};
 
 use crate::numbering::Numbering;
 use crate::observer::Values;
@@ -109,14 +109,14 @@ pub fn text(calls: &[KeptCall], ids: &Numbering, from: u64) -> Vec<u8> {
         position.move_to(tick, ids.id(Kind::Lane, call.lane), &mut text);
         match step {
             Step::Enter => put_values(&call.beginning.details().start_values, ids, &mut text),
-            Step::Suspend | Step::Resume => Mark::Continued.put(1, &mut text),
+            Step::Suspend | Step::Resume => MarkerKey::Continued.put(1, &mut text),
             Step::Leave => {
                 put_values(&call.beginning.details().stop_values, ids, &mut text);
                 if call.own != call.duration {
                     call.put_own_time(&mut text);
                 }
                 if call.is_unfinished {
-                    Mark::Unfinished.put(1, &mut text);
+                    MarkerKey::Unfinished.put(1, &mut text);
                 }
             }
         }

@@ -41,7 +41,7 @@ use super::call::{Beginning, Details, KeptCall, Suspension};
 use super::folded::{BatchTimes, Folded, WholePart};
 use super::folder::CallFolder;
 use super::folding::Folding;
-use super::groups::Grouping;
+use super::groups::StatsByValue;
 use super::keeper::Keeper;
 use super::slices::{CounterSlice, NumberStats, PhaseSlice, Series, Slices};
 use crate::counter::{CounterTally, Sum};
@@ -51,7 +51,7 @@ use crate::histogram::{Histogram, bucket_of};
 use crate::memory::{PlacedRise, StreamMemory};
 use crate::sums::{Sums, Times};
 use crate::tree::Place;
-use crate::walker::{Ended, Frame, Lane, PhaseOnLane};
+use crate::walker::{EndedTotals, Frame, Lane, PhaseOnLane};
 
 stored_as!(WholePart: len, records, until);
 stored_as!(BatchTimes: span, overlap);
@@ -72,7 +72,7 @@ stored_as!(Slices: bits, factor, offset, has_times, phases, counters);
 stored_as!(PhaseSlice: started, carried_in, total, own);
 stored_as!(CounterSlice: all, finite);
 stored_as!(NumberStats: count, sum, min, max);
-stored_as!(Grouping: key, groups);
+stored_as!(StatsByValue: key, groups);
 stored_as!(Keeper: calls, long_enough, first_few, cost, thinned_cost);
 stored_as!(KeptCall: lane, phase, start, duration, own, is_unfinished, rank, left_at, beginning);
 stored_as!(Beginning: entered_at, details, in_tree);
@@ -82,7 +82,7 @@ stored_as!(Suspension: tick, suspended_at, resumed_at);
 stored_as!(Lane<Beginning>: frames, suspended, ended, delays; sites);
 stored_as!(Frame<Beginning>: site, start, call_start, call_own, ended_before, state; stated_own);
 stored_as!(PhaseOnLane: phase; id, cell);
-stored_as!(Ended: own, pieces, children);
+stored_as!(EndedTotals: own, pieces, children);
 stored_as!(OpenDelays: calls);
 
 impl<S: Wire> Wire for Series<S> {

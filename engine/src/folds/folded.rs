@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ppamltracer_format::definitions::Kind;
 
-use super::groups::Grouping;
+use super::groups::StatsByValue;
 use super::slices::Slices;
 use crate::figures::{CallStats, Figures, First};
 use crate::histogram::Histogram;
@@ -42,7 +42,7 @@ pub struct Folded {
     pub figures: Figures,
     pub slices: Slices,
     /// By phase.
-    pub groupings: Vec<Vec<Grouping>>,
+    pub groupings: Vec<Vec<StatsByValue>>,
     /// By lane, if its calls came in batches.
     pub batch_times: BTreeMap<usize, BatchTimes>,
 }

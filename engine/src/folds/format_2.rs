@@ -13,7 +13,7 @@ use super::file::{Stored, take_buckets};
 use super::folded::{Folded, WholePart};
 use super::folder::CallFolder;
 use super::folding::Folding;
-use super::groups::Grouping;
+use super::groups::StatsByValue;
 use super::keeper::Keeper;
 use super::slices::{NumberStats, PhaseSlice, Slice};
 use crate::counter::CounterTally;
@@ -21,7 +21,7 @@ use crate::delays::{CallDelays, Delays, StreamLoad};
 use crate::figures::{CallStats, Cell, First, hull};
 use crate::numbering::{Indexer, Numbering, slot};
 use crate::sums::{Sums, Times};
-use crate::walker::{Ended, Frame, Lane, PhaseOnLane};
+use crate::walker::{EndedTotals, Frame, Lane, PhaseOnLane};
 
 type Input<'a, 'b> = &'a mut &'b [u8];
 
@@ -176,16 +176,16 @@ impl State {
             let key = self.index(Kind::Key, input)?;
             let has_groups = bool::take(input)?;
             let groups = if has_groups { Some(list(input, |it| Some((value(it)?, group(it)?)))?) } else { None };
-            Some(Grouping { key, groups })
+            Some(StatsByValue { key, groups })
         })?;
         let groupings = slot(&mut folded.groupings, index);
         for more in &added {
             if groupings.iter().all(|grouping| grouping.key != more.key) {
-                groupings.push(Grouping::absent_from(more.key, &phase.calls));
+                groupings.push(StatsByValue::absent_from(more.key, &phase.calls));
             }
         }
         for grouping in groupings {
-            let absent = Grouping::absent_from(grouping.key, &calls);
+            let absent = StatsByValue::absent_from(grouping.key, &calls);
             let more = added.iter().find(|more| more.key == grouping.key).unwrap_or(&absent);
             grouping.groups.take_if(|_| more.groups.is_none());
             for (value, calls) in more.groups.iter().flatten() {
@@ -215,7 +215,7 @@ impl State {
     fn frame(&mut self, input: Input) -> Option<Frame<Beginning>> {
         let site = PhaseOnLane { phase: self.index(Kind::Phase, input)? as u32, ..PhaseOnLane::default() };
         let [start, entered_at, own, pieces] = numbers(input)?;
-        let ended_before = Ended { own, pieces, children: 0 };
+        let ended_before = EndedTotals { own, pieces, children: 0 };
         if bool::take(input)? {
             return Some(Frame { start, ended_before, ..frame_of(self.call(input)?) });
         }
@@ -232,7 +232,7 @@ impl State {
         lane.frames.truncate(unchanged);
         lane.frames.extend(frames);
         lane.suspended = suspended.into();
-        lane.ended = Ended { own, pieces, children: 0 };
+        lane.ended = EndedTotals { own, pieces, children: 0 };
         lane.delays.calls = list(input, |input| Some((usize::take(input)?, delays(input)?)))?;
         Some(())
     }
@@ -270,7 +270,7 @@ fn frame_of(call: KeptCall) -> Frame<Beginning> {
         call_start: call.start,
         call_own: call.own,
         stated_own: None,
-        ended_before: Ended::default(),
+        ended_before: EndedTotals::default(),
         state: call.beginning,
     }
 }

@@ -12,7 +12,7 @@ const MAX_KEYS: usize = 32;
 
 /// All of a phase's calls, by their value under one key or by having none.
 #[derive(Clone, Debug)]
-pub struct Grouping {
+pub struct StatsByValue {
     pub key: usize,
     /// `None` once there are too many values.
     pub groups: Option<Vec<(Option<Datum>, CallStats)>>,
@@ -26,7 +26,7 @@ fn is_same(a: Option<&Datum>, b: Option<&Datum>) -> bool {
     }
 }
 
-impl Grouping {
+impl StatsByValue {
     /// For a key that none of these calls has.
     pub fn absent_from(key: usize, calls: &CallStats) -> Self {
         let absent = (calls.durations.count > 0).then(|| (None, calls.clone()));
@@ -47,7 +47,7 @@ impl Grouping {
 
 /// Adds a call that has ended to its phase's groupings. `earlier` are that phase's other calls.
 pub(super) fn add_call(
-    groupings: &mut Vec<Grouping>,
+    groupings: &mut Vec<StatsByValue>,
     earlier: &CallStats,
     (duration, own): (u64, u64),
     start_values: &Values,
@@ -58,7 +58,11 @@ pub(super) fn add_call(
     for &(key, _) in values() {
         if groupings.iter().all(|grouping| grouping.key != key) {
             let has_room = groupings.len() < MAX_KEYS;
-            groupings.push(if has_room { Grouping::absent_from(key, earlier) } else { Grouping { key, groups: None } });
+            groupings.push(if has_room {
+                StatsByValue::absent_from(key, earlier)
+            } else {
+                StatsByValue { key, groups: None }
+            });
         }
     }
     for grouping in groupings.iter_mut().take(MAX_KEYS) {

@@ -101,7 +101,7 @@ impl<'a> Choice<'a> {
     fn take_all(&mut self, wanted: &[usize], limit: u64) -> Option<&'a KeptCall> {
         let mut family = Vec::new();
         for &index in wanted {
-            let ancestry = std::iter::successors(Some(index), |&child| self.parents[child]).take(MAX_ANCESTORS);
+            let ancestry = std::iter::successors(Some(index), |&child| self.parents[child]).take(1 + MAX_ANCESTORS);
             family.extend(ancestry.filter(|&member| !self.is_taken[member]));
             let cost: u64 = family.iter().map(|&member| self.calls[member].cost()).sum();
             if cost > 0 && self.cost + cost > limit {

@@ -20,5 +20,5 @@ pub use file::Stored;
 pub use folded::{BatchTimes, Folded, WholePart};
 pub use folder::{Allowance, CallFolder, Finished};
 pub use format_2::read as read_format_2;
-pub use groups::{Grouping, MAX_VALUES_OF_A_KEY};
+pub use groups::{MAX_VALUES_OF_A_KEY, StatsByValue};
 pub use slices::{NumberStats, PhaseSlice, Slices};

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
-use ppamltracer_format::encode::Mark;
+use ppamltracer_format::encode::MarkerKey;
 use ppamltracer_format::words::{self, Reader};
 
 use super::{Allowance, CallFolder, Finished, Folded, Stored};
-use crate::OpenCalls;
+use crate::OpenCallFinder;
 
 const PHASES: u32 = 6;
 const START: u64 = 1000;
@@ -53,7 +53,7 @@ fn program(seed: u64) -> Program {
             let (phase, start) = open.remove(depth);
             let mut cross = |phase: u32, put: fn(u64, u32, &mut Vec<u8>), is_crossed: bool| {
                 if is_crossed {
-                    words::value(Mark::Continued as u32, Datum::Int(1), &mut out);
+                    words::value(MarkerKey::Continued as u32, Datum::Int(1), &mut out);
                 }
                 put(0, phase, &mut out);
             };
@@ -142,7 +142,7 @@ fn the_kept_calls_nest_and_include_each_phases_longest() {
     for seed in 0..40 {
         let program = program(seed);
         let text = program.fold(3000, true).text(1);
-        let (mut open, mut again) = (OpenCalls::default(), CallFolder::new(Allowance::default()));
+        let (mut open, mut again) = (OpenCallFinder::default(), CallFolder::new(Allowance::default()));
         open.read(&text[..]).and_then(|()| again.read_text(&text[..])).unwrap();
         let Folded { figures, ids, .. } = again.finish(0, false).folded;
         assert!(open.walker.open_calls().is_empty() && figures.unmatched.is_empty(), "seed {seed}");

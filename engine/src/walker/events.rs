@@ -5,11 +5,11 @@ use std::{io, mem};
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::Comment;
-use ppamltracer_format::encode::Mark;
+use ppamltracer_format::encode::MarkerKey;
 use ppamltracer_format::tokens::{Token, What};
 
 use super::{Frame, MAX_DEPTH, Walker, invalid};
-use crate::numbering::{Indexer, OwnKey};
+use crate::numbering::{BuiltInKey, Indexer};
 use crate::observer::{Exit, Observer};
 use crate::records::Events;
 
@@ -74,8 +74,8 @@ impl<T: Indexer, O: Observer<T>> Events for Walker<T, O> {
     fn value(&mut self, key: u32, datum: Datum) {
         self.is_annotated = true;
         match (self.tables.own_key(key), datum) {
-            (Some(OwnKey::Mark(mark)), Datum::Int(value)) => self.mark = Some((mark, value as u32)),
-            (Some(OwnKey::OwnTime), Datum::Int(ticks)) => self.stated_own = self.stated_own.or(Some(ticks as u64)),
+            (Some(BuiltInKey::Mark(mark)), Datum::Int(value)) => self.mark = Some((mark, value as u32)),
+            (Some(BuiltInKey::OwnTime), Datum::Int(ticks)) => self.stated_own = self.stated_own.or(Some(ticks as u64)),
             (_, datum) => {
                 let index = self.tables.index(Kind::Key, key);
                 // Of a repeated key, libotf shows the first value.
@@ -93,7 +93,7 @@ impl<T: Indexer, O: Observer<T>> Events for Walker<T, O> {
         // Calls resume from the outermost, or after a wide crossing from the second innermost.
         let mut places = [suspended.len().wrapping_sub(1), 1].into_iter();
         let place = places.find(|&place| suspended.get(place).is_some_and(|frame| frame.site.phase == site.phase));
-        if place.is_some() && matches!(self.mark, Some((Mark::Continued, _))) {
+        if place.is_some() && matches!(self.mark, Some((MarkerKey::Continued, _))) {
             self.resume(place);
         } else if self.current.frames.len() + self.current.suspended.len() >= MAX_DEPTH {
             return Err(invalid(format!("its calls nest more than {MAX_DEPTH} deep")));
@@ -117,8 +117,8 @@ impl<T: Indexer, O: Observer<T>> Events for Walker<T, O> {
             }
             let is_another = |frame: &&Frame<_>| site.is_some_and(|site| site.cell != frame.site.cell);
             match (self.current.frames.iter().rev().take_while(is_another).count(), self.mark) {
-                (0, Some((Mark::Continued, _))) => self.pop_slowly(Exit::Continued),
-                (0, Some((Mark::Unfinished, _))) => self.pop_slowly(Exit::Unfinished),
+                (0, Some((MarkerKey::Continued, _))) => self.pop_slowly(Exit::Continued),
+                (0, Some((MarkerKey::Unfinished, _))) => self.pop_slowly(Exit::Unfinished),
                 (crossed, _) => self.leave_across(crossed)?,
             }
         } else {
@@ -136,7 +136,7 @@ impl<T: Indexer, O: Observer<T>> Events for Walker<T, O> {
     }
 
     fn no_op(&mut self) {
-        if let Some((Mark::Unmatched, id)) = self.mark {
+        if let Some((MarkerKey::Unmatched, id)) = self.mark {
             let (lane, phase) = (self.current_lane(), (id != 0).then(|| self.tables.index(Kind::Phase, id)));
             self.observer.unmatched(lane, phase, self.tick, &self.tables);
         }

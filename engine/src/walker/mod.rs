@@ -10,7 +10,7 @@ use std::{io, mem};
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::{Cause, Comment, Delay, PeakRise};
-use ppamltracer_format::encode::Mark;
+use ppamltracer_format::encode::MarkerKey;
 
 use crate::delays::{CallDelays, OpenDelays, StreamLoad, within};
 use crate::memory::{PlacedRise, StreamMemory};
@@ -42,7 +42,7 @@ impl Default for PhaseOnLane {
 
 /// What a lane's ended pieces add up to. The growth during a piece is what was nested in it.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Ended {
+pub(crate) struct EndedTotals {
     pub own: u64,
     pub pieces: u64,
     /// Those that were directly within the innermost open call.
@@ -58,7 +58,7 @@ pub(crate) struct Frame<S> {
     /// The self time of its earlier pieces.
     pub call_own: u64,
     pub stated_own: Option<u64>,
-    pub ended_before: Ended,
+    pub ended_before: EndedTotals,
     pub state: S,
 }
 
@@ -67,7 +67,7 @@ pub(crate) struct Lane<S> {
     pub frames: Vec<Frame<S>>,
     /// Calls between two pieces, the innermost first.
     pub suspended: VecDeque<Frame<S>>,
-    pub ended: Ended,
+    pub ended: EndedTotals,
     pub delays: OpenDelays,
     /// By id. A gap holds the default, whose id is no index here.
     pub sites: Vec<PhaseOnLane>,
@@ -100,7 +100,7 @@ pub struct Walker<T: Indexer, O: Observer<T>> {
     /// Key-values wait for their record.
     is_annotated: bool,
     values: Vec<(usize, Datum)>,
-    mark: Option<(Mark, u32)>,
+    mark: Option<(MarkerKey, u32)>,
     /// In a folded stream, a kept call says what its self time was.
     stated_own: Option<u64>,
     pub backward_times: u64,
@@ -222,7 +222,7 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
         let own = self.tick.wrapping_sub(frame.start).wrapping_sub(ended.own.wrapping_sub(before.own));
         frame.call_own += own;
         self.current.ended =
-            Ended { own: ended.own.wrapping_add(own), pieces: ended.pieces + 1, children: before.children + 1 };
+            EndedTotals { own: ended.own.wrapping_add(own), pieces: ended.pieces + 1, children: before.children + 1 };
         let stated_own = frame.stated_own.filter(|_| exit != Exit::Continued);
         let folded = stated_own.map(|stated| frame.call_own.saturating_sub(stated));
         let piece = Piece {

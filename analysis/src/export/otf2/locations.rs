@@ -9,8 +9,8 @@ use ppamltracer_engine::slot;
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::Comment;
-use ppamltracer_format::encode::Mark;
-use ppamltracer_format::journal::{StreamEntry, Timing};
+use ppamltracer_format::encode::MarkerKey;
+use ppamltracer_format::journal::{StreamEntry, TimeSource};
 use ppamltracer_format::otf2::anchor::CHUNK_SIZES;
 use ppamltracer_format::otf2::chunk::ChunkWriter;
 use ppamltracer_format::otf2::definitions::{Definition, Owner};
@@ -73,7 +73,7 @@ impl<'a> Locations<'a> {
         *slot(&mut self.regions, phase).get_or_insert_with(new)
     }
 
-    fn add_attributes(&mut self, values: &Values, mark: Option<Mark>, tables: &Tables<'_>) {
+    fn add_attributes(&mut self, values: &Values, mark: Option<MarkerKey>, tables: &Tables<'_>) {
         for (key, datum) in values {
             let value = match datum {
                 Datum::Int(int) => Value::Signed(*int),
@@ -95,7 +95,7 @@ impl<'a> Locations<'a> {
     pub fn finish(
         mut self,
         span: Option<(u64, u64)>,
-        timing: Timing,
+        timing: TimeSource,
         trace: &Trace,
         tables: &Tables<'_>,
     ) -> Result<u64> {
@@ -137,15 +137,15 @@ impl Observer<Tables<'_>> for Locations<'_> {
 
     fn enter(&mut self, entry: &Entry<'_>, is_resumed: bool, (): &mut (), tables: &Tables<'_>) {
         let region = self.region(entry.phase, tables);
-        self.add_attributes(entry.values, is_resumed.then_some(Mark::Continued), tables);
+        self.add_attributes(entry.values, is_resumed.then_some(MarkerKey::Continued), tables);
         self.put(entry.lane, entry.tick, Event::Enter(region));
     }
 
     fn leave(&mut self, piece: &Piece<'_>, (): &mut (), tables: &Tables<'_>) {
         let mark = match piece.exit {
             Exit::Stopped => None,
-            Exit::Continued => Some(Mark::Continued),
-            Exit::Unfinished | Exit::Abandoned => Some(Mark::Unfinished),
+            Exit::Continued => Some(MarkerKey::Continued),
+            Exit::Unfinished | Exit::Abandoned => Some(MarkerKey::Unfinished),
         };
         let region = self.region(piece.phase, tables);
         self.add_attributes(piece.values, mark, tables);

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use ppamltracer_core::store::{Access, OnFile, random_id};
 use ppamltracer_format::journal;
-use ppamltracer_format::journal::Timing;
+use ppamltracer_format::journal::TimeSource;
 use ppamltracer_format::otf2::anchor::Anchor;
 use ppamltracer_format::otf2::definitions::{Definition, Owner};
 
@@ -79,7 +79,7 @@ fn write_files(trace: &Trace, summary: &Summary, anchor: &Path) -> Result<()> {
         let walked = walk(trace, stream, &mut locations)?;
         // Waits come with the calls, and so are not all there for a part of them.
         let has_all_waits = trace.narrowing.is_none() && !stream.is_folded;
-        let timing = if stream.timing == Timing::Cpu && !has_all_waits { Timing::Wall } else { stream.timing };
+        let timing = if stream.timing == TimeSource::Cpu && !has_all_waits { TimeSource::Wall } else { stream.timing };
         count = locations.finish(walked.span, timing, trace, &walked.tables)?;
         damage.extend(walked.damage());
     }

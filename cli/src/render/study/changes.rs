@@ -1,7 +1,7 @@
 //! The tables of variants against a baseline.
 
 use ppamltracer_analysis::{
-    Change, Comparison, CounterChange, MAX_SUGGESTED_RUNS, MIN_RUNS, RunStage, Variant, Verdict, counter,
+    BenchVariant, Change, Comparison, CounterChange, MAX_SUGGESTED_RUNS, MIN_RUNS, RunStage, Verdict, counter,
 };
 use serde_json::{Value, json};
 
@@ -13,10 +13,10 @@ use crate::study::{Measure, Rival};
 
 const MAX_ERRATIC_TOLD: usize = 5;
 
-pub fn document(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Document {
+pub fn document(baseline: &BenchVariant, rivals: &[Rival], measure: &Measure) -> Document {
     let (first, mut document) =
         (&rivals[0].comparison, Document { notes: notes(rivals, measure), ..Document::default() });
-    let subject = |label: &str, variant: &Variant| {
+    let subject = |label: &str, variant: &BenchVariant| {
         let command = variant.command.iter().filter(|command| !variant.name.starts_with(*command));
         [ours(label), users(&variant.name)]
             .into_iter()
@@ -51,7 +51,7 @@ pub fn document(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Docu
 }
 
 /// The headings of two variants' columns: their names, if those are short and cannot be taken for markup.
-fn sides<'a>(before: &'a Variant, after: &'a Variant) -> [&'a str; 2] {
+fn sides<'a>(before: &'a BenchVariant, after: &'a BenchVariant) -> [&'a str; 2] {
     const LONGEST: usize = 16;
     let names = [before, after].map(|variant| variant.name.as_str());
     let is_plain = |name: &&str| {
@@ -69,7 +69,7 @@ pub fn ranked<'a>(rivals: &'a [Rival], measure: &Measure) -> Vec<Option<&'a Riva
     all
 }
 
-fn ranking(baseline: &Variant, rivals: &[Rival], measure: &Measure) -> Section {
+fn ranking(baseline: &BenchVariant, rivals: &[Rival], measure: &Measure) -> Section {
     let (first, headline) = (&rivals[0].comparison, measure.headline(&rivals[0].comparison));
     let row = |rival: Option<&Rival>| {
         let change = rival.map(|rival| measure.headline(&rival.comparison));

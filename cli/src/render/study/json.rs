@@ -1,6 +1,6 @@
 //! A study as JSON. Fields may be added but never renamed.
 
-use ppamltracer_analysis::Variant;
+use ppamltracer_analysis::BenchVariant;
 use serde_json::{Result, Value, json, to_value};
 
 use super::changes::ranked;
@@ -8,7 +8,7 @@ use super::document::plain;
 use super::lead::sentences;
 use crate::study::{LineChange, Outcome, Rival, Study};
 
-fn named(variant: &Variant) -> Value {
+fn named(variant: &BenchVariant) -> Value {
     json!({"name": variant.name, "command": variant.command})
 }
 

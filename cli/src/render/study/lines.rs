@@ -1,6 +1,6 @@
 //! The gradients of two variants' models, line by line.
 
-use ppamltracer_analysis::{ModelRow, Variant};
+use ppamltracer_analysis::{BenchVariant, ModelRow};
 
 use super::document::{Piece, Section, ours, row_of, users};
 use crate::format::{duration, or_dash, ratio};
@@ -12,7 +12,7 @@ const LEAST_SHARE: f64 = 0.02;
 /// Under this share, a line has been seen too seldom for a ratio.
 const LEAST_MEASURED_SHARE: f64 = 0.005;
 
-pub fn table(models: [&ModelRow; 2], variant: &Variant, [before, after]: [&str; 2]) -> Section {
+pub fn table(models: [&ModelRow; 2], variant: &BenchVariant, [before, after]: [&str; 2]) -> Section {
     let wholes = models.map(|model| model.gradient_ns);
     let least_ns = wholes.map(|ns| (LEAST_MEASURED_SHARE * ns as f64).max(1.0) as u64);
     let is_notable = |change: &LineChange| {
