@@ -94,7 +94,7 @@ def test_lanes_that_are_recorded_one_after_another_keep_exact_self_times_when_fo
 
 def test_the_tree_and_the_groups_say_what_is_not_known():
     record_one_call_around_many("1MB")
-    assert re.search(r"^inner \(caller unknown\) +1\d\d,", run("ppamltracer", "summary", "t", "--tree").stdout, re.M)
+    assert re.search(r"^inner \(caller unknown\) +200,000", run("ppamltracer", "summary", "t", "--tree").stdout, re.M)
     grouped = run("ppamltracer", "summary", "t", "--by", "device").stdout
     assert re.search(r"^  0 +1 +20.0 s +<\d", grouped, re.M) and re.search(
         r"^  0 +200,000 +19.6 s +19.6 s", grouped, re.M
@@ -137,7 +137,9 @@ def test_a_stretch_and_the_lanes_use_no_bound_as_a_figure():
     assert summary("t", "--from", "5s", "--to", "10s").phase("outer")["is_self_a_bound"]
     result = summary("t", "--by", "lane")
     assert [row["phase"] for row in result["imbalance"]] == ["inner"] and "slowest" not in result
-    assert ppamltracer.load("t").lanes["gpu"]["outer"].is_self_a_bound
+    assert (
+        ppamltracer.load("t").lanes["gpu"]["outer"].is_self_a_bound and result["lanes"][0]["net_total_range_ns"][0] == 0
+    )
     shown = run("ppamltracer", "summary", "t", "--by", "lane").stdout
     share = re.search(r"^  outer +1 +20.0 s .* ([\d.]+)%", shown, re.MULTILINE)[1]
     assert float(share) == pytest.approx(100 * 20e9 / result["wall_ns"], abs=0.06)
@@ -160,10 +162,37 @@ def paths():
     return {line.rpartition(" ")[0] for line in stacks.splitlines()}
 
 
-def test_a_call_that_may_lie_between_two_others_leaves_the_inner_ones_caller_unknown():
+def test_a_phase_whose_callers_are_in_doubt_is_not_shown_under_any():
     end = 2 * 10**10
     record([("outer", 0, end), *inner_calls(0, end), ("middle", 500, end - 500)])
-    assert "outer;inner (caller unknown)" in paths() and "outer;inner" not in paths()
+    assert "inner (caller unknown)" in paths() and not any(";inner" in path for path in paths())
+    [inner] = [node for node in summary("t", "--tree")["tree"] if node["name"] == "inner"]
+    assert (inner["calls"], inner["total_ns"]) == (200_000, 200_000 * 98_000)
+
+
+def shares(*arguments):
+    shown = run("ppamltracer", "summary", *arguments).stdout
+    return {name: float(share) for name, share in re.findall(r"^(\w+) .* ([\d.]+)%", shown, re.MULTILINE)}
+
+
+@pytest.mark.parametrize("outer_length", [10**10, 10**8])
+@pytest.mark.parametrize("stretch", [[], ["--from", "2s", "--to", "6s"]])
+def test_shares_on_several_lanes_are_right_or_absent(outer_length, stretch):
+    start = time.time_ns() // 1000 * 1000 - 10**10
+    for base, max_size in [("whole", None), ("folded", "1MB")]:
+        with ppamltracer.Tracer(base, max_size=max_size) as tracer:
+            outer, inner = tracer.create_phase("outer"), tracer.create_phase("inner")
+            for lane, length in [("gpu 0", 10**10), ("gpu 1", 7 * 10**9)]:
+                for _, first, last in inner_calls(start, start + length):
+                    inner.record_ns(first, last, lane=lane, clock="epoch")
+                for first in range(start, start + length, outer_length):
+                    outer.record_ns(first, min(first + outer_length, start + length), lane=lane, clock="epoch")
+    if stretch:
+        assert (
+            shares("folded", *stretch) == {} and " lane" not in run("ppamltracer", "summary", "folded", *stretch).stdout
+        )
+    else:
+        assert shares("folded") == pytest.approx(shares("whole"), abs=2) and shares("whole")
 
 
 def test_the_few_calls_that_a_batchs_end_cuts_from_their_caller_are_marked_alone():

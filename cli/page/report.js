@@ -33,7 +33,7 @@
  * @property {Answer | null} answer
  * @property {string[]} warnings
  * @property {string[]} reductions
- * @property {number} run_ns
+ * @property {number | null} run_ns
  * @property {boolean} is_net
  * @property {boolean} has_overhead
  * @property {PhaseRow[]} phases

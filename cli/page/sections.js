@@ -45,7 +45,7 @@ function addPhaseTable({ run_ns: runNs, is_net: isNet, has_overhead: hasOverhead
     {
       title: 'share',
       value: (row) => row.total_ns,
-      show: (row) => [percent(row.total_ns, runNs), bar(row.total_ns / runNs, row.self_ns / runNs, phases.colour(row.index))],
+      show: (row) => (runNs === null ? '–' : [percent(row.total_ns, runNs), bar(row.total_ns / runNs, row.self_ns / runNs, phases.colour(row.index))]),
     },
   ];
   const table = new Table(columns, phases.rows.map((phase, index) => ({ ...phase, index })));

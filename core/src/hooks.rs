@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 
 use crate::process::registry;
 use crate::sync::Patience;
-use crate::sys::{self, HeldFiles};
+use crate::sys::{self, FrozenFiles};
 use crate::thread::{self, ForkPause};
 
 // A fork that has begun does not run handlers that are registered meanwhile, so ours cannot wait for the first tracer.
@@ -39,7 +39,7 @@ extern "C" fn close_all() {
 /// The two locks that a child needs. It abandons everything behind the others.
 struct ForkLocks {
     registry: registry::FrozenRegistry,
-    files: HeldFiles,
+    files: FrozenFiles,
     thread: ForkPause,
 }
 
@@ -58,7 +58,7 @@ extern "C" fn before_fork() {
     });
     match ForkPause::new() {
         Some(thread) => {
-            let frozen = ForkLocks { registry: registry::FrozenRegistry::new(), files: HeldFiles::freeze(), thread };
+            let frozen = ForkLocks { registry: registry::FrozenRegistry::new(), files: FrozenFiles::freeze(), thread };
             FROZEN.set(Some(ManuallyDrop::new(frozen)));
         }
         None => sys::release_signals(),

@@ -6,16 +6,16 @@ use ppamltracer_format::datum::Datum;
 use ppamltracer_format::decode::{self, HexText, Line};
 use ppamltracer_format::delay::Comment;
 use ppamltracer_format::for_each_chunk;
+use ppamltracer_format::lexer::{Lexeme, LexemeKind, Lexemes, first_line};
 use ppamltracer_format::name::Name;
-use ppamltracer_format::tokens::{Token, Tokens, What, first_line};
 
 /// Far more than any writer puts on one record. It bounds what a damaged file can make us hold.
 const MAX_VALUE_BYTES: usize = 1 << 20;
 
 /// The records of a stream. Key-values come before the record that they belong to.
 pub trait Events {
-    /// Takes tokens for as long as that is quick, and returns the rest.
-    fn take_usual<'t>(&mut self, tokens: &'t [Token]) -> &'t [Token];
+    /// Takes lexemes for as long as that is quick, and returns the rest.
+    fn take_usual<'t>(&mut self, lexemes: &'t [Lexeme]) -> &'t [Lexeme];
     fn time(&mut self, tick: u64);
     /// Like `time`, but an earlier tick is no fault.
     fn advance(&mut self, tick: u64);
@@ -31,28 +31,28 @@ pub trait Events {
     fn other(&mut self);
 }
 
-/// Passes tokens on. `line` gets the number of each that stands for some other record.
+/// Passes lexemes on. `line` gets the number of each that stands for some other record.
 #[inline(always)]
 pub fn feed<E: Events>(
-    mut tokens: &[Token],
+    mut lexemes: &[Lexeme],
     events: &mut E,
     mut line: impl FnMut(u32, &mut E) -> io::Result<()>,
 ) -> io::Result<()> {
-    while let [token, rest @ ..] = events.take_usual(tokens) {
-        events.advance(token.tick);
-        match token.what {
-            What::Leaf => {
-                events.enter(token.number)?;
-                events.advance(token.end());
-                events.leave(token.number)?;
+    while let [lexeme, rest @ ..] = events.take_usual(lexemes) {
+        events.advance(lexeme.tick);
+        match lexeme.kind {
+            LexemeKind::Leaf => {
+                events.enter(lexeme.number)?;
+                events.advance(lexeme.end());
+                events.leave(lexeme.number)?;
             }
-            What::Enter => events.enter(token.number)?,
-            What::Leave => events.leave(token.number)?,
-            What::Time => events.time(token.tick),
-            What::Lane => events.lane(token.number),
-            What::Line => line(token.number, events)?,
+            LexemeKind::Enter => events.enter(lexeme.number)?,
+            LexemeKind::Leave => events.leave(lexeme.number)?,
+            LexemeKind::Time => events.time(lexeme.tick),
+            LexemeKind::Lane => events.lane(lexeme.number),
+            LexemeKind::Line => line(lexeme.number, events)?,
         }
-        tokens = rest;
+        lexemes = rest;
     }
     Ok(())
 }
@@ -69,17 +69,17 @@ pub struct TextParser {
 }
 
 impl TextParser {
-    /// The tokens are those of the text.
-    pub fn parse(&mut self, text: &[u8], tokens: &[Token], events: &mut impl Events) -> io::Result<()> {
-        feed(tokens, events, |at, events| self.parse_line(text, at as usize, events))?;
+    /// The lexemes are those of the text.
+    pub fn parse(&mut self, text: &[u8], lexemes: &[Lexeme], events: &mut impl Events) -> io::Result<()> {
+        feed(lexemes, events, |at, events| self.parse_line(text, at as usize, events))?;
         self.len += text.len() as u64;
         Ok(())
     }
 
     /// The same for all the whole lines of a source.
     pub fn read(&mut self, text: impl io::Read, events: &mut impl Events) -> io::Result<()> {
-        let mut tokens = Tokens::default();
-        for_each_chunk(text, |lines| _ = self.parse(lines, tokens.read(lines), events))
+        let mut lexemes = Lexemes::default();
+        for_each_chunk(text, |lines| _ = self.parse(lines, lexemes.read(lines), events))
     }
 
     fn parse_line(&mut self, text: &[u8], at: usize, events: &mut impl Events) -> io::Result<()> {

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `BASE.otf` | [`master`] |
 //! | `BASE.0.def` | [`definitions`] and their [`ids`]; the [`journal`], its [`index`], any [`fit`]s and [`fact`]s, made of [`note`]s |
-//! | `BASE.N.events` | [`encode`] writes and [`decode`] reads; [`tokens`] reads quickly; its comments are [`delay`]s |
+//! | `BASE.N.events` | [`encode`] writes and [`decode`] reads; [`lexer`] reads quickly; its comments are [`delay`]s |
 //! | `BASE.N.side` | [`side`], which holds [`words`] or a [`batch`] |
 //! | `BASE.N.chains` | [`board`] |
 //! | `BASE.N.figures` | [`wire`] has its numbers and lists, and `ppamltracer-engine` what they stand for |
@@ -33,6 +33,7 @@ pub mod ids;
 pub mod index;
 pub mod journal;
 pub mod label;
+pub mod lexer;
 pub mod loss;
 pub mod master;
 #[cfg(feature = "serde")]
@@ -46,7 +47,6 @@ pub mod recognise;
 mod scanner;
 pub mod side;
 mod sys;
-pub mod tokens;
 pub mod wire;
 pub mod words;
 

@@ -73,7 +73,7 @@ impl LimitKind {
 /// What a library is about to store.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Forecast {
-    pub step: Step,
+    pub step: ForecastStage,
     /// The library that the user has called, and where.
     pub library: String,
     pub place: Place,
@@ -97,7 +97,7 @@ impl Forecast {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Step {
+pub enum ForecastStage {
     Sampling,
     /// The draws go to files, and take memory only when the program loads them.
     Loading,

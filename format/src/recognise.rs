@@ -6,7 +6,7 @@ const SHORT_KEYWORDS: &str = "DV DUI DCR DCMT DTR DTRG DP DPG DF DFG DS DSF DCNT
 const LONG_KEYWORD_STARTS: &str = "DEFVERSION DEFUNIQUEID DEFCREATOR DEFCO DEFTIME DEFPROCESS DEFFUNCTION DEFSCL DEFKEYVALUE DEFFILE MARKERDEF MARKERSPOT";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum FileKind {
     /// There is no file, or it has nothing in it but NULs.
     Blank,
     /// It may be the start of a first line, whose writer was killed.
@@ -21,7 +21,7 @@ pub fn without_byte_order_mark(text: &[u8]) -> &[u8] {
 }
 
 /// `start` is the first few lines of a file with this extension.
-pub fn origin(extension: &[u8], start: &[u8]) -> Origin {
+pub fn kind_of(extension: &[u8], start: &[u8]) -> FileKind {
     let text = without_byte_order_mark(start);
     let is_traces = match extension {
         b"z" => text.first_chunk().is_some_and(|&header| header[0] == 0x78 && u16::from_be_bytes(header) % 31 == 0),
@@ -31,10 +31,10 @@ pub fn origin(extension: &[u8], start: &[u8]) -> Origin {
         _ => is_definitions(text) || is_events(text),
     };
     match text {
-        [] => Origin::Blank,
-        _ if is_traces => Origin::Trace,
-        _ if is_stub(text) => Origin::Stub,
-        _ => Origin::Other,
+        [] => FileKind::Blank,
+        _ if is_traces => FileKind::Trace,
+        _ if is_stub(text) => FileKind::Stub,
+        _ => FileKind::Other,
     }
 }
 

@@ -335,6 +335,7 @@ class Profile:
             return f"<tr>{text}</tr>"
 
         whole = max(self.wall_ns, sum(phase.self_ns for phase in self.phases.values()), 1)
+        has_bounds = any(phase.is_self_a_bound for phase in self.phases.values())
         rows = [row("th", ["phase", "calls", "total", "self", "mean", "p95", "max", "share"])]
         for phase in self.phases.values():
             total, own, *spread = map(
@@ -342,7 +343,7 @@ class Profile:
             )
             times = [total, f"&lt;{own}" if phase.is_self_a_bound else own, *spread]
             share = f'{phase.total_ns / whole:.1%} <progress value="{phase.total_ns / whole:.3f}"></progress>'
-            cells = [html.escape(phase.name), f"{phase.calls:,}", *times, share]
+            cells = [html.escape(phase.name), f"{phase.calls:,}", *times, "" if has_bounds else share]
             rows.append(row("td", cells))
         caption = html.escape(self._table.removeprefix(self._answer).lstrip("\n").partition("\n")[0])
         answer = f"<pre>{html.escape(self._answer)}</pre>" if self._answer else ""

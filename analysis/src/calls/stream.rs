@@ -181,7 +181,7 @@ impl Trace {
         } else {
             let (mut source, mut chunk) = (Source::open(self, stream)?, Chunk::default());
             while reading.walker.first_tick.is_none() && chunk.read(&mut source.lines).on("read", &source.path)? {
-                chunk.tokenise();
+                chunk.lex();
                 reading.take(&chunk)?;
             }
         }
@@ -219,7 +219,7 @@ impl<'a, O: Observer<Tables<'a>>> Reading<'a, O> {
     }
 
     fn take(&mut self, chunk: &Chunk) -> Result<()> {
-        self.parser.parse(chunk.text(), chunk.tokens(), &mut self.walker).on("read", &self.path)?;
+        self.parser.parse(chunk.text(), chunk.lexemes(), &mut self.walker).on("read", &self.path)?;
         self.walker.observer.pause()
     }
 

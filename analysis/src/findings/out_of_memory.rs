@@ -7,7 +7,7 @@
 
 use std::collections::HashSet;
 
-use ppamltracer_format::memory::{Forecast, Limit, LimitKind, Shortage, Step, StoredKind, Watched};
+use ppamltracer_format::memory::{Forecast, ForecastStage, Limit, LimitKind, Shortage, StoredKind, Watched};
 
 use super::case::in_brackets;
 use super::finding::{Finding, FindingKind};
@@ -57,7 +57,7 @@ pub fn check(notes: &Notes, growth: &Growth, fits: &[FitRow]) -> Vec<Finding> {
             Exhaustion { pid, cause, phase, limit, resident_bytes, wanted_bytes, notes, fits }.finding(growth);
         findings.push(finding.at(&shortage.place));
     }
-    for forecast in notes.forecasts.iter().filter(|it| it.step == Step::Sampling && is_large(it)) {
+    for forecast in notes.forecasts.iter().filter(|it| it.step == ForecastStage::Sampling && is_large(it)) {
         // Samplers in Rust and C++ abort when a request fails, and they reserve more than they fill.
         let has_aborted = notes.watched.values().any(|it| it.pid == forecast.pid && it.has_aborted)
             && forecast.limit.is_some_and(|limit| limit.kind.counts_reserved());
@@ -89,10 +89,10 @@ pub fn limit_in_words(limit: Limit) -> String {
 /// What a step needs, against the room that there was as it began, and what takes it.
 pub fn shortfall(forecast: &Forecast) -> String {
     let subject = match forecast.step {
-        Step::Sampling => "Sampling",
-        Step::Loading => "Loading the draws of the fit",
-        Step::LogLikelihood => "Computing the log-likelihoods",
-        Step::Predictions => "Drawing the predictions",
+        ForecastStage::Sampling => "Sampling",
+        ForecastStage::Loading => "Loading the draws of the fit",
+        ForecastStage::LogLikelihood => "Computing the log-likelihoods",
+        ForecastStage::Predictions => "Drawing the predictions",
     };
     let room = forecast.limit.map(|it| format!(", with {} free of {}", size(it.free_bytes), limit_in_words(it)));
     let variables = storing_less::largest(forecast).map(|it| {
@@ -158,7 +158,7 @@ impl Exhaustion<'_> {
         // Draws that have been freed since would not explain so much.
         let may_be_held = |it: &&Forecast| {
             let stored = it.variables.iter().map(|it| it.bytes).fold(0, u64::saturating_add);
-            it.step != Step::Loading
+            it.step != ForecastStage::Loading
                 && self.resident_bytes.is_some_and(|resident| (resident / 3..=resident).contains(&stored))
         };
         if let Some(forecast) = forecasts().filter(may_be_held).max_by_key(|it| it.growth_bytes) {
@@ -171,9 +171,9 @@ impl Exhaustion<'_> {
 
     fn is_under_way(&self, forecast: &Forecast) -> bool {
         match self.phase.as_ref().and_then(RunStage::of_phase) {
-            Some(RunStage::LogLikelihoods) => forecast.step == Step::LogLikelihood,
-            Some(RunStage::Predictions) => forecast.step == Step::Predictions,
-            Some(RunStage::Conversion) => matches!(forecast.step, Step::Sampling | Step::Loading),
+            Some(RunStage::LogLikelihoods) => forecast.step == ForecastStage::LogLikelihood,
+            Some(RunStage::Predictions) => forecast.step == ForecastStage::Predictions,
+            Some(RunStage::Conversion) => matches!(forecast.step, ForecastStage::Sampling | ForecastStage::Loading),
             _ => fit_of(forecast, self.fits).is_some_and(|fit| fit.state != FitState::Finished),
         }
     }

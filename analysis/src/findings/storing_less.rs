@@ -1,6 +1,6 @@
 //! The remedies for a step that stores too much, in its library's words.
 
-use ppamltracer_format::memory::{Forecast, Step, StoredKind, StoredVariable};
+use ppamltracer_format::memory::{Forecast, ForecastStage, StoredKind, StoredVariable};
 
 use super::case::{Library, with_code};
 use crate::words::{harmless, list};
@@ -39,10 +39,11 @@ pub fn remedy(forecast: &Forecast, free_bytes: u64) -> String {
     let library = Library::of(Some(&forecast.library));
     // nutpie reserves about as much address space again as it fills.
     let counts_reserved = forecast.limit.is_some_and(|it| it.kind.counts_reserved());
-    let divisor = if counts_reserved && forecast.step == Step::Sampling { 2 * ROOM_DIVISOR } else { ROOM_DIVISOR };
+    let divisor =
+        if counts_reserved && forecast.step == ForecastStage::Sampling { 2 * ROOM_DIVISOR } else { ROOM_DIVISOR };
     let room = (free_bytes / divisor).max(1);
     let thinning = forecast.growth_bytes.div_ceil(room).max(2);
-    if let Step::LogLikelihood | Step::Predictions = forecast.step {
+    if let ForecastStage::LogLikelihood | ForecastStage::Predictions = forecast.step {
         return on_fewer_draws(forecast.step, library, thinning);
     }
 
@@ -74,12 +75,12 @@ fn thinned(thinning: u64) -> String {
     format!("idata.sel(draw=slice(None, None, {thinning}))")
 }
 
-fn on_fewer_draws(step: Step, library: Library, thinning: u64) -> String {
+fn on_fewer_draws(step: ForecastStage, library: Library, thinning: u64) -> String {
     let draws = format!("{{name: draws[::{thinning}] for name, draws in samples.items()}}");
     let code = match (library, step) {
-        (Library::Numpyro, Step::Predictions) => format!("Predictive(model, {draws}, ...)"),
+        (Library::Numpyro, ForecastStage::Predictions) => format!("Predictive(model, {draws}, ...)"),
         (Library::Numpyro, _) => format!("log_likelihood(model, {draws}, ...)"),
-        (_, Step::Predictions) => format!("pm.sample_posterior_predictive({}, ...)", thinned(thinning)),
+        (_, ForecastStage::Predictions) => format!("pm.sample_posterior_predictive({}, ...)", thinned(thinning)),
         _ => format!("pm.compute_log_likelihood({}, ...)", thinned(thinning)),
     };
     with_code(&format!("Use one draw in {thinning}"), [code])

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use ppamltracer_format::memory::{Forecast, Step};
+use ppamltracer_format::memory::{Forecast, ForecastStage};
 
 use crate::fits::{FitRow, StoredRow};
 use crate::name::Name;
@@ -16,7 +16,7 @@ pub fn add_stores(fits: &mut [FitRow], forecasts: &[Forecast]) {
     }
     for fit in fits {
         let forecasts = by_fit.remove(&Some(fit.began_ns)).unwrap_or_default();
-        let own = forecasts.iter().rfind(|it| matches!(it.step, Step::Sampling | Step::Loading));
+        let own = forecasts.iter().rfind(|it| matches!(it.step, ForecastStage::Sampling | ForecastStage::Loading));
         fit.forecast_bytes = own.map(|forecast| forecast.growth_bytes).filter(|&bytes| bytes > 0);
         let mut variables = Vec::from_iter(forecasts.iter().flat_map(|forecast| &forecast.variables));
         variables.sort_by_key(|variable| variable.bytes);

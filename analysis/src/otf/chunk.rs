@@ -1,9 +1,9 @@
-//! Some whole lines of an events file, and their tokens.
+//! Some whole lines of an events file, and their lexemes.
 
 use std::io::{self, Read};
 use std::ops::Range;
 
-use ppamltracer_format::tokens::{Token, Tokens};
+use ppamltracer_format::lexer::{Lexeme, Lexemes};
 
 use super::lines::Lines;
 
@@ -11,14 +11,14 @@ use super::lines::Lines;
 pub struct Chunk {
     buffer: Vec<u8>,
     lines: Range<usize>,
-    tokens: Tokens,
+    lexemes: Lexemes,
 }
 
 impl Chunk {
     /// The last of them may lack its newline.
     pub fn of_lines(text: Vec<u8>) -> Self {
-        let mut chunk = Self { lines: 0..text.len(), buffer: text, tokens: Tokens::default() };
-        chunk.tokenise();
+        let mut chunk = Self { lines: 0..text.len(), buffer: text, lexemes: Lexemes::default() };
+        chunk.lex();
         chunk
     }
 
@@ -31,11 +31,11 @@ impl Chunk {
         &self.buffer[self.lines.clone()]
     }
 
-    pub fn tokenise(&mut self) {
-        self.tokens.read(&self.buffer[self.lines.clone()]);
+    pub fn lex(&mut self) {
+        self.lexemes.read(&self.buffer[self.lines.clone()]);
     }
 
-    pub fn tokens(&self) -> &[Token] {
-        self.tokens.as_slice()
+    pub fn lexemes(&self) -> &[Lexeme] {
+        self.lexemes.as_slice()
     }
 }

@@ -13,7 +13,7 @@ use crate::progress::Progress;
 
 /// Several times the longest line that ppamltracer or libotf writes.
 const MAX_LINE_LEN: usize = 16 << 20;
-/// Its tokens then stay in a core's cache.
+/// Its lexemes then stay in a core's cache.
 const CHUNK_LEN: usize = 128 << 10;
 /// A compressed file may grow to this size, and beyond it by this factor. Real traces grow about 5 to 60 times.
 const FREE_EXPANSION: u64 = 64 << 20;

@@ -1,4 +1,4 @@
-//! Several threads on one file: each reads and tokenises a chunk, and then waits for its turn.
+//! Several threads on one file: each reads and lexes a chunk, and then waits for its turn.
 
 use std::io::Read;
 use std::path::Path;
@@ -16,7 +16,7 @@ use crate::error::Result;
 pub fn alone(source: &mut Lines<impl Read>, path: &Path, mut take: impl FnMut(&Chunk) -> Result<()>) -> Result<()> {
     let mut chunk = Chunk::default();
     while chunk.read(source).on("read", path)? {
-        chunk.tokenise();
+        chunk.lex();
         take(&chunk)?;
     }
     Ok(())
@@ -41,7 +41,7 @@ pub fn in_turns(
                 (chunk.read(source), mem::replace(last_turn, next_turn))
             };
             if let Ok(true) = has_more {
-                chunk.tokenise();
+                chunk.lex();
             }
             let Some(mut take) = wait_for(&turn) else { return Ok(()) };
             if !has_more.on("read", path)? {

@@ -5,10 +5,10 @@ use std::io;
 use ppamltracer_core::store::OnFile;
 use ppamltracer_engine::{Events, feed};
 use ppamltracer_format::datum::Datum;
+use ppamltracer_format::lexer::Lexeme;
 use ppamltracer_format::otf2::events::Record;
 use ppamltracer_format::otf2::local::{Local, MappingKind};
 use ppamltracer_format::otf2::wire::{Input, UNDEFINED, Value};
-use ppamltracer_format::tokens::Token;
 
 use super::archive::{Archive, KeyKind, phase_of};
 use super::chunks::{End, read_chunks, read_definitions};
@@ -19,7 +19,7 @@ use crate::name::Name;
 use crate::progress::Progress;
 
 /// They stay in a core's cache.
-const MAX_TOKENS: usize = 2048;
+const MAX_LEXEMES: usize = 2048;
 /// A call keeps so many parameters. That bounds what a long call with one in each iteration holds.
 const MAX_PARAMETERS: usize = 1024;
 /// A leave looks for its call among so many of the innermost. The walker refuses deeper crossings.
@@ -56,9 +56,9 @@ pub fn read_location<E: Events>(
         let fault = read_definitions(&definitions, archive.definition_chunk_size, |kind, it| local.take(kind, it))?;
         faults.extend(fault.map(|fault| format!("{fault}, so that location's names and times may be wrong")));
     }
-    let (tick, tokens, open, sums, parameters, comment, pauses, off_since) = Default::default();
+    let (tick, lexemes, open, sums, parameters, comment, pauses, off_since) = Default::default();
     let mut reader =
-        Reader { archive, local, lane, events, tick, tokens, open, sums, parameters, comment, pauses, off_since };
+        Reader { archive, local, lane, events, tick, lexemes, open, sums, parameters, comment, pauses, off_since };
     faults.extend(read_chunks(&path, archive.event_chunk_size, progress, |records, count| {
         let end = reader.take_chunk(records, count).on("read", &path)?;
         Ok(if pause(reader.events)? { end } else { End::Enough })
@@ -73,7 +73,7 @@ struct Reader<'a, E> {
     events: &'a mut E,
     tick: Option<u64>,
     /// Enters and leaves that have not been passed on.
-    tokens: Vec<Token>,
+    lexemes: Vec<Lexeme>,
     /// The regions of the open calls.
     open: Vec<u32>,
     sums: Sums,
@@ -117,8 +117,8 @@ impl<E: Events> Reader<'_, E> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        feed(&self.tokens, self.events, |_, _| Ok(()))?;
-        self.tokens.clear();
+        feed(&self.lexemes, self.events, |_, _| Ok(()))?;
+        self.lexemes.clear();
         self.events.advance(self.tick.unwrap_or(0));
         Ok(())
     }
@@ -142,10 +142,10 @@ impl<E: Events> Reader<'_, E> {
 
     #[inline(always)]
     fn enter(&mut self, region: u32) -> io::Result<()> {
-        if self.tokens.len() >= MAX_TOKENS {
+        if self.lexemes.len() >= MAX_LEXEMES {
             self.flush()?;
         }
-        self.tokens.push(Token::enter(phase_of(region), self.tick.unwrap_or(0)));
+        self.lexemes.push(Lexeme::enter(phase_of(region), self.tick.unwrap_or(0)));
         self.open.push(region);
         if !self.sums.is_idle() {
             self.sums.enter(self.open.len());
@@ -159,7 +159,7 @@ impl<E: Events> Reader<'_, E> {
         if has_values || self.open.pop_if(|innermost| *innermost == region).is_none() {
             self.leave_with_values(region)?;
         }
-        Token::push_leave(&mut self.tokens, phase_of(region), self.tick.unwrap_or(0));
+        Lexeme::push_leave(&mut self.lexemes, phase_of(region), self.tick.unwrap_or(0));
         Ok(())
     }
 

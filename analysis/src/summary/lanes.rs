@@ -89,7 +89,10 @@ pub fn rows(tally: &Tally, trace: &Trace) -> Vec<LaneRow> {
         if ranks_by_what_is_sure {
             phases.iter().for_each(|phase| within.add_self(&phase.parts));
         }
-        let (busy_ns, _, parts) = lane.as_lane().figures(trace, within);
+        let (busy_ns, _, mut parts) = lane.as_lane().figures(trace, within);
+        if parts.is_self_a_bound {
+            parts.net_total_range_ns[0] = 0;
+        }
         rows.push(LaneRow {
             name: name.clone(),
             calls: phases.iter().map(|phase| phase.calls).sum(),

@@ -148,9 +148,12 @@ pub struct Summary {
     /// The self time of the phases that the selection leaves out.
     #[serde(skip)]
     left_out_ns: u64,
-    /// What self times that are only bounds have in common with others, as far as that can be told.
+    /// What self times that are only bounds have in common with others: the least and the most.
     #[serde(skip)]
-    counted_twice_ns: u64,
+    counted_twice_ns: [u64; 2],
+    /// Whether `lane_count` has several lanes as one, as the slices of a size budget do.
+    #[serde(skip)]
+    pub has_joined_lanes: bool,
     #[serde(skip)]
     is_folded: bool,
 }
@@ -253,7 +256,8 @@ impl Summary {
             origin,
             span,
             left_out_ns: trace.to_ns(tally.left_out),
-            counted_twice_ns: trace.to_ns(tally.counted_twice(span.1 - span.0)),
+            counted_twice_ns: tally.counted_twice(span.1 - span.0).map(|ticks| trace.to_ns(ticks)),
+            has_joined_lanes: tally.has_joined_lanes,
             is_folded: trace.streams.iter().any(|stream| stream.is_folded && end > stream.whole_until()),
         }
     }
@@ -269,13 +273,18 @@ impl Summary {
     }
 
     /// What shares are measured against: the wall time, or the lanes' busy time where lanes run
-    /// side by side and that is more.
-    pub fn run_ns(&self) -> u64 {
+    /// side by side and that is more. `None` if a size budget leaves that in doubt.
+    pub fn run_ns(&self) -> Option<u64> {
+        let [most_ns, least_ns] = self.counted_twice_ns.map(|ns| self.run_ns_less(ns));
+        (!parts::is_doubtful(most_ns.saturating_sub(least_ns), most_ns)).then_some(most_ns)
+    }
+
+    fn run_ns_less(&self, counted_twice_ns: u64) -> u64 {
         let self_ns = |sum: u64, phase: &PhaseRow| sum.saturating_add(phase.self_ns);
         let waits = self.phases.iter().filter(|it| RunStage::of_phase(&it.name) == Some(RunStage::AroundChains));
         // The time in which a front end waits for its chains is on their own lanes too.
         let chains_ns = self.fits.iter().filter_map(|fit| fit.sampler_ns).fold(0, u64::saturating_add);
-        let twice_ns = waits.fold(0, self_ns).min(chains_ns).saturating_add(self.counted_twice_ns);
+        let twice_ns = waits.fold(0, self_ns).min(chains_ns).saturating_add(counted_twice_ns);
         self.phases
             .iter()
             .fold(self.left_out_ns, self_ns)

@@ -14,6 +14,7 @@ use crate::name::Name;
 struct Calls {
     /// Calls that overlap without nesting are on twin lanes.
     twins: u64,
+    total: u64,
     own: u64,
     shortest: u64,
     longest: u64,
@@ -37,6 +38,8 @@ pub struct RecordedCalls {
     lanes: BTreeMap<Name, Vec<LanePart>>,
     /// The self time of the calls that a selection leaves out.
     left_out: u64,
+    /// Some come from slices of time, which have all of a stream's lanes as one.
+    has_slices: bool,
 }
 
 /// The most ticks that each figure may be wrong by.
@@ -55,6 +58,7 @@ impl RecordedCalls {
         // A folded stream's figures have all phases.
         let left_out = if folded.is_some() { 0 } else { part.extras.left_out };
         self.left_out = self.left_out.saturating_add(left_out);
+        self.has_slices |= part.from_slices;
 
         let mut lanes = BTreeMap::<&Name, LanePart>::new();
         for cell in figures.cells.iter().filter(|cell| cell.sums.times.calls > 0) {
@@ -72,8 +76,9 @@ impl RecordedCalls {
             let durations = figures.phases.get(cell.phase).map(|it| &it.calls.durations).filter(|it| it.count > 0);
             let (shortest, longest) = durations.map_or((0, u64::MAX), |it| (it.min, it.max));
             let phase = tables.name(Kind::Phase, cell.phase).clone();
-            let calls = lane.by_phase.entry(phase).or_insert(Calls { twins: 0, own: 0, shortest, longest });
+            let calls = lane.by_phase.entry(phase).or_insert(Calls { twins: 0, total: 0, own: 0, shortest, longest });
             calls.twins += 1;
+            calls.total = calls.total.saturating_add(cell.sums.times.total);
             calls.own = calls.own.saturating_add(cell.sums.times.own);
         }
         for (name, lane) in lanes {
@@ -81,25 +86,47 @@ impl RecordedCalls {
         }
     }
 
-    /// The ticks by which its self times exceed what its lanes can hold in a run of the length `wall`. Only the `doubted`
-    /// lanes can have such an excess.
-    pub fn counted_twice(&self, doubted: &BTreeSet<&Name>, wall: u64) -> u64 {
-        if !self.lanes.keys().any(|lane| doubted.contains(lane)) {
-            return 0;
+    /// The parts whose calls may be on one lane, with a name for that.
+    fn by_lane(&self) -> Vec<(&Name, Vec<&LanePart>)> {
+        match self.lanes.keys().next().filter(|_| self.has_slices) {
+            Some(first) => vec![(first, self.lanes.values().flatten().collect())],
+            None => self.lanes.iter().map(|(lane, parts)| (lane, parts.iter().collect())).collect(),
         }
-        let (mut excess, mut spare) = (0_u64, 0_u64);
-        for (lane, parts) in &self.lanes {
-            let calls = || parts.iter().flat_map(|part| part.by_phase.values());
-            let room = wall.saturating_mul(calls().map(|calls| calls.twins).max().unwrap_or(1));
-            let own = calls().map(|calls| calls.own).fold(0, u64::saturating_add);
-            spare = spare.saturating_add(room.saturating_sub(own));
-            if doubted.contains(lane) {
-                excess = excess.saturating_add(own.saturating_sub(room));
-            }
-        }
-        // The calls that are left out may fill what is spare on any lane.
-        excess.saturating_add(self.left_out.saturating_sub(spare))
     }
+
+    /// The least and the most ticks that are in two of its self times, in a run of the length `wall`.
+    pub fn counted_twice(&self, doubt: &Doubt, wall: u64) -> [u64; 2] {
+        let all_doubt = sum(self.lanes.keys().map(|lane| doubt.on_lane(lane)));
+        if all_doubt == 0 || self.has_slices {
+            return [0, all_doubt];
+        }
+        let (mut least, mut most, mut spare) = (0_u64, 0_u64, 0_u64);
+        for (lane, parts) in &self.lanes {
+            let (own, [least_busy, most_busy]) = own_and_busy(parts, wall);
+            spare = spare.saturating_add(most_busy.saturating_sub(own));
+            least = least.saturating_add(own.saturating_sub(most_busy).min(doubt.on_lane(lane)));
+            most = most.saturating_add(own.saturating_sub(least_busy).min(doubt.on_lane(lane)));
+        }
+        // The calls that are left out may fill what is spare on any lane, or all lie within others.
+        [least.saturating_add(self.left_out.saturating_sub(spare)), most.saturating_add(self.left_out)]
+    }
+}
+
+fn sum(ticks: impl Iterator<Item = u64>) -> u64 {
+    ticks.fold(0, u64::saturating_add)
+}
+
+/// The sum of a lane's self times, and the bounds of its busy time: its largest total, and the stretch that its calls cover.
+fn own_and_busy(parts: &[LanePart], wall: u64) -> (u64, [u64; 2]) {
+    let (mut own, mut twins, mut totals) = (0_u64, 1, BTreeMap::<&Name, u64>::new());
+    for (phase, calls) in parts.iter().flat_map(|part| &part.by_phase) {
+        own = own.saturating_add(calls.own);
+        twins = twins.max(calls.twins);
+        let total = totals.entry(phase).or_default();
+        *total = total.saturating_add(calls.total);
+    }
+    let (first, last) = parts.iter().fold(None, |span, part| hull(span, part.span)).unwrap_or_default();
+    (own, [totals.into_values().max().unwrap_or(0), last.saturating_sub(first).min(wall).saturating_mul(twins)])
 }
 
 /// Slices of time have all of a stream's lanes as one.
@@ -117,7 +144,7 @@ fn batch_times(folded: &Folded, lane: usize, from_slices: bool) -> Option<BatchT
 impl Doubt {
     pub fn of<'a>(writers: impl Iterator<Item = &'a RecordedCalls>) -> Self {
         let mut doubt = Self::default();
-        for (lane, parts) in writers.flat_map(|writer| &writer.lanes) {
+        for (lane, parts) in writers.flat_map(RecordedCalls::by_lane) {
             // Streams that are not folded are read as one, so their calls nest.
             for (place, folded) in parts.iter().enumerate() {
                 let Some(overlap_within) = folded.overlap_within else { continue };
@@ -130,6 +157,11 @@ impl Doubt {
             }
         }
         doubt
+    }
+
+    fn on_lane(&self, lane: &Name) -> u64 {
+        let from_it_on = self.own.range((lane.clone(), Name::default())..);
+        sum(from_it_on.take_while(|((other, _), _)| other == lane).map(|(_, &ticks)| ticks))
     }
 
     /// The phases whose calls may lack some of those within them.

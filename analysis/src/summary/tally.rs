@@ -73,6 +73,8 @@ pub struct Tally {
     pub damage: BTreeSet<String>,
     /// If the selection cuts through calls that are folded.
     pub is_from_slices: bool,
+    /// If those slices have several lanes as one.
+    pub has_joined_lanes: bool,
     /// The latest in each writer's streams.
     pub usage: HashMap<u32, Usage>,
     /// By writer.
@@ -124,31 +126,17 @@ impl Tally {
         bounds.retain(|name, ticks| self.phases.get(name).is_some_and(|it| is_doubtful(*ticks, it.account.times.own)));
         let mark = |name: &Name, account: &mut Account| account.is_self_a_bound = bounds.contains_key(name);
         self.phases.iter_mut().for_each(|(name, phase)| mark(name, &mut phase.account));
-        self.lanes.values_mut().flat_map(|(_, phases)| phases).for_each(|(name, account)| mark(name, account));
-        for (lane, _) in self.doubt.own.keys().filter(|(_, phase)| bounds.contains_key(phase)) {
-            self.lanes.entry(lane.clone()).and_modify(|(account, _)| account.is_self_a_bound = true);
+        for (lane, phases) in self.lanes.values_mut() {
+            phases.iter_mut().for_each(|(name, account)| mark(name, account));
+            lane.is_self_a_bound = phases.values().any(|account| account.is_self_a_bound);
         }
-
-        let durations = |phase: &Name| self.phases.get(phase).map(|it| &it.durations);
-        let fits_in = |inner: &Name, outer: &Name| {
-            inner != outer
-                && durations(inner).zip(durations(outer)).is_some_and(|(inner, outer)| inner.min <= outer.max)
-        };
-        let outer_phases = self.doubt.outer_phases();
-        let is_caller_unknown = |phase: &Name, total: u64, around: &[&Name]| {
-            let may_lie_between = |other: &&Name| {
-                fits_in(phase, other) && !around.contains(other) && around.first().is_none_or(|it| fits_in(other, it))
-            };
-            self.doubt.caller.get(phase).is_some_and(|&ticks| is_doubtful(ticks, total))
-                && outer_phases.iter().any(may_lie_between)
-        };
-        self.tree.mark_doubts(|phase| bounds.contains_key(phase), is_caller_unknown);
+        self.tree.apply_doubt(&self.doubt, |name| self.phases.get(name).map(|phase| &phase.account));
     }
 
-    /// The ticks by which the lanes whose self times are bounds seem busier than a run of this length lets them be.
-    pub fn counted_twice(&self, wall: u64) -> u64 {
-        let lanes = self.doubt.own.keys().map(|(lane, _)| lane).collect();
-        self.recorded.values().map(|calls| calls.counted_twice(&lanes, wall)).fold(0, u64::saturating_add)
+    /// The least and the most ticks that are in two self times, in a run of this length.
+    pub fn counted_twice(&self, wall: u64) -> [u64; 2] {
+        let ranges = self.recorded.values().map(|calls| calls.counted_twice(&self.doubt, wall));
+        ranges.fold([0, 0], |sum, range| [0, 1].map(|end| range[end].saturating_add(sum[end])))
     }
 
     fn absorb(&mut self, trace: &Trace, part: Part<'_>, wanted: Wanted) {
@@ -164,6 +152,7 @@ impl Tally {
         self.add_unmatched_stops(&part);
         self.add_to_its_process(&part);
         self.add_to_the_whole(&part);
+        self.has_joined_lanes |= part.from_slices && part.tables.stream.lanes.len() > 1;
         if let Some(writer) = part.tables.stream.writer.filter(|_| part.tables.stream.timing == TimeSource::Given) {
             self.recorded.entry(writer).or_default().add_stream(&part);
         }

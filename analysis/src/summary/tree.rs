@@ -7,7 +7,8 @@ use ppamltracer_engine::{CallTree, Tree, slot};
 use ppamltracer_format::definitions::Kind;
 use serde::Serialize;
 
-use super::parts::{Account, NetSum, Rates, TimeParts};
+use super::parts::{Account, NetSum, Rates, TimeParts, is_doubtful};
+use super::split_nesting::Doubt;
 use crate::indexes::Tables;
 use crate::name::Name;
 use crate::trace::Trace;
@@ -30,7 +31,7 @@ pub struct TreeNode {
     /// What those times consist of.
     #[serde(flatten)]
     pub parts: TimeParts,
-    /// A size budget may have hidden a call between these and their parent.
+    /// These seem outermost only because a size budget may have hidden their callers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_caller_unknown: bool,
     /// What they called, the largest total first.
@@ -84,23 +85,27 @@ impl NamedTree {
         })
     }
 
-    /// `is_caller_unknown` is given a node's phase, its total, and the phases around it from the innermost.
-    pub fn mark_doubts(
-        &mut self,
-        is_self_a_bound: impl Fn(&Name) -> bool,
-        is_caller_unknown: impl Fn(&Name, u64, &[&Name]) -> bool,
-    ) {
-        for index in 1..self.tree.nodes.len() {
-            let (nodes, mut around) = (&self.tree.nodes, Vec::new());
-            let (name, mut outer) = (&self.names[nodes[index].phase], nodes[index].parent);
-            while outer != 0 {
-                around.push(&self.names[nodes[outer].phase]);
-                outer = nodes[outer].parent;
+    /// A phase whose callers are in doubt would have too few calls on each path, so it becomes one outermost node, with the
+    /// account that `phase_of` gives. Another outermost node may consist of just the few calls that lack their callers.
+    pub fn apply_doubt<'a>(&mut self, doubt: &Doubt, phase_of: impl Fn(&Name) -> Option<&'a Account>) {
+        let (old, mut places) = (std::mem::take(&mut self.tree), vec![0]);
+        for node in &old.nodes[1..] {
+            let name = &self.names[node.phase];
+            let lacks_callers = |account: &Account| {
+                doubt.caller.get(name).is_some_and(|&ticks| is_doubtful(ticks, account.times.total))
+            };
+            let whole = phase_of(name).filter(|phase| lacks_callers(phase));
+            let index = self.tree.child(if whole.is_some() { 0 } else { places[node.parent] }, node.phase);
+            let account = &mut self.tree.nodes[index].sum;
+            match whole {
+                Some(whole) => *account = *whole,
+                None => account.absorb(&node.sum),
             }
-            if is_caller_unknown(name, nodes[index].sum.times.total, &around) {
+            account.is_self_a_bound = phase_of(name).is_some_and(|phase| phase.is_self_a_bound);
+            if whole.is_some() || (node.parent == 0 && lacks_callers(&node.sum)) {
                 self.orphans.insert(index);
             }
-            self.tree.nodes[index].sum.is_self_a_bound = is_self_a_bound(name);
+            places.push(index);
         }
     }
 

@@ -61,6 +61,7 @@ fn fitted(mut rows: Vec<Row>, height: usize, noun: &str, draw: impl FnOnce(&[Row
 fn phases(update: &Update, height: usize, width: usize, out: &mut String) {
     let times = if width >= WIDE { 4 } else { 2 };
     let has_growth = width >= WIDE && memory::growth_matters(&update.summary);
+    let has_shares = update.summary.run_ns().is_some();
     let rows =
         update.summary.phases.iter().map(|phase| {
             let recent = update.recent.get(&phase.name);
@@ -72,7 +73,7 @@ fn phases(update: &Update, height: usize, width: usize, out: &mut String) {
                 if it.rate < 100.0 { number((it.rate * 10.0).round() / 10.0) } else { count(it.rate as u64) }
             }));
             cells.extend(has_growth.then(|| memory::growth_cell(phase)));
-            let share = recent.map(|recent| Share::of_fractions(recent.total, recent.own));
+            let share = recent.filter(|_| has_shares).map(|recent| Share::of_fractions(recent.total, recent.own));
             Row { name: name(&phase.name), cells, share, ..Row::default() }
         });
     let mut headings = [&["phase", "calls", "total", "self", "mean", "max"][..2 + times], &["calls/s"]].concat();

@@ -109,8 +109,11 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
             is_all_net: summary.is_net,
         };
         if let Some(roots) = &summary.tree {
-            let layout =
-                if is_brief { layout.with_rows(large_nodes(roots, summary.run_ns()).min(BRIEF_ROWS)) } else { layout };
+            let layout = if is_brief {
+                layout.with_rows(large_nodes(roots, summary.run_ns().unwrap_or(summary.wall_ns)).min(BRIEF_ROWS))
+            } else {
+                layout
+            };
             tree(roots, summary.run_ns(), extra, layout, &mut out);
             if memory::growth_matters(summary) {
                 memory::growth_table(summary, layout, &mut out);
@@ -156,13 +159,14 @@ pub fn summary_in(summary: &Summary, base: &Path, layout: Layout) -> String {
 pub fn facts(summary: &Summary) -> String {
     let kept = summary.kept_only().map(|_| format!(" ({} kept)", count(summary.kept_calls)));
     let calls = counted(summary.calls(), "call") + &kept.unwrap_or_default();
-    let lanes = counted(summary.lane_count as u64, "lane");
+    let lanes = (!summary.has_joined_lanes).then(|| format!(" on {}", counted(summary.lane_count as u64, "lane")));
+    let lanes = lanes.unwrap_or_default();
     let state = if summary.complete { "" } else { " (incomplete)" };
     let from = summary.selection.as_ref().and_then(|part| part.from_ns).map(|ns| format!(" from {}", duration(ns)));
     let has_some_phases = summary.selection.as_ref().is_some_and(|part| !part.phases.is_empty());
     let part = if has_some_phases { " of the chosen phases" } else { "" };
     let net = if summary.is_net { ", with net times" } else { "" };
-    format!("{calls}{part} on {lanes} in {}{}{net}{state}", duration(summary.wall_ns), from.unwrap_or_default())
+    format!("{calls}{part}{lanes} in {}{}{net}{state}", duration(summary.wall_ns), from.unwrap_or_default())
 }
 
 fn headline(summary: &Summary, base: &Path, out: &mut String) {
@@ -207,7 +211,7 @@ fn phases(summary: &Summary, extra: Extra, layout: Layout, out: &mut String) {
             )
             .chain(has_growth.then(|| memory::growth_cell(phase)))
             .collect(),
-        share: Some(Share::new(phase.total_ns, phase.self_ns, run_ns)),
+        share: run_ns.map(|run_ns| Share::new(phase.total_ns, phase.self_ns, run_ns)),
         ..Row::default()
     });
     let mut headings = extra.headings("phase", &SPREAD_HEADINGS[3..]);
@@ -234,7 +238,7 @@ fn largest(roots: &[TreeNode], max_rows: usize) -> (HashSet<*const TreeNode>, Ve
     (nodes.by_ref().take(max_rows).map(ptr::from_ref).collect(), nodes.collect())
 }
 
-fn tree(roots: &[TreeNode], run_ns: u64, extra: Extra, layout: Layout, out: &mut String) {
+fn tree(roots: &[TreeNode], run_ns: Option<u64>, extra: Extra, layout: Layout, out: &mut String) {
     type Shown = HashSet<*const TreeNode>;
     fn add<'a>(nodes: &'a [TreeNode], indent: Option<&str>, shown: &Shown, rows: &mut Vec<(String, &'a TreeNode)>) {
         let mut nodes = nodes.iter().filter(|&node| shown.contains(&ptr::from_ref(node))).peekable();
@@ -251,7 +255,7 @@ fn tree(roots: &[TreeNode], run_ns: u64, extra: Extra, layout: Layout, out: &mut
         lead,
         name: name(&node.name) + if node.is_caller_unknown { " (caller unknown)" } else { "" },
         cells: extra.cells(node.calls, node.total_ns, Some(node.self_ns), &node.parts),
-        share: Some(Share::new(node.total_ns, node.self_ns, run_ns)),
+        share: run_ns.map(|run_ns| Share::new(node.total_ns, node.self_ns, run_ns)),
         ..Row::default()
     });
     layout.section(&extra.headings("phase", &[]), &Vec::from_iter(rows), out);

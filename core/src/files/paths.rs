@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ppamltracer_format::path_of;
-use ppamltracer_format::recognise::Origin;
+use ppamltracer_format::recognise::FileKind;
 
 use super::{io, recognise};
 use crate::base::FileResult;
@@ -113,8 +113,8 @@ impl Paths {
         let compressed = kinds.iter().filter(|_| is_compressed).map(|kind| format!("{kind}.z"));
         let plain = kinds.iter().map(|&kind| kind.to_owned()).filter(|kind| stream != 0 || kind != "def");
         let mut companions = plain.chain(compressed).map(|extension| self.of_stream(stream, &extension));
-        companions.try_for_each(|path| match recognise::origin(&path) {
-            Ok(Origin::Trace) => io::remove(&path),
+        companions.try_for_each(|path| match recognise::kind_of(&path) {
+            Ok(FileKind::Trace) => io::remove(&path),
             _ => Ok(()),
         })
     }

@@ -4,23 +4,23 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use ppamltracer_format::recognise::{self, Origin};
+use ppamltracer_format::recognise::{self, FileKind};
 
 use super::io::{existing, len_before_nuls, remove, write_at};
 use crate::base::{FileError, FileResult, OnFile};
 use crate::sys::{self, Access};
 
 /// Judges by the file's first lines.
-pub fn origin(path: &Path) -> FileResult<Origin> {
+pub fn kind_of(path: &Path) -> FileResult<FileKind> {
     let start = match path.metadata() {
         // Opening a pipe could wait for ever.
-        Ok(file) if !file.is_file() => return Ok(Origin::Other),
+        Ok(file) if !file.is_file() => return Ok(FileKind::Other),
         _ => match start_of(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             start => start.on("read", path)?,
         },
     };
-    Ok(recognise::origin(path.extension().unwrap_or_default().as_encoded_bytes(), &start))
+    Ok(recognise::kind_of(path.extension().unwrap_or_default().as_encoded_bytes(), &start))
 }
 
 fn start_of(path: &Path) -> io::Result<Vec<u8>> {
@@ -31,9 +31,9 @@ fn start_of(path: &Path) -> io::Result<Vec<u8>> {
 
 /// Fails if the file is something other than a trace's.
 pub fn check_replaceable(path: &Path) -> FileResult<()> {
-    match origin(path)? {
-        Origin::Other => Err(FileError::refused("replace", path, "it is not a trace's file; choose another base")),
-        Origin::Blank | Origin::Stub | Origin::Trace => Ok(()),
+    match kind_of(path)? {
+        FileKind::Other => Err(FileError::refused("replace", path, "it is not a trace's file; choose another base")),
+        FileKind::Blank | FileKind::Stub | FileKind::Trace => Ok(()),
     }
 }
 
@@ -67,7 +67,7 @@ pub fn draft_of(path: &Path) -> PathBuf {
 
 /// Removes a file that a writer was creating when it died, but not one that kept it from doing so.
 pub fn remove_unless_users(path: &Path) {
-    if origin(path).is_ok_and(|origin| origin != Origin::Other) {
+    if kind_of(path).is_ok_and(|kind| kind != FileKind::Other) {
         let _ = remove(path);
     }
 }

@@ -9,9 +9,9 @@ use ppamltracer_engine::batch;
 use ppamltracer_engine::folds::{CallFolder, Finished, Folded, Stored};
 use ppamltracer_format::decode::{self, whole_records};
 use ppamltracer_format::journal::{TimeSource, WriterEntry};
+use ppamltracer_format::lexer;
 use ppamltracer_format::loss::Loss;
 use ppamltracer_format::side::Content;
-use ppamltracer_format::tokens;
 use ppamltracer_format::words::Reader;
 
 use super::io::{len_before_nuls, read_tail};
@@ -365,7 +365,7 @@ impl StreamView {
         let start = self.file_len.saturating_sub(TIME_SEARCH_LEN);
         let window = file.read(start, self.file_len)?;
         // The window's first line may be the end of a longer one.
-        let earlier = if start > 0 { &window[tokens::first_line(&window).len()..] } else { &window };
+        let earlier = if start > 0 { &window[lexer::first_line(&window).len()..] } else { &window };
         Ok(decode::last_time(&self.tail).or_else(|| decode::last_time(earlier)).unwrap_or(0))
     }
 }

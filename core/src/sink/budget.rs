@@ -53,7 +53,7 @@ pub struct StreamBudget {
     granted: u64,
     /// The position, the tick and the lane that the folder has reached.
     read_to: (u64, u64, u32),
-    spare_nodes: SpareNodes,
+    spare_nodes: NodeReservation,
     /// Whether the journal says that the stream has figures, and how long their file was last.
     is_marked: bool,
     saved_len: usize,
@@ -62,9 +62,9 @@ pub struct StreamBudget {
 }
 
 /// So many of the process's, until this is dropped.
-struct SpareNodes(usize);
+struct NodeReservation(usize);
 
-impl SpareNodes {
+impl NodeReservation {
     /// Takes more, as far as there are any, or gives some back.
     fn hold(&mut self, wanted: usize) {
         let left_after = |spare: usize| Some((spare + self.0).saturating_sub(wanted));
@@ -73,7 +73,7 @@ impl SpareNodes {
     }
 }
 
-impl Drop for SpareNodes {
+impl Drop for NodeReservation {
     fn drop(&mut self) {
         self.hold(0);
     }
@@ -87,7 +87,7 @@ impl StreamBudget {
             folder: CallFolder::new(allowance),
             granted: 0,
             read_to: (0, 0, 0),
-            spare_nodes: SpareNodes(0),
+            spare_nodes: NodeReservation(0),
             is_marked: false,
             saved_len: 0,
             unsaved_events: 0,

@@ -6,7 +6,7 @@ use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 use ppamltracer_format::delay::Comment;
 use ppamltracer_format::encode::MarkerKey;
-use ppamltracer_format::tokens::{Token, What};
+use ppamltracer_format::lexer::{Lexeme, LexemeKind};
 
 use super::{Frame, MAX_DEPTH, Walker, invalid};
 use crate::numbering::{BuiltInKey, Indexer};
@@ -18,14 +18,14 @@ const MAX_VALUES: usize = 1024;
 
 impl<T: Indexer, O: Observer<T>> Walker<T, O> {
     #[inline(always)]
-    fn try_take(&mut self, token: &Token) -> bool {
-        self.advance(token.tick);
-        if token.what == What::Leave {
-            return self.try_leave(token.number);
+    fn try_take(&mut self, lexeme: &Lexeme) -> bool {
+        self.advance(lexeme.tick);
+        if lexeme.kind == LexemeKind::Leave {
+            return self.try_leave(lexeme.number);
         }
-        match (token.what, self.plain_site(token.number)) {
-            (What::Leaf, Some(site)) => self.take_leaf(site, token.end()),
-            (What::Enter, Some(site)) => self.push(self.new_frame(site), false, &[]),
+        match (lexeme.kind, self.plain_site(lexeme.number)) {
+            (LexemeKind::Leaf, Some(site)) => self.take_leaf(site, lexeme.end()),
+            (LexemeKind::Enter, Some(site)) => self.push(self.new_frame(site), false, &[]),
             _ => return false,
         }
         true
@@ -34,13 +34,13 @@ impl<T: Indexer, O: Observer<T>> Walker<T, O> {
 
 impl<T: Indexer, O: Observer<T>> Events for Walker<T, O> {
     #[inline(never)]
-    fn take_usual<'t>(&mut self, tokens: &'t [Token]) -> &'t [Token] {
+    fn take_usual<'t>(&mut self, lexemes: &'t [Lexeme]) -> &'t [Lexeme] {
         if !self.is_plain() {
-            return tokens;
+            return lexemes;
         }
-        let mut rest = tokens;
-        while let [token, after @ ..] = rest
-            && self.try_take(token)
+        let mut rest = lexemes;
+        while let [lexeme, after @ ..] = rest
+            && self.try_take(lexeme)
         {
             rest = after;
         }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ppamltracer_core::{Handle, Interval, Result};
-use ppamltracer_format::memory::{Forecast, Step};
+use ppamltracer_format::memory::{Forecast, ForecastStage};
 
 use super::file::{StanFile, modified_ns};
 use super::model::StanModel;
@@ -188,7 +188,7 @@ impl StanFit {
         let Some(file) = self.files().next() else { return Ok(None) };
         let variables = self.model.stored(file, self.chains.len() as u64);
         let forecast = Forecast {
-            step: Step::Loading,
+            step: ForecastStage::Loading,
             library: self.description.library.clone().unwrap_or_default(),
             place: self.description.place.clone(),
             growth_bytes: (copies * variables.iter().map(|it| it.bytes as f64).sum::<f64>()) as u64,

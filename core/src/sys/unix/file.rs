@@ -137,9 +137,9 @@ impl Drop for HeldFile {
 }
 
 /// Keeps every [`HeldFile`] as it is, across a fork.
-pub struct HeldFiles(MutexGuard<'static, Vec<Descriptor>>);
+pub struct FrozenFiles(MutexGuard<'static, Vec<Descriptor>>);
 
-impl HeldFiles {
+impl FrozenFiles {
     pub fn freeze() -> Self {
         Self(lock(&HELD))
     }

@@ -15,7 +15,7 @@ mod os;
 pub use std::fs::{remove_file, rename};
 
 pub use access::Access;
-pub use file::{HeldFile, HeldFiles, LockMode, read_exact_at, write_all_at};
+pub use file::{FrozenFiles, HeldFile, LockMode, read_exact_at, write_all_at};
 pub use guard::{SyscallGuard, lock};
 pub use hooks::{Once, ThreadExitHook, at_fork, is_alone};
 pub use mapping::{Mapping, check_size_limit};

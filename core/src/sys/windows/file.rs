@@ -98,9 +98,9 @@ impl Drop for HeldFile {
     }
 }
 
-pub struct HeldFiles;
+pub struct FrozenFiles;
 
-impl HeldFiles {
+impl FrozenFiles {
     pub fn freeze() -> Self {
         Self
     }

@@ -7,7 +7,7 @@ mod mapping;
 mod system;
 
 pub use access::Access;
-pub use file::{HeldFile, HeldFiles, LockMode, read_exact_at, remove_file, rename, write_all_at};
+pub use file::{FrozenFiles, HeldFile, LockMode, read_exact_at, remove_file, rename, write_all_at};
 pub(crate) use hooks::at_load;
 pub use hooks::{
     Once, SyscallGuard, ThreadExitHook, admit_unhandled_signals, at_exit, at_fork, has_left, hold_signals, is_alone,

@@ -1,11 +1,11 @@
-//! The common lines of an events file, as tokens. This step needs nothing from earlier lines, so
+//! The common lines of an events file, as lexemes. This step needs nothing from earlier lines, so
 //! several threads can do it for one file.
 
 use crate::hex::HEX;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(u16)]
-pub enum What {
+pub enum LexemeKind {
     /// An enter and its leave, with only time between. Most calls are this, and need no stack.
     Leaf,
     Enter,
@@ -18,37 +18,37 @@ pub enum What {
     Line,
 }
 
-/// Most time lines get no token of their own, which spares the reader a branch that it cannot predict.
+/// Most time lines get no lexeme of their own, which spares the reader a branch that it cannot predict.
 #[derive(Clone, Copy, Default)]
-pub struct Token {
+pub struct Lexeme {
     /// The latest time, or 0 if that is not known.
     pub tick: u64,
     pub number: u32,
     /// How long a leaf lasts.
     length: u16,
-    pub what: What,
+    pub kind: LexemeKind,
 }
 
-impl Token {
+impl Lexeme {
     #[inline(always)]
-    fn new(what: What, number: u32, tick: u64) -> Self {
-        Self { tick, number, length: 0, what }
+    fn new(kind: LexemeKind, number: u32, tick: u64) -> Self {
+        Self { tick, number, length: 0, kind }
     }
 
     #[inline(always)]
     pub fn enter(phase: u32, tick: u64) -> Self {
-        Self::new(What::Enter, phase, tick)
+        Self::new(LexemeKind::Enter, phase, tick)
     }
 
-    /// Adds a leave to some tokens, as a leaf if it can be one.
+    /// Adds a leave to some lexemes, as a leaf if it can be one.
     #[inline(always)]
-    pub fn push_leave(tokens: &mut Vec<Self>, phase: u32, tick: u64) {
-        if let Some(last) = tokens.last_mut().filter(|last| last.what == What::Enter && last.number == phase)
+    pub fn push_leave(lexemes: &mut Vec<Self>, phase: u32, tick: u64) {
+        if let Some(last) = lexemes.last_mut().filter(|last| last.kind == LexemeKind::Enter && last.number == phase)
             && let Ok(length) = u16::try_from(tick.wrapping_sub(last.tick))
         {
-            (last.what, last.length) = (What::Leaf, length);
+            (last.kind, last.length) = (LexemeKind::Leaf, length);
         } else {
-            tokens.push(Self::new(What::Leave, phase, tick));
+            lexemes.push(Self::new(LexemeKind::Leave, phase, tick));
         }
     }
 
@@ -58,18 +58,19 @@ impl Token {
     }
 }
 
-/// The tokens of some whole lines.
+/// The lexemes of some whole lines.
 #[derive(Default)]
-pub struct Tokens {
+pub struct Lexemes {
     /// Those after `count` are room for more.
-    tokens: Vec<Token>,
+    lexemes: Vec<Lexeme>,
     count: usize,
 }
 
-impl Tokens {
-    /// Replaces the tokens with those of `text`. The last has the text's latest time.
-    pub fn read(&mut self, text: &[u8]) -> &[Token] {
-        let mut state = Tokeniser { tokens: &mut self.tokens, count: 0, tick: 0, lane: None, stamp: Stamp::NONE };
+impl Lexemes {
+    /// Replaces the lexemes with those of `text`. The last has the text's latest time.
+    pub fn read(&mut self, text: &[u8]) -> &[Lexeme] {
+        let mut state =
+            Lexer { lexemes: &mut self.lexemes, count: 0, tick: 0, lane: None, pattern: TimeLinePattern::NONE };
         let mut at = 0;
         while at < text.len() {
             at += state.take_common(&text[at..]);
@@ -80,8 +81,8 @@ impl Tokens {
     }
 
     #[inline]
-    pub fn as_slice(&self) -> &[Token] {
-        &self.tokens[..self.count]
+    pub fn as_slice(&self) -> &[Lexeme] {
+        &self.lexemes[..self.count]
     }
 }
 
@@ -96,7 +97,7 @@ type Window = [u8; 32];
 
 /// A time line and the lane line after it. The next such pair mostly differs only in its last digits.
 #[derive(Clone, Copy)]
-struct Stamp {
+struct TimeLinePattern {
     text: [u64; 3],
     /// Selects the bytes that must be the same.
     mask: [u64; 3],
@@ -128,7 +129,7 @@ fn words_of(window: &Window) -> [u64; 3] {
     std::array::from_fn(|index| u64::from_le_bytes(window.as_chunks().0[index]))
 }
 
-impl Stamp {
+impl TimeLinePattern {
     const NONE: Self = Self { text: [1; 3], mask: [0; 3], low_at: 0, high: 0, len: 0 };
 
     /// From the window's first `len` bytes, which start with the `digits` of `tick`.
@@ -190,51 +191,52 @@ fn phase_of(window: &Window) -> Option<(u32, usize)> {
     }
 }
 
-struct Tokeniser<'a> {
-    tokens: &'a mut Vec<Token>,
+struct Lexer<'a> {
+    lexemes: &'a mut Vec<Lexeme>,
     count: usize,
     tick: u64,
     lane: Option<u32>,
-    stamp: Stamp,
+    pattern: TimeLinePattern,
 }
 
-impl Tokeniser<'_> {
+impl Lexer<'_> {
     /// Takes enters, leaves and times like the last, while they come. Returns their length.
     #[inline(never)]
     fn take_common(&mut self, text: &[u8]) -> usize {
         self.make_room();
-        let (tokens, stamp) = (&mut self.tokens[..], &self.stamp);
+        let (lexemes, pattern) = (&mut self.lexemes[..], &self.pattern);
         let (mut rest, mut tick, mut count) = (text, self.tick, self.count);
-        while let (Some(window), Some(token)) = (rest.first_chunk::<{ size_of::<Window>() }>(), tokens.get_mut(count)) {
+        while let (Some(window), Some(lexeme)) = (rest.first_chunk::<{ size_of::<Window>() }>(), lexemes.get_mut(count))
+        {
             let len = if window[0] == b'E' {
-                let (what, number, len) = match short_phase_of(window) {
+                let (kind, number, len) = match short_phase_of(window) {
                     // A call shorter than a tick.
-                    Some(number) if window[3] == b'L' && window[4..6] == window[1..3] => (What::Leaf, number, 6),
+                    Some(number) if window[3] == b'L' && window[4..6] == window[1..3] => (LexemeKind::Leaf, number, 6),
                     _ => {
                         let Some((number, len)) = phase_of(window) else { break };
-                        (What::Enter, number, len)
+                        (LexemeKind::Enter, number, len)
                     }
                 };
-                *token = Token::new(what, number, tick);
+                *lexeme = Lexeme::new(kind, number, tick);
                 count += 1;
                 len
             } else if window[0] == b'L' {
                 let Some((number, len)) = phase_of(window) else { break };
-                *token = Token::new(What::Leave, number, tick);
-                let is_its_enter = |last: &&mut Token| {
-                    last.what == What::Enter
+                *lexeme = Lexeme::new(LexemeKind::Leave, number, tick);
+                let is_its_enter = |last: &&mut Lexeme| {
+                    last.kind == LexemeKind::Enter
                         && (last.number == number || number == 0)
                         && tick - last.tick <= u16::MAX.into()
                 };
-                match tokens[..count].last_mut().filter(is_its_enter) {
-                    Some(last) => (last.what, last.length) = (What::Leaf, (tick - last.tick) as u16),
+                match lexemes[..count].last_mut().filter(is_its_enter) {
+                    Some(last) => (last.kind, last.length) = (LexemeKind::Leaf, (tick - last.tick) as u16),
                     None => count += 1,
                 }
                 len
             } else {
-                let Some(next) = stamp.next_time(window).filter(|&next| next >= tick) else { break };
+                let Some(next) = pattern.next_time(window).filter(|&next| next >= tick) else { break };
                 tick = next;
-                stamp.len()
+                pattern.len()
             };
             rest = &rest[len..];
         }
@@ -248,17 +250,17 @@ impl Tokeniser<'_> {
         if let Some(len) = text.first_chunk().and_then(|window| self.take_position(window)) {
             return len;
         }
-        self.push(What::Line, place as u32);
+        self.push(LexemeKind::Line, place as u32);
         // It may be a time or a lane in an odd spelling.
         if !text.first().is_some_and(u8::is_ascii_uppercase) {
-            (self.tick, self.lane, self.stamp) = (0, None, Stamp::NONE);
+            (self.tick, self.lane, self.pattern) = (0, None, TimeLinePattern::NONE);
         }
         text.len().min(first_line(text).len() + 1)
     }
 
     fn take_position(&mut self, window: &Window) -> Option<usize> {
         if let Some(len) = self.take_lane(window, 0) {
-            self.stamp = Stamp::NONE;
+            self.pattern = TimeLinePattern::NONE;
             return Some(len);
         }
         let (tick, len) = number_to_line_end(window, 0).filter(|_| HEX[usize::from(window[0])] < 16)?;
@@ -267,11 +269,11 @@ impl Tokeniser<'_> {
             return None;
         }
         if std::mem::replace(&mut self.tick, tick) == 0 {
-            self.push(What::Time, 0);
+            self.push(LexemeKind::Time, 0);
         }
         let digits = window[..len].trim_ascii_end().len();
         let len = self.take_lane(window, len).unwrap_or(len);
-        self.stamp = Stamp::new(window, tick, digits, len);
+        self.pattern = TimeLinePattern::new(window, tick, digits, len);
         Some(len)
     }
 
@@ -279,20 +281,20 @@ impl Tokeniser<'_> {
     fn take_lane(&mut self, window: &Window, at: usize) -> Option<usize> {
         let (id, end) = number_to_line_end(window, at + 1).filter(|_| window[at] == b'*')?;
         if self.lane.replace(id as u32) != Some(id as u32) {
-            self.push(What::Lane, id as u32);
+            self.push(LexemeKind::Lane, id as u32);
         }
         Some(end)
     }
 
     fn make_room(&mut self) {
-        if self.count == self.tokens.len() {
-            self.tokens.resize(2 * self.count + 1, Token::default());
+        if self.count == self.lexemes.len() {
+            self.lexemes.resize(2 * self.count + 1, Lexeme::default());
         }
     }
 
-    fn push(&mut self, what: What, number: u32) {
+    fn push(&mut self, kind: LexemeKind, number: u32) {
         self.make_room();
-        self.tokens[self.count] = Token::new(what, number, self.tick);
+        self.lexemes[self.count] = Lexeme::new(kind, number, self.tick);
         self.count += 1;
     }
 }
