@@ -121,7 +121,7 @@ def test_stancs_short_flags_and_relative_paths_are_followed():
     folder.mkdir()
     shutil.copy(MODELS / "included.stan", folder)
     shutil.copy(MODELS / "including.stan", ".")
-    flags = f"STANCFLAGS=--include-paths='{os.path.relpath(folder, os.environ['CMDSTAN'])}' -O1 -fsoa"
+    flags = f"STANCFLAGS=-I '{os.path.relpath(folder, os.environ['CMDSTAN'])}' -fsoa --O1"
     run("make", "-C", os.environ["CMDSTAN"], flags, Path.cwd() / "including", timeout=900)
     write_data()
     assert Path(line_with(measure("including")["lines"], "return exp")["file"]).samefile(folder / "included.stan")

@@ -65,7 +65,10 @@ impl Toolchain {
     pub fn translate(&self, job: &Job) -> Result<String> {
         if let Self::CmdStan { folder, .. } = self {
             // A path may have " - " in it, so only the few flags that take one dash count as flags with one.
-            let stanc_flags = format!(" {}", job.replay.stanc_flags).replace(" -O", " --O").replace(" -f", " --f");
+            let long_forms =
+                [(" -I ", " --include-paths="), (" -I", " --include-paths="), (" -O", " --O"), (" -f", " --f")];
+            let lengthen = |flags: String, (short, long): (&str, &str)| flags.replace(short, long);
+            let stanc_flags = long_forms.into_iter().fold(format!(" {}", job.replay.stanc_flags), lengthen);
             let flags = Vec::from_iter(stanc_flags.split(" --").map(|flag| flag.trim().trim_start_matches('-')));
             let given = flags.iter().filter_map(|flag| flag.strip_prefix("include-paths")?.get(1..));
             // `make` has run stanc in CmdStan's folder, so relative paths start there.
