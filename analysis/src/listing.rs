@@ -1,7 +1,5 @@
 //! A trace's calls one by one.
 
-use std::collections::BTreeSet;
-
 use ppamltracer_format::datum::Datum;
 use ppamltracer_format::definitions::Kind;
 
@@ -9,7 +7,7 @@ use crate::calls::{Entry, Exit, Observer, Piece, walk};
 use crate::error::Result;
 use crate::indexes::Tables;
 use crate::name::Name;
-use crate::summary::phases_with_hidden_nesting;
+use crate::summary::HiddenNesting;
 use crate::trace::Trace;
 
 /// One start and its stop.
@@ -38,8 +36,7 @@ pub struct Call {
 
 struct Lister<'a, F> {
     trace: &'a Trace,
-    without_self: BTreeSet<Name>,
-    without_depth: BTreeSet<Name>,
+    hidden: HiddenNesting,
     visit: F,
     visited: Result<()>,
     started: u64,
@@ -67,9 +64,9 @@ impl<F: FnMut(Call) -> Result<()>> Observer<Tables<'_>> for Lister<'_, F> {
             phase: phase.clone(),
             start_ns: self.trace.to_ns(piece.call_start),
             duration_ns: self.trace.to_ns(piece.end - piece.call_start),
-            self_ns: (!self.without_self.contains(phase)).then(|| self.trace.to_ns(piece.call_own)),
+            self_ns: (!self.hidden.without_self.contains(phase)).then(|| self.trace.to_ns(piece.call_own)),
             rank: *rank,
-            depth: (!self.without_depth.contains(phase)).then_some(*depth),
+            depth: (!self.hidden.without_depth.contains(phase)).then_some(*depth),
             unfinished: piece.exit.is_unfinished(),
             values: values.map(|(key, datum)| (tables.name(Kind::Key, *key).clone(), datum.clone())).collect(),
         });
@@ -91,8 +88,7 @@ impl Trace {
     }
 
     pub(crate) fn try_for_each_call(&self, visit: impl FnMut(Call) -> Result<()>) -> Result<()> {
-        let [without_self, without_depth] = phases_with_hidden_nesting(self)?;
-        let mut lister = Lister { trace: self, without_self, without_depth, visit, visited: Ok(()), started: 0 };
+        let mut lister = Lister { trace: self, hidden: HiddenNesting::of(self)?, visit, visited: Ok(()), started: 0 };
         self.pass().iter().try_for_each(|stream| walk(self, stream, &mut lister).map(drop))
     }
 }

@@ -1,5 +1,5 @@
 // The chosen phase: its charts, its slowest calls, its callers and its callees.
-/* global element, section, part, button, sortableTable, textColumn, count, counted, duration, percent, keepingFocus, view,
+/* global hasUnknownCaller, element, section, part, button, sortableTable, textColumn, count, counted, duration, percent, keepingFocus, view,
    histogramChart, durationChart */
 /* exported addChosen, chartsOf, placeOf */
 'use strict';
@@ -42,7 +42,7 @@ function relativesTable({ edges, tree }, phases, side) {
     side ? { index: OTHERS, calls, total } : { index: OTHERS, calls: 0, total: total - own }
   ));
   if (rest.calls > 0 || rest.total > total / 100) rows.push({ ...rest, total: Math.max(0, rest.total) });
-  const outermost = tree.some((root) => root[0] === chosen && root[5]) ? 'unknown' : 'no phase';
+  const outermost = tree.some((root) => root[0] === chosen && hasUnknownCaller(root)) ? 'unknown' : 'no phase';
   const named = phases.column(side ? 'callers' : 'callees');
   /** @type {Column<typeof rows[0]>[]} */
   const columns = [

@@ -1,6 +1,6 @@
 // The call tree as a flame graph, with callers above what they call.
 /* global element, section, button, duration, counted, percent, showTip, hideTip, shortened, view */
-/* exported addFlameGraph */
+/* exported addFlameGraph, hasUnknownCaller */
 'use strict';
 
 /**
@@ -13,6 +13,9 @@ const THINNEST_FRAME = 0.001;
 
 /** @template T @param {T[]} items */
 const lastOf = (items) => items[items.length - 1];
+
+/** @param {FlameNode} node */
+const hasUnknownCaller = (node) => node[5] === true;
 
 class FlameGraph {
   graph = element('div', 'flame');
@@ -32,11 +35,11 @@ class FlameGraph {
 
   /** @param {FlameNode[]} path */
   describe(path) {
-    const [phase, calls, total, self, , isCallerUnknown] = lastOf(path);
+    const [phase, calls, total, self] = lastOf(path);
     const own = phase < 0 ? [] : [`${this.phases.selfTime(phase, self)} self, ${counted(calls, 'call')}`];
-    const label = (this.phases.labels[phase] ?? 'all') + (isCallerUnknown ? ' (caller unknown)' : '');
+    const label = (this.phases.labels[phase] ?? 'all') + (hasUnknownCaller(lastOf(path)) ? ' (caller unknown)' : '');
     // Calls that may lie within others would count twice in the whole.
-    const isWholeKnown = !this.root[4].some((root) => root[5]);
+    const isWholeKnown = !this.root[4].some(hasUnknownCaller);
     const time = `${phase < 0 && !isWholeKnown ? '<' : ''}${duration(total)} total`;
     return [label, isWholeKnown ? `${time}, ${percent(total, this.root[2])} of all` : time, ...own];
   }

@@ -158,14 +158,22 @@ pub struct Summary {
     is_folded: bool,
 }
 
-/// The phases whose single calls have no known self time, and those whose calls have no known depth. Unlike a sum, one call
-/// may be far out however little is in doubt.
-pub(crate) fn phases_with_hidden_nesting(trace: &Trace) -> Result<[BTreeSet<Name>; 2]> {
-    if !trace.may_hide_nesting() {
-        return Ok(Default::default());
+/// The phases whose single calls lack a figure. Unlike a sum, one call may be far out however little is in doubt.
+#[derive(Default)]
+pub(crate) struct HiddenNesting {
+    pub without_self: BTreeSet<Name>,
+    pub without_depth: BTreeSet<Name>,
+}
+
+impl HiddenNesting {
+    pub fn of(trace: &Trace) -> Result<Self> {
+        if !trace.may_hide_nesting() {
+            return Ok(Self::default());
+        }
+        let doubt = Tally::of(trace, Wanted::default())?.doubt;
+        let without_self = doubt.own.into_keys().map(|(_, phase)| phase).collect();
+        Ok(Self { without_self, without_depth: doubt.caller.into_keys().collect() })
     }
-    let doubt = Tally::of(trace, Wanted::default())?.doubt;
-    Ok([doubt.outer_phases(), doubt.inner_phases()].map(|phases| phases.into_iter().cloned().collect()))
 }
 
 fn is_zero(count: &u64) -> bool {

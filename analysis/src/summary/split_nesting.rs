@@ -1,7 +1,7 @@
 //! Finds what cannot be known of `record`ed calls that a size budget has folded apart from those around them: the self times
 //! of the outer calls, and the callers of the inner ones.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use ppamltracer_engine::folds::{BatchTimes, Folded};
 use ppamltracer_engine::{hull, overlap};
@@ -55,8 +55,7 @@ impl RecordedCalls {
     pub fn add_stream(&mut self, part: &Part<'_>) {
         let Part { figures, tables, .. } = part;
         let folded = tables.stream.folded.as_ref();
-        // A folded stream's figures have all phases.
-        let left_out = if folded.is_some() { 0 } else { part.extras.left_out };
+        let left_out = part.extras.left_out;
         self.left_out = self.left_out.saturating_add(left_out);
         self.has_slices |= part.from_slices;
 
@@ -162,16 +161,6 @@ impl Doubt {
     fn on_lane(&self, lane: &Name) -> u64 {
         let from_it_on = self.own.range((lane.clone(), Name::default())..);
         sum(from_it_on.take_while(|((other, _), _)| other == lane).map(|(_, &ticks)| ticks))
-    }
-
-    /// The phases whose calls may lack some of those within them.
-    pub fn outer_phases(&self) -> BTreeSet<&Name> {
-        self.own.keys().map(|(_, phase)| phase).collect()
-    }
-
-    /// The phases whose calls may lack some of those around them.
-    pub fn inner_phases(&self) -> BTreeSet<&Name> {
-        self.caller.keys().collect()
     }
 
     /// For `shared` ticks, a call of `outer` may enclose any shorter call of `inner`. Two recorded calls of one phase are
